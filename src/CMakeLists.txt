@@ -1,0 +1,21 @@
+# Each folder is a layer, and holds all of that layer's sources.
+function(kiln_sources target optimization)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+    target_sources(${target} PRIVATE ${sources})
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS
+                                $<$<CONFIG:Release>:${optimization}>)
+  endforeach()
+endfunction()
+
+# What the command and the Python module may not see.
+add_library(kiln_internals INTERFACE)
+target_include_directories(kiln_internals INTERFACE . ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(kiln_internals INTERFACE fmt::fmt hwy::hwy)
+
+add_library(kiln_runtime STATIC)
+add_library(kiln::runtime ALIAS kiln_runtime)
+kiln_sources(kiln_runtime -O2 base)
+kiln_sources(kiln_runtime -O3 kernels/cpu)
+target_include_directories(kiln_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(kiln_runtime PRIVATE kiln_internals Threads::Threads)

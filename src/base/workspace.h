@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "base/integer.h"
+#include "base/memory.h"
+#include "base/thread_pool.h"
+
+namespace kiln {
+
+/// One aligned scratch array for each worker of a parallel loop.
+template <class T>
+struct PerWorker {
+  T* first;
+  int64_t stride;
+  T* operator[](int worker) const { return first + worker * stride; }
+};
+
+/// What a kernel borrows while it runs: threads and scratch memory.
+class Workspace {
+ public:
+  explicit Workspace(ThreadPool& pool) : pool_(&pool) {}
+
+  int workers() const { return pool_->size(); }
+
+  /// See `ThreadPool::run`. Loops do not nest.
+  void parallel_for(int64_t count, ThreadPool::Task task) { pool_->run(count, task); }
+
+  /// Cuts [0, count) at multiples of `grain` into a few ranges for each worker. Choose `grain` so
+  /// that it takes some microseconds: a smaller job stays on the calling thread.
+  void parallel_ranges(int64_t count, int64_t grain,
+                       FunctionRef<void(int64_t begin, int64_t end, int worker)> body);
+
+  /// Uninitialized, aligned memory that lasts until `release_scratch`. Not for use inside a
+  /// parallel loop. Allocates only until the largest demand has been seen.
+  template <class T>
+  T* scratch(int64_t count) {
+    return reinterpret_cast<T*>(take(checked_mul(count, sizeof(T))));
+  }
+
+  template <class T>
+  PerWorker<T> scratch_per_worker(int64_t count) {
+    const int64_t stride = round_up(count, kAlignment);
+    return {scratch<T>(checked_mul(stride, workers())), stride};
+  }
+
+  /// The runtime calls this after each instruction.
+  void release_scratch() {
+    if (!overflow_.empty()) grow();
+    used_ = 0;
+  }
+
+  size_t scratch_capacity() const { return capacity_; }
+
+ private:
+  std::byte* take(size_t bytes);
+  void grow();
+
+  ThreadPool* pool_;
+  std::shared_ptr<std::byte> block_;
+  size_t capacity_ = 0;
+  size_t used_ = 0;
+  std::vector<std::shared_ptr<std::byte>> overflow_;
+};
+
+}  // namespace kiln

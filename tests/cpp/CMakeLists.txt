@@ -1,0 +1,6 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_executable(kiln_tests ${sources})
+target_include_directories(kiln_tests PRIVATE .)
+target_compile_options(kiln_tests PRIVATE -O0)
+target_link_libraries(kiln_tests PRIVATE kiln::runtime kiln_internals GTest::gmock_main)
+add_test(NAME kiln_tests COMMAND kiln_tests --gtest_brief=1)
