@@ -1,0 +1,1 @@
+"""Measures Kiln against its peers on real models. Run `python -m benchmarks --help`."""

@@ -1,0 +1,39 @@
+"""Measures Kiln against its peers. Exit status: 0 done, 1 failed, 2 wrong usage."""
+
+import argparse
+import sys
+
+
+def main() -> int:
+    # Imported here so that a missing requirement gets advice instead of a traceback.
+    from benchmarks import fetch, scaling, startup, verify
+    from benchmarks.common import BenchmarkError
+    from benchmarks.speed import command as speed
+
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = {
+        "fetch": fetch,
+        "speed": speed,
+        "startup": startup,
+        "scaling": scaling,
+        "verify": verify,
+    }
+    for name, module in commands.items():
+        subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.configure(subparser)
+        subparser.set_defaults(run=module.run)
+
+    args = parser.parse_args()
+    try:
+        return 0 if args.run(args) else 1
+    except (BenchmarkError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except ModuleNotFoundError as missing:
+        sys.exit(f"error: {missing}; run `pip install . -r benchmarks/requirements.txt`")

@@ -1,0 +1,1 @@
+"""Latency of Kiln, ONNX Runtime and OpenVINO, in fp32 at batch 1."""

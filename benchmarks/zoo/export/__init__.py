@@ -1,0 +1,1 @@
+"""Exports PyTorch models to ONNX. Runs in the export environment, the only one with PyTorch."""
