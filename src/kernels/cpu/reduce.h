@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/workspace.h"
+#include "kernels/cpu/axis_view.h"
+
+namespace kiln::cpu {
+
+enum class Reduction : uint8_t { kSum, kMean, kMax, kMin };
+
+/// Reduces the view's middle axis, so `y` is [outer, inner]. The maximum and minimum propagate NaN.
+/// An empty axis gives 0, NaN, -inf and +inf in turn.
+void reduce(Reduction reduction, const AxisView& view, const float* x, float* y,
+            Workspace& workspace);
+
+}  // namespace kiln::cpu

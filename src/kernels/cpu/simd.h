@@ -1,0 +1,10 @@
+#pragma once
+
+// Chooses the instruction sets that the kernels are built for. Include this before any Highway
+// header. The others either add nothing for float32, or have vectors of unknown size, which cannot
+// be kept in arrays.
+#define HWY_DISABLED_TARGETS \
+  (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+
+/// Goes after the parameters of a lambda that handles vectors: it must share its caller's target.
+#define KILN_SIMD_LAMBDA HWY_ATTR __attribute__((always_inline))

@@ -1,0 +1,91 @@
+#include "kernels/targets.h"
+
+#include "kernels/cpu/simd.h"
+
+#include <hwy/targets.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <random>
+
+namespace kiln::cpu {
+
+void for_each_target(FunctionRef<void()> body) {
+  struct Restore {
+    ~Restore() { hwy::SetSupportedTargetsForTest(0); }
+  } restore;
+  static const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
+  for (const int64_t target : targets) {
+    SCOPED_TRACE(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    body();
+  }
+}
+
+std::vector<float> random_floats(int64_t count, uint32_t seed, float low, float high) {
+  std::mt19937 generator(seed);
+  std::vector<float> values(count);
+  for (float& value : values) value = low + (high - low) * 0x1p-24f * (generator() >> 8);
+  return values;
+}
+
+testing::AssertionResult all_close(std::span<const float> actual, std::span<const double> expected,
+                                   double absolute, double relative) {
+  if (actual.size() != expected.size()) return testing::AssertionFailure() << "the sizes differ";
+  const float* got = actual.data();
+  const double* want = expected.data();
+  for (size_t i = 0, count = actual.size(); i < count; ++i) {
+    const bool close = std::isfinite(want[i])
+                           ? std::abs(got[i] - want[i]) <= absolute + relative * std::abs(want[i])
+                           : got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i]));
+    if (!close) {
+      return testing::AssertionFailure()
+             << "element " << i << " is " << got[i] << ", not " << want[i];
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult same_bits(std::span<const float> a, std::span<const float> b) {
+  if (a.size() != b.size()) return testing::AssertionFailure() << "the sizes differ";
+  const float *x = a.data(), *y = b.data();
+  for (size_t i = 0, count = a.size(); i < count; ++i) {
+    if (std::bit_cast<uint32_t>(x[i]) != std::bit_cast<uint32_t>(y[i])) {
+      return testing::AssertionFailure() << "element " << i << " is " << x[i] << " and " << y[i];
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+GuardedFloats::GuardedFloats(std::span<const float> contents) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  const size_t usable = round_up(contents.size_bytes(), page);
+  void* start =
+      mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  KILN_ASSERT(start != MAP_FAILED);
+  pages_ = {static_cast<std::byte*>(start), usable + page};
+  KILN_ASSERT(mprotect(&pages_[usable], page, PROT_NONE) == 0);
+  floats_ = {reinterpret_cast<float*>(&pages_[usable]) - contents.size(), contents.size()};
+  std::copy(contents.begin(), contents.end(), floats_.begin());
+}
+
+GuardedFloats::~GuardedFloats() { munmap(pages_.data(), pages_.size()); }
+
+void expect_kernel(std::span<const double> expected, double absolute, double relative,
+                   FunctionRef<void(float*, Workspace&)> kernel) {
+  static ThreadPool one(1), three(3);
+  const std::vector<float> unwritten(expected.size(), -12345.0f);
+  for_each_target([&] {
+    const GuardedFloats serial(unwritten), parallel(unwritten);
+    Workspace serial_workspace(one), parallel_workspace(three);
+    kernel(serial.data(), serial_workspace);
+    kernel(parallel.data(), parallel_workspace);
+    EXPECT_TRUE(all_close(serial.span(), expected, absolute, relative));
+    EXPECT_TRUE(same_bits(serial.span(), parallel.span()));
+  });
+}
+
+}  // namespace kiln::cpu
