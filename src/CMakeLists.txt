@@ -15,7 +15,12 @@ target_link_libraries(kiln_internals INTERFACE fmt::fmt hwy::hwy)
 
 add_library(kiln_runtime STATIC)
 add_library(kiln::runtime ALIAS kiln_runtime)
-kiln_sources(kiln_runtime -O2 base)
+kiln_sources(kiln_runtime -O2 base opset package kernels/portable runtime devices)
 kiln_sources(kiln_runtime -O3 kernels/cpu)
 target_include_directories(kiln_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(kiln_runtime PRIVATE kiln_internals Threads::Threads)
+
+add_library(kiln_compiler STATIC)
+add_library(kiln::compiler ALIAS kiln_compiler)
+kiln_sources(kiln_compiler -O1 ir ops onnx passes lower backends compiler)
+target_link_libraries(kiln_compiler PUBLIC kiln::runtime PRIVATE kiln_internals)

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kiln/package.h"
+#include "kiln/tensor.h"
+
+namespace kiln {
+
+struct CompileOptions {
+  /// "cpu", or "reference" for plain kernels and no optimization.
+  std::string backend = "cpu";
+  /// Fixes dynamic axes by name. An axis that the model leaves unnamed is called "INPUT:AXIS".
+  std::map<std::string, int64_t> dims;
+  /// Shapes for inputs whose rank the model does not give, with `Axis::kDynamic` for any size.
+  std::map<std::string, std::vector<int64_t>> input_shapes;
+  /// Inputs that become constants.
+  std::map<std::string, Tensor> frozen_inputs;
+  /// Keeps weights at their own size, where a larger form (Winograd's) would run faster.
+  bool favor_size = false;
+};
+
+/// Compiles an ONNX file. The same model and options always give the same package.
+Package compile(const std::filesystem::path& model, const CompileOptions& options = {});
+
+/// Compiles a serialized ONNX model, which cannot have external data.
+Package compile_bytes(std::span<const std::byte> model, const CompileOptions& options = {});
+
+}  // namespace kiln

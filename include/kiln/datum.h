@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kiln/tensor.h"
+
+namespace kiln {
+
+/// The forms that a model's input or output can take.
+enum class Kind : uint8_t {
+  kTensor,
+  kSequence,
+  kMap,          ///< Two tensors: K keys and their K values.
+  kMapSequence,  ///< Two tensors: K keys, and N rows of K values, one row for each map.
+  kNone,         ///< An optional that holds nothing.
+};
+
+/// One input or output of a model: nearly always a tensor.
+class Datum {
+ public:
+  /// An optional that holds nothing.
+  Datum() = default;
+  Datum(Tensor tensor) : kind_(Kind::kTensor), tensor_(std::move(tensor)) {}
+  /// A sequence, a map or a sequence of maps.
+  Datum(Kind kind, std::vector<Tensor> items);
+
+  Kind kind() const { return kind_; }
+
+  /// Throws unless this is a tensor.
+  const Tensor& tensor() const;
+
+  /// The tensors of a sequence, or the keys and values of a map.
+  const std::vector<Tensor>& items() const { return items_; }
+
+ private:
+  Kind kind_ = Kind::kNone;
+  Tensor tensor_;
+  std::vector<Tensor> items_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+/// What an op may demand of two sizes.
+enum class Relation : uint8_t {
+  kEqual,
+  kAtMost,
+  kBroadcastsTo,    ///< The first is 1, or equals the second.
+  kBroadcastsWith,  ///< Either is 1, or they are equal.
+};
+
+bool holds(Relation relation, int64_t a, int64_t b);
+
+/// Such as "the inner sizes must be equal, but are 3 and 4".
+std::string violation_text(Relation relation, std::string_view subject, std::string_view a,
+                           std::string_view b);
+
+}  // namespace kiln

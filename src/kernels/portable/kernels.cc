@@ -1,0 +1,15 @@
+#include "kernels/portable/kernels.h"
+
+namespace kiln::portable {
+
+// Each family is defined in the file of its name.
+KernelList elementwise_kernels();
+
+const KernelList& kernels() {
+  static const KernelList all = join({
+      elementwise_kernels(),
+  });
+  return all;
+}
+
+}  // namespace kiln::portable

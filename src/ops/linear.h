@@ -1,0 +1,18 @@
+#pragma once
+
+#include "ir/graph.h"
+#include "opset/linear.h"
+
+namespace kiln {
+
+Types infer(const MatMul& op, TypeRules& rules);
+Types infer(const Attention& op, TypeRules& rules);
+
+Value decompose(const Attention& op, const Values& inputs);
+
+/// As NumPy's matmul, so either operand may be a vector.
+Value matmul(Value a, Value b);
+/// The mask may be null, or of any rank up to 4.
+Value attention(const Attention& op, Value q, Value k, Value v, Value mask);
+
+}  // namespace kiln

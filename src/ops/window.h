@@ -1,0 +1,18 @@
+#pragma once
+
+#include "ir/graph.h"
+#include "opset/window.h"
+
+namespace kiln {
+
+Types infer(const Conv& op, TypeRules& rules);
+Types infer(const Pool& op, TypeRules& rules);
+
+/// The shape of the result of sliding `window` over input 0, with the input's channels.
+Dims windowed_shape(const Window& window, bool channels_last, bool ceil_mode, TypeRules& rules);
+
+/// The bias is a vector along the output channels, or null.
+Value conv(const Conv& op, Value x, Value filter, Value bias = {});
+Value pool(const Pool& op, Value x);
+
+}  // namespace kiln

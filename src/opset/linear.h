@@ -1,0 +1,29 @@
+#pragma once
+
+#include "opset/attributes.h"
+
+namespace kiln {
+
+/// ([..., M, K], [..., K, N]) to [..., M, N]. The leading axes broadcast.
+struct MatMul {
+  static constexpr std::string_view kName = "matmul";
+};
+
+/// softmax(scale * q k' + mask) v, from (q [B, H, L, D], k [B, G, S, D], v [B, G, S, E], mask) to
+/// [B, H, L, E]. Each run of H / G query heads shares one head of k and v. The optional mask has
+/// q's type and rank 4, and broadcasts to [B, H, L, S].
+struct Attention {
+  static constexpr std::string_view kName = "attention";
+  float scale = 1;
+  /// Whether query i sees only the keys up to i + `causal_offset`.
+  bool causal = false;
+  Dim causal_offset;
+  /// Whether a row whose every score is minus infinity gives zeros, or else NaN.
+  bool zero_masked_rows = false;
+  void fields(auto& visit) {
+    visit("scale", scale), visit("causal", causal), visit("causal_offset", causal_offset);
+    visit("zero_masked_rows", zero_masked_rows);
+  }
+};
+
+}  // namespace kiln
