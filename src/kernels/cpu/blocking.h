@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/workspace.h"
+#include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/strip.h"
+
+// How a product is cut: into parts for threads, and each part into strips that suit the caches.
+
+namespace kiln::cpu {
+
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+};
+
+/// Share number `index`, when [0, total) is cut into `shares` of nearly equal size.
+inline Range even_share(int64_t total, int64_t shares, int64_t index) {
+  if (shares == 1) return {0, total};
+  return {total * index / shares, total * (index + 1) / shares};
+}
+
+/// How many of `workers` a job of so many multiply-adds is worth.
+int64_t useful_workers(double multiply_adds, int workers);
+
+/// Like `Workspace::parallel_for`, but stays on the calling thread unless `in_parallel`.
+inline void run_tasks(int64_t count, bool in_parallel, Workspace& workspace,
+                      ThreadPool::Task task) {
+  if (in_parallel) return workspace.parallel_for(count, task);
+  for (int64_t index = 0; index < count; ++index) task(index, 0);
+}
+
+/// A product with few enough rows that they stay in the cache while the weights stream by.
+struct Block {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  LeftOperand a;
+  const float* packed_b = nullptr;
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  Epilogue epilogue;
+
+  /// The packed matrix of the same depth that this thread is likely to need next, if any.
+  const float* upcoming = nullptr;
+};
+
+/// The order of each sum depends only on the block's segments and depth.
+void multiply_block(const Block& block);
+
+/// Cuts the output of an m x n x k product into blocks.
+class BlockGrid {
+ public:
+  BlockGrid(int64_t m, int64_t n, int64_t k, int workers);
+
+  int64_t count() const { return row_parts_ * column_parts_; }
+  /// Whether the blocks should go to more than one thread.
+  bool is_parallel() const { return is_parallel_; }
+  int64_t max_rows() const;
+
+  Range rows(int64_t index) const;
+  /// Starts at a panel.
+  Range columns(int64_t index) const;
+  /// Where the weights of the block after this one start, or null if they are in the cache by now.
+  const float* upcoming(int64_t index, const float* packed_b) const;
+
+ private:
+  int64_t m_;
+  int64_t n_;
+  int64_t k_;
+  int64_t row_parts_ = 1;
+  int64_t column_parts_ = 1;
+  int64_t column_grain_;
+  bool is_parallel_ = false;
+};
+
+}  // namespace kiln::cpu

@@ -1,0 +1,197 @@
+#include "kernels/cpu/conv_depthwise.h"
+
+#include <algorithm>
+
+#include "base/integer.h"
+#include "kernels/cpu/elementwise.h"
+#include "kernels/cpu/packing.h"
+#include "kernels/cpu/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/conv_depthwise.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "kernels/cpu/epilogue-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kiln::cpu::HWY_NAMESPACE {
+namespace {
+
+/// Adjacent output pixels that are summed together, and share the loads of their inputs. With five
+/// weights and an input, their sums fit in 16 registers.
+constexpr int kPixels = 8;
+
+/// Sums `kPixels` pixels for every channel, and writes the first `count`. The kernel is `rows`
+/// rows of `kTaps` adjacent taps. For each, `table` points to the pixels under all the windows.
+template <int kTaps, int kStride>
+HWY_INLINE void sum_pixels(const float* const* table, int64_t rows, const float* weights,
+                           int64_t channels, const OutputWriter& writer, int64_t first,
+                           int64_t count) {
+  constexpr int kSpan = (kPixels - 1) * kStride + kTaps;
+  for_each_vector(channels, [&](int64_t channel, auto part) KILN_SIMD_LAMBDA {
+    Floats sums[kPixels];
+    const Floats bias = writer.bias(channel, part);
+    HWY_UNROLL(8)
+    for (int i = 0; i < kPixels; ++i) sums[i] = bias;
+
+    const int64_t lane = channel & (kPanelWidth - 1);
+    const float* weight = weights + (channel - lane) * rows * kTaps + lane;
+    for (int64_t row = 0; row < rows; ++row, weight += kTaps * kPanelWidth) {
+      Floats taps[kTaps];
+      HWY_UNROLL(8)
+      for (int t = 0; t < kTaps; ++t) taps[t] = load(weight + t * kPanelWidth);
+      HWY_UNROLL(32)
+      for (int x = 0; x < kSpan; ++x) {
+        const Floats input = part.load(table[row * kSpan + x] + channel);
+        HWY_UNROLL(8)
+        for (int t = 0; t < kTaps; ++t) {
+          const int i = (x - t) / kStride;
+          if (x >= t && (x - t) % kStride == 0 && i < kPixels) {
+            sums[i] = hn::MulAdd(input, taps[t], sums[i]);
+          }
+        }
+      }
+    }
+    HWY_UNROLL(8)
+    for (int i = 0; i < kPixels; ++i) {
+      if (i < count) writer.write(sums[i], first + i, channel, part);
+    }
+  });
+}
+
+/// With one tap to a row, each tap of the kernel counts as a row, which serves any filter.
+template <int kTaps, int kStride>
+void sum_line(const Conv& conv, const DepthwiseLine& line, const float* zero_pixel,
+              const float** table) {
+  constexpr int kSpan = (kPixels - 1) * kStride + kTaps;
+  const ConvFilter& filter = conv.filter;
+  const int64_t width = conv.input_size.width;
+  const int64_t pixel_stride = conv.input_stride;
+  const int64_t splits = kTaps == 1 ? filter.kernel.width : 1;
+  const int64_t step = kTaps == 1 ? filter.stride.width : 1;
+  const int64_t rows = filter.kernel.height * splits;
+
+  const float** inputs = table + rows * kSpan;
+  for (int64_t i = 0; i < filter.kernel.height; ++i) {
+    const int64_t y =
+        line.y * filter.stride.height - conv.padding.height + i * filter.dilation.height;
+    const bool is_inside = y >= 0 && y < conv.input_size.height;
+    inputs[i] = is_inside ? line.input + y % line.input_lines * width * pixel_stride : nullptr;
+  }
+
+  const OutputWriter writer(line.epilogue, line.output, conv.output_stride);
+  for (int64_t first = line.begin; first < line.end; first += kPixels) {
+    const float** entries = table;
+    for (int64_t i = 0; i < filter.kernel.height; ++i) {
+      const float* input = inputs[i];
+      for (int64_t j = 0; j < splits; ++j, entries += kSpan) {
+        const int64_t left =
+            first * filter.stride.width - conv.padding.width + j * filter.dilation.width;
+        if (input && left >= 0 && left + (kSpan - 1) * step < width) {
+          for (int p = 0; p < kSpan; ++p) entries[p] = input + (left + p * step) * pixel_stride;
+          continue;
+        }
+        const uint64_t limit = input ? width : 0;
+        for (int p = 0; p < kSpan; ++p) {
+          const uint64_t x = left + p * step;
+          entries[p] = x < limit ? input + x * pixel_stride : zero_pixel;
+        }
+      }
+    }
+    sum_pixels<kTaps, kStride>(table, rows, conv.packed_filter, filter.groups, writer, first,
+                               line.end - first);
+  }
+}
+
+}  // namespace
+
+void depthwise_line(const Conv& conv, const DepthwiseLine& line, const float* zero_pixel,
+                    const float** table) {
+  const ConvFilter& filter = conv.filter;
+  const int64_t taps = filter.dilation.width == 1 ? filter.kernel.width : 0;
+  const int64_t stride = filter.stride.width;
+  if (taps == 3 && stride == 1) return sum_line<3, 1>(conv, line, zero_pixel, table);
+  if (taps == 3 && stride == 2) return sum_line<3, 2>(conv, line, zero_pixel, table);
+  if (taps == 5 && stride == 1) return sum_line<5, 1>(conv, line, zero_pixel, table);
+  if (taps == 5 && stride == 2) return sum_line<5, 2>(conv, line, zero_pixel, table);
+  if (taps == 7 && stride == 1) return sum_line<7, 1>(conv, line, zero_pixel, table);
+  sum_line<1, 1>(conv, line, zero_pixel, table);
+}
+
+/// The pointers that `depthwise_line` needs room for.
+int64_t depthwise_table_size(const ConvFilter& filter) {
+  return filter.kernel.area() * kPixels + filter.kernel.height;
+}
+
+}  // namespace kiln::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kiln::cpu {
+
+HWY_EXPORT(depthwise_line);
+HWY_EXPORT(depthwise_table_size);
+
+int64_t packed_depthwise_size(const ConvFilter& filter) {
+  return packed_matrix_size(filter.kernel.area(), filter.groups);
+}
+
+void pack_depthwise(const ConvFilter& filter, const float* weights, FilterStrides strides,
+                    float* packed) {
+  for (int64_t channel = 0; channel < filter.groups; channel += kPanelWidth) {
+    for (int64_t y = 0; y < filter.kernel.height; ++y) {
+      pack_matrix(filter.kernel.width, std::min(filter.groups - channel, kPanelWidth),
+                  weights + channel * strides.output + y * strides.y, {strides.x, strides.output},
+                  packed);
+      packed += filter.kernel.width * kPanelWidth;
+    }
+  }
+}
+
+DepthwiseRunner::DepthwiseRunner(const Conv& conv, Workspace& workspace)
+    : conv_(conv),
+      zeros_(workspace.scratch<float>(conv.filter.groups)),
+      tables_(workspace.scratch_per_worker<const float*>(
+          HWY_DYNAMIC_DISPATCH(depthwise_table_size)(conv.filter))) {
+  std::fill_n(zeros_, conv.filter.groups, 0.0f);
+}
+
+void DepthwiseRunner::run(const DepthwiseLine& line, int worker) const {
+  HWY_DYNAMIC_DISPATCH(depthwise_line)(conv_, line, zeros_, tables_[worker]);
+  if (line.epilogue.post) {
+    apply_in_place(*line.epilogue.post, line.output + line.begin * conv_.output_stride,
+                   line.end - line.begin, conv_.filter.groups, conv_.output_stride);
+  }
+}
+
+void convolve_depthwise(const Conv& conv, Workspace& workspace) {
+  // Long lines are cut, so that a 1-D signal is shared among threads and stays in cache for `post`.
+  constexpr int64_t kPiecePixels = 128;
+  constexpr int64_t kMultiplyAddsPerGrain = 50'000;
+  const Extent size = conv.output_size;
+  const int64_t pieces = ceil_div(size.width, kPiecePixels);
+  const int64_t piece_cost =
+      std::min(size.width, kPiecePixels) * packed_depthwise_size(conv.filter);
+  const DepthwiseRunner runner(conv, workspace);
+  const auto run_pieces = [&](int64_t begin, int64_t end, int worker) {
+    for (int64_t piece = begin; piece < end; ++piece) {
+      const int64_t line = piece / pieces;
+      const int64_t x = piece % pieces * kPiecePixels;
+      runner.run(
+          {.input = conv.input + line / size.height * conv.input_size.area() * conv.input_stride,
+           .input_lines = conv.input_size.height,
+           .y = line % size.height,
+           .begin = x,
+           .end = std::min(x + kPiecePixels, size.width),
+           .output = conv.output + line * size.width * conv.output_stride,
+           .epilogue = conv.epilogue.at(line * size.width, 0)},
+          worker);
+    }
+  };
+  workspace.parallel_ranges(conv.batch * size.height * pieces,
+                            ceil_div(kMultiplyAddsPerGrain, piece_cost), run_pieces);
+}
+
+}  // namespace kiln::cpu
+#endif

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/workspace.h"
+#include "kernels/cpu/conv.h"
+
+// Convolution of each channel by itself. The weights are a packed matrix with a row for each tap,
+// in the order [y][x], and a column for each channel.
+
+namespace kiln::cpu {
+
+int64_t packed_depthwise_size(const ConvFilter& filter);
+void pack_depthwise(const ConvFilter& filter, const float* weights, FilterStrides strides,
+                    float* packed);
+void convolve_depthwise(const Conv& conv, Workspace& workspace);
+
+/// Some pixels of one line of the output.
+struct DepthwiseLine {
+  /// Line `i` of the image is at line `i % input_lines` of `input`, which may thus be a ring.
+  const float* input = nullptr;
+  int64_t input_lines = 0;
+  int64_t y = 0;
+  int64_t begin = 0;
+  int64_t end = 0;
+  /// Both are for pixel 0 of the line.
+  float* output = nullptr;
+  Epilogue epilogue;
+};
+
+/// Runs a depthwise convolution piece by piece. It takes sizes, strides and weights from `conv`.
+class DepthwiseRunner {
+ public:
+  DepthwiseRunner(const Conv& conv, Workspace& workspace);
+
+  void run(const DepthwiseLine& line, int worker) const;
+
+ private:
+  const Conv& conv_;
+  float* zeros_;
+  PerWorker<const float*> tables_;
+};
+
+}  // namespace kiln::cpu

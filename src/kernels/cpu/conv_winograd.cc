@@ -1,0 +1,184 @@
+#include "kernels/cpu/conv_winograd.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "base/integer.h"
+#include "kernels/cpu/blocking.h"
+#include "kernels/cpu/packing.h"
+#include "kernels/cpu/winograd_transforms.h"
+
+namespace kiln::cpu {
+namespace {
+
+// Measured on Skylake-SP, which has 1 MB of L2 cache.
+/// Transformed elements that one worker keeps at a time.
+constexpr int64_t kBlockElements = 128 * 1024;
+/// Each block reads all the weights. With fewer tiles than this it would mostly wait for them.
+constexpr int64_t kMinBlockTiles = 24;
+
+/// How the three weights along an axis give their polynomial's scaled value at one sample point.
+using Sampler = std::array<float, 3>;
+
+constexpr Sampler sampler_at(double point, double divisor) {
+  return {static_cast<float>(1 / divisor), static_cast<float>(point / divisor),
+          static_cast<float>(point * point / divisor)};
+}
+
+/// A point's divisor is the product of its distances to the other finite points.
+std::span<const Sampler> samplers(ConvAlgorithm algorithm) {
+  constexpr double a = kWinogradA, b = kWinogradB;
+  constexpr double divisor_a = 2 * a * a * (a * a - b * b), divisor_b = 2 * b * b * (b * b - a * a);
+  constexpr Sampler kAtInfinity = {0, 0, 1};
+  static constexpr Sampler kTwo[] = {sampler_at(0, 1), sampler_at(1, 2), sampler_at(-1, 2),
+                                     kAtInfinity};
+  static constexpr Sampler kFour[] = {sampler_at(0, a * a * b * b), sampler_at(a, divisor_a),
+                                      sampler_at(-a, divisor_a),    sampler_at(b, divisor_b),
+                                      sampler_at(-b, divisor_b),    kAtInfinity};
+  if (algorithm == ConvAlgorithm::kWinograd4) return kFour;
+  return kTwo;
+}
+
+using PanelRow = float[kPanelWidth];
+
+void sample(Sampler sampler, const PanelRow (&taps)[3], float* __restrict to) {
+  for (int64_t i = 0; i < kPanelWidth; ++i) {
+    to[i] = sampler[0] * taps[0][i] + sampler[1] * taps[1][i] + sampler[2] * taps[2][i];
+  }
+}
+
+/// An odd number of cache lines, so that the matrices of the points fall in different sets.
+int64_t point_stride(int64_t elements) { return elements | kPanelWidth; }
+
+/// Multiplies the tiles at one point by that point's weights.
+void multiply_point(const Conv& conv, int64_t point, const WinogradTiles& inputs,
+                    const WinogradTiles& products) {
+  const ConvFilter& filter = conv.filter;
+  const int64_t size = packed_matrix_size(filter.input_channels, filter.output_channels);
+  const int64_t next = point + 1 < winograd_points(conv.algorithm) ? point + 1 : 0;
+  multiply_block({.rows = inputs.tiles.size(),
+                  .columns = filter.output_channels,
+                  .a = {.data = inputs.data + point * inputs.point_stride,
+                        .stride = inputs.tile_stride,
+                        .depth = filter.input_channels},
+                  .packed_b = conv.packed_filter + point * size,
+                  .c = products.data + point * products.point_stride,
+                  .c_stride = products.tile_stride,
+                  .upcoming = conv.packed_filter + next * size});
+}
+
+/// Each worker takes blocks of tiles through all three stages, within its own cache.
+void convolve_by_blocks(const Conv& conv, int64_t tiles, int64_t crew, const float* zero_pixel,
+                        Workspace& workspace) {
+  const int64_t points = winograd_points(conv.algorithm);
+  const int64_t input_stride = round_up(conv.filter.input_channels, kPanelWidth);
+  const int64_t output_stride = round_up(conv.filter.output_channels, kPanelWidth);
+  const int64_t widest = std::max(input_stride, output_stride);
+  const int64_t blocks = round_up(
+      std::max<int64_t>(
+          std::min(ceil_div(tiles * points * widest, kBlockElements), tiles / kMinBlockTiles), 1),
+      crew);
+  const int64_t stride = point_stride(ceil_div(tiles, blocks) * widest);
+  const auto buffers = workspace.scratch_per_worker<float>((points + 1) * stride);
+  run_tasks(blocks, crew > 1, workspace, [&](int64_t block, int worker) {
+    // Each point's products overwrite the inputs of the point before, which halves the memory.
+    const Range own = even_share(tiles, blocks, block);
+    const WinogradTiles inputs = {own, buffers[worker] + stride, stride, input_stride};
+    const WinogradTiles products = {own, buffers[worker], stride, output_stride};
+    transform_winograd_input(conv, inputs, zero_pixel);
+    for (int64_t point = 0; point < points; ++point) multiply_point(conv, point, inputs, products);
+    transform_winograd_output(conv, products);
+  });
+}
+
+/// For few tiles and large weights: workers share out each stage, and read each weight just once.
+void convolve_by_stages(const Conv& conv, int64_t tiles, const float* zero_pixel,
+                        Workspace& workspace) {
+  const int64_t points = winograd_points(conv.algorithm);
+  const auto make_tiles = [&](int64_t channels) -> WinogradTiles {
+    const int64_t tile_stride = round_up(channels, kPanelWidth);
+    const int64_t stride = point_stride(tiles * tile_stride);
+    return {{0, tiles}, workspace.scratch<float>(points * stride), stride, tile_stride};
+  };
+  const auto slice = [](WinogradTiles all, int64_t begin, int64_t end) {
+    all.tiles = {begin, end};
+    all.data += begin * all.tile_stride;
+    return all;
+  };
+  const WinogradTiles inputs = make_tiles(conv.filter.input_channels);
+  const WinogradTiles products = make_tiles(conv.filter.output_channels);
+  workspace.parallel_ranges(tiles, 1, [&](int64_t begin, int64_t end, int) {
+    transform_winograd_input(conv, slice(inputs, begin, end), zero_pixel);
+  });
+  workspace.parallel_for(
+      points, [&](int64_t point, int) { multiply_point(conv, point, inputs, products); });
+  workspace.parallel_ranges(tiles, 1, [&](int64_t begin, int64_t end, int) {
+    transform_winograd_output(conv, slice(products, begin, end));
+  });
+}
+
+}  // namespace
+
+int64_t winograd_points(ConvAlgorithm algorithm) {
+  const int64_t side = winograd_tile_side(algorithm) + 2;
+  return side * side;
+}
+
+int64_t winograd_tiles(ConvAlgorithm algorithm, Extent output) {
+  const int64_t side = winograd_tile_side(algorithm);
+  return ceil_div(output.height, side) * ceil_div(output.width, side);
+}
+
+int64_t packed_winograd_size(const ConvFilter& filter, ConvAlgorithm algorithm) {
+  return checked_mul(winograd_points(algorithm),
+                     packed_matrix_size(filter.input_channels, filter.output_channels));
+}
+
+void pack_winograd(const ConvFilter& filter, ConvAlgorithm algorithm, const float* weights,
+                   FilterStrides strides, float* packed) {
+  // Several rows are transformed together, so that each point's matrix gets a long run of writes.
+  constexpr int64_t kBand = 16;
+  const std::span<const Sampler> axis = samplers(algorithm);
+  const int64_t inputs = filter.input_channels;
+  const int64_t size = packed_matrix_size(inputs, filter.output_channels);
+  for (int64_t column = 0; column < filter.output_channels; column += kPanelWidth) {
+    const int64_t width = std::min(filter.output_channels - column, kPanelWidth);
+    for (int64_t first = 0; first < inputs; first += kBand) {
+      const int64_t rows = std::min(inputs - first, kBand);
+      PanelRow half_done[kBand][6][3];  // [row][point along x][y]
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t y = 0; y < 3; ++y) {
+          PanelRow taps[3];
+          pack_matrix(
+              3, width,
+              weights + column * strides.output + (first + row) * strides.input + y * strides.y,
+              {strides.x, strides.output}, &taps[0][0]);
+          for (size_t j = 0; j < axis.size(); ++j) sample(axis[j], taps, half_done[row][j][y]);
+        }
+      }
+      float* to = packed + column * inputs + first * kPanelWidth;
+      for (const Sampler& vertical : axis) {
+        for (size_t j = 0; j < axis.size(); ++j, to += size) {
+          for (int64_t row = 0; row < rows; ++row) {
+            sample(vertical, half_done[row][j], to + row * kPanelWidth);
+          }
+        }
+      }
+    }
+  }
+}
+
+void convolve_winograd(const Conv& conv, Workspace& workspace) {
+  const int64_t tiles = conv.batch * winograd_tiles(conv.algorithm, conv.output_size);
+  const int64_t weights = packed_winograd_size(conv.filter, conv.algorithm);
+  const int64_t crew = useful_workers(static_cast<double>(tiles) * weights, workspace.workers());
+  float* zero_pixel = workspace.scratch<float>(conv.filter.input_channels);
+  std::fill_n(zero_pixel, conv.filter.input_channels, 0.0f);
+  if (crew > 1 && tiles < crew * kMinBlockTiles) {
+    return convolve_by_stages(conv, tiles, zero_pixel, workspace);
+  }
+  convolve_by_blocks(conv, tiles, crew, zero_pixel, workspace);
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,204 @@
+#include "kernels/cpu/winograd_transforms.h"
+
+#include <algorithm>
+
+#include "base/integer.h"
+#include "kernels/cpu/elementwise.h"
+#include "kernels/cpu/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/winograd_transforms.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "kernels/cpu/epilogue-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kiln::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr float kA = kWinogradA;
+constexpr float kB = kWinogradB;
+
+/// a * x + y
+HWY_INLINE Floats scale_add(float a, Floats x, Floats y) { return hn::MulAdd(splat(a), x, y); }
+
+// The transforms along one axis, in place: from pixels to sample points, and from the products at
+// those points back to pixels, which are left in the first two or four places.
+
+HWY_INLINE void to_points(Floats (&d)[4]) {
+  const Floats d1 = d[1], d2 = d[2];
+  d[0] = hn::Sub(d[0], d2);
+  d[1] = hn::Add(d2, d1);
+  d[2] = hn::Sub(d2, d1);
+  d[3] = hn::Sub(d[3], d1);
+}
+
+HWY_INLINE void to_points(Floats (&d)[6]) {
+  const Floats even_a = scale_add(-kB * kB, d[2], d[4]);
+  const Floats odd_a = scale_add(-kB * kB, d[1], d[3]);
+  const Floats even_b = scale_add(-kA * kA, d[2], d[4]);
+  const Floats odd_b = scale_add(-kA * kA, d[1], d[3]);
+  d[0] = scale_add(-kA * kA, scale_add(-kB * kB, d[0], d[2]), even_a);
+  d[5] = scale_add(-kA * kA, odd_a, scale_add(-kB * kB, d[3], d[5]));
+  d[1] = scale_add(kA, odd_a, even_a);
+  d[2] = hn::NegMulAdd(splat(kA), odd_a, even_a);
+  d[3] = scale_add(kB, odd_b, even_b);
+  d[4] = hn::NegMulAdd(splat(kB), odd_b, even_b);
+}
+
+HWY_INLINE void to_pixels(Floats (&m)[4]) {
+  m[0] = hn::Add(m[0], hn::Add(m[1], m[2]));
+  m[1] = hn::Add(m[3], hn::Sub(m[1], m[2]));
+}
+
+HWY_INLINE void to_pixels(Floats (&m)[6]) {
+  const Floats even_a = hn::Add(m[1], m[2]), odd_a = hn::Sub(m[1], m[2]);
+  const Floats even_b = hn::Add(m[3], m[4]), odd_b = hn::Sub(m[3], m[4]);
+  m[0] = hn::Add(m[0], hn::Add(even_a, even_b));
+  m[1] = scale_add(kA, odd_a, hn::Mul(splat(kB), odd_b));
+  m[2] = scale_add(kA * kA, even_a, hn::Mul(splat(kB * kB), even_b));
+  m[3] = scale_add(kA * kA * kA, odd_a, scale_add(kB * kB * kB, odd_b, m[5]));
+}
+
+/// Follows the top left output pixel of a run of tiles.
+struct TileCursor {
+  int64_t side;
+  Extent size;
+  int64_t image, y, x;
+
+  TileCursor(const Conv& conv, int64_t tile)
+      : side(winograd_tile_side(conv.algorithm)), size(conv.output_size) {
+    const int64_t across = ceil_div(size.width, side);
+    const int64_t down = ceil_div(size.height, side);
+    image = tile / across / down;
+    y = tile / across % down * side;
+    x = tile % across * side;
+  }
+
+  void advance() {
+    if ((x += side) < size.width) return;
+    x = 0;
+    if ((y += side) < size.height) return;
+    y = 0;
+    ++image;
+  }
+};
+
+template <int kSide>
+void transform_inputs(const Conv& conv, const WinogradTiles& to, const float* zero_pixel) {
+  constexpr int kPoints = kSide + 2;
+  const Extent size = conv.input_size;
+  const int64_t point_stride = to.point_stride;
+  TileCursor at(conv, to.tiles.begin);
+  for (int64_t tile = 0; tile < to.tiles.size(); ++tile, at.advance()) {
+    const float* pixels[kPoints][kPoints];
+    for (int i = 0; i < kPoints; ++i) {
+      const uint64_t y = at.y + i - conv.padding.height;
+      for (int j = 0; j < kPoints; ++j) {
+        const uint64_t x = at.x + j - conv.padding.width;
+        pixels[i][j] =
+            y < size.height && x < size.width
+                ? conv.input + ((at.image * size.height + y) * size.width + x) * conv.input_stride
+                : zero_pixel;
+      }
+    }
+    float* const points = to.data + tile * to.tile_stride;
+    for_each_vector(conv.filter.input_channels, [&](int64_t channel, auto part) KILN_SIMD_LAMBDA {
+      Floats rows[kPoints][kPoints];
+      Floats line[kPoints];
+      for (int i = 0; i < kPoints; ++i) {
+        for (int j = 0; j < kPoints; ++j) line[j] = part.load(pixels[i][j] + channel);
+        to_points(line);
+        for (int j = 0; j < kPoints; ++j) rows[i][j] = line[j];
+      }
+      for (int j = 0; j < kPoints; ++j) {
+        for (int i = 0; i < kPoints; ++i) line[i] = rows[i][j];
+        to_points(line);
+        for (int i = 0; i < kPoints; ++i) {
+          store(line[i], points + (i * kPoints + j) * point_stride + channel);
+        }
+      }
+    });
+  }
+}
+
+template <int kSide>
+void transform_outputs(const Conv& conv, const WinogradTiles& from) {
+  constexpr int kPoints = kSide + 2;
+  const Extent size = conv.output_size;
+  const int64_t channels = conv.filter.output_channels;
+  const int64_t point_stride = from.point_stride;
+  const OutputWriter writer(conv.epilogue, conv.output, conv.output_stride);
+  TileCursor at(conv, from.tiles.begin);
+  int64_t posted_x = at.x;
+  for (int64_t tile = 0; tile < from.tiles.size(); ++tile, at.advance()) {
+    const int64_t corner = (at.image * size.height + at.y) * size.width + at.x;
+    const int64_t height = std::min<int64_t>(size.height - at.y, kSide);
+    const int64_t width = std::min<int64_t>(size.width - at.x, kSide);
+    const float* const points = from.data + tile * from.tile_stride;
+    for_each_vector(channels, [&](int64_t channel, auto part) KILN_SIMD_LAMBDA {
+      Floats rows[kSide][kPoints];
+      Floats line[kPoints];
+      for (int j = 0; j < kPoints; ++j) {
+        for (int i = 0; i < kPoints; ++i) {
+          line[i] = part.load(points + (i * kPoints + j) * point_stride + channel);
+        }
+        to_pixels(line);
+        for (int i = 0; i < kSide; ++i) rows[i][j] = line[i];
+      }
+      const Floats bias = writer.bias(channel, part);
+      for (int i = 0; i < height; ++i) {
+        for (int j = 0; j < kPoints; ++j) line[j] = rows[i][j];
+        to_pixels(line);
+        HWY_UNROLL(4)
+        for (int j = 0; j < kSide; ++j) {
+          if (j >= width) continue;
+          writer.write(hn::Add(line[j], bias), corner + i * size.width + j, channel, part);
+        }
+      }
+    });
+
+    // `post` waits for the end of a row of tiles, which gives it long runs.
+    if (conv.epilogue.post && (at.x + width == size.width || tile + 1 == from.tiles.size())) {
+      for (int64_t i = 0; i < height; ++i) {
+        const int64_t first = corner + i * size.width - at.x + posted_x;
+        apply_in_place(*conv.epilogue.post, conv.output + first * conv.output_stride,
+                       at.x + width - posted_x, channels, conv.output_stride);
+      }
+      posted_x = 0;
+    }
+  }
+}
+
+}  // namespace
+
+void winograd_input(const Conv& conv, const WinogradTiles& to, const float* zero_pixel) {
+  if (conv.algorithm == ConvAlgorithm::kWinograd4) return transform_inputs<4>(conv, to, zero_pixel);
+  transform_inputs<2>(conv, to, zero_pixel);
+}
+
+void winograd_output(const Conv& conv, const WinogradTiles& from) {
+  if (conv.algorithm == ConvAlgorithm::kWinograd4) return transform_outputs<4>(conv, from);
+  transform_outputs<2>(conv, from);
+}
+
+}  // namespace kiln::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kiln::cpu {
+
+HWY_EXPORT(winograd_input);
+HWY_EXPORT(winograd_output);
+
+void transform_winograd_input(const Conv& conv, const WinogradTiles& to, const float* zero_pixel) {
+  HWY_DYNAMIC_DISPATCH(winograd_input)(conv, to, zero_pixel);
+}
+
+void transform_winograd_output(const Conv& conv, const WinogradTiles& from) {
+  HWY_DYNAMIC_DISPATCH(winograd_output)(conv, from);
+}
+
+}  // namespace kiln::cpu
+#endif

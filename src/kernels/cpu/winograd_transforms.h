@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/blocking.h"
+#include "kernels/cpu/conv.h"
+
+namespace kiln::cpu {
+
+/// F(2,3) samples its polynomials at 0, 1, -1 and infinity. F(4,3) samples at 0, a, -a, b, -b and
+/// infinity, with these for a and b: they lose fewer bits than 1 and 2, and their powers are exact.
+inline constexpr float kWinogradA = 0.625f;
+inline constexpr float kWinogradB = 1.5f;
+
+/// The side of the square of output pixels that one tile yields.
+inline int64_t winograd_tile_side(ConvAlgorithm algorithm) {
+  return algorithm == ConvAlgorithm::kWinograd4 ? 4 : 2;
+}
+
+/// A run of tiles in the transformed domain: for each sample point, a matrix of tiles by channels.
+/// Tiles are counted through the batch in the order [image][y][x].
+struct WinogradTiles {
+  Range tiles;
+  float* data = nullptr;  ///< Where the run's first tile starts.
+  int64_t point_stride = 0;
+  int64_t tile_stride = 0;  ///< A multiple of `kPanelWidth`.
+};
+
+/// `zero_pixel` has a zero for each input channel.
+void transform_winograd_input(const Conv& conv, const WinogradTiles& to, const float* zero_pixel);
+
+/// Also applies the whole epilogue.
+void transform_winograd_output(const Conv& conv, const WinogradTiles& from);
+
+}  // namespace kiln::cpu

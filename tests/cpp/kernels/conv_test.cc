@@ -1,0 +1,283 @@
+#include "kernels/cpu/conv.h"
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "kernels/cpu/conv_chain.h"
+#include "kernels/random_epilogue.h"
+#include "kernels/targets.h"
+
+namespace kiln::cpu {
+namespace {
+
+using enum ConvAlgorithm;
+
+/// Sums have a deviation of about 1/3.
+constexpr double kTolerance = 1e-5;
+
+Extent random_extent(int64_t low, int64_t high, Dice& dice) {
+  return {dice.between(low, high), dice.between(low, high)};
+}
+
+/// Chooses paddings on all four sides, and with them the size of the output.
+Conv random_geometry(const ConvFilter& filter, ConvAlgorithm algorithm, int64_t batch, Extent size,
+                     Dice& dice) {
+  Conv conv = {.filter = filter, .algorithm = algorithm, .batch = batch, .input_size = size};
+  for (const auto axis : {&Extent::height, &Extent::width}) {
+    const int64_t reach = (filter.kernel.*axis - 1) * filter.dilation.*axis + 1;
+    conv.padding.*axis = dice.between(0, reach / 2 + 1);
+    const int64_t padded = conv.padding.*axis + size.*axis + dice.between(0, reach / 2 + 1);
+    conv.output_size.*axis = std::max<int64_t>(padded - reach, 0) / filter.stride.*axis + 1;
+  }
+  return conv;
+}
+
+Conv pointwise(int64_t inputs, int64_t outputs, int64_t batch, Extent size) {
+  return {.filter = {inputs, outputs}, .batch = batch, .input_size = size, .output_size = size};
+}
+
+/// A convolution with random weights and a random epilogue.
+class Layer {
+ public:
+  Layer(const Conv& conv, Dice& dice)
+      : conv_(conv),
+        strides_(oihw_strides(conv.filter)),
+        weights_(dice.floats(conv.filter.output_channels * strides_.output,
+                             1 / std::sqrt(static_cast<float>(strides_.output)))),
+        packed_(std::vector<float>(packed_filter_size(conv.filter, conv.algorithm), NAN)),
+        epilogue_(conv.batch * conv.output_size.area(), conv.filter.output_channels, dice) {
+    pack_filter(conv.filter, conv.algorithm, weights_.data(), strides_, packed_.data());
+    EXPECT_TRUE(std::ranges::none_of(packed_.span(), [](float x) { return std::isnan(x); }));
+    conv_.packed_filter = packed_.data();
+    conv_.output_stride = epilogue_.output_stride();
+  }
+
+  int64_t output_stride() const { return conv_.output_stride; }
+
+  Conv prepare(const float* input, float* output) const {
+    Conv conv = conv_;
+    conv.input = input;
+    conv.output = output;
+    conv.epilogue = epilogue_.prepare(output);
+    return conv;
+  }
+
+  std::vector<double> expected(const float* input) const {
+    std::vector<double> sums;
+    for (int64_t image = 0; image < conv_.batch; ++image) {
+      for (int64_t y = 0; y < conv_.output_size.height; ++y) {
+        for (int64_t x = 0; x < conv_.output_size.width; ++x) {
+          for (int64_t channel = 0; channel < conv_.filter.output_channels; ++channel) {
+            sums.push_back(sum(input, image, y, x, channel));
+          }
+        }
+      }
+    }
+    return epilogue_.expected(sums);
+  }
+
+ private:
+  double sum(const float* input, int64_t image, int64_t y, int64_t x, int64_t channel) const {
+    const ConvFilter& filter = conv_.filter;
+    const Extent size = conv_.input_size;
+    const int64_t inputs = filter.group_inputs();
+    const int64_t pixel_stride = conv_.input_is_planar ? 1 : conv_.input_stride;
+    const int64_t channel_stride = conv_.input_is_planar ? size.area() : 1;
+    input += image * size.area() * conv_.input_stride +
+             channel / filter.group_outputs() * inputs * channel_stride;
+    double total = 0;
+    for (int64_t i = 0; i < filter.kernel.height; ++i) {
+      for (int64_t j = 0; j < filter.kernel.width; ++j) {
+        const int64_t v =
+            y * filter.stride.height + i * filter.dilation.height - conv_.padding.height;
+        const int64_t u = x * filter.stride.width + j * filter.dilation.width - conv_.padding.width;
+        if (v < 0 || v >= size.height || u < 0 || u >= size.width) continue;
+        const float* pixel = input + (v * size.width + u) * pixel_stride;
+        const float* tap = &weights_[channel * strides_.output + i * strides_.y + j];
+        for (int64_t c = 0; c < inputs; ++c) {
+          total += double{pixel[c * channel_stride]} * tap[c * strides_.input];
+        }
+      }
+    }
+    return total;
+  }
+
+  Conv conv_;
+  FilterStrides strides_;
+  std::vector<float> weights_;
+  GuardedFloats packed_;
+  RandomEpilogue epilogue_;
+};
+
+/// Also chooses the input's layout.
+std::vector<float> random_input(Conv& conv, Dice& dice) {
+  const int64_t channels = conv.filter.input_channels;
+  conv.input_is_planar =
+      (conv.algorithm == kDirect || conv.algorithm == kWidened) && dice.between(0, 3) == 0;
+  conv.input_stride = channels + (conv.input_is_planar || dice.flip() ? 0 : 5);
+  return dice.floats(span_of(conv.batch * conv.input_size.area(), channels, conv.input_stride));
+}
+
+std::string describe(const Conv& conv) {
+  const auto text = [](Extent extent) { return fmt::format("{}x{}", extent.height, extent.width); };
+  const ConvFilter& filter = conv.filter;
+  return fmt::format("{} of {}x{} -> {}x{}, {} groups, kernel {}, stride {}, dilation {}, pad {}",
+                     conv.batch, text(conv.input_size), filter.input_channels,
+                     text(conv.output_size), filter.output_channels, filter.groups,
+                     text(filter.kernel), text(filter.stride), text(filter.dilation),
+                     text(conv.padding));
+}
+
+void check(Conv conv, Dice& dice) {
+  SCOPED_TRACE(describe(conv));
+  const GuardedFloats input(random_input(conv, dice));
+  const Layer layer(conv, dice);
+  expect_kernel(layer.expected(input.data()), kTolerance, 0,
+                [&](float* output, Workspace& workspace) {
+                  convolve(layer.prepare(input.data(), output), workspace);
+                });
+}
+
+void check(const ConvFilter& filter, ConvAlgorithm algorithm, Extent size, Dice& dice) {
+  check(random_geometry(filter, algorithm, dice.between(1, 2), size, dice), dice);
+}
+
+TEST(Conv, DirectMatchesOnAnyFilter) {
+  Dice dice(1);
+  for (int round = 0; round < 60; ++round) {
+    const int64_t groups = dice.flip() ? 1 : dice.between(2, 3);
+    const ConvFilter filter = {
+        groups * dice.between(1, 24), groups * dice.between(1, 24), groups,
+        random_extent(1, 4, dice),    random_extent(1, 3, dice),    random_extent(1, 2, dice)};
+    check(filter, kDirect, random_extent(1, 11, dice), dice);
+  }
+  for (int round = 0; round < 8; ++round) check(pointwise(9, 21, 2, {3, 5}), dice);
+}
+
+TEST(Conv, DirectMatchesWhenCutIntoBlocks) {
+  Dice dice(2);
+  for (int round = 0; round < 4; ++round)
+    check({3, 20, 1, {7, 7}, {2, 2}}, kDirect, {21, 40}, dice);
+  check({130, 70, 1, {3, 3}}, kDirect, {5, 4}, dice);
+  check({1100, 18, 1, {1, 2}}, kDirect, {2, 7}, dice);
+  check({52, 39, 13, {3, 3}}, kDirect, {12, 13}, dice);
+  check({.input_channels = 12, .output_channels = 9, .groups = 3}, kDirect, {4, 4}, dice);
+}
+
+TEST(Conv, WidenedMatches) {
+  Dice dice(3);
+  for (int round = 0; round < 40; ++round) {
+    const ConvFilter filter = {dice.between(1, 18),
+                               dice.between(1, 9),
+                               1,
+                               {dice.between(1, 3), dice.between(1, 9)},
+                               random_extent(1, 2, dice),
+                               {dice.between(1, 2), 1}};
+    check(filter, kWidened, {dice.between(1, 4), dice.between(1, 40)}, dice);
+  }
+  check({1, 1, 1, {1, 256}, {1, 2}}, kWidened, {3, 1000}, dice);
+}
+
+ConvFilter depthwise_filter(int64_t channels, int64_t side, int64_t stride) {
+  return {channels, channels, channels, {side, side}, {stride, stride}};
+}
+
+TEST(Conv, DepthwiseMatches) {
+  Dice dice(4);
+  for (int round = 0; round < 56; ++round) {
+    ConvFilter filter = depthwise_filter(dice.between(1, 40), round % 7 + 1, round / 7 % 2 + 1);
+    if (round >= 42) {
+      filter.kernel.height = dice.between(1, 3);
+      filter.stride = random_extent(1, 3, dice);
+      filter.dilation = random_extent(1, 3, dice);
+    }
+    check(filter, kDepthwise, {dice.between(1, 7), dice.between(1, 35)}, dice);
+  }
+  check({35, 35, 35, {1, 5}}, kDepthwise, {1, 700}, dice);
+}
+
+TEST(Conv, WinogradMatches) {
+  Dice dice(5);
+  for (const ConvAlgorithm algorithm : {kWinograd2, kWinograd4}) {
+    for (int round = 0; round < 16; ++round) {
+      const ConvFilter filter = {dice.between(1, 35), dice.between(1, 35), 1, {3, 3}};
+      check(filter, algorithm, random_extent(1, 10, dice), dice);
+    }
+    check({70, 81, 1, {3, 3}}, algorithm, {6, 7}, dice);
+    for (int round = 0; round < 3; ++round) check({5, 7, 1, {3, 3}}, algorithm, {41, 50}, dice);
+  }
+}
+
+TEST(Conv, EmptyOutputsAreLeftAlone) {
+  Dice dice(6);
+  check(pointwise(3, 4, 0, {2, 2}), dice);
+  check(pointwise(3, 4, 1, {0, 2}), dice);
+}
+
+TEST(Conv, ChoiceFollowsTheShape) {
+  const auto square = [](int64_t channels) { return ConvFilter{channels, channels, 1, {3, 3}}; };
+  EXPECT_EQ(choose_conv_algorithm(square(64), Extent{56, 56}), kWinograd4);
+  EXPECT_EQ(choose_conv_algorithm(square(64), std::nullopt), kWinograd4);
+  EXPECT_EQ(choose_conv_algorithm(square(512), Extent{7, 7}), kWinograd2);
+  EXPECT_EQ(choose_conv_algorithm(square(512), Extent{2, 2}), kDirect);
+  EXPECT_EQ(choose_conv_algorithm(square(64), Extent{56, 56}, true), kDirect);
+  EXPECT_EQ(choose_conv_algorithm({3, 64, 1, {3, 3}}, Extent{224, 224}), kDirect);
+  EXPECT_EQ(choose_conv_algorithm(depthwise_filter(32, 3, 1), std::nullopt), kDepthwise);
+  EXPECT_EQ(choose_conv_algorithm({32, 3, 1, {9, 9}}, std::nullopt), kWidened);
+}
+
+/// A layer of a chain, with its expected output, from which the next one's is computed.
+struct Stage {
+  std::optional<Layer> layer;
+  std::vector<float> output;
+};
+
+TEST(ConvChain, MatchesItsStages) {
+  Dice dice(7);
+  for (int round = 0; round < 18; ++round) {
+    const bool expands = round % 3 != 0, projects = round % 3 != 1;
+    const int64_t channels = dice.between(17, 20), batch = dice.between(1, 3);
+    const Extent size =
+        round < 3 ? Extent{3, 5} : Extent{dice.between(90, 190) / batch, dice.between(9, 60)};
+
+    std::vector<Conv> convs;
+    if (expands) {
+      convs.push_back(dice.flip()
+                          ? pointwise(4, channels, batch, size)
+                          : random_geometry({2, channels, 1, {2, 2}}, kDirect, batch, size, dice));
+    }
+    ConvFilter filter = depthwise_filter(channels, 3, dice.between(1, 2));
+    filter.dilation.height = dice.between(1, 2);
+    convs.push_back(
+        random_geometry(filter, kDepthwise, batch, expands ? convs[0].output_size : size, dice));
+    if (projects) convs.push_back(pointwise(channels, 5, batch, convs.back().output_size));
+    SCOPED_TRACE(describe(convs[expands]));
+
+    const GuardedFloats input(random_input(convs[0], dice));
+    Stage stages[3];
+    std::vector<double> expected;
+    for (size_t i = 0; i < convs.size(); ++i) {
+      if (i > 0) convs[i].input_stride = stages[i - 1].layer->output_stride();
+      const Layer& layer = stages[i].layer.emplace(convs[i], dice);
+      expected = layer.expected(i == 0 ? input.data() : stages[i - 1].output.data());
+      stages[i].output.assign(expected.begin(), expected.end());
+    }
+    expect_kernel(expected, kTolerance, 0, [&](float* output, Workspace& workspace) {
+      for (size_t i = 0; i < convs.size(); ++i) {
+        convs[i] =
+            stages[i].layer->prepare(i == 0 ? input.data() : nullptr,
+                                     i + 1 == convs.size() ? output : stages[i].output.data());
+      }
+      convolve_chain(
+          {expands ? &convs[0] : nullptr, &convs[expands], projects ? &convs.back() : nullptr},
+          workspace);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace kiln::cpu
