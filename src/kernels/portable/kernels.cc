@@ -4,10 +4,12 @@ namespace kiln::portable {
 
 // Each family is defined in the file of its name.
 KernelList elementwise_kernels();
+KernelList window_kernels();
 
 const KernelList& kernels() {
   static const KernelList all = join({
       elementwise_kernels(),
+      window_kernels(),
   });
   return all;
 }
