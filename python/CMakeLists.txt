@@ -1,0 +1,23 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+set(module_folder ${CMAKE_CURRENT_BINARY_DIR}/tensorkiln)
+
+nanobind_add_module(kiln_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN tensorkiln
+                    bindings/arrays.cc bindings/data.cc bindings/module.cc)
+set_target_properties(kiln_python PROPERTIES OUTPUT_NAME _core
+                                             LIBRARY_OUTPUT_DIRECTORY ${module_folder})
+target_link_libraries(kiln_python PRIVATE kiln::compiler Python::NumPy)
+# Kiln's symbols stay out of a process that it shares with other engines.
+target_link_options(kiln_python PRIVATE LINKER:--exclude-libs,ALL)
+
+# With these links, the module can be imported from the build tree.
+file(GLOB sources LIST_DIRECTORIES false CONFIGURE_DEPENDS tensorkiln/*)
+file(MAKE_DIRECTORY ${module_folder})
+foreach(source IN LISTS sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${module_folder}/${name} SYMBOLIC)
+endforeach()
+target_compile_definitions(kiln_python PRIVATE KILN_VERSION="${PROJECT_VERSION}")

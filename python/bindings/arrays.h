@@ -1,0 +1,30 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <vector>
+
+#include "kiln/tensor.h"
+
+namespace kiln::python {
+
+namespace nb = nanobind;
+
+/// The Python objects whose memory some tensors refer to.
+using Borrowed = std::vector<nb::object>;
+
+/// Must come before any other function here.
+void import_numpy();
+
+/// Takes whatever `numpy.asarray` does, and keeps its element type. The tensor refers to the
+/// array's own memory if that is contiguous, aligned and in native byte order.
+Tensor to_tensor(nb::handle value, Borrowed& borrowed);
+
+/// Makes a vector of a list of Python numbers or strings, which have no element type of their own.
+/// Integers may become floats, but floats never become integers.
+Tensor list_to_tensor(nb::handle list, DType dtype, Borrowed& borrowed);
+
+/// The array shares the tensor's memory and keeps it alive.
+nb::object to_array(const Tensor& tensor);
+
+}  // namespace kiln::python

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "arrays.h"
+#include "kiln/package.h"
+
+namespace kiln::python {
+
+/// Reads `value` in the form that `input` takes: a list is a sequence for one input, and an array
+/// for another. Element types and shapes are left for the runner to check.
+Datum to_datum(nb::handle value, const Anchor& input, Borrowed& borrowed);
+
+/// An array, a list of arrays, a dict, a list of dicts, or None.
+nb::object to_object(const Datum& datum);
+
+}  // namespace kiln::python

@@ -1,0 +1,65 @@
+from __future__ import annotations
+
+from operator import index
+from typing import TYPE_CHECKING
+
+from tensorkiln import _core
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from os import PathLike
+    from typing import Protocol
+
+    from numpy.typing import ArrayLike
+
+    class ModelProto(Protocol):
+        """As much of `onnx.ModelProto` as Kiln uses, so that it does not depend on `onnx`."""
+
+        def SerializeToString(self) -> bytes: ...
+
+
+def compile(
+    model: str | PathLike[str] | bytes | bytearray | memoryview | ModelProto,
+    *,
+    backend: str = "cpu",
+    dims: Mapping[str, int] | None = None,
+    input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+    frozen_inputs: Mapping[str, ArrayLike] | None = None,
+    favor_size: bool = False,
+) -> _core.Package:
+    """Compiles an ONNX model. The same model and options always give the same package.
+
+    Args:
+        model: A path, a serialized model or an `onnx.ModelProto`. A model with external data
+            must be given by its path.
+        backend: "cpu", or "reference" for plain kernels and no optimization.
+        dims: Fixes dynamic axes by name. An axis with no name is called "INPUT:AXIS".
+        input_shapes: Shapes of inputs whose rank the model does not give, with None for any size.
+        frozen_inputs: Inputs that become constants. They are copied.
+        favor_size: Keeps weights at their own size, where a larger form would run faster.
+
+    Raises:
+        Error: The model cannot be read or compiled, or an option does not fit it.
+    """
+    if isinstance(model, bytearray | memoryview):
+        model = bytes(model)
+    elif hasattr(model, "SerializeToString"):
+        model = model.SerializeToString()
+    return _core.compile(
+        model,
+        backend,
+        {name: _size(size) for name, size in (dims or {}).items()},
+        {
+            name: [None if size is None else _size(size) for size in shape]
+            for name, shape in (input_shapes or {}).items()
+        },
+        dict(frozen_inputs or {}),
+        bool(favor_size),
+    )
+
+
+def _size(value: int) -> int:
+    size = index(value)
+    if size.bit_length() > 63:
+        raise _core.Error(f"the size {size} does not fit in 64 bits")
+    return size

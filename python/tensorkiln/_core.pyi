@@ -1,0 +1,80 @@
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, TypeAlias, final
+
+from numpy.typing import ArrayLike
+
+_Path: TypeAlias = str | PathLike[str]
+
+__version__: str
+
+class Error(Exception):
+    """Bad input of any kind. The message names the thing and the cause."""
+
+@final
+class Anchor:
+    """An input or output of a package."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def kind(self) -> Literal["tensor", "sequence", "map", "map_sequence"]: ...
+    @property
+    def optional(self) -> bool:
+        """Whether it can be None."""
+
+    @property
+    def dtype(self) -> str:
+        """Of the tensor, of a sequence's tensors, or of a map's values: "float32", "string"..."""
+
+    @property
+    def key_dtype(self) -> str | None:
+        """Of a map's keys."""
+
+    @property
+    def shape(self) -> tuple[int | str, ...] | None:
+        """Of a tensor. A dynamic axis is a string: an input's name for it, or a formula."""
+
+@final
+class Package:
+    """A compiled model. It is immutable, and threads may share it."""
+
+    @staticmethod
+    def load(files: _Path | Sequence[_Path]) -> Package:
+        """Maps the package's files and checks them whole."""
+
+    def save(self, file: _Path) -> None:
+        """Writes one file, which appears whole or not at all."""
+
+    @property
+    def inputs(self) -> list[Anchor]: ...
+    @property
+    def outputs(self) -> list[Anchor]: ...
+
+class Runner:
+    """Runs a package. Any number of threads may call `run` at once."""
+
+    def __init__(self, package: Package | _Path | Sequence[_Path], threads: int = 0) -> None:
+        """`threads` share each request. With 0, every core that the process may use."""
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """Gives every output by name, in the model's order. The outputs belong to the caller.
+
+        A tensor is an array of exactly the model's element type, a sequence is a list of arrays,
+        a map is a dict, and an empty optional is None.
+        """
+
+    @property
+    def package(self) -> Package: ...
+    @property
+    def threads(self) -> int: ...
+
+def compile(
+    model: _Path | bytes,
+    backend: str,
+    dims: dict[str, int],
+    input_shapes: dict[str, list[int | None]],
+    frozen_inputs: dict[str, ArrayLike],
+    favor_size: bool,
+    /,
+) -> Package: ...
