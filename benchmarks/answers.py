@@ -8,7 +8,7 @@ from benchmarks.common import BenchmarkError, Tensors
 TOLERANCE = 1e-4
 
 
-def require_close(actual: Tensors, expected: Tensors) -> float:
+def require_close(actual: Tensors, expected: Tensors, tolerance: float = TOLERANCE) -> float:
     """Returns the largest relative error, or raises naming the first output that is wrong."""
     worst = 0.0
     for name, want in expected.items():
@@ -22,7 +22,7 @@ def require_close(actual: Tensors, expected: Tensors) -> float:
             )
         scale = float(np.abs(want).max(initial=0)) or 1.0
         error = float(np.abs(got - want).max(initial=0)) / scale
-        if not error <= TOLERANCE:  # Written this way round so that a NaN fails.
+        if not error <= tolerance:  # Written this way round so that a NaN fails.
             raise BenchmarkError(f"output '{name}' is off by {error:.1e} of its largest value")
         worst = max(worst, error)
     return worst

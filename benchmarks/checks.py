@@ -46,7 +46,9 @@ def compiles(subject: Subject) -> str:
 
 def matches_reference(subject: Subject, sizes: tuple[int, ...]) -> str:
     feeds = subject.model.feeds(*sizes)
-    return f"error {require_close(subject.kiln(feeds), subject.reference(feeds)):.1e}"
+    tolerance = subject.model.tolerance
+    error = require_close(subject.kiln(feeds), subject.reference(feeds), tolerance)
+    return f"error {error:.1e}, {tolerance:.0e} allowed"
 
 
 def same_bits_on_any_threads(subject: Subject) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from benchmarks.answers import TOLERANCE
 from benchmarks.common import Tensors, progress
 from benchmarks.zoo import cache, inputs, synthetic
 from benchmarks.zoo.sources import Exported, Generated, Published
@@ -17,6 +18,7 @@ class Model:
     feeds: Callable[..., Tensors]
     #: Arguments for `feeds`: the sizes at which answers are checked.
     sizes: tuple[tuple[int, ...], ...]
+    tolerance: float = TOLERANCE
 
     def fetch(self) -> Path:
         """The ONNX file in the cache, which is downloaded or exported on first use."""
@@ -55,7 +57,7 @@ _SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _GPT2 = "openai-community/gpt2"
 _T5 = "google-t5/t5-small"
 _WHISPER = "openai/whisper-tiny"
-_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+_VOICE = Published("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 
 _MODELS = (
     _timm("resnet18", "resnet18.a1_in1k"),
@@ -74,7 +76,8 @@ _MODELS = (
     *_both_exporters("t5-decoder", _T5, inputs.t5_decoder, ((1, 1, 32), (3, 7, 19))),
     *_both_exporters("whisper-encoder", _WHISPER, inputs.whisper_encoder, ((1,), (2,))),
     *_both_exporters("whisper-decoder", _WHISPER, inputs.whisper_decoder, ((1, 1), (2, 7))),
-    Model("piper", Published("rhasspy/piper-voices", _VOICE), inputs.piper, ((12,), (31,))),
+    # On this voice ONNX Runtime differs from itself by 2e-4 when its optimizations are turned off.
+    Model("piper", _VOICE, inputs.piper, ((12,), (31,)), tolerance=1e-3),
     Model("matmul-stack", Generated(synthetic.write_matmul_stack), inputs.matmul_stack, _BATCHES),
 )
 
