@@ -53,6 +53,7 @@ struct AttentionParams {
 };
 
 /// output = softmax(scale * Q K^T + mask) V, in scratch memory that is linear in the length.
+/// The values of keys with no weight may go unread, so NaN among them need not reach the output.
 void attention(const AttentionParams& params, Workspace& workspace);
 
 }  // namespace kiln::cpu
