@@ -3,12 +3,20 @@
 namespace kiln::onnx {
 
 // Each family is defined in the file of its name, under `operators/`.
+Operators convolution_operators();
+Operators gemm_operators();
 Operators math_operators();
+Operators normalization_operators();
+Operators pooling_operators();
 
 const Operators& operators() {
   static const Operators all = [] {
     const std::initializer_list<Operators> families = {
+        convolution_operators(),
+        gemm_operators(),
         math_operators(),
+        normalization_operators(),
+        pooling_operators(),
     };
     Operators list;
     for (const Operators& family : families) list.insert(list.end(), family.begin(), family.end());

@@ -1,6 +1,7 @@
 #include "onnx/window_attributes.h"
 
 #include "base/integer.h"
+#include "onnx/expect.h"
 
 namespace kiln::onnx {
 namespace {
@@ -37,6 +38,15 @@ Dims spatial_shape(Value x) {
 
 int64_t window_span(const Window& window, int axis) {
   return checked_add(checked_mul(window.size[axis] - 1, window.dilations[axis]), 1);
+}
+
+Dims window_positions(const Window& window, const Dims& image) {
+  Dims positions;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const Dim padded = image[axis] + window.pads_before[axis] + window.pads_after[axis];
+    positions.push_back(floor_div(padded - window_span(window, axis), window.strides[axis]) + 1);
+  }
+  return positions;
 }
 
 Ints read_per_axis(const NodeContext& node, std::string_view name, int count, int64_t least) {
@@ -105,9 +115,7 @@ Window read_window(const NodeContext& node, Value x, Value filter) {
 }
 
 Conv read_conv(const NodeContext& node, Value x, Value filter) {
-  const int64_t groups = node.get_int("group", 1);
-  if (groups < 1) fail("attribute 'group' must be positive, but is {}", groups);
-  return {.window = read_window(node, x, filter), .groups = groups};
+  return {.window = read_window(node, x, filter), .groups = positive_attribute(node, "group", 1)};
 }
 
 }  // namespace kiln::onnx

@@ -18,6 +18,9 @@ Dims spatial_shape(Value x);
 /// The number of input cells from a window's first tap to its last, along a spatial axis.
 int64_t window_span(const Window& window, int axis);
 
+/// How many whole windows fit along each axis of an image of these spatial sizes.
+Dims window_positions(const Window& window, const Dims& image);
+
 /// An attribute with `count` entries from `least` up, which are all `least` if it is absent.
 Ints read_per_axis(const NodeContext& node, std::string_view name, int count, int64_t least);
 

@@ -1,0 +1,53 @@
+#include "onnx/operators/gemm.h"
+
+#include "onnx/expect.h"
+#include "ops/elementwise.h"
+#include "ops/linear.h"
+#include "ops/shape.h"
+
+namespace kiln::onnx {
+namespace {
+
+/// Whether `x` is a constant, or the transpose of one that has yet to fold.
+bool is_weight(Value x) {
+  const auto transposed = x.match<Transpose>();
+  return (transposed ? transposed->input(0) : x).constant() != nullptr;
+}
+
+Value scaled(Value x, double factor) {
+  if (factor == 1) return x;
+  if (is_float(x.dtype())) return x * factor;
+  const bool is_whole = factor > -kMaxSize && factor < kMaxSize && factor == int64_t(factor);
+  if (!is_whole) fail("integers cannot be scaled by {}", factor);
+  return x * factor;
+}
+
+Values import_gemm(const NodeContext& node) { return {read_gemm(node)}; }
+
+}  // namespace
+
+Value scaled_matmul(double alpha, Value a, Value b) {
+  // Scaled weights could leave the range of a narrow type.
+  if (is_weight(b) && bit_width(b.dtype()) >= 32) return matmul(a, scaled(b, alpha));
+  return scaled(matmul(a, b), alpha);
+}
+
+Value read_gemm(const NodeContext& node) {
+  const auto matrix = [&](int index, std::string_view name, std::string_view flag) {
+    const Value x = node.input(index);
+    expect_rank(x, 2, name);
+    return node.get_flag(flag) ? swap_axes(x, 0, 1) : x;
+  };
+  const Value a = matrix(0, "A", "transA");
+  const Value b = matrix(1, "B", "transB");
+  const Value y = scaled_matmul(node.get_float("alpha", 1), a, b);
+  const Value bias = node.optional_input(2);
+  const float beta = node.get_float("beta", 1);
+  if (!bias || beta == 0) return y;
+  expect_broadcasts_to(bias, Dims(y.shape()), "C");
+  return y + scaled(bias, beta);
+}
+
+Operators gemm_operators() { return {{"Gemm", 1, import_gemm}}; }
+
+}  // namespace kiln::onnx

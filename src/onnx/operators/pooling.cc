@@ -1,0 +1,74 @@
+#include "onnx/expect.h"
+#include "onnx/window_attributes.h"
+#include "ops/elementwise.h"
+#include "ops/patches.h"
+#include "ops/reduce.h"
+#include "ops/shape.h"
+#include "ops/window.h"
+
+namespace kiln::onnx {
+namespace {
+
+Pool read_pool(const NodeContext& node, Pool::Fn fn) {
+  return {fn, read_window(node, node.input(0)), node.get_flag("ceil_mode")};
+}
+
+Ints spatial_axes(Value x) { return axis_range(2, 2 + spatial_rank(x)); }
+
+Values import_max_pool(const NodeContext& node) {
+  const Value x = node.input(0);
+  const Pool op = read_pool(node, Pool::Fn::kMax);
+  if (!node.has_output(1)) return {pool(op, x)};
+  const MaxPoolIndices indices{op.window, op.ceil_mode, node.get_flag("storage_order")};
+  return {pool(op, x), node.graph().add(indices, {x})};
+}
+
+Values import_average_pool(const NodeContext& node) {
+  const Pool::Fn fn =
+      node.get_flag("count_include_pad") ? Pool::Fn::kAverageWithPadding : Pool::Fn::kAverage;
+  return {pool(read_pool(node, fn), node.input(0))};
+}
+
+template <Reduce::Fn fn>
+Values import_global_pool(const NodeContext& node) {
+  return {reduce(fn, node.input(0), spatial_axes(node.input(0)))};
+}
+
+/// The p-norm of the groups of elements that `add_up` sums.
+Value lp_norm(const NodeContext& node, FunctionRef<Value(Value)> add_up) {
+  const double p = node.opset() < 2 ? node.get_float("p", 2) : node.get_int("p", 2);
+  if (!(p > 0)) fail("attribute 'p' must be positive, but is {}", p);
+  expect_float(node.input(0), "X");
+  const Value x = widened(node.input(0));
+  Value norm;
+  if (p == 2) {
+    norm = sqrt(add_up(x * x));
+  } else {
+    const Value powers = binary(BinaryFn::kPow, unary(UnaryFn::kAbs, x), p);
+    norm = binary(BinaryFn::kPow, add_up(powers), 1 / p);
+  }
+  return cast(norm, node.input(0).dtype());
+}
+
+Values import_lp_pool(const NodeContext& node) {
+  return {lp_norm(node, [&](Value x) { return pool(read_pool(node, Pool::Fn::kSum), x); })};
+}
+
+Values import_global_lp_pool(const NodeContext& node) {
+  return {lp_norm(node, [](Value x) { return sum(x, spatial_axes(x)); })};
+}
+
+}  // namespace
+
+Operators pooling_operators() {
+  return {
+      {"AveragePool", 1, import_average_pool},
+      {"GlobalAveragePool", 1, import_global_pool<Reduce::Fn::kMean>},
+      {"GlobalLpPool", 1, import_global_lp_pool},
+      {"GlobalMaxPool", 1, import_global_pool<Reduce::Fn::kMax>},
+      {"LpPool", 1, import_lp_pool},
+      {"MaxPool", 1, import_max_pool},
+  };
+}
+
+}  // namespace kiln::onnx
