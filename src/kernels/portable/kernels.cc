@@ -4,11 +4,19 @@ namespace kiln::portable {
 
 // Each family is defined in the file of its name.
 KernelList elementwise_kernels();
+KernelList cast_kernels();
+KernelList linear_kernels();
+KernelList reduce_kernels();
+KernelList shape_kernels();
 KernelList window_kernels();
 
 const KernelList& kernels() {
   static const KernelList all = join({
       elementwise_kernels(),
+      cast_kernels(),
+      linear_kernels(),
+      reduce_kernels(),
+      shape_kernels(),
       window_kernels(),
   });
   return all;

@@ -1,0 +1,197 @@
+#include "opset/shape.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/portable/numeric.h"
+#include "kernels/portable/strided.h"
+#include "opset/sizes.h"
+
+namespace kiln::portable {
+namespace {
+
+/// Fills `y` with what `strides` reach from element `first` of `x`.
+void copy_view(const TensorView& y, const TensorView& x, IntsView strides, int64_t first = 0) {
+  copy_strided({y.shape, {row_major_strides(y.shape), strides}}, y.dtype, y.data,
+               element_at(x, first));
+}
+
+void reshape(const Reshape&, KernelCall& call) {
+  std::memmove(call.output(0).data, call.input(0).data, call.output(0).byte_size());
+}
+
+void transpose(const Transpose& op, KernelCall& call) {
+  const TensorView x = call.input(0);
+  const Extents own = row_major_strides(x.shape);
+  Extents strides;
+  for (const int64_t axis : op.perm) strides.push_back(own[axis]);
+  copy_view(call.output(0), x, strides);
+}
+
+void expand(const Expand&, KernelCall& call) {
+  const TensorView x = call.input(0);
+  const TensorView y = call.output(0);
+  copy_view(y, x, broadcast_strides(x.shape, y.rank()));
+}
+
+void tile(const Tile&, KernelCall& call) {
+  const TensorView x = call.input(0);
+  const TensorView y = call.output(0);
+  const Extents from = row_major_strides(x.shape);
+  const Extents to = row_major_strides(y.shape);
+  LoopNest loops;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    loops.add(y.dim(axis) / x.dim(axis), {to[axis] * x.dim(axis), 0});
+    loops.add(x.dim(axis), {to[axis], from[axis]});
+  }
+  copy_strided(loops, y.dtype, y.data, x.data);
+}
+
+void slice(const Slice& op, KernelCall& call) {
+  const TensorView x = call.input(0);
+  const TensorView y = call.output(0);
+  Extents strides = row_major_strides(x.shape);
+  int64_t first = 0;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t start = call.size(op.starts[axis]);
+    const int64_t step = y.dim(axis) > 1 ? call.size(op.steps[axis]) : 1;
+    const int64_t last = checked_add(start, checked_mul(y.dim(axis) - 1, step));
+    if (std::min(start, last) < 0 || std::max(start, last) >= x.dim(axis)) {
+      fail("a slice from {} to {} reaches outside axis {}, of size {}", start, last, axis,
+           x.dim(axis));
+    }
+    first += start * strides[axis];
+    strides[axis] *= step;
+  }
+  copy_view(y, x, strides, first);
+}
+
+void concat(const Concat& op, KernelCall& call) {
+  const TensorView y = call.output(0);
+  const int64_t rows = y.size_between(0, op.axis);
+  int64_t column = 0;
+  for (int i = 0; i < call.input_count(); ++i) {
+    const TensorView part = call.input(i);
+    if (part.size == 0) continue;
+    const int64_t width = part.size / rows;
+    LoopNest loops;
+    loops.add(rows, {y.size / rows, width});
+    loops.add(width, {1, 1});
+    copy_strided(loops, y.dtype, element_at(y, column), part.data);
+    column += width;
+  }
+}
+
+/// The index in [0, size) whose element pads `position`, which lies outside.
+int64_t padding_source(Pad::Mode mode, int64_t position, int64_t size) {
+  if (mode == Pad::Mode::kEdge || size == 1) return position < 0 ? 0 : size - 1;
+  const int64_t period = mode == Pad::Mode::kWrap ? size : 2 * (size - 1);
+  const int64_t phase = position - floor_div(position, period) * period;
+  return phase < size ? phase : period - phase;
+}
+
+/// Grows the box of `y` that starts at `corner` to the whole of `y`, axis by axis.
+void extend_box(Pad::Mode mode, const TensorView& y, Extents corner, Extents box) {
+  const Extents strides = row_major_strides(y.shape);
+  for (int axis = y.rank(); axis-- > 0;) {
+    const int64_t begin = corner[axis];
+    const int64_t size = box[axis];
+    corner[axis] = 0;
+    box[axis] = 1;
+    const LoopNest slab(box, {strides, strides});
+    const auto slab_at = [&](int64_t i) {
+      return element_at(y, offset_of(corner, strides) + i * strides[axis]);
+    };
+    const auto fill = [&](int64_t i) {
+      copy_strided(slab, y.dtype, slab_at(i),
+                   slab_at(begin + padding_source(mode, i - begin, size)));
+    };
+    for (int64_t i = 0; i < begin; ++i) fill(i);
+    for (int64_t i = begin + size; i < y.dim(axis); ++i) fill(i);
+    box[axis] = y.dim(axis);
+  }
+}
+
+void pad(const Pad& op, KernelCall& call) {
+  const TensorView x = call.input(0);
+  const TensorView y = call.output(0);
+  Extents from;
+  Extents to;
+  Extents kept;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t before = call.size(op.before[axis]);
+    const int64_t cropped_after = std::max<int64_t>(-call.size(op.after[axis]), 0);
+    from.push_back(std::max<int64_t>(-before, 0));
+    to.push_back(std::max<int64_t>(before, 0));
+    kept.push_back(std::max<int64_t>(x.dim(axis) - from.back() - cropped_after, 0));
+  }
+
+  const bool is_constant = op.mode == Pad::Mode::kConstant;
+  if (is_constant) copy_view(y, call.input(1), Extents(y.rank(), 0));
+  if (product(kept) == 0) {
+    if (is_constant) return;
+    fail("only constant padding can extend the empty shape {}", shape_text(kept));
+  }
+  const Extents x_strides = row_major_strides(x.shape);
+  const Extents y_strides = row_major_strides(y.shape);
+  copy_strided({kept, {y_strides, x_strides}}, y.dtype, element_at(y, offset_of(to, y_strides)),
+               element_at(x, offset_of(from, x_strides)));
+  if (!is_constant) extend_box(op.mode, y, to, kept);
+}
+
+void gather(const Gather& op, KernelCall& call) {
+  const TensorView x = call.input(0);
+  const int64_t count = call.input(1).size;
+  const int64_t* indices = read_as<int64_t>(call.input(1), call);
+  const int64_t blocks = x.size_between(0, op.axis);
+  const int64_t size = x.dim(op.axis);
+  const int64_t run = x.size_between(op.axis + 1, x.rank());
+  with_opaque_type(x.dtype, [&]<class T> {
+    T* out = call.output(0).as<T>();
+    for (int64_t block = 0; block < blocks; ++block) {
+      for (int64_t i = 0; i < count; ++i, out += run) {
+        const T* from = x.as<T>() + (block * size + checked_index(indices[i], size)) * run;
+        if (run == 1) {
+          *out = *from;
+        } else {
+          std::memcpy(out, from, run * sizeof(T));
+        }
+      }
+    }
+  });
+}
+
+void sizes(const Sizes& op, KernelCall& call) {
+  const WriteAs<int64_t> out(call.output(0), call);
+  for (int64_t i = 0; i < std::ssize(op.values); ++i) out[i] = call.size(op.values[i]);
+}
+
+void read_sizes(const ReadSizes&, KernelCall& call) {
+  // A double orders the values of every integer type, and is exact within the limits.
+  constexpr auto kLimit = static_cast<double>(kMaxSize);
+  const TensorView x = call.input(0);
+  const double* values = read_as<double>(x, call);
+  auto* clamped = call.workspace().scratch<int64_t>(x.size);
+  for (int64_t i = 0; i < x.size; ++i) {
+    clamped[i] = static_cast<int64_t>(std::clamp(values[i], -kLimit, kLimit));
+  }
+  call.bind({clamped, static_cast<size_t>(x.size)});
+}
+
+void iota(const Iota&, KernelCall& call) {
+  const TensorView y = call.output(0);
+  for (int64_t i = 0; i < y.size; ++i) y.as<int64_t>()[i] = i;
+}
+
+}  // namespace
+
+KernelList shape_kernels() {
+  return {
+      kernel<Reshape, reshape>(), kernel<Transpose, transpose>(),  kernel<Expand, expand>(),
+      kernel<Tile, tile>(),       kernel<Slice, slice>(),          kernel<Concat, concat>(),
+      kernel<Pad, pad>(),         kernel<Gather, gather>(),        kernel<Sizes, sizes>(),
+      kernel<Iota, iota>(),       kernel<ReadSizes, read_sizes>(),
+  };
+}
+
+}  // namespace kiln::portable
