@@ -8,6 +8,10 @@ Operators gemm_operators();
 Operators math_operators();
 Operators normalization_operators();
 Operators pooling_operators();
+Operators activation_operators();
+Operators reduce_operators();
+Operators shape_operators();
+Operators slice_operators();
 
 const Operators& operators() {
   static const Operators all = [] {
@@ -17,6 +21,10 @@ const Operators& operators() {
         math_operators(),
         normalization_operators(),
         pooling_operators(),
+        activation_operators(),
+        reduce_operators(),
+        shape_operators(),
+        slice_operators(),
     };
     Operators list;
     for (const Operators& family : families) list.insert(list.end(), family.begin(), family.end());

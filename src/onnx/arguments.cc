@@ -1,0 +1,55 @@
+#include "onnx/arguments.h"
+
+#include "ops/elementwise.h"
+#include "ops/sizes.h"
+
+namespace kiln::onnx {
+namespace {
+
+/// Some operators take their sizes as floats.
+Value as_integers(Value x) { return is_float(x.dtype()) ? cast(x, DType::kInt64) : x; }
+
+}  // namespace
+
+std::optional<Ints> find_ints(const NodeContext& node, const MovedArgument& argument) {
+  if (node.opset() < argument.input_since) return node.find<Ints>(argument.attribute);
+  const Value input = node.optional_input(argument.input);
+  if (!input) return std::nullopt;
+  return input.type().size() == 0 ? Ints() : node.constant_ints(argument.input);
+}
+
+std::optional<Dims> find_sizes(const NodeContext& node, const MovedArgument& argument) {
+  if (node.opset() >= argument.input_since) {
+    const Value input = node.optional_input(argument.input);
+    return input ? std::optional(read_sizes(as_integers(input))) : std::nullopt;
+  }
+  const auto values = node.find<Ints>(argument.attribute);
+  if (!values) return std::nullopt;
+  Dims sizes;
+  for (const int64_t value : *values) sizes.push_back(clamp(value, -kMaxSize, kMaxSize));
+  return sizes;
+}
+
+Dims get_sizes(const NodeContext& node, const MovedArgument& argument) {
+  std::optional<Dims> sizes = find_sizes(node, argument);
+  if (!sizes) fail("'{}' is missing", argument.attribute);
+  return *std::move(sizes);
+}
+
+Dim read_size(Value x) {
+  const Dims sizes = read_sizes(as_integers(x));
+  if (sizes.size() != 1) fail("expected a single number, but found {}", x.type().text());
+  return sizes[0];
+}
+
+Ints distinct_axes(Ints axes, int rank) {
+  std::vector<bool> seen(rank);
+  for (int64_t& axis : axes) {
+    axis = normalize_axis(axis, rank);
+    if (seen[axis]) fail("axis {} is named twice", axis);
+    seen[axis] = true;
+  }
+  return axes;
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "onnx/node_context.h"
+
+// Many arguments began as attributes, and became inputs at some opset.
+
+namespace kiln::onnx {
+
+struct MovedArgument {
+  std::string_view attribute;
+  int input;
+  int input_since;
+};
+
+/// For axes, which must be known now.
+std::optional<Ints> find_ints(const NodeContext& node, const MovedArgument& argument);
+
+/// For sizes, which need not be.
+std::optional<Dims> find_sizes(const NodeContext& node, const MovedArgument& argument);
+/// Throws if it is missing.
+Dims get_sizes(const NodeContext& node, const MovedArgument& argument);
+
+/// Reads a tensor of one element, of any real type, as a size.
+Dim read_size(Value x);
+
+/// Resolves negative axes, keeping their order. Throws if one is out of range or repeated.
+Ints distinct_axes(Ints axes, int rank);
+
+}  // namespace kiln::onnx
