@@ -5,6 +5,7 @@ namespace kiln::onnx {
 // Each family is defined in the file of its name, under `operators/`.
 Operators convolution_operators();
 Operators gemm_operators();
+Operators constant_operators();
 Operators math_operators();
 Operators normalization_operators();
 Operators pooling_operators();
@@ -18,6 +19,7 @@ const Operators& operators() {
     const std::initializer_list<Operators> families = {
         convolution_operators(),
         gemm_operators(),
+        constant_operators(),
         math_operators(),
         normalization_operators(),
         pooling_operators(),

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "kiln/compiler.h"
+#include "onnx/scope.h"
+
+namespace kiln::onnx {
+
+/// The type as it is written, with `Type::kVaries` for each size that is not a number. Even a
+/// plain tensor may be unranked.
+Type declared_type(const TypeProto& proto);
+
+/// Defines the model's inputs in its outermost scope, as the options shape or freeze them.
+void define_model_inputs(Scope& scope, const CompileOptions& options);
+
+}  // namespace kiln::onnx

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+#include <unordered_map>
+
+#include "onnx/model_file.h"
+#include "onnx/node_context.h"
+
+namespace kiln::onnx {
+
+/// What a node runs. Both pointers are null if Kiln does not know it.
+struct Callee {
+  const Operator* op = nullptr;
+  const FunctionProto* function = nullptr;
+  /// Of the node's domain, or 0 if the model names none.
+  int64_t opset = 0;
+};
+
+/// A parsed model, with what all of its scopes share during one import.
+class Model {
+ public:
+  /// Throws unless Kiln knows every operator in it. `external` may be null.
+  Model(const StoredBytes& source, ExternalData* external);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+
+  const GraphProto& graph() const { return *proto_.graph; }
+
+  /// `within` is the function that holds the node, or null.
+  Callee callee(const NodeProto& node, const FunctionProto* within) const;
+
+  /// Decodes each tensor once, however often its graph is imported.
+  Tensor tensor(const TensorProto& proto);
+
+  /// Counts one node's import against the limit on work.
+  void count_import();
+
+ private:
+  using Key = std::tuple<std::string_view, std::string_view, std::string_view>;
+
+  ModelProto proto_;
+  std::shared_ptr<const MappedFile> file_;
+  ExternalData* external_;
+  /// By domain, name and overload.
+  std::map<Key, const FunctionProto*> functions_;
+  std::unordered_map<const TensorProto*, Tensor> tensors_;
+  int64_t sparse_bytes_ = 0;
+  int64_t imports_left_ = 0;
+};
+
+}  // namespace kiln::onnx

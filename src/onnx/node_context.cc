@@ -1,0 +1,163 @@
+#include "onnx/node_context.h"
+
+#include <algorithm>
+
+#include "base/convert.h"
+#include "onnx/errors.h"
+#include "onnx/remedy.h"
+#include "onnx/scope.h"
+#include "onnx/tensor_proto.h"
+#include "ops/sizes.h"
+
+namespace kiln::onnx {
+namespace {
+
+using Form = AttributeProto::Form;
+
+/// Has an overload for each type that an attribute can be read as.
+struct AttributeReader {
+  const AttributeProto& attribute;
+  Model& model;
+
+  const AttributeProto& as(Form form, std::string_view description) const {
+    if (attribute.form != form) fail("attribute '{}' must be {}", attribute.name, description);
+    return attribute;
+  }
+
+  void read(int64_t& value) const { value = as(Form::kInt, "an integer").i; }
+  void read(float& value) const { value = as(Form::kFloat, "a float").f; }
+  void read(std::string& value) const { value = as(Form::kString, "a string").s; }
+  void read(Tensor& value) const { value = model.tensor(*as(Form::kTensor, "a tensor").tensor); }
+  void read(DType& value) const { value = dtype_from_onnx(as(Form::kInt, "an element type").i); }
+  void read(Ints& values) const { values = as(Form::kInts, "a list of integers").ints; }
+  void read(std::vector<float>& values) const {
+    values = as(Form::kFloats, "a list of floats").floats;
+  }
+  void read(std::vector<std::string>& values) const {
+    const auto& strings = as(Form::kStrings, "a list of strings").strings;
+    values.assign(strings.begin(), strings.end());
+  }
+};
+
+/// Constants, and also the tensors whose elements follow from what is known of sizes.
+std::optional<Tensor> known_tensor(Value value) {
+  if (const Tensor* tensor = value.constant()) return *tensor;
+  const std::optional<Ints> shape = to_ints(value.shape());
+  if (!value.type().is_tensor() || !shape) return std::nullopt;
+  if (checked_element_count(*shape) == 0) return Tensor(value.dtype(), *shape);
+  const std::optional<Dims> sizes = known_sizes(value);
+  const std::optional<Ints> elements = sizes ? to_ints(*sizes) : std::nullopt;
+  if (!elements) return std::nullopt;
+  return to_tensor(*elements, value.dtype()).reshaped(*shape);
+}
+
+template <class T>
+std::vector<T> numbers_of(const NodeContext& node, int index) {
+  const Tensor tensor = node.constant_input(index);
+  const DType dtype = tensor.dtype();
+  if (!is_float(dtype) && !is_integer(dtype) && dtype != DType::kBool) {
+    fail("input {} must hold numbers, but is {}", index, dtype_name(dtype));
+  }
+  return to_vector<T>(tensor);
+}
+
+template <class T>
+T only_number_of(const NodeContext& node, int index) {
+  const std::vector<T> numbers = numbers_of<T>(node, index);
+  if (numbers.size() != 1)
+    fail("input {} must have one element, but has {}", index, numbers.size());
+  return numbers[0];
+}
+
+}  // namespace
+
+std::string_view NodeContext::op_type() const { return node_.op_type; }
+Graph& NodeContext::graph() const { return scope_.region().graph(); }
+
+int NodeContext::input_count() const { return static_cast<int>(node_.inputs.size()); }
+
+Value NodeContext::optional_input(int index) const {
+  return index < input_count() ? scope_.find(node_.inputs[index]) : Value();
+}
+
+Value NodeContext::input(int index) const {
+  const Value value = optional_input(index);
+  if (!value) fail("input {} is missing", index);
+  return value;
+}
+
+Values NodeContext::inputs() const {
+  Values values = {input(0)};
+  for (int i = 1; i < input_count(); ++i) values.push_back(input(i));
+  return values;
+}
+
+Tensor NodeContext::constant_input(int index) const {
+  const Value value = input(index);
+  if (std::optional<Tensor> tensor = known_tensor(value)) return *std::move(tensor);
+  refuse("input {} ('{}') must be known at compile time, but {}", index, node_.inputs[index],
+         remedy_for_value(value, scope_.region()));
+}
+
+Ints NodeContext::constant_ints(int index) const { return numbers_of<int64_t>(*this, index); }
+int64_t NodeContext::constant_int(int index) const { return only_number_of<int64_t>(*this, index); }
+double NodeContext::constant_number(int index) const {
+  return only_number_of<double>(*this, index);
+}
+
+int NodeContext::output_count() const { return static_cast<int>(node_.outputs.size()); }
+
+bool NodeContext::has_output(int index) const {
+  return index < output_count() && !node_.outputs[index].empty();
+}
+
+template <class T>
+std::optional<T> NodeContext::find(std::string_view name) const {
+  const AttributeProto* attribute = scope_.find_attribute(node_, name);
+  if (!attribute) return std::nullopt;
+  T value{};
+  AttributeReader{*attribute, scope_.model()}.read(value);
+  return value;
+}
+
+template std::optional<int64_t> NodeContext::find(std::string_view) const;
+template std::optional<float> NodeContext::find(std::string_view) const;
+template std::optional<std::string> NodeContext::find(std::string_view) const;
+template std::optional<Tensor> NodeContext::find(std::string_view) const;
+template std::optional<DType> NodeContext::find(std::string_view) const;
+template std::optional<Ints> NodeContext::find(std::string_view) const;
+template std::optional<std::vector<float>> NodeContext::find(std::string_view) const;
+template std::optional<std::vector<std::string>> NodeContext::find(std::string_view) const;
+
+int64_t NodeContext::get_int(std::string_view name, int64_t fallback) const {
+  return find<int64_t>(name).value_or(fallback);
+}
+
+bool NodeContext::get_flag(std::string_view name, bool fallback) const {
+  return get_int(name, fallback ? 1 : 0) != 0;
+}
+
+float NodeContext::get_float(std::string_view name, float fallback) const {
+  return find<float>(name).value_or(fallback);
+}
+
+std::string NodeContext::get_string(std::string_view name, std::string_view fallback) const {
+  return find<std::string>(name).value_or(std::string(fallback));
+}
+
+Ints NodeContext::get_ints(std::string_view name, Ints fallback) const {
+  return find<Ints>(name).value_or(std::move(fallback));
+}
+
+size_t NodeContext::choice_index(std::string_view name, std::string_view fallback,
+                                 const std::vector<std::string_view>& names) const {
+  const std::string choice = get_string(name, fallback);
+  const auto found = std::ranges::find(names, choice);
+  if (found == names.end()) {
+    fail("attribute '{}' is '{}', but must be one of {}", name, choice,
+         quoted_list({names.begin(), names.end()}));
+  }
+  return found - names.begin();
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,36 @@
+#include "onnx/region.h"
+
+#include "ops/sizes.h"
+
+namespace kiln::onnx {
+
+Region::Region(Region* outer)
+    : outer_(outer), owned_(outer->graph().new_region()), graph_(owned_.get()) {
+  graph_->set_origin(outer->graph().origin());
+}
+
+Value Region::localize(Value value) {
+  if (!value || &value.graph() == graph_) return value;
+  Value& local = local_values_[{&value.node(), value.index()}];
+  if (!local) {
+    local = bring_in(value);
+    if (local.name().empty()) local.set_name(value.name());
+  }
+  return local;
+}
+
+Value Region::bring_in(Value value) {
+  KILN_ASSERT(outer_ != nullptr);
+  if (const Tensor* tensor = value.constant()) return graph_->add_constant(*tensor);
+  if (const auto sizes = value.match<Sizes>()) return graph_->add(sizes->op, {});
+  captures_.push_back(outer_->localize(value));
+  return graph_->add_input(captures_.back().type());
+}
+
+std::unique_ptr<Graph> Region::finish(Values outputs) {
+  for (Value& output : outputs) output = localize(output);
+  graph_->set_outputs(std::move(outputs));
+  return std::move(owned_);
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <unordered_map>
+
+#include "base/function_ref.h"
+#include "onnx/model.h"
+#include "onnx/region.h"
+
+namespace kiln::onnx {
+
+/// Work that follows a subgraph, and takes its results. An If whose branches differ in rank does
+/// that work inside each of them, so it may be asked for more than once, in a deeper region.
+using Sequel = FunctionRef<Values(Region& region, Values results)>;
+
+inline constexpr auto kNoSequel = [](Region& /*region*/, Values results) { return results; };
+
+/// The tensor names of one ONNX graph or function call, and the region that its nodes go into.
+class Scope {
+ public:
+  Scope(Model& model, Region& region) : model_(model), region_(region) {}
+  /// For a subgraph, which sees the names of `outer`.
+  Scope(const Scope& outer, Region& region);
+
+  Model& model() const { return model_; }
+  Region& region() const { return region_; }
+
+  /// Gives `value` the name too, unless it has one.
+  void define(std::string_view name, Value value);
+
+  /// Null for the empty name, and for a function's input that the call leaves out. Throws for a
+  /// name that nothing defines.
+  Value find(std::string_view name) const;
+
+  /// Null if the node has none, or refers to one that its function's call does not have.
+  const AttributeProto* find_attribute(const NodeProto& node, std::string_view name) const;
+
+  /// Imports a graph whose inputs have been defined, and then `sequel` of its outputs.
+  Values import_graph(const GraphProto& graph, Sequel sequel = kNoSequel);
+
+ private:
+  using Nodes = std::span<const NodeProto>;
+
+  struct Call {
+    const FunctionProto& function;
+    const NodeProto& node;
+    const Scope& caller;
+    /// Goes before the names of the function's nodes and tensors.
+    std::string prefix;
+  };
+
+  Values import_nodes(Nodes nodes, const Names& wanted, Sequel sequel);
+  Values import_node(const NodeProto& node, Sequel sequel);
+  Values import_call(const NodeProto& node, const FunctionProto& function, Sequel sequel);
+  void define_outputs(const NodeProto& node, const Values& results);
+  Origin origin_of(const NodeProto& node) const;
+
+  Model& model_;
+  Region& region_;
+  const Scope* outer_ = nullptr;
+  /// Of the function that this scope lies in, if any.
+  const Call* call_ = nullptr;
+  std::unordered_map<std::string_view, Value> values_;
+};
+
+}  // namespace kiln::onnx
