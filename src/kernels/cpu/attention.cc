@@ -30,9 +30,14 @@ constexpr float kCutoff = -60;
 /// Multiply-adds that are worth waking another thread for (Skylake-SP).
 constexpr int64_t kGrain = 100'000;
 
+/// Up to this length the operands are likely to be in the L2 cache, and prefetching only costs.
+constexpr int64_t kCachedKeys = 32;
+
 /// Some consecutive queries of one head.
 struct Block {
   int64_t queries;
+  int64_t later_queries;  ///< How many follow in the head.
+  bool starts_head;
   int64_t keys;      ///< How many the last query sees.
   int64_t diagonal;  ///< Query i of the block sees the keys up to `diagonal + i`.
   const float* q;
@@ -48,6 +53,8 @@ Block locate(const AttentionParams& p, int64_t batch, int64_t head, int64_t quer
       p.causal ? query + std::clamp(p.causal_offset, -p.queries, p.keys) : p.keys;
   const AttentionMask& m = p.mask;
   return {count,
+          p.queries - query - count,
+          query == 0,
           std::clamp<int64_t>(diagonal + count, 0, p.keys),
           diagonal,
           p.q.at(batch, head, query),
@@ -67,6 +74,22 @@ HWY_INLINE Floats normalizer(const AttentionParams& p, Floats sum) {
   const Floats if_masked = p.zero_masked_rows || p.keys == 0 ? zeros() : hn::NaN(FloatTag());
   return hn::IfThenElse(hn::Eq(sum, zeros()), if_masked, hn::Div(splat(1), sum));
 }
+
+/// Rows that are needed next, to be fetched a few at a time during a product. They lie too far
+/// apart for the processor to do it unasked.
+struct Lookahead {
+  const float* row;
+  int64_t stride;
+  int64_t length;
+  int64_t rows;
+
+  HWY_INLINE void fetch(int64_t count) {
+    constexpr int64_t kFloatsPerLine = kAlignment / sizeof(float);
+    for (; count > 0 && rows > 0; --count, --rows, row += stride) {
+      for (int64_t i = 0; i < length; i += kFloatsPerLine) __builtin_prefetch(row + i, 0, 2);
+    }
+  }
+};
 
 /// c = (a b) * factors, plus the old c if `accumulate`. The rows of `b` and `c` are dense, and have
 /// one column for each query of the block.
@@ -90,6 +113,7 @@ HWY_INLINE void multiply_tile(const Product& p, int64_t first_row) {
   }
   const float* a = p.a + first_row * row_step;
   for (const float *b = p.b, *end = b + p.depth * kWidth; b != end; b += kWidth, a += depth_step) {
+    if (kTransposeA) __builtin_prefetch(a + kTileRows * depth_step);
     Floats right[kVectors];
     for (int i = 0; i < kVectors; ++i) right[i] = load(b + i * kLanes);
     HWY_UNROLL(8)
@@ -110,9 +134,10 @@ HWY_INLINE void multiply_tile(const Product& p, int64_t first_row) {
 }
 
 template <int kVectors, bool kTransposeA>
-HWY_NOINLINE void multiply(const Product p, int64_t rows) {
+HWY_NOINLINE void multiply(const Product p, int64_t rows, Lookahead first, Lookahead second) {
   int64_t row = 0;
   for (; row + kTileRows <= rows; row += kTileRows) {
+    first.fetch(kTileRows), second.fetch(kTileRows);
     multiply_tile<kTileRows, kVectors, kTransposeA>(p, row);
   }
   for (; row + 3 <= rows; row += 3) multiply_tile<3, kVectors, kTransposeA>(p, row);
@@ -151,9 +176,10 @@ void hide_future_keys(const Block& block, int64_t width, float* scores) {
 /// Turns scores into weights that are not yet normalized, and writes the factors that would do it.
 /// Returns the number of keys, less the trailing ones to which no query gives weight.
 template <int kVectors>
-HWY_INLINE int64_t weigh_keys(const AttentionParams& p, int64_t keys, float* scores,
-                              float* factors) {
-  const auto at = [=](int64_t key, int i) { return scores + (key * kVectors + i) * kLanes; };
+KILN_INTERLEAVE int64_t weigh_keys(const AttentionParams& p, int64_t keys, float* scores,
+                                   float* factors) {
+  const auto at = [=](int64_t key, int i)
+                      KILN_SIMD_LAMBDA { return scores + (key * kVectors + i) * kLanes; };
   Floats shifts[kVectors], sums[kVectors];
   for (int i = 0; i < kVectors; ++i) shifts[i] = splat(-kInfinity), sums[i] = zeros();
   for (int64_t key = 0; key < keys; ++key) {
@@ -170,11 +196,14 @@ HWY_INLINE int64_t weigh_keys(const AttentionParams& p, int64_t keys, float* sco
     if (!weightless) break;
   }
   for (int64_t key = 0; key < keys; ++key) {
+    Floats weights[kVectors];
     HWY_UNROLL(4)
     for (int i = 0; i < kVectors; ++i) {
-      const Floats weight = exp_or_zero(hn::Sub(load(at(key, i)), shifts[i]), kCutoff);
-      store(weight, at(key, i));
-      sums[i] = hn::Add(sums[i], weight);
+      weights[i] = exp_or_zero(hn::Sub(load(at(key, i)), shifts[i]), kCutoff);
+    }
+    for (int i = 0; i < kVectors; ++i) {
+      store(weights[i], at(key, i));
+      sums[i] = hn::Add(sums[i], weights[i]);
     }
   }
   for (int i = 0; i < kVectors; ++i) store(normalizer(p, sums[i]), factors + i * kLanes);
@@ -192,14 +221,21 @@ void attend_block(const AttentionParams& p, const Block& block, float* scratch) 
   transpose_matrix(block.queries, p.depth, block.q, p.q.row_stride, features, kWidth);
   if (block.mask) transpose_mask(p.mask, block, kWidth, scores);
   std::fill_n(factors, kWidth, p.scale);
+  const bool prefetch = p.keys > kCachedKeys;
+  const int64_t cold_keys = prefetch && block.starts_head ? block.keys : 0;
   multiply<kVectors, false>(
       {block.k, p.k.row_stride, p.depth, features, factors, scores, block.mask != nullptr},
-      block.keys);
+      block.keys,
+      {block.k + kTileRows * p.k.row_stride, p.k.row_stride, p.depth, cold_keys - kTileRows},
+      {block.v, p.v.row_stride, p.value_depth, cold_keys});
   hide_future_keys(block, kWidth, scores);
 
   const int64_t keys = weigh_keys<kVectors>(p, block.keys, scores, factors);
-  multiply<kVectors, true>({block.v, p.v.row_stride, keys, scores, factors, features, false},
-                           p.value_depth);
+  multiply<kVectors, true>(
+      {block.v, p.v.row_stride, keys, scores, factors, features, false}, p.value_depth,
+      {block.output, p.output.row_stride, p.value_depth, prefetch ? block.queries : 0},
+      {block.q + block.queries * p.q.row_stride, p.q.row_stride, p.depth,
+       prefetch ? block.later_queries : 0});
   transpose_matrix(p.value_depth, block.queries, features, kWidth, block.output,
                    p.output.row_stride);
 }
@@ -219,8 +255,13 @@ HWY_INLINE void mix_values(const float* weights, int64_t keys, const float* v, i
 
 /// For a block of one query, with vectors along the depth.
 void attend_row(const AttentionParams& p, const Block& block, float* scores) {
+  constexpr int64_t kKeysAhead = 8;
+  Lookahead keys = {block.k, p.k.row_stride, p.depth, block.keys};
+  Lookahead values = {block.v, p.v.row_stride, p.value_depth, block.keys};
+  keys.fetch(kKeysAhead);
   float peak = -kInfinity;
   for (int64_t key = 0; key < block.keys; ++key) {
+    keys.fetch(1), values.fetch(1);
     const float* k = block.k + key * p.k.row_stride;
     Floats dot = zeros();
     for_each_vector(p.depth, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {

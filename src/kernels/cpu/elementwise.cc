@@ -23,16 +23,23 @@ struct Operand {
   bool is_scalar;
 };
 
+/// If both operands are scalars, `count` must be 1.
+inline void run_binary(const ElementwiseLoops::BinaryForms& forms, const Operand& a,
+                       const Operand& b, float* output, int64_t count) {
+  const auto loop = b.is_scalar ? forms.scalar_b : a.is_scalar ? forms.scalar_a : forms.arrays;
+  loop(a.data, b.data, output, count);
+}
+
 /// Runs the program on `count` elements: at most `kTile`, unless it has only one step.
 void run_tile(const ElementwiseProgram& program, const ElementwiseLoops& loops,
               const Operand* inputs, float* output, int64_t count) {
   alignas(kAlignment) float tiles[kMaxSteps][kTile];
   Operand results[kMaxSteps];
   const int first_result = program.inputs + static_cast<int>(program.constants.size());
-  const auto operand = [&](int index) {
-    if (index < program.inputs) return inputs[index];
-    if (index < first_result) return Operand{&program.constants[index - program.inputs], true};
-    return results[index - first_result];
+  const auto operand = [&](int index) -> Operand {
+    if (index < program.inputs) return {inputs[index].data, inputs[index].is_scalar};
+    if (index < first_result) return {&program.constants[index - program.inputs], true};
+    return {results[index - first_result].data, results[index - first_result].is_scalar};
   };
 
   const int last = static_cast<int>(program.steps.size()) - 1;
@@ -45,9 +52,7 @@ void run_tile(const ElementwiseProgram& program, const ElementwiseLoops& loops,
     if (step.is_unary()) {
       loops.unary[step.fn](a.data, to, 1, length, 0);
     } else {
-      const ElementwiseLoops::BinaryForms& forms = loops.binary[step.fn];
-      const auto loop = b.is_scalar ? forms.scalar_b : a.is_scalar ? forms.scalar_a : forms.arrays;
-      loop(a.data, b.data, to, length);
+      run_binary(loops.binary[step.fn], a, b, to, length);
     }
     results[i] = {to, is_scalar};
     if (i == last && is_scalar) loops.repeat_column(to, output, 1, count);
@@ -55,20 +60,30 @@ void run_tile(const ElementwiseProgram& program, const ElementwiseLoops& loops,
 }
 
 /// Runs the program on any number of consecutive elements.
-void run_span(const ElementwiseProgram& program, const ElementwiseLoops& loops, Operand* inputs,
-              float* output, int64_t count) {
-  for (; count > kTile && program.steps.size() > 1; count -= kTile, output += kTile) {
-    run_tile(program, loops, inputs, output, kTile);
-    for (int i = 0; i < program.inputs; ++i) inputs[i].data += inputs[i].is_scalar ? 0 : kTile;
+void run_span(const ElementwiseProgram& program, const ElementwiseLoops& loops,
+              const Operand* inputs, float* output, int64_t count) {
+  if (count <= kTile || program.steps.size() == 1) {
+    return run_tile(program, loops, inputs, output, count);
   }
-  run_tile(program, loops, inputs, output, count);
+  for (int64_t done = 0; done < count; done += kTile) {
+    Operand tile[kMaxInputs];
+    for (int i = 0; i < program.inputs; ++i) {
+      tile[i] = {inputs[i].data + (inputs[i].is_scalar ? 0 : done), inputs[i].is_scalar};
+    }
+    run_tile(program, loops, tile, output + done, std::min(kTile, count - done));
+  }
+}
+
+int64_t element_count(std::span<const int64_t> shape) {
+  int64_t count = 1;
+  for (const int64_t size : shape) count *= size;
+  return count;
 }
 
 /// The output's axes, innermost first, merged wherever the same inputs vary along neighbors. There
 /// are at least two, called columns and rows.
 struct Axes {
   int count = 0;
-  int64_t elements = 1;
   int64_t size[kMaxElementwiseRank];
   int64_t stride[kMaxElementwiseRank][kMaxInputs];  ///< Zero where the input is broadcast.
 
@@ -89,7 +104,6 @@ struct Axes {
       }
       if (varying != previous) size[count++] = 1;
       size[count - 1] *= length;
-      elements *= length;
       previous = varying;
     }
     for (; count < 2; ++count) {
@@ -109,6 +123,13 @@ class RangeRunner {
     const int64_t columns = axes_.size[0];
     seek(begin);
     while (begin < end) {
+      if (columns >= kLongRow && index_[0] == 0 && end - begin >= columns) {
+        const int64_t rows = std::min((end - begin) / columns, axes_.size[1] - index_[1]);
+        run_long_rows(output + begin, rows);
+        begin += rows * columns;
+        advance(rows);
+        continue;
+      }
       const int64_t rows =
           columns >= kLongRow || index_[0] != 0 ? 1 : whole_rows(std::min(end - begin, kTile));
       const int64_t count = rows > 1 ? rows * columns : std::min(columns - index_[0], end - begin);
@@ -121,6 +142,24 @@ class RangeRunner {
   }
 
  private:
+  void run_long_rows(float* output, int64_t rows) {
+    const int64_t columns = axes_.size[0];
+    Operand operands[kMaxInputs];
+    for (int i = 0; i < program_.inputs; ++i) operands[i] = operand(i, 1);
+    const ElementwiseProgram::Step& step = program_.steps[0];
+    const bool one_binary_step = program_.steps.size() == 1 && !step.is_unary() &&
+                                 std::max(step.a, step.b) < program_.inputs &&
+                                 !(operands[step.a].is_scalar && operands[step.b].is_scalar);
+    for (int64_t row = 0; row < rows; ++row, output += columns) {
+      if (one_binary_step) {
+        run_binary(loops_.binary[step.fn], operands[step.a], operands[step.b], output, columns);
+      } else {
+        run_span(program_, loops_, operands, output, columns);
+      }
+      for (int i = 0; i < program_.inputs; ++i) operands[i].data += axes_.stride[1][i];
+    }
+  }
+
   void seek(int64_t element) {
     for (int axis = 0; axis < axes_.count; ++axis) {
       index_[axis] = element == 0 ? 0 : element % axes_.size[axis];
@@ -183,15 +222,26 @@ void elementwise(const ElementwiseProgram& program, std::span<const ElementwiseI
   KILN_ASSERT(inputs.size() == program.inputs && inputs.size() <= kMaxInputs);
   KILN_ASSERT(!program.steps.empty() && program.steps.size() <= kMaxSteps);
   KILN_ASSERT(shape.size() <= kMaxElementwiseRank);
-  const Axes axes(inputs, shape);
-  if (axes.elements == 0) return;
+  const int64_t elements = element_count(shape), steps = program.steps.size();
+  if (elements == 0) return;
+  const bool small = elements * steps < 2 * kGrain;
 
+  // Small models are made of small operations on whole tensors and scalars, which need no plan.
+  Operand operands[kMaxInputs];
+  bool flat = small;
+  for (size_t i = 0; flat && i < inputs.size(); ++i) {
+    const int64_t count = element_count(inputs[i].shape);
+    operands[i] = {inputs[i].data, count != elements};
+    flat = count == 1 || count == elements;
+  }
+  if (flat) return run_span(program, elementwise_loops(), operands, output, elements);
+
+  const Axes axes(inputs, shape);
   const auto run_range = [&](int64_t begin, int64_t end, int) {
     RangeRunner(program, inputs.data(), axes).run(output, begin, end);
   };
-  const int64_t steps = program.steps.size();
-  if (axes.elements * steps < 2 * kGrain) return run_range(0, axes.elements, 0);
-  workspace.parallel_ranges(axes.elements, round_up(kGrain / steps, kTile), run_range);
+  if (small) return run_range(0, elements, 0);
+  workspace.parallel_ranges(elements, round_up(kGrain / steps, kTile), run_range);
 }
 
 void apply_in_place(const ElementwiseProgram& program, float* data, int64_t rows, int64_t columns,
@@ -207,7 +257,7 @@ void apply_in_place(const ElementwiseProgram& program, float* data, int64_t rows
   KILN_ASSERT(program.inputs == 1 && program.steps.size() <= kMaxSteps);
   if (rows == 1 || columns >= kLongRow) {
     for (int64_t row = 0; row < rows; ++row, data += row_stride) {
-      Operand input = {data, false};
+      const Operand input = {data, false};
       run_span(program, loops, &input, data, columns);
     }
     return;

@@ -1,5 +1,6 @@
 #include "kernels/cpu/elementwise_loops.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/cpu/simd.h"
@@ -47,10 +48,21 @@ HWY_INLINE Floats leaky_relu(Floats a, Floats b) {
 }
 
 template <Floats (*kFn)(Floats)>
-void unary_loop(const float* x, float* y, int64_t rows, int64_t columns, int64_t row_stride) {
+KILN_INTERLEAVE void unary_loop(const float* x, float* y, int64_t rows, int64_t columns,
+                                int64_t row_stride) {
+  constexpr int kChains = kLanes == 16 ? 4 : kLanes == 1 ? 1 : 2;
   for (int64_t row = 0; row < rows; ++row, x += row_stride, y += row_stride) {
-    for_each_vector(columns, [&](int64_t i, auto part)
-                                 KILN_SIMD_LAMBDA { part.store(kFn(part.load(x + i)), y + i); });
+    int64_t i = 0;
+    for (; i + kChains * kLanes <= columns; i += kChains * kLanes) {
+      Floats results[kChains];
+      HWY_UNROLL(4)
+      for (int j = 0; j < kChains; ++j) results[j] = kFn(load(x + i + j * kLanes));
+      for (int j = 0; j < kChains; ++j) store(results[j], y + i + j * kLanes);
+    }
+    for (; kChains > 1 && i < columns; i += kLanes) {
+      const int64_t count = std::min(kLanes, columns - i);
+      store_partial(kFn(load_partial(x + i, count)), y + i, count);
+    }
   }
 }
 

@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-void update_lstm(int64_t hidden, const float* gates, float* c, float* h) {
+KILN_INTERLEAVE void update_lstm(int64_t hidden, const float* gates, float* c, float* h) {
   // Two loops, so that neither's chain of dependent operations is too long to overlap the next.
   for_each_vector(hidden, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
     const Floats input = sigmoid(part.load(gates + i));
@@ -33,7 +33,8 @@ HWY_INLINE Floats next_gru_state(Floats update_gate, Floats hidden_gate, Floats 
   return hn::MulAdd(hn::Sub(splat(1), update), tanh(hidden_gate), hn::Mul(update, h));
 }
 
-void update_linear_gru(int64_t hidden, const float* input, const float* recurrent, float* h) {
+KILN_INTERLEAVE void update_linear_gru(int64_t hidden, const float* input, const float* recurrent,
+                                       float* h) {
   for_each_vector(hidden, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
     const int64_t r = hidden + i, n = 2 * hidden + i;
     const Floats update_gate = hn::Add(part.load(input + i), part.load(recurrent + i));
@@ -49,7 +50,8 @@ void reset_gru(int64_t hidden, const float* reset_gate, const float* h, float* r
   });
 }
 
-void update_gru(int64_t hidden, const float* update_gate, const float* hidden_gate, float* h) {
+KILN_INTERLEAVE void update_gru(int64_t hidden, const float* update_gate, const float* hidden_gate,
+                                float* h) {
   for_each_vector(hidden, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
     part.store(
         next_gru_state(part.load(update_gate + i), part.load(hidden_gate + i), part.load(h + i)),

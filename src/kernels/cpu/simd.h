@@ -6,5 +6,13 @@
 #define HWY_DISABLED_TARGETS \
   (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
 
+/// Goes before a function whose loop holds several long chains of dependent operations, more than
+/// the processor can look across. GCC interleaves them only when asked.
+#if defined(__GNUC__) && !defined(__clang__)
+#define KILN_INTERLEAVE __attribute__((optimize("schedule-insns", "sched-pressure"), noinline))
+#else
+#define KILN_INTERLEAVE
+#endif
+
 /// Goes after the parameters of a lambda that handles vectors: it must share its caller's target.
 #define KILN_SIMD_LAMBDA HWY_ATTR __attribute__((always_inline))

@@ -16,8 +16,8 @@ HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Rows up to this length are transposed, so that each takes one lane and not a whole vector.
-constexpr int64_t kShortRow = 8;
+/// Rows up to this length take one lane each, if there are enough to fill a vector (Skylake-SP).
+constexpr int64_t kShortRow = 24;
 
 /// May lose a NaN, which reaches the result through the sum all the same.
 struct QuickMaxFold {
@@ -27,7 +27,7 @@ struct QuickMaxFold {
 };
 
 template <bool kLog>
-void softmax_long_rows(int64_t rows, int64_t length, const float* x, float* y) {
+KILN_INTERLEAVE void softmax_long_rows(int64_t rows, int64_t length, const float* x, float* y) {
   for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
     const float peak = fold_line<QuickMaxFold>(length, LineElements{x});
     const float sum = fold_line<SumFold>(length, [=](int64_t i, auto part) KILN_SIMD_LAMBDA {
@@ -73,7 +73,7 @@ HWY_NOINLINE void softmax_columns(int64_t length, int64_t columns, int64_t strid
 
 template <bool kLog>
 void softmax_short_rows(int64_t rows, int64_t length, const float* x, float* y) {
-  constexpr int64_t kBlock = Strip::kMaxColumns;
+  constexpr int64_t kBlock = 64;
   HWY_ALIGN float tile[kShortRow * kBlock];
   for (int64_t row = 0; row < rows; row += kBlock) {
     const int64_t count = std::min(kBlock, rows - row);
@@ -91,7 +91,8 @@ void softmax_view(const AxisView& view, const float* x, float* y, Workspace& wor
       softmax_columns<kLog>(view.length, strip.columns, view.inner, x + offset, y + offset);
     });
   }
-  const auto kernel = view.length <= kShortRow ? softmax_short_rows<kLog> : softmax_long_rows<kLog>;
+  const bool transposed = view.length <= kShortRow && view.outer >= kLanes;
+  const auto kernel = transposed ? softmax_short_rows<kLog> : softmax_long_rows<kLog>;
   for_row_ranges(view.outer, view.length, workspace, [&](int64_t begin, int64_t end) {
     kernel(end - begin, view.length, x + begin * view.length, y + begin * view.length);
   });

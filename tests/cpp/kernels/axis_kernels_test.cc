@@ -102,7 +102,7 @@ TEST(Reduce, LongSumsStayAccurate) {
 }
 
 TEST(AxisKernels, SpecialValues) {
-  for (const AxisView& view : {AxisView{5, 3, 1}, AxisView{5, 83, 1}, AxisView{5, 9, 3}}) {
+  for (const AxisView& view : {AxisView{17, 3, 1}, AxisView{5, 83, 1}, AxisView{5, 9, 3}}) {
     std::vector<float> x = random_view(view, 1, 2);
     const int64_t plane = view.length * view.inner;
     std::fill_n(x.begin(), plane, -INFINITY);
