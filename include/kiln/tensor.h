@@ -34,6 +34,9 @@ class Tensor {
   int64_t size() const { return size_; }
   size_t byte_size() const { return static_cast<size_t>(size_) * element_size(dtype_); }
 
+  /// Whether the elements came from `view`, and so may change or vanish by another's hand.
+  bool is_view() const { return is_view_; }
+
   void* data() { return data_; }
   const void* data() const { return data_; }
 
@@ -59,6 +62,7 @@ class Tensor {
   void require_width(size_t bytes) const;
 
   DType dtype_ = DType::kFloat32;
+  bool is_view_ = false;
   Shape shape_ = Shape(1, 0);
   int64_t size_ = 0;
   void* data_ = nullptr;

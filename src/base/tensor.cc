@@ -22,6 +22,7 @@ Tensor::Tensor(DType dtype, Shape shape)
 Tensor Tensor::view(DType dtype, Shape shape, const void* data, std::shared_ptr<const void> owner) {
   Tensor tensor;
   tensor.dtype_ = dtype;
+  tensor.is_view_ = true;
   tensor.size_ = checked_element_count(shape);
   tensor.shape_ = std::move(shape);
   tensor.data_ = const_cast<void*>(data);
@@ -41,14 +42,18 @@ Tensor Tensor::of_strings(Shape shape, std::vector<std::string> strings) {
   storage->strings = std::move(strings);
   storage->views.assign(storage->strings.begin(), storage->strings.end());
   const void* data = storage->views.data();
-  return view(DType::kString, std::move(shape), data, std::move(storage));
+  Tensor tensor = view(DType::kString, std::move(shape), data, std::move(storage));
+  tensor.is_view_ = false;
+  return tensor;
 }
 
 Tensor Tensor::reshaped(Shape shape) const {
   if (checked_element_count(shape) != size_) {
     fail("cannot reshape {} to {}", shape_text(shape_), shape_text(shape));
   }
-  return view(dtype_, std::move(shape), data_, owner_);
+  Tensor tensor = *this;
+  tensor.shape_ = std::move(shape);
+  return tensor;
 }
 
 Tensor Tensor::clone() const { return view_of(*this).clone(); }

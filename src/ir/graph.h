@@ -184,6 +184,7 @@ class Graph {
   /// New nodes go before `node`, and take its origin. At first they go at the end.
   void insert_before(Node& node);
   void insert_at_end();
+  Position insertion_point() const { return insertion_point_; }
   const Origin& origin() const { return origin_; }
   void set_origin(Origin origin) { origin_ = std::move(origin); }
 

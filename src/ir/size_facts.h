@@ -53,12 +53,13 @@ class SizeFacts {
   /// Requires each pair of namesakes in `a` and `b` to be equal, if that makes the two equal.
   void equate_namesakes(const Dim& a, const Dim& b, FunctionRef<std::string()> subject);
 
+  /// Replaces a bare symbol by the other side, with no check, if that has only older symbols.
+  void learn_equal(const Dim& a, const Dim& b);
+
   const std::vector<Requirement>& requirements() const { return requirements_; }
 
  private:
   struct Shared;
-
-  void learn_equal(const Dim& a, const Dim& b);
 
   std::shared_ptr<Shared> shared_;
   const SizeFacts* outer_ = nullptr;
