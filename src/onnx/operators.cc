@@ -7,6 +7,8 @@ Operators convolution_operators();
 Operators gemm_operators();
 Operators constant_operators();
 Operators math_operators();
+Operators index_operators();
+Operators einsum_operators();
 Operators normalization_operators();
 Operators pooling_operators();
 Operators activation_operators();
@@ -21,6 +23,8 @@ const Operators& operators() {
         gemm_operators(),
         constant_operators(),
         math_operators(),
+        index_operators(),
+        einsum_operators(),
         normalization_operators(),
         pooling_operators(),
         activation_operators(),

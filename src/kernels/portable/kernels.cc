@@ -8,6 +8,8 @@ KernelList cast_kernels();
 KernelList linear_kernels();
 KernelList reduce_kernels();
 KernelList shape_kernels();
+KernelList index_kernels();
+KernelList math_kernels();
 KernelList window_kernels();
 
 const KernelList& kernels() {
@@ -17,6 +19,8 @@ const KernelList& kernels() {
       linear_kernels(),
       reduce_kernels(),
       shape_kernels(),
+      index_kernels(),
+      math_kernels(),
       window_kernels(),
   });
   return all;

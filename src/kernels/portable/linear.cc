@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/portable/numeric.h"
+#include "kernels/portable/scalar.h"
 #include "kernels/portable/strided.h"
 
 namespace kiln::portable {
@@ -13,10 +14,10 @@ namespace {
 constexpr int64_t kBlockRows = 16;
 constexpr int64_t kBlockColumns = 64;
 
-/// [m, k] times [k, n]. Floats are summed in double, and integers wrap around.
+/// [m, k] times [k, n].
 template <class T>
 void multiply(const T* a, const T* b, T* out, int64_t m, int64_t k, int64_t n) {
-  using Sum = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+  using Sum = Accumulator<T>;
   for (int64_t left = 0; left < n; left += kBlockColumns) {
     const int64_t width = std::min(kBlockColumns, n - left);
     for (int64_t top = 0; top < m; top += kBlockRows) {

@@ -6,9 +6,13 @@
 
 #include "opset/elementwise_program.h"
 
-// What each `BinaryFn` means for one pair of elements.
+// Arithmetic on single elements, with a defined result for all of them.
 
 namespace kiln::portable {
+
+/// What a long sum or product of `T` is kept in: floats lose little, and integers wrap around.
+template <class T>
+using Accumulator = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
 
 template <class T>
 constexpr bool is_negative(T x) {

@@ -4,6 +4,7 @@
 #include "ops/constants.h"
 #include "ops/elementwise.h"
 #include "ops/linear.h"
+#include "ops/math.h"
 #include "ops/shape.h"
 
 namespace kiln::onnx {
@@ -101,6 +102,18 @@ Values import_where(const NodeContext& node) {
 
 Values import_matmul(const NodeContext& node) { return {matmul(node.input(0), node.input(1))}; }
 
+Values import_det(const NodeContext& node) {
+  return {node.graph().add(Determinant{}, {node.input(0)})};
+}
+
+template <bool kProduct>
+Values import_cumulative(const NodeContext& node) {
+  const Value x = node.input(0);
+  const Cumulative op{normalize_axis(node.constant_int(1), x.rank()), kProduct,
+                      node.get_flag("exclusive"), node.get_flag("reverse")};
+  return {node.graph().add(op, {x})};
+}
+
 ConvertOptions convert_options(const NodeContext& node) {
   using Rounding = ConvertOptions::PowerRounding;
   return {node.get_flag("saturate", true),
@@ -130,6 +143,10 @@ Values import_cast_like(const NodeContext& node) {
   return {cast(node.input(0), node.input(1).dtype(), convert_options(node))};
 }
 
+Values import_bit_cast(const NodeContext& node) {
+  return {node.graph().add(BitCast{node.get<DType>("to")}, {node.input(0)})};
+}
+
 }  // namespace
 
 Operators math_operators() {
@@ -143,6 +160,7 @@ Operators math_operators() {
       {"Asinh", 9, import_unary<UnaryFn::kAsinh>},
       {"Atan", 7, import_unary<UnaryFn::kAtan>},
       {"Atanh", 9, import_unary<UnaryFn::kAtanh>},
+      {"BitCast", 26, import_bit_cast},
       {"BitShift", 11, import_bit_shift},
       {"BitwiseAnd", 18, import_binary<BinaryFn::kAnd>},
       {"BitwiseNot", 18, import_unary<UnaryFn::kNot>},
@@ -153,6 +171,9 @@ Operators math_operators() {
       {"Ceil", 1, import_unary<UnaryFn::kCeil>},
       {"Cos", 7, import_unary<UnaryFn::kCos>},
       {"Cosh", 9, import_unary<UnaryFn::kCosh>},
+      {"CumProd", 26, import_cumulative<true>},
+      {"CumSum", 11, import_cumulative<false>},
+      {"Det", 11, import_det},
       {"Div", 1, import_binary<BinaryFn::kDiv>},
       {"Equal", 1, import_binary<BinaryFn::kEqual>},
       {"Erf", 9, import_unary<UnaryFn::kErf>},

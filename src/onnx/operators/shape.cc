@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnx/arguments.h"
+#include "onnx/expect.h"
 #include "ops/constants.h"
 #include "ops/elementwise.h"
 #include "ops/sizes.h"
@@ -182,9 +183,8 @@ struct Blocks {
 
 Blocks read_blocks(const NodeContext& node) {
   const Value x = node.input(0);
-  if (x.rank() != 4) fail("the input must have rank 4, but is {}", x.type().text());
-  const auto side = node.get<int64_t>("blocksize");
-  if (side < 1) fail("attribute 'blocksize' is {}, but must be positive", side);
+  expect_rank(x, 4, "input");
+  const int64_t side = positive_attribute(node, "blocksize");
   const bool channel_major = node.get_choice<bool>("mode", "DCR", {{"DCR", false}, {"CRD", true}});
   return {x.dim(0), x.dim(1), x.dim(2), x.dim(3), side, channel_major};
 }
@@ -192,7 +192,7 @@ Blocks read_blocks(const NodeContext& node) {
 Values import_depth_to_space(const NodeContext& node) {
   const auto [n, depth, h, w, side, channel_major] = read_blocks(node);
   const Value x = node.input(0);
-  const Dim c = floor_div(depth, side * side);
+  const Dim c = exact_quotient(node.graph(), depth, side * side, "the depth");
   const Value moved = channel_major
                           ? transpose(reshape(x, {n, c, side, side, h, w}), {0, 1, 4, 2, 5, 3})
                           : transpose(reshape(x, {n, side, side, c, h, w}), {0, 3, 4, 1, 5, 2});
@@ -201,8 +201,8 @@ Values import_depth_to_space(const NodeContext& node) {
 
 Values import_space_to_depth(const NodeContext& node) {
   const auto [n, c, height, width, side, channel_major] = read_blocks(node);
-  const Dim h = floor_div(height, side);
-  const Dim w = floor_div(width, side);
+  const Dim h = exact_quotient(node.graph(), height, side, "the height");
+  const Dim w = exact_quotient(node.graph(), width, side, "the width");
   const Value moved = transpose(reshape(node.input(0), {n, c, h, side, w, side}),
                                 channel_major ? Ints{0, 1, 3, 5, 2, 4} : Ints{0, 3, 5, 1, 2, 4});
   return {reshape(moved, {n, c * side * side, h, w})};

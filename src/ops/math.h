@@ -1,0 +1,12 @@
+#pragma once
+
+#include "ir/graph.h"
+#include "opset/math.h"
+
+namespace kiln {
+
+Types infer(const Cumulative& op, TypeRules& rules);
+Types infer(const Determinant& op, TypeRules& rules);
+Types infer(const BitCast& op, TypeRules& rules);
+
+}  // namespace kiln
