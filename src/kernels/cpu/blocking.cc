@@ -13,29 +13,29 @@ namespace {
 /// The longest stretch of a sum that one strip takes. Two strips of weights then fill 400 KB.
 constexpr int64_t kMaxDepth = 768;
 /// Of the left operand, in one block.
-constexpr int64_t kMaxLeftElements = 160 * 1024;
+constexpr int64_t kMaxLeftElements = 104 * 1024;
 constexpr int64_t kMaxBlockRows = 258;
-/// Weights this small stay in the cache. Blocks are then low, so that the output is written
-/// nearly in order.
+/// Weights this small stay in the cache from one block to the next.
 constexpr int64_t kResidentWeights = 64 * 1024;
-constexpr int64_t kResidentBlockRows = 48;
+/// Outputs this small are still in the cache when their block is done.
+constexpr int64_t kResidentOutputs = 32 * 1024;
 /// About two microseconds of work.
 constexpr double kMultiplyAddsPerWorker = 100'000;
 /// More blocks than workers, so that one that was held up can be relieved.
 constexpr int64_t kBlocksPerWorker = 4;
-
-bool weights_are_resident(int64_t n, int64_t k) { return n * k <= kResidentWeights; }
 
 /// The size of the fewest like pieces, of at most `limit`, that cover `total`.
 int64_t even_piece(int64_t total, int64_t limit) {
   return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
 }
 
-/// The width of a block's strips, in panels.
-int64_t strip_panels(const Block& block, const StripKernels& kernels) {
+/// The panels of a block's next strip, when so many are `left`.
+int64_t strip_panels(int64_t rows, int64_t left, int64_t widest) {
   // A tile prefetches one panel at most, so a block of few tiles takes narrower strips.
-  const int64_t tiles = ceil_div(block.rows, kTileRows);
-  return tiles > 1 ? std::min(kernels.panels, tiles) : kernels.panels;
+  if (rows > kTileRows && rows <= 2 * kTileRows) widest = std::min<int64_t>(widest, 2);
+  if (left <= widest || widest < 4) return std::min(left, widest);
+  // Three panels make a taller tile, which draws less from the L2 cache; one or two are slower.
+  return left % 3 == 0 || left == 5 || rows <= 3 * kTileRows ? 3 : 4;
 }
 
 /// Adds the terms that `a` holds, from row `k` of the weights on, to all of a block's sums.
@@ -63,13 +63,11 @@ void multiply_pass(const Block& block, const LeftOperand& a, int64_t k) {
                  .panel_stride = total_depth * kPanelWidth,
                  .c_stride = block.c_stride};
   const float* weights = block.packed_b + k * kPanelWidth;
-  const int64_t width = strip_panels(block, kernels) * kPanelWidth;
-  const bool posts_whole_block = weights_are_resident(block.columns, total_depth);
+  const bool posts_whole_block = block.rows * block.columns <= kResidentOutputs;
   for (int64_t column = 0; column < block.columns; column += strip.columns) {
     const int64_t left = block.columns - column;
-    strip.columns = std::min(left, width);
-    // The last two strips are evened out, since a strip of one panel is slow.
-    if (left > width && left < 2 * width) strip.columns = round_up(ceil_div(left, 2), kPanelWidth);
+    const int64_t panels = strip_panels(block.rows, ceil_div(left, kPanelWidth), kernels.panels);
+    strip.columns = std::min(left, panels * kPanelWidth);
     strip.b = weights + column * total_depth;
     strip.c = block.c + column;
     strip.epilogue = epilogue.at(0, column);
@@ -115,12 +113,10 @@ void multiply_block(const Block& block) {
 
 BlockGrid::BlockGrid(int64_t m, int64_t n, int64_t k, int workers)
     : m_(m), n_(n), k_(k), column_grain_(kPanelWidth) {
-  if (m > kResidentBlockRows) {
-    const int64_t max_rows =
-        weights_are_resident(n, k)
-            ? kResidentBlockRows
-            : std::min(kMaxLeftElements / even_piece(k, kMaxDepth), kMaxBlockRows);
-    row_parts_ = ceil_div(m, max_rows);
+  const int64_t depth = even_piece(k, kMaxDepth);
+  if (m > kMaxBlockRows || m * depth > kMaxLeftElements) {
+    row_parts_ =
+        ceil_div(m, std::min(kMaxLeftElements / std::max<int64_t>(depth, 1), kMaxBlockRows));
   }
   const int64_t crew = useful_workers(static_cast<double>(m) * n * k, workers);
   if (crew == 1) return;
@@ -134,7 +130,9 @@ BlockGrid::BlockGrid(int64_t m, int64_t n, int64_t k, int workers)
   if (row_parts_ % crew == 0 || row_parts_ >= kBlocksPerWorker * crew) return;
 
   // Whole strips are quickest, unless there are too few of them to share fairly.
-  const int64_t width = strip_kernels().panels * kPanelWidth;
+  const int64_t widest = strip_kernels().panels;
+  const int64_t width =
+      (widest > 3 && n % (3 * kPanelWidth * crew) == 0 ? 3 : widest) * kPanelWidth;
   const int64_t strips = ceil_div(n, width);
   if (strips % crew == 0 || strips >= 4 * crew) {
     column_grain_ = width;
@@ -165,7 +163,7 @@ Range BlockGrid::columns(int64_t index) const {
 }
 
 const float* BlockGrid::upcoming(int64_t index, const float* packed_b) const {
-  if (index + 1 == count() || (column_parts_ == 1 && weights_are_resident(n_, k_))) return nullptr;
+  if (index + 1 == count() || (column_parts_ == 1 && n_ * k_ <= kResidentWeights)) return nullptr;
   return packed_b + columns(index + 1).begin * k_;
 }
 

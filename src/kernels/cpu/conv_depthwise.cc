@@ -53,10 +53,7 @@ HWY_INLINE void sum_pixels(const float* const* table, int64_t rows, const float*
         }
       }
     }
-    HWY_UNROLL(8)
-    for (int i = 0; i < kPixels; ++i) {
-      if (i < count) writer.write(sums[i], first + i, channel, part);
-    }
+    writer.write(sums, count, first, channel, part);
   });
 }
 
@@ -108,14 +105,16 @@ void sum_line(const Conv& conv, const DepthwiseLine& line, const float* zero_pix
 
 void depthwise_line(const Conv& conv, const DepthwiseLine& line, const float* zero_pixel,
                     const float** table) {
-  const ConvFilter& filter = conv.filter;
-  const int64_t taps = filter.dilation.width == 1 ? filter.kernel.width : 0;
-  const int64_t stride = filter.stride.width;
-  if (taps == 3 && stride == 1) return sum_line<3, 1>(conv, line, zero_pixel, table);
-  if (taps == 3 && stride == 2) return sum_line<3, 2>(conv, line, zero_pixel, table);
-  if (taps == 5 && stride == 1) return sum_line<5, 1>(conv, line, zero_pixel, table);
-  if (taps == 5 && stride == 2) return sum_line<5, 2>(conv, line, zero_pixel, table);
-  if (taps == 7 && stride == 1) return sum_line<7, 1>(conv, line, zero_pixel, table);
+  // Processors that lack fused multiply-adds are too rare to be worth the time to build these.
+  if constexpr (kLanes >= 8 || (kLanes > 1 && !HWY_ARCH_X86)) {
+    const int64_t taps = conv.filter.dilation.width == 1 ? conv.filter.kernel.width : 0;
+    const int64_t stride = conv.filter.stride.width;
+    if (taps == 3 && stride == 1) return sum_line<3, 1>(conv, line, zero_pixel, table);
+    if (taps == 3 && stride == 2) return sum_line<3, 2>(conv, line, zero_pixel, table);
+    if (taps == 5 && stride == 1) return sum_line<5, 1>(conv, line, zero_pixel, table);
+    if (taps == 5 && stride == 2) return sum_line<5, 2>(conv, line, zero_pixel, table);
+    if (taps == 7 && stride == 1) return sum_line<7, 1>(conv, line, zero_pixel, table);
+  }
   sum_line<1, 1>(conv, line, zero_pixel, table);
 }
 

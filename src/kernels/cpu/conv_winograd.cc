@@ -14,7 +14,7 @@ namespace {
 
 // Measured on Skylake-SP, which has 1 MB of L2 cache.
 /// Transformed elements that one worker keeps at a time.
-constexpr int64_t kBlockElements = 128 * 1024;
+constexpr int64_t kBlockElements = 64 * 1024;
 /// Each block reads all the weights. With fewer tiles than this it would mostly wait for them.
 constexpr int64_t kMinBlockTiles = 24;
 
@@ -48,8 +48,11 @@ void sample(Sampler sampler, const PanelRow (&taps)[3], float* __restrict to) {
   }
 }
 
-/// An odd number of cache lines, so that the matrices of the points fall in different sets.
-int64_t point_stride(int64_t elements) { return elements | kPanelWidth; }
+/// Each tile's points lie together, which gives the transforms sequential memory. An odd number of
+/// cache lines between tiles puts the rows of a point's matrix in different sets.
+int64_t tile_stride(int64_t points, int64_t point_stride) {
+  return points * point_stride | kPanelWidth;
+}
 
 /// Multiplies the tiles at one point by that point's weights.
 void multiply_point(const Conv& conv, int64_t point, const WinogradTiles& inputs,
@@ -72,20 +75,18 @@ void multiply_point(const Conv& conv, int64_t point, const WinogradTiles& inputs
 void convolve_by_blocks(const Conv& conv, int64_t tiles, int64_t crew, const float* zero_pixel,
                         Workspace& workspace) {
   const int64_t points = winograd_points(conv.algorithm);
-  const int64_t input_stride = round_up(conv.filter.input_channels, kPanelWidth);
-  const int64_t output_stride = round_up(conv.filter.output_channels, kPanelWidth);
-  const int64_t widest = std::max(input_stride, output_stride);
-  const int64_t blocks = round_up(
-      std::max<int64_t>(
-          std::min(ceil_div(tiles * points * widest, kBlockElements), tiles / kMinBlockTiles), 1),
-      crew);
-  const int64_t stride = point_stride(ceil_div(tiles, blocks) * widest);
-  const auto buffers = workspace.scratch_per_worker<float>((points + 1) * stride);
+  const int64_t widest =
+      round_up(std::max(conv.filter.input_channels, conv.filter.output_channels), kPanelWidth);
+  const int64_t wanted =
+      std::min(ceil_div(tiles * points * widest, kBlockElements), tiles / kMinBlockTiles);
+  const int64_t blocks = std::max<int64_t>(wanted / crew, 1) * crew;
+  const int64_t stride = tile_stride(points + 1, widest);
+  const auto buffers = workspace.scratch_per_worker<float>(ceil_div(tiles, blocks) * stride);
   run_tasks(blocks, crew > 1, workspace, [&](int64_t block, int worker) {
     // Each point's products overwrite the inputs of the point before, which halves the memory.
     const Range own = even_share(tiles, blocks, block);
-    const WinogradTiles inputs = {own, buffers[worker] + stride, stride, input_stride};
-    const WinogradTiles products = {own, buffers[worker], stride, output_stride};
+    const WinogradTiles inputs = {own, buffers[worker] + widest, widest, stride};
+    const WinogradTiles products = {own, buffers[worker], widest, stride};
     transform_winograd_input(conv, inputs, zero_pixel);
     for (int64_t point = 0; point < points; ++point) multiply_point(conv, point, inputs, products);
     transform_winograd_output(conv, products);
@@ -97,9 +98,9 @@ void convolve_by_stages(const Conv& conv, int64_t tiles, const float* zero_pixel
                         Workspace& workspace) {
   const int64_t points = winograd_points(conv.algorithm);
   const auto make_tiles = [&](int64_t channels) -> WinogradTiles {
-    const int64_t tile_stride = round_up(channels, kPanelWidth);
-    const int64_t stride = point_stride(tiles * tile_stride);
-    return {{0, tiles}, workspace.scratch<float>(points * stride), stride, tile_stride};
+    const int64_t point_stride = round_up(channels, kPanelWidth);
+    const int64_t stride = tile_stride(points, point_stride);
+    return {{0, tiles}, workspace.scratch<float>(tiles * stride), point_stride, stride};
   };
   const auto slice = [](WinogradTiles all, int64_t begin, int64_t end) {
     all.tiles = {begin, end};

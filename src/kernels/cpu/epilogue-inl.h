@@ -7,13 +7,14 @@
 #define KILN_EPILOGUE_INL_H
 #endif
 
+#include "kernels/cpu/addressing.h"
 #include "kernels/cpu/epilogue.h"
 #include "kernels/cpu/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 
-/// Finishes and stores sums a vector at a time. The caller starts them from `bias`, and runs
+/// Finishes and stores sums for runs of pixels. The caller starts them from `bias`, and runs
 /// `post`.
 class OutputWriter {
  public:
@@ -25,13 +26,32 @@ class OutputWriter {
     return epilogue_.bias ? part.load(epilogue_.bias + channel) : zeros();
   }
 
-  template <class Part>
-  HWY_INLINE void write(Floats sums, int64_t pixel, int64_t channel, Part part) const {
+  /// Writes the first `count` of `sums`, which is at least one, to adjacent pixels.
+  template <int kPixels, class Part>
+  HWY_INLINE void write(Floats (&sums)[kPixels], int64_t count, int64_t pixel, int64_t channel,
+                        Part part) const {
     if (epilogue_.residual) {
-      sums = hn::Add(sums, part.load(epilogue_.at(pixel, channel).residual));
+      const float* from = epilogue_.at(pixel, channel).residual;
+      HWY_UNROLL(8)
+      for (int i = 0; i < kPixels; ++i) {
+        if (i > 0) advance(from, i < count ? epilogue_.residual_stride : 0);
+        sums[i] = hn::Add(sums[i], part.load(from));
+      }
     }
-    if (clamps_) sums = clamp(sums, splat(epilogue_.lo), splat(epilogue_.hi));
-    part.store(sums, output_ + pixel * stride_ + channel);
+    if (clamps_) {
+      const Floats lo = splat(epilogue_.lo);
+      const Floats hi = splat(epilogue_.hi);
+      HWY_UNROLL(8)
+      for (int i = 0; i < kPixels; ++i) sums[i] = clamp(sums[i], lo, hi);
+    }
+    float* to = output_ + pixel * stride_ + channel;
+    part.store(sums[0], to);
+    HWY_UNROLL(8)
+    for (int i = 1; i < kPixels; ++i) {
+      if (i >= count) break;
+      advance(to, stride_);
+      part.store(sums[i], to);
+    }
   }
 
  private:

@@ -6,6 +6,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "kernels/cpu/addressing.h"
 #include "kernels/cpu/packing.h"
 #include "kernels/cpu/simd.h"
 
@@ -24,20 +25,19 @@ namespace {
 constexpr int kTileVectors = kLanes == 16 || (HWY_ARCH_ARM_A64 && kLanes > 1) ? 4 : 2;
 constexpr int64_t kTileColumns = kTileVectors * kLanes;
 
-/// A tile that spans several panels reads more streams than the L1 prefetcher follows, so it asks
-/// for their rows this far ahead. Measured on Skylake-SP.
-constexpr int64_t kRowsAhead = kTileColumns > kPanelWidth ? 8 : 0;
+/// With AVX-512 a narrower tile has room to be taller.
+constexpr int max_tile_rows(int64_t vectors) {
+  return kLanes == 16 && vectors < kTileVectors ? 8 : kTileRows;
+}
+
+/// A tile that spans more than two panels outruns the L1 cache's own prefetcher, so it asks for
+/// their rows this far ahead, unless they are few enough to stay there. Measured on Skylake-SP.
+constexpr int64_t kRowsAhead = 8;
+constexpr int64_t kL1Weights = 5 * 1024;
 
 /// Where a tile's vector lies in the packed matrix, from the tile's first.
 HWY_INLINE int64_t vector_offset(int vector, int64_t panel_stride) {
   return vector * kLanes / kPanelWidth * panel_stride + vector * kLanes % kPanelWidth;
-}
-
-/// Prefetches take integers, because they may aim beyond any array.
-HWY_INLINE uintptr_t address_of(const float* data) { return reinterpret_cast<uintptr_t>(data); }
-HWY_INLINE void prefetch_to_l1(uintptr_t at) { __builtin_prefetch(reinterpret_cast<void*>(at)); }
-HWY_INLINE void prefetch_to_l2(uintptr_t at) {
-  __builtin_prefetch(reinterpret_cast<void*>(at), 0, 2);
 }
 
 /// Shares the prefetching of the upcoming strip among the tiles of this one, so that memory is
@@ -45,15 +45,20 @@ HWY_INLINE void prefetch_to_l2(uintptr_t at) {
 class Lookahead {
  public:
   Lookahead(const Strip& strip, uint32_t tiles)
-      : start_(address_of(strip.upcoming ? strip.upcoming : strip.b)),
+      : start_(reinterpret_cast<uintptr_t>(strip.upcoming ? strip.upcoming : strip.b)),
         panel_bytes_(strip.panel_stride * sizeof(float)),
         panels_(static_cast<uint32_t>(ceil_div(strip.columns, kPanelWidth))) {
     constexpr uint32_t kRowBytes = kPanelWidth * sizeof(float);
-    parts_left_ = std::max(tiles / panels_, 1u);
+    const int64_t depth = strip.a.segments * strip.a.depth;
+    // Where a tile has no other prefetches to make, it pays to be done with these early.
+    is_optional_ = panels_ <= 2 || depth * strip.columns <= kL1Weights;
+    parts_left_ = std::clamp(tiles / panels_, 1u, is_optional_ ? 4 : kRowBytes);
     step_ = strip.upcoming ? (kRowBytes + parts_left_ - 1) / parts_left_ : 0;
-    part_bytes_ = step_ * strip.a.segments * strip.a.depth;
+    part_bytes_ = step_ * depth;
   }
 
+  /// Whether this tile does better without any prefetches of weights.
+  bool is_idle() const { return step_ == 0 && is_optional_; }
   uintptr_t start() const { return start_ + panel_ * panel_bytes_; }
   uintptr_t step() const { return step_; }
 
@@ -72,6 +77,7 @@ class Lookahead {
   uint32_t panels_;
   uint32_t panel_ = 0;
   uint32_t parts_left_;
+  bool is_optional_;
 };
 
 /// A block of sums. Every loop over it is unrolled, so that it lives in registers.
@@ -81,7 +87,8 @@ struct Tile {
 
   /// Only the last vector of a row may be partial, with `last_lanes` elements.
   static HWY_INLINE bool is_whole(int vector, int64_t last_lanes) {
-    return vector < kVectors - 1 || (kLanes < 16 && last_lanes == kLanes);  // AVX-512 masks freely.
+    // On AVX-512 a mask is cheaper than a branch.
+    return vector < kVectors - 1 || kLanes == 1 || (kLanes < 16 && last_lanes == kLanes);
   }
 
   static HWY_INLINE Floats read(const float* row, int vector, int64_t last_lanes) {
@@ -89,16 +96,26 @@ struct Tile {
     return is_whole(vector, last_lanes) ? load(from) : load_partial(from, last_lanes);
   }
 
+  static HWY_INLINE void prefetch(const float* row, int64_t stride) {
+    HWY_UNROLL(8)
+    for (int i = 0; i < kRows; ++i) {
+      if (i > 0) advance(row, stride);
+      HWY_UNROLL(4)
+      for (int j = 0; j < kVectors * kLanes; j += kPanelWidth) prefetch_to_l1(row + j);
+    }
+  }
+
   HWY_INLINE void start(const float* bias, int64_t last_lanes) {
     HWY_UNROLL(4)
     for (int j = 0; j < kVectors; ++j) {
       const Floats first = bias ? read(bias, j, last_lanes) : zeros();
-      HWY_UNROLL(6)
+      HWY_UNROLL(8)
       for (int i = 0; i < kRows; ++i) sums[i][j] = first;
     }
   }
 
   /// Adds the outer product of element `k` of each of `a` with one row of the packed matrix.
+  template <bool kPrefetches>
   HWY_INLINE void accumulate(const float* const (&a)[kRows], int64_t k, const float* b,
                              int64_t panel_stride) {
     Floats weights[kVectors];
@@ -106,9 +123,11 @@ struct Tile {
     for (int j = 0; j < kVectors; ++j) {
       const float* from = b + vector_offset(j, panel_stride);
       weights[j] = load(from);
-      if (kRowsAhead > 0) prefetch_to_l1(address_of(from) + kRowsAhead * kAlignment);
+      if (kPrefetches && kVectors * kLanes > 2 * kPanelWidth) {
+        prefetch_to_l1(from, kRowsAhead * kAlignment);
+      }
     }
-    HWY_UNROLL(6)
+    HWY_UNROLL(8)
     for (int i = 0; i < kRows; ++i) {
       const Floats factor = splat(a[i][k]);
       HWY_UNROLL(4)
@@ -116,115 +135,144 @@ struct Tile {
     }
   }
 
-  /// Adds the residual, clamps and stores. `row` and `column` place the tile in the strip.
-  HWY_INLINE void finish(const Strip& strip, int64_t row, int64_t column, int64_t last_lanes) {
-    const Epilogue& epilogue = strip.epilogue;
-    if (epilogue.residual) {
-      const float* residual = epilogue.residual + row * epilogue.residual_stride + column;
-      HWY_UNROLL(6)
+  /// Adds the residual, clamps and stores. `c` and `residual` point to the tile's own corners.
+  HWY_INLINE void finish(const Strip& strip, float* c, const float* residual, bool clamps,
+                         int64_t last_lanes) {
+    if (residual) {
+      const int64_t stride = strip.epilogue.residual_stride;
+      HWY_UNROLL(8)
       for (int i = 0; i < kRows; ++i) {
+        if (i > 0) advance(residual, stride);
         HWY_UNROLL(4)
         for (int j = 0; j < kVectors; ++j) {
-          sums[i][j] =
-              hn::Add(sums[i][j], read(residual + i * epilogue.residual_stride, j, last_lanes));
+          sums[i][j] = hn::Add(sums[i][j], read(residual, j, last_lanes));
         }
       }
     }
-    if (epilogue.clamps()) {
-      const Floats lo = splat(epilogue.lo);
-      const Floats hi = splat(epilogue.hi);
-      HWY_UNROLL(6)
+    if (clamps) {
+      const Floats lo = splat(strip.epilogue.lo);
+      const Floats hi = splat(strip.epilogue.hi);
+      HWY_UNROLL(8)
       for (int i = 0; i < kRows; ++i) {
         HWY_UNROLL(4)
         for (int j = 0; j < kVectors; ++j) sums[i][j] = clamp(sums[i][j], lo, hi);
       }
     }
     const int64_t stride = strip.c_stride;
-    float* c = strip.c + row * stride + column;
-    HWY_UNROLL(6)
+    HWY_UNROLL(8)
     for (int i = 0; i < kRows; ++i) {
+      if (i > 0) advance(c, stride);
       HWY_UNROLL(4)
       for (int j = 0; j < kVectors; ++j) {
-        float* to = c + i * stride + j * kLanes;
+        float* to = c + j * kLanes;
         is_whole(j, last_lanes) ? store(sums[i][j], to) : store_partial(sums[i][j], to, last_lanes);
       }
     }
   }
 };
 
+/// A walk down one tile's width of a strip. The pointers are those of the next tile.
+struct Walk {
+  LeftOperand a;
+  const float* b;
+  float* c;
+  Epilogue epilogue;
+  bool clamps;
+  int64_t last_lanes;
+  Lookahead lookahead;
+};
+
+/// Computes one tile, and moves on to the one below.
 template <int kRows, int kVectors>
-HWY_INLINE void prefetch_tile(const float* corner, int64_t stride) {
-  HWY_UNROLL(6)
-  for (int i = 0; i < kRows; ++i) {
-    HWY_UNROLL(4)
-    for (int j = 0; j < kVectors * kLanes; j += kPanelWidth) {
-      prefetch_to_l1(address_of(corner + i * stride + j));
-    }
+void multiply_tile(const Strip& strip, Walk& walk) {
+  using Sums = Tile<kRows, kVectors>;
+  // Tiles of fewer rows are rare where the sums are short, so they go without a second loop.
+  constexpr bool kHasPlainLoop = kRows >= max_tile_rows(kVectors) - 1 && kLanes >= 8;
+  LeftOperand& a = walk.a;
+  Epilogue& epilogue = walk.epilogue;
+  Sums::prefetch(walk.c, strip.c_stride);
+  if (epilogue.residual && epilogue.residual != walk.c) {
+    Sums::prefetch(epilogue.residual, epilogue.residual_stride);
   }
+
+  Sums tile;
+  tile.start(epilogue.bias, walk.last_lanes);
+  const float* b = walk.b;
+  uintptr_t ahead = walk.lookahead.start();
+  for (int64_t segment = 0; segment < a.segments; ++segment) {
+    // Counting up to zero from the ends of the runs spares a register and a comparison.
+    const float* ends[kRows];
+    const int64_t end = a.skip + a.depth;
+    if (a.table) {
+      HWY_UNROLL(8)
+      for (int i = 0; i < kRows; ++i) ends[i] = a.table[segment * a.stride + i] + end;
+    } else {
+      ends[0] = a.data + end;
+      HWY_UNROLL(8)
+      for (int i = 1; i < kRows; ++i) advance(ends[i] = ends[i - 1], a.stride);
+    }
+    if (kHasPlainLoop && walk.lookahead.is_idle()) {
+      for (int64_t k = -a.depth; k != 0; ++k, b += kPanelWidth) {
+        tile.template accumulate<false>(ends, k, b, strip.panel_stride);
+      }
+    } else {
+      for (int64_t k = -a.depth; k != 0; ++k, b += kPanelWidth, ahead += walk.lookahead.step()) {
+        prefetch_to_l2(nullptr, ahead);
+        tile.template accumulate<true>(ends, k, b, strip.panel_stride);
+      }
+    }
+    // Makes the compiler read `walk` again, rather than hold its fields across the loops.
+    asm volatile("" ::: "memory");
+  }
+  tile.finish(strip, walk.c, epilogue.residual, walk.clamps, walk.last_lanes);
+
+  a.table ? void(a.table += kRows) : void(a.data += kRows * a.stride);
+  walk.c += kRows * strip.c_stride;
+  if (epilogue.residual) epilogue.residual += kRows * epilogue.residual_stride;
+  walk.lookahead.next_tile();
 }
 
-/// Computes `count` tiles, one below the other.
-template <int kRows, int kVectors>
-void multiply_tiles(const Strip& strip, int64_t row, int64_t count, int64_t column,
-                    Lookahead& lookahead) {
-  const LeftOperand& a = strip.a;
-  const Epilogue& epilogue = strip.epilogue;
-  const int64_t last_lanes = std::min(strip.columns - column - (kVectors - 1) * kLanes, kLanes);
-  const int64_t panel_stride = strip.panel_stride;
-  for (; count > 0; --count, row += kRows, lookahead.next_tile()) {
-    prefetch_tile<kRows, kVectors>(strip.c + row * strip.c_stride + column, strip.c_stride);
-    if (epilogue.residual && epilogue.residual != strip.c) {
-      prefetch_tile<kRows, kVectors>(epilogue.at(row, column).residual, epilogue.residual_stride);
-    }
-    Tile<kRows, kVectors> tile;
-    tile.start(epilogue.bias ? epilogue.bias + column : nullptr, last_lanes);
-    const float* b = strip.b + column;
-    uintptr_t ahead = lookahead.start();
-    const uintptr_t ahead_step = lookahead.step();
-    for (int64_t segment = 0; segment < a.segments; ++segment) {
-      // Counting up to zero from the ends of the runs spares a register and a comparison.
-      const float* ends[kRows];
-      HWY_UNROLL(6)
-      for (int i = 0; i < kRows; ++i) {
-        ends[i] = a.table ? a.table[segment * a.stride + row + i] : a.data + (row + i) * a.stride;
-        ends[i] += a.skip + a.depth;
-      }
-      for (int64_t k = -a.depth; k != 0; ++k, b += kPanelWidth, ahead += ahead_step) {
-        prefetch_to_l2(ahead);
-        tile.accumulate(ends, k, b, panel_stride);
-      }
-    }
-    tile.finish(strip, row, column, last_lanes);
-  }
-}
+using TileKernel = void (*)(const Strip&, Walk&);
 
-using TilesKernel = void (*)(const Strip&, int64_t, int64_t, int64_t, Lookahead&);
+template <int kRows, int kVectors>
+constexpr TileKernel tile_kernel_if_any() {
+  if constexpr (kRows <= max_tile_rows(kVectors)) return multiply_tile<kRows, kVectors>;
+  return nullptr;
+}
 
 template <int... kIndex>
-constexpr auto list_tiles_kernels(std::integer_sequence<int, kIndex...>) {
-  return std::array<TilesKernel, sizeof...(kIndex)>{
-      multiply_tiles<kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+constexpr auto list_tile_kernels(std::integer_sequence<int, kIndex...>) {
+  return std::array{tile_kernel_if_any<kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>()...};
 }
 
-TilesKernel tiles_kernel(int64_t rows, int64_t vectors) {
+TileKernel tile_kernel(int64_t rows, int64_t vectors) {
   static constexpr auto kKernels =
-      list_tiles_kernels(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+      list_tile_kernels(std::make_integer_sequence<int, max_tile_rows(1) * kTileVectors>());
   return kKernels[(rows - 1) * kTileVectors + vectors - 1];
 }
 
+HWY_INLINE int64_t last_lanes_of(const Strip& strip, int64_t column, int64_t vectors) {
+  return std::min(strip.columns - column - (vectors - 1) * kLanes, kLanes);
+}
+
 void multiply_strip(const Strip& strip) {
-  // A tile of one or two rows would stall on its own sums, so the rows are shared out evenly.
-  const auto tiles = static_cast<uint32_t>(ceil_div(strip.rows, kTileRows));
-  const int64_t low_height = static_cast<uint32_t>(strip.rows) / tiles;
-  const int64_t tall_tiles = strip.rows - low_height * tiles;
+  const auto rows = static_cast<uint32_t>(strip.rows);
   for (int64_t column = 0; column < strip.columns; column += kTileColumns) {
     const int64_t vectors = ceil_div(std::min(strip.columns - column, kTileColumns), kLanes);
-    Lookahead lookahead(strip, tiles);
-    if (tall_tiles > 0) {
-      tiles_kernel(low_height + 1, vectors)(strip, 0, tall_tiles, column, lookahead);
+    // A tile of one or two rows would stall on its own sums, so the rows are shared out evenly.
+    const uint32_t tiles = (rows - 1) / max_tile_rows(vectors) + 1;
+    const uint32_t low_height = rows / tiles;
+    const uint32_t tall_tiles = rows % tiles;
+    Walk walk = {.a = strip.a,
+                 .b = strip.b + column,
+                 .c = strip.c + column,
+                 .epilogue = strip.epilogue.at(0, column),
+                 .clamps = strip.epilogue.clamps(),
+                 .last_lanes = last_lanes_of(strip, column, vectors),
+                 .lookahead = {strip, tiles}};
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      tile_kernel(low_height + (tile < tall_tiles), vectors)(strip, walk);
     }
-    tiles_kernel(low_height, vectors)(strip, tall_tiles * (low_height + 1), tiles - tall_tiles,
-                                      column, lookahead);
   }
 }
 
@@ -232,28 +280,30 @@ void multiply_strip(const Strip& strip) {
 template <int kVectors>
 HWY_INLINE void multiply_row_tile(const Strip& strip, int64_t column) {
   constexpr int kWays = 4;
-  const int64_t last_lanes = std::min(strip.columns - column - (kVectors - 1) * kLanes, kLanes);
+  const int64_t last_lanes = last_lanes_of(strip, column, kVectors);
+  const Epilogue epilogue = strip.epilogue.at(0, column);
   const float* a = strip.a.data + strip.a.skip;
   const float* b = strip.b + column / kPanelWidth * strip.panel_stride + column % kPanelWidth;
   Tile<1, kVectors> ways[kWays];
-  ways[0].start(strip.epilogue.at(0, column).bias, last_lanes);
+  ways[0].start(epilogue.bias, last_lanes);
   HWY_UNROLL(4)
   for (int way = 1; way < kWays; ++way) ways[way].start(nullptr, last_lanes);
   int64_t k = 0;
   for (; k + kWays <= strip.a.depth; k += kWays) {
     HWY_UNROLL(4)
     for (int way = 0; way < kWays; ++way) {
-      ways[way].accumulate({a}, k + way, b + (k + way) * kPanelWidth, strip.panel_stride);
+      ways[way].template accumulate<false>({a}, k + way, b + (k + way) * kPanelWidth,
+                                           strip.panel_stride);
     }
   }
   for (; k < strip.a.depth; ++k)
-    ways[0].accumulate({a}, k, b + k * kPanelWidth, strip.panel_stride);
+    ways[0].template accumulate<false>({a}, k, b + k * kPanelWidth, strip.panel_stride);
   HWY_UNROLL(4)
   for (int j = 0; j < kVectors; ++j) {
     ways[0].sums[0][j] = hn::Add(hn::Add(ways[0].sums[0][j], ways[1].sums[0][j]),
                                  hn::Add(ways[2].sums[0][j], ways[3].sums[0][j]));
   }
-  ways[0].finish(strip, 0, column, last_lanes);
+  ways[0].finish(strip, strip.c + column, epilogue.residual, epilogue.clamps(), last_lanes);
 }
 
 void multiply_row(const Strip& strip) {

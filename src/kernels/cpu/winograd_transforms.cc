@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/integer.h"
+#include "kernels/cpu/addressing.h"
 #include "kernels/cpu/elementwise.h"
 #include "kernels/cpu/simd.h"
 
@@ -105,19 +106,20 @@ void transform_inputs(const Conv& conv, const WinogradTiles& to, const float* ze
     }
     float* const points = to.data + tile * to.tile_stride;
     for_each_vector(conv.filter.input_channels, [&](int64_t channel, auto part) KILN_SIMD_LAMBDA {
-      Floats rows[kPoints][kPoints];
+      Floats columns[kPoints][kPoints];
       Floats line[kPoints];
-      for (int i = 0; i < kPoints; ++i) {
-        for (int j = 0; j < kPoints; ++j) line[j] = part.load(pixels[i][j] + channel);
-        to_points(line);
-        for (int j = 0; j < kPoints; ++j) rows[i][j] = line[j];
-      }
+      HWY_UNROLL(1)
       for (int j = 0; j < kPoints; ++j) {
-        for (int i = 0; i < kPoints; ++i) line[i] = rows[i][j];
+        for (int i = 0; i < kPoints; ++i) line[i] = part.load(pixels[i][j] + channel);
         to_points(line);
-        for (int i = 0; i < kPoints; ++i) {
-          store(line[i], points + (i * kPoints + j) * point_stride + channel);
-        }
+        for (int i = 0; i < kPoints; ++i) columns[j][i] = line[i];
+      }
+      float* point = points + channel;
+      HWY_UNROLL(1)
+      for (int i = 0; i < kPoints; ++i) {
+        for (int j = 0; j < kPoints; ++j) line[j] = columns[j][i];
+        to_points(line);
+        for (int j = 0; j < kPoints; ++j, advance(point, point_stride)) store(line[j], point);
       }
     });
   }
@@ -140,22 +142,24 @@ void transform_outputs(const Conv& conv, const WinogradTiles& from) {
     for_each_vector(channels, [&](int64_t channel, auto part) KILN_SIMD_LAMBDA {
       Floats rows[kSide][kPoints];
       Floats line[kPoints];
+      HWY_UNROLL(1)
       for (int j = 0; j < kPoints; ++j) {
+        const float* point = points + j * point_stride + channel;
         for (int i = 0; i < kPoints; ++i) {
-          line[i] = part.load(points + (i * kPoints + j) * point_stride + channel);
+          if (i > 0) advance(point, kPoints * point_stride);
+          line[i] = part.load(point);
         }
         to_pixels(line);
         for (int i = 0; i < kSide; ++i) rows[i][j] = line[i];
       }
       const Floats bias = writer.bias(channel, part);
-      for (int i = 0; i < height; ++i) {
+      HWY_UNROLL(1)
+      for (int64_t i = 0; i < height; ++i) {
         for (int j = 0; j < kPoints; ++j) line[j] = rows[i][j];
         to_pixels(line);
-        HWY_UNROLL(4)
-        for (int j = 0; j < kSide; ++j) {
-          if (j >= width) continue;
-          writer.write(hn::Add(line[j], bias), corner + i * size.width + j, channel, part);
-        }
+        Floats sums[kSide];
+        for (int j = 0; j < kSide; ++j) sums[j] = hn::Add(line[j], bias);
+        writer.write(sums, width, corner + i * size.width, channel, part);
       }
     });
 

@@ -21,9 +21,9 @@ inline int64_t winograd_tile_side(ConvAlgorithm algorithm) {
 /// Tiles are counted through the batch in the order [image][y][x].
 struct WinogradTiles {
   Range tiles;
-  float* data = nullptr;  ///< Where the run's first tile starts.
-  int64_t point_stride = 0;
-  int64_t tile_stride = 0;  ///< A multiple of `kPanelWidth`.
+  float* data = nullptr;     ///< Where the run's first tile starts.
+  int64_t point_stride = 0;  ///< Leaves room for the channels, rounded up to `kPanelWidth`.
+  int64_t tile_stride = 0;
 };
 
 /// `zero_pixel` has a zero for each input channel.

@@ -69,7 +69,7 @@ TEST(Packing, FillsOutTheLastPanelWithZeros) {
 
 TEST(Matmul, MatchesOnSmallAndEmptyShapes) {
   Dice dice(1);
-  for (int64_t m = 0; m <= 13; ++m) {
+  for (int64_t m = 0; m <= 17; ++m) {
     for (const int64_t n : {0, 1, 7, 16, 29, 45, 64, 83}) {
       check_matmul(m, n, dice.between(0, 9), dice);
     }
