@@ -24,7 +24,7 @@ struct Impostor {
 
 constexpr Impostor kImpostors[] = {
     {0, kLfsSignature, "a Git LFS pointer", kLfsAdvice},
-    {0, "KILN", "a Kiln package", "it is already compiled"},
+    {0, "\x89KILN", "a Kiln package", "it is already compiled"},
     {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint", kExportAdvice},
     {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint", kExportAdvice},
     {0, "\x80\x04", "a Python pickle", kExportAdvice},

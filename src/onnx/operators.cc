@@ -6,6 +6,9 @@ namespace kiln::onnx {
 Operators convolution_operators();
 Operators gemm_operators();
 Operators constant_operators();
+Operators conditional_operators();
+Operators container_operators();
+Operators loop_operators();
 Operators math_operators();
 Operators index_operators();
 Operators einsum_operators();
@@ -22,6 +25,9 @@ const Operators& operators() {
         convolution_operators(),
         gemm_operators(),
         constant_operators(),
+        conditional_operators(),
+        container_operators(),
+        loop_operators(),
         math_operators(),
         index_operators(),
         einsum_operators(),

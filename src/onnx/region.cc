@@ -24,7 +24,15 @@ Value Region::bring_in(Value value) {
   if (const Tensor* tensor = value.constant()) return graph_->add_constant(*tensor);
   if (const auto sizes = value.match<Sizes>()) return graph_->add(sizes->op, {});
   captures_.push_back(outer_->localize(value));
-  return graph_->add_input(captures_.back().type());
+  const Value input = graph_->add_input(captures_.back().type());
+  captured_[&input.node()] = captures_.back();
+  return input;
+}
+
+Value Region::source(Value value) const {
+  if (!outer_) return value;
+  const auto found = captured_.find(&value.node());
+  return outer_->source(found == captured_.end() ? value : found->second);
 }
 
 std::unique_ptr<Graph> Region::finish(Values outputs) {

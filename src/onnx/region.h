@@ -22,6 +22,9 @@ class Region {
   /// and sizes are made again here, so that they still fold. Anything else becomes a new input.
   Value localize(Value value);
 
+  /// The outermost value that `value` stands for: itself, unless it is a capture.
+  Value source(Value value) const;
+
   /// The values of the outer graph that this one's last inputs stand for.
   const Values& captures() const { return captures_; }
 
@@ -35,6 +38,7 @@ class Region {
   Graph* graph_;
   Values captures_;
   std::map<std::pair<const Node*, int>, Value> local_values_;
+  std::map<const Node*, Value> captured_;
 };
 
 }  // namespace kiln::onnx

@@ -12,7 +12,7 @@ namespace {
 /// Walks back from values and sizes to the model's inputs.
 class Sources {
  public:
-  explicit Sources(const Region& innermost) {
+  explicit Sources(const Region& innermost) : region_(innermost) {
     for (const Region* region = &innermost; region; region = region->outer()) {
       model_graph_ = &region->graph();
       for (const Node& node : region->graph()) {
@@ -20,9 +20,6 @@ class Sources {
           if (const auto id = symbol.symbol_id()) binders_[*id] = &node;
         }
       }
-      const Values& captures = region->captures();
-      const auto inputs = std::span(region->graph().inputs()).last(captures.size());
-      for (size_t i = 0; i < captures.size(); ++i) captured_[&inputs[i].node()] = captures[i];
     }
   }
 
@@ -80,8 +77,8 @@ class Sources {
 
   void expand(const Node& node) {
     if (node.op().as<Input>()) {
-      if (const auto outer = captured_.find(&node); outer != captured_.end()) {
-        add(outer->second.node());
+      if (const Value outer = region_.source(node.output()); outer != node.output()) {
+        add(outer.node());
       } else if (!is_model_input(node)) {
         depends_on_loop_ = true;
       }
@@ -94,9 +91,9 @@ class Sources {
     for_each_dim(attributes, [&](const Dim& size) { add(size); });
   }
 
+  const Region& region_;
   const Graph* model_graph_ = nullptr;
   std::map<int, const Node*> binders_;
-  std::map<const Node*, Value> captured_;
   std::set<const Node*> seen_;
   std::vector<const Node*> pending_;
   std::set<int> axes_;

@@ -1,8 +1,13 @@
 #include "onnx/scope.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "onnx/errors.h"
+#include "onnx/operators/conditional.h"
+#include "onnx/remedy.h"
+#include "ops/dynamic_length.h"
+#include "ops/sizes.h"
 
 namespace kiln::onnx {
 namespace {
@@ -12,6 +17,25 @@ const AttributeProto* find_named(const std::vector<AttributeProto>& attributes,
   const auto found = std::ranges::find(attributes, name, &AttributeProto::name);
   return found == attributes.end() ? nullptr : &*found;
 }
+
+/// The names that `window` defines and that are still needed after it.
+Names live_after(std::span<const NodeProto> window, std::span<const NodeProto> rest,
+                 const Names& wanted) {
+  std::unordered_set<std::string_view> needed(wanted.begin(), wanted.end());
+  for (const NodeProto& node : rest) {
+    needed.insert(node.inputs.begin(), node.inputs.end());
+    needed.insert(node.captures.begin(), node.captures.end());
+  }
+  Names live;
+  for (const NodeProto& node : window) {
+    for (const std::string_view name : node.outputs) {
+      if (!name.empty() && needed.contains(name)) live.push_back(name);
+    }
+  }
+  return live;
+}
+
+bool is_known(Value value) { return value.constant() != nullptr || value.match<Sizes>(); }
 
 }  // namespace
 
@@ -57,11 +81,74 @@ Values Scope::import_graph(const GraphProto& graph, Sequel sequel) {
   return import_nodes(graph.nodes, graph.output_names(), sequel);
 }
 
+Values Scope::import_subgraph(const NodeProto& node, std::string_view attribute, Region& region,
+                              const Values& arguments, Sequel sequel) const {
+  const AttributeProto* found = find_attribute(node, attribute);
+  if (!found || !found->graph) refuse("attribute '{}' must be a graph", attribute);
+  const GraphProto& graph = *found->graph;
+  // Old files list a graph's initializers after its inputs.
+  size_t count = graph.inputs.size();
+  while (count > arguments.size() &&
+         std::ranges::count(graph.initializers, graph.inputs[count - 1].name, &TensorProto::name) >
+             0) {
+    --count;
+  }
+  if (count != arguments.size()) {
+    refuse("its {} takes {} inputs, but is given {}", attribute, count, arguments.size());
+  }
+  Scope inner(*this, region);
+  for (size_t i = 0; i < count; ++i) inner.define(graph.inputs[i].name, arguments[i]);
+  return inner.import_graph(graph, sequel);
+}
+
 Values Scope::import_nodes(Nodes nodes, const Names& wanted, Sequel sequel) {
-  for (const NodeProto& node : nodes) define_outputs(node, import_node(node, kNoSequel));
+  while (!nodes.empty()) {
+    size_t done = 1;
+    try {
+      define_outputs(nodes.front(), import_node(nodes.front(), kNoSequel));
+    } catch (const RanksDiffer&) {
+      done = import_until_ranks_agree(nodes, wanted);
+    }
+    if (done == 0) return import_window(nodes, wanted, sequel);
+    nodes = nodes.subspan(done);
+  }
   Values results;
   for (const std::string_view name : wanted) results.push_back(find(name));
   return sequel(region_, std::move(results));
+}
+
+size_t Scope::import_until_ranks_agree(Nodes nodes, const Names& wanted) {
+  for (size_t count = 1; count < 2 * nodes.size(); count *= 2) {
+    const Nodes window = nodes.first(std::min(count, nodes.size()));
+    const Nodes rest = nodes.subspan(window.size());
+    const Names live = live_after(window, rest, wanted);
+    std::vector<bool> was_known(live.size());
+    Values results;
+    try {
+      results = import_window(window, live, [&](Region& /*region*/, Values values) {
+        for (size_t i = 0; i < live.size(); ++i) was_known[i] = was_known[i] || is_known(values[i]);
+        return values;
+      });
+    } catch (const RanksDiffer&) {
+      continue;
+    }
+    // The rest may need a shape or an axis that only a branch knows.
+    bool loses_knowledge = false;
+    for (size_t i = 0; i < live.size(); ++i)
+      loses_knowledge |= was_known[i] && !is_known(results[i]);
+    if (loses_knowledge && !rest.empty()) continue;
+    for (size_t i = 0; i < live.size(); ++i) define(live[i], results[i]);
+    return window.size();
+  }
+  return 0;
+}
+
+Values Scope::import_window(Nodes window, const Names& wanted, Sequel sequel) {
+  return import_node(window.front(), [&](Region& region, const Values& results) {
+    Scope inner(*this, region);
+    inner.define_outputs(window.front(), results);
+    return inner.import_nodes(window.subspan(1), wanted, sequel);
+  });
 }
 
 Values Scope::import_node(const NodeProto& node, Sequel sequel) {
@@ -70,7 +157,11 @@ Values Scope::import_node(const NodeProto& node, Sequel sequel) {
   try {
     const Callee callee = model_.callee(node, call_ ? &call_->function : nullptr);
     if (callee.function) return import_call(node, *callee.function, sequel);
-    return callee.op->import(NodeContext(node, *this, static_cast<int>(callee.opset)));
+    const NodeContext context(node, *this, static_cast<int>(callee.opset));
+    return node.op_type == "If" ? import_conditional(context, sequel) : callee.op->import(context);
+  } catch (const DynamicLength& error) {
+    refuse("{}: {}, but {}", origin_of(node).text(), error.what(),
+           remedy_for_sizes(error.shape, region_));
   } catch (const Error&) {
     rethrow_within(origin_of(node).text());
   }

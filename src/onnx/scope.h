@@ -39,6 +39,10 @@ class Scope {
   /// Imports a graph whose inputs have been defined, and then `sequel` of its outputs.
   Values import_graph(const GraphProto& graph, Sequel sequel = kNoSequel);
 
+  /// The same, for the graph in one of a node's attributes, which goes into `region`.
+  Values import_subgraph(const NodeProto& node, std::string_view attribute, Region& region,
+                         const Values& arguments, Sequel sequel = kNoSequel) const;
+
  private:
   using Nodes = std::span<const NodeProto>;
 
@@ -51,6 +55,13 @@ class Scope {
   };
 
   Values import_nodes(Nodes nodes, const Names& wanted, Sequel sequel);
+  /// For nodes that begin with an If, or a call that holds one, whose branches differ in rank:
+  /// moves more and more of the others into its branches, until what is left of them agrees, or
+  /// only one branch type-checks. Returns how many nodes it imported, or 0 if even all are too few.
+  size_t import_until_ranks_agree(Nodes nodes, const Names& wanted);
+  /// Imports the first node, with the others and `sequel` as its sequel.
+  Values import_window(Nodes window, const Names& wanted, Sequel sequel);
+  /// Only an If and a call take a sequel.
   Values import_node(const NodeProto& node, Sequel sequel);
   Values import_call(const NodeProto& node, const FunctionProto& function, Sequel sequel);
   void define_outputs(const NodeProto& node, const Values& results);

@@ -2,6 +2,7 @@
 
 #include "base/convert.h"
 #include "ir/type_rules.h"
+#include "ops/dynamic_length.h"
 #include "ops/shape.h"
 
 namespace kiln {
@@ -46,6 +47,10 @@ std::optional<Dims> known_sizes(Value x) {
 Dims read_sizes(Value x) {
   constexpr int64_t kMaxCount = 1 << 16;
   const std::optional<int64_t> count = x.type().size().constant();
+  if (x.type().is_tensor() && !count) {
+    throw DynamicLength(fmt::format("the length of '{}' must be known at compile time", x.name()),
+                        x.shape());
+  }
   if (!x.type().is_tensor() || !is_integer(x.dtype()) || !count || *count > kMaxCount) {
     fail("'{}' gives sizes, so it must be a short integer tensor of a fixed shape, but is {}",
          x.name(), x.type().text());

@@ -6,6 +6,8 @@ namespace kiln::portable {
 KernelList elementwise_kernels();
 KernelList cast_kernels();
 KernelList linear_kernels();
+KernelList container_kernels();
+KernelList control_flow_kernels();
 KernelList reduce_kernels();
 KernelList shape_kernels();
 KernelList index_kernels();
@@ -17,6 +19,8 @@ const KernelList& kernels() {
       elementwise_kernels(),
       cast_kernels(),
       linear_kernels(),
+      container_kernels(),
+      control_flow_kernels(),
       reduce_kernels(),
       shape_kernels(),
       index_kernels(),
