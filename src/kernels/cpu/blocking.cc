@@ -112,36 +112,38 @@ void multiply_block(const Block& block) {
 }
 
 BlockGrid::BlockGrid(int64_t m, int64_t n, int64_t k, int workers)
-    : m_(m), n_(n), k_(k), column_grain_(kPanelWidth) {
+    : m_(m),
+      n_(n),
+      k_(k),
+      column_grain_(kPanelWidth),
+      crew_(useful_workers(static_cast<double>(m) * n * k, workers)) {
   const int64_t depth = even_piece(k, kMaxDepth);
   if (m > kMaxBlockRows || m * depth > kMaxLeftElements) {
     row_parts_ =
         ceil_div(m, std::min(kMaxLeftElements / std::max<int64_t>(depth, 1), kMaxBlockRows));
   }
-  const int64_t crew = useful_workers(static_cast<double>(m) * n * k, workers);
-  if (crew == 1) return;
-  is_parallel_ = true;
+  if (crew_ == 1) return;
 
   // Each worker reads all of the operand that is not cut, so cut the larger one.
   const int64_t tiles = ceil_div(m, kTileRows);
-  if (m >= n || row_parts_ >= kBlocksPerWorker * crew) {
-    row_parts_ = std::min(round_up(row_parts_, crew), tiles);
+  if (m >= n || row_parts_ >= kBlocksPerWorker * crew_) {
+    row_parts_ = std::min(round_up(row_parts_, crew_), tiles);
   }
-  if (row_parts_ % crew == 0 || row_parts_ >= kBlocksPerWorker * crew) return;
+  if (row_parts_ % crew_ == 0 || row_parts_ >= kBlocksPerWorker * crew_) return;
 
   // Whole strips are quickest, unless there are too few of them to share fairly.
   const int64_t widest = strip_kernels().panels;
   const int64_t width =
-      (widest > 3 && n % (3 * kPanelWidth * crew) == 0 ? 3 : widest) * kPanelWidth;
+      (widest > 3 && n % (3 * kPanelWidth * crew_) == 0 ? 3 : widest) * kPanelWidth;
   const int64_t strips = ceil_div(n, width);
-  if (strips % crew == 0 || strips >= 4 * crew) {
+  if (strips % crew_ == 0 || strips >= 4 * crew_) {
     column_grain_ = width;
     // A block of several passes brings in its rows anew for each, so it had better be wide.
-    int64_t per_worker = k > kMaxDepth ? 1 : std::min(kBlocksPerWorker, strips / crew);
-    while (per_worker > 1 && strips % (per_worker * crew) != 0) --per_worker;
-    column_parts_ = per_worker * crew;
+    int64_t per_worker = k > kMaxDepth ? 1 : std::min(kBlocksPerWorker, strips / crew_);
+    while (per_worker > 1 && strips % (per_worker * crew_) != 0) --per_worker;
+    column_parts_ = per_worker * crew_;
   } else {
-    column_parts_ = std::min(crew, ceil_div(n, kPanelWidth));
+    column_parts_ = std::min(crew_, ceil_div(n, kPanelWidth));
   }
 }
 
@@ -163,7 +165,9 @@ Range BlockGrid::columns(int64_t index) const {
 }
 
 const float* BlockGrid::upcoming(int64_t index, const float* packed_b) const {
-  if (index + 1 == count() || (column_parts_ == 1 && n_ * k_ <= kResidentWeights)) return nullptr;
+  // The next block is the first of another worker's share, or there is none.
+  if ((index + 1) * crew_ % count() == 0) return nullptr;
+  if (column_parts_ == 1 && n_ * k_ <= kResidentWeights) return nullptr;
   return packed_b + columns(index + 1).begin * k_;
 }
 

@@ -56,14 +56,12 @@ class BlockGrid {
   BlockGrid(int64_t m, int64_t n, int64_t k, int workers);
 
   int64_t count() const { return row_parts_ * column_parts_; }
-  /// Whether the blocks should go to more than one thread.
-  bool is_parallel() const { return is_parallel_; }
   int64_t max_rows() const;
 
   Range rows(int64_t index) const;
   /// Starts at a panel.
   Range columns(int64_t index) const;
-  /// Where the weights of the block after this one start, or null if they are in the cache by now.
+  /// The weights that a thread is likely to need after this block, or null if it has them already.
   const float* upcoming(int64_t index, const float* packed_b) const;
 
  private:
@@ -73,7 +71,7 @@ class BlockGrid {
   int64_t row_parts_ = 1;
   int64_t column_parts_ = 1;
   int64_t column_grain_;
-  bool is_parallel_ = false;
+  int64_t crew_;
 };
 
 }  // namespace kiln::cpu

@@ -14,7 +14,8 @@ namespace kiln::cpu {
 namespace {
 
 // Costs are in the time of one multiply-add of a large product. Measured on Skylake-SP.
-/// Of bringing a weight from main memory, which overlaps with arithmetic.
+/// Of bringing a weight from main memory, which overlaps with arithmetic. It is about 24 with a
+/// core to itself, and 13 when another thread shares the core.
 constexpr double kWeightCost = 17;
 /// Of transforming one channel of a tile at one sample point, either way.
 constexpr double kTransformCost = 14;

@@ -6,6 +6,7 @@
 #include "kernels/cpu/blocking.h"
 #include "kernels/cpu/elementwise.h"
 #include "kernels/cpu/strip.h"
+#include "kernels/cpu/transpose.h"
 
 namespace kiln::cpu {
 namespace {
@@ -51,13 +52,9 @@ constexpr int64_t kRowsPerPacking = 48;
 /// Makes the rows of a matrix contiguous.
 void gather_rows(int64_t rows, int64_t columns, const float* from, MatrixStrides strides,
                  float* to) {
-  constexpr int64_t kBand = 16;
-  for (int64_t first = 0; first < columns; first += kBand) {
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = first; j < std::min(first + kBand, columns); ++j) {
-        to[i * columns + j] = from[i * strides.row + j * strides.column];
-      }
-    }
+  if (strides.row == 1) return transpose_matrix(columns, rows, from, strides.column, to, columns);
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; ++j) *to++ = from[i * strides.row + j * strides.column];
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/integer.h"
+#include "kernels/cpu/transpose.h"
 
 namespace kiln::cpu {
 
@@ -12,6 +13,14 @@ int64_t packed_matrix_size(int64_t k, int64_t n) {
 }
 
 void pack_matrix(int64_t k, int64_t n, const float* source, MatrixStrides strides, float* packed) {
+  if (strides.row == 1 && k >= kPanelWidth) {
+    // Each whole panel is the transpose of part of the source.
+    for (; n >= kPanelWidth; n -= kPanelWidth, packed += k * kPanelWidth) {
+      transpose_matrix(kPanelWidth, k, source, strides.column, packed, kPanelWidth);
+      source += kPanelWidth * strides.column;
+    }
+  }
+
   // A band of rows at a time, so that a wide source is read in a few sequential streams.
   const int64_t band = strides.column == 1 ? 16 : k;
   for (int64_t first_row = 0; first_row < k; first_row += band) {
