@@ -13,7 +13,13 @@ add_library(kiln_internals INTERFACE)
 target_include_directories(kiln_internals INTERFACE . ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(kiln_internals INTERFACE fmt::fmt hwy::hwy)
 
-add_library(kiln_runtime STATIC)
+set(schema ${CMAKE_CURRENT_BINARY_DIR}/package/schema_generated.h)
+add_custom_command(
+  OUTPUT ${schema}
+  COMMAND ${KILN_FLATC} --cpp -o package ${CMAKE_CURRENT_SOURCE_DIR}/package/schema.fbs
+  DEPENDS package/schema.fbs)
+
+add_library(kiln_runtime STATIC ${schema})
 add_library(kiln::runtime ALIAS kiln_runtime)
 kiln_sources(kiln_runtime -O2 base opset package kernels/portable runtime devices)
 kiln_sources(kiln_runtime -O3 kernels/cpu)

@@ -23,15 +23,16 @@ void Workspace::parallel_ranges(int64_t count, int64_t grain,
 
 std::byte* Workspace::take(size_t bytes) {
   bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;
-  std::byte* start = used_ + bytes <= capacity_ ? block_.get() + used_
-                                                : overflow_.emplace_back(allocate(bytes)).get();
+  std::byte* start = used_ + bytes <= capacity_
+                         ? block_.get() + used_
+                         : overflow_.emplace_back(Overflow{used_, allocate(bytes)}).memory.get();
   used_ += bytes;
+  peak_ = std::max(peak_, used_);
   return start;
 }
 
 void Workspace::grow() {
-  const size_t needed = std::exchange(used_, 0);
-  overflow_.clear();
+  const size_t needed = std::exchange(peak_, 0);
   block_.reset();
   capacity_ = 0;
   block_ = allocate(needed);

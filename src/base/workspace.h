@@ -23,6 +23,21 @@ struct PerWorker {
 /// What a kernel borrows while it runs: threads and scratch memory.
 class Workspace {
  public:
+  /// Gives back, when it ends, the scratch memory that was taken since it began. Scopes nest.
+  class Scope {
+   public:
+    explicit Scope(Workspace& work) : work_(work), used_(work.used_) {
+      if (used_ == 0) work.release_scratch();
+    }
+    ~Scope() { work_.rewind(used_); }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+
+   private:
+    Workspace& work_;
+    size_t used_;
+  };
+
   explicit Workspace(ThreadPool& pool) : pool_(&pool) {}
 
   int workers() const { return pool_->size(); }
@@ -35,8 +50,8 @@ class Workspace {
   void parallel_ranges(int64_t count, int64_t grain,
                        FunctionRef<void(int64_t begin, int64_t end, int worker)> body);
 
-  /// Uninitialized, aligned memory that lasts until `release_scratch`. Not for use inside a
-  /// parallel loop. Allocates only until the largest demand has been seen.
+  /// Uninitialized, aligned memory that lasts until its scope ends or `release_scratch` is called.
+  /// Not for use inside a parallel loop. Allocates only until the largest demand has been seen.
   template <class T>
   T* scratch(int64_t count) {
     return reinterpret_cast<T*>(take(checked_mul(count, sizeof(T))));
@@ -48,23 +63,33 @@ class Workspace {
     return {scratch<T>(checked_mul(stride, workers())), stride};
   }
 
-  /// The runtime calls this after each instruction.
   void release_scratch() {
-    if (!overflow_.empty()) grow();
-    used_ = 0;
+    rewind(0);
+    if (peak_ > capacity_) grow();
   }
 
   size_t scratch_capacity() const { return capacity_; }
 
  private:
   std::byte* take(size_t bytes);
+  void rewind(size_t used) {
+    while (!overflow_.empty() && overflow_.back().offset >= used) overflow_.pop_back();
+    used_ = used;
+  }
   void grow();
+
+  /// Stands in for the part of the block that would have begun at `offset`.
+  struct Overflow {
+    size_t offset;
+    std::shared_ptr<std::byte> memory;
+  };
 
   ThreadPool* pool_;
   std::shared_ptr<std::byte> block_;
   size_t capacity_ = 0;
   size_t used_ = 0;
-  std::vector<std::shared_ptr<std::byte>> overflow_;
+  size_t peak_ = 0;
+  std::vector<Overflow> overflow_;
 };
 
 }  // namespace kiln

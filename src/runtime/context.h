@@ -1,0 +1,93 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kiln/runner.h"
+#include "runtime/device.h"
+
+namespace kiln {
+
+/// An executable on its device, with its kernels prepared. All requests share it.
+struct LoadedExecutable {
+  LoadedExecutable(const Executable& executable, std::unique_ptr<Device> device);
+
+  const Executable& executable;
+  std::unique_ptr<Device> device;
+  std::vector<void*> constants;
+  /// By routine, then by instruction.
+  std::vector<std::vector<Kernel>> kernels;
+};
+
+/// The sizes and memory of one request at a time. They are kept for the next, which allocates only
+/// its results unless its shapes are larger.
+class Context {
+ public:
+  explicit Context(const LoadedExecutable& loaded);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context() = default;
+
+  /// Runs the program. The arguments must have their buffers' types and ranks. The results last
+  /// until `finish`, which must follow even if this throws.
+  std::span<const TensorView> run(std::span<const TensorView> arguments,
+                                  std::vector<LayerTime>* times);
+
+  /// A tensor result as the caller's own: moved out where it can be, and otherwise copied.
+  Tensor take_result(int index);
+
+  /// Drops whatever belongs to the request.
+  void finish();
+
+ private:
+  class Call;
+
+  struct StageState {
+    bool is_current = false;
+    Ints symbols;
+  };
+
+  struct RoutineState {
+    StageState entry;
+    std::vector<StageState> stages;
+    std::shared_ptr<std::byte> arena;
+    size_t arena_size = 0;
+    std::vector<TensorView> results;
+  };
+
+  struct SlotState {
+    void* data = nullptr;
+    size_t size = 0;
+    std::shared_ptr<std::byte> pooled;
+    Tensor result;
+    Container container;
+  };
+
+  std::span<const TensorView> run_routine(int index, std::span<const TensorView> arguments,
+                                          std::vector<LayerTime>* times);
+  void run_instruction(int routine, int position);
+  /// Returns whether anything changed.
+  bool run_stage(const Stage& stage, StageState& state);
+  [[noreturn]] void fail_check(const SizeCheck& check) const;
+  void place_in_arena(const Routine& routine, RoutineState& state);
+  void allocate_outputs(const Instruction& instruction);
+  TensorView view(int buffer) const;
+
+  const LoadedExecutable& loaded_;
+  const Executable& executable_;
+  Workspace workspace_;
+  Ints sizes_;
+  std::vector<Ints> shapes_;
+  /// By buffer. Their data is in `slots_`.
+  std::vector<TensorView> views_;
+  std::vector<SlotState> slots_;
+  /// The slots that `finish` clears.
+  Indices request_slots_;
+  std::vector<RoutineState> routines_;
+  std::deque<std::string> strings_;
+};
+
+}  // namespace kiln
