@@ -120,10 +120,10 @@ Dim substituted(const Dim& dim, FunctionRef<std::optional<Dim>(int)> replacement
           operands.push_back(substituted(operand, replacement, done));
         }
         const Dim same = DimBuilder::term({1, {factor}});
-        done[factor.get()] = factor->kind == Atom::Kind::kSymbol
-                                 ? replacement(factor->id).value_or(same)
-                             : operands == factor->operands ? same
-                                                            : apply(factor->kind, operands);
+        done[factor.get()] =
+            factor->kind == Atom::Kind::kSymbol ? replacement(factor->id).value_or(same)
+            : operands == factor->operands      ? same
+                                                : apply_function(factor->kind, operands);
       }
       value = value * done[factor.get()];
     }

@@ -52,6 +52,6 @@ std::optional<Dim> exact_quotient(const Dim& a, const Dim& b);
 Range operator*(Range a, Range b);
 
 /// Applies the function of this kind, and simplifies.
-Dim apply(Dim::Atom::Kind kind, const Dims& operands);
+Dim apply_function(Dim::Atom::Kind kind, const Dims& operands);
 
 }  // namespace kiln

@@ -172,7 +172,7 @@ Dim broadcast(const Dim& a, const Dim& b) {
   return from_set(Kind::kBroadcast, operand_set(Kind::kBroadcast, a, b, same), hull);
 }
 
-Dim apply(Kind kind, const Dims& operands) {
+Dim apply_function(Kind kind, const Dims& operands) {
   if (kind == Kind::kIfNegative) return if_negative(operands[0], operands[1], operands[2]);
   Dim result = operands[0];
   for (const Dim& next : std::span(operands).subspan(1)) {

@@ -1,7 +1,9 @@
 #include "lower/emit.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <set>
 #include <tuple>
 #include <unordered_map>
 

@@ -16,7 +16,7 @@ namespace {
 
 using MaybeDim = std::optional<Dim>;
 
-MaybeDim apply(UnaryFn fn, const Dim& x, DType dtype) {
+MaybeDim element_of(UnaryFn fn, const Dim& x, DType dtype) {
   switch (fn) {
     case UnaryFn::kNeg: return -x;
     case UnaryFn::kAbs: return max(x, -x);
@@ -29,7 +29,7 @@ Dim truncated_div(const Dim& a, const Dim& b) {
   return if_negative(a, -floor_div(-a, b), floor_div(a, b));
 }
 
-MaybeDim apply(BinaryFn fn, const Dim& a, const Dim& b, DType dtype) {
+MaybeDim element_of(BinaryFn fn, const Dim& a, const Dim& b, DType dtype) {
   const bool is_bool = dtype == DType::kBool;
   const bool is_positive = b.range().min > 0;
   switch (fn) {
@@ -51,10 +51,10 @@ MaybeDim apply(BinaryFn fn, const Dim& a, const Dim& b, DType dtype) {
 }
 
 /// One element of an elementwise op's result.
-MaybeDim apply(const Node& node, const Dims& x) {
+MaybeDim element_of(const Node& node, const Dims& x) {
   const DType dtype = node.input(0).dtype();
-  if (const auto* op = node.op().as<Unary>()) return apply(op->fn, x[0], dtype);
-  if (const auto* op = node.op().as<Binary>()) return apply(op->fn, x[0], x[1], dtype);
+  if (const auto* op = node.op().as<Unary>()) return element_of(op->fn, x[0], dtype);
+  if (const auto* op = node.op().as<Binary>()) return element_of(op->fn, x[0], x[1], dtype);
   if (const auto* op = node.op().as<Cast>())
     return op->to == DType::kBool ? if_zero(x[0], 0, 1) : x[0];
   if (node.op().as<Select>()) return if_negative(-x[0], x[1], x[2]);
@@ -73,7 +73,7 @@ std::optional<Dims> fold_elementwise(const Node& node, const std::vector<Dims>& 
       const Extents strides = broadcast_strides(fixed_shape(node.input(k)), shape.size());
       operands.push_back(inputs[k][portable::offset_of(position, strides)]);
     }
-    const MaybeDim element = apply(node, operands);
+    const MaybeDim element = element_of(node, operands);
     if (!element) return std::nullopt;
     result.push_back(*element);
   }
