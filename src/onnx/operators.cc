@@ -15,7 +15,10 @@ Operators einsum_operators();
 Operators normalization_operators();
 Operators pooling_operators();
 Operators activation_operators();
+Operators recurrent_operators();
 Operators reduce_operators();
+Operators resize_operators();
+Operators sampling_operators();
 Operators shape_operators();
 Operators slice_operators();
 
@@ -34,7 +37,10 @@ const Operators& operators() {
         normalization_operators(),
         pooling_operators(),
         activation_operators(),
+        recurrent_operators(),
         reduce_operators(),
+        resize_operators(),
+        sampling_operators(),
         shape_operators(),
         slice_operators(),
     };

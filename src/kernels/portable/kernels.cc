@@ -8,7 +8,10 @@ KernelList cast_kernels();
 KernelList linear_kernels();
 KernelList container_kernels();
 KernelList control_flow_kernels();
+KernelList recurrent_kernels();
 KernelList reduce_kernels();
+KernelList resize_kernels();
+KernelList sampling_kernels();
 KernelList shape_kernels();
 KernelList index_kernels();
 KernelList math_kernels();
@@ -21,7 +24,10 @@ const KernelList& kernels() {
       linear_kernels(),
       container_kernels(),
       control_flow_kernels(),
+      recurrent_kernels(),
       reduce_kernels(),
+      resize_kernels(),
+      sampling_kernels(),
       shape_kernels(),
       index_kernels(),
       math_kernels(),

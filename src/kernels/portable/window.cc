@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "kernels/portable/numeric.h"
+#include "kernels/portable/weighted_sum.h"
 #include "opset/patches.h"
 
 namespace kiln::portable {
@@ -91,25 +92,9 @@ class PlacedWindow {
   Extents pads_after_;
 };
 
-/// Integers are summed as unsigned, so that they wrap around.
-template <class T>
-using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-
-/// A convolution works on this many results at once, whose sums fit the vector registers.
-constexpr int kTile = 32;
+/// A convolution works on this many results at once.
+constexpr int kTile = kSumBlock;
 constexpr int64_t kInPadding = -1;
-
-/// sums = weights [depth] times patches [depth, kTile]
-template <class T>
-void multiply_tile(const T* weights, const T* patches, int64_t depth, T* sums) {
-  Sum<T> tile[kTile] = {};
-  for (int64_t k = 0; k < depth; ++k, patches += kTile) {
-    const Sum<T> weight = weights[k];
-#pragma GCC unroll 32
-    for (int i = 0; i < kTile; ++i) tile[i] += weight * static_cast<Sum<T>>(patches[i]);
-  }
-  std::copy_n(tile, kTile, sums);
-}
 
 template <class T>
 void convolve(const Conv& op, KernelCall& call) {
@@ -146,7 +131,7 @@ void convolve(const Conv& op, KernelCall& call) {
         }
         for (int64_t c = group * group_outputs; c < (group + 1) * group_outputs; ++c) {
           T sums[kTile];
-          multiply_tile(filter + c * depth, patches, depth, sums);
+          weighted_sum_block<kTile>(filter + c * depth, depth, patches, kTile, sums);
           for (int64_t i = 0; i < count; ++i) y[out.offset(image, c, first + i)] = sums[i];
         }
       }
