@@ -3,15 +3,19 @@
 namespace kiln::onnx {
 
 // Each family is defined in the file of its name, under `operators/`.
+Operators attention_operators();
 Operators convolution_operators();
 Operators gemm_operators();
 Operators constant_operators();
 Operators conditional_operators();
 Operators container_operators();
 Operators loop_operators();
+Operators loss_operators();
 Operators math_operators();
 Operators index_operators();
 Operators einsum_operators();
+Operators microsoft_attention_operators();
+Operators microsoft_fused_operators();
 Operators normalization_operators();
 Operators pooling_operators();
 Operators activation_operators();
@@ -25,15 +29,19 @@ Operators slice_operators();
 const Operators& operators() {
   static const Operators all = [] {
     const std::initializer_list<Operators> families = {
+        attention_operators(),
         convolution_operators(),
         gemm_operators(),
         constant_operators(),
         conditional_operators(),
         container_operators(),
         loop_operators(),
+        loss_operators(),
         math_operators(),
         index_operators(),
         einsum_operators(),
+        microsoft_attention_operators(),
+        microsoft_fused_operators(),
         normalization_operators(),
         pooling_operators(),
         activation_operators(),

@@ -1,9 +1,12 @@
 #include "onnx/expect.h"
 #include "onnx/window_attributes.h"
+#include "ops/constants.h"
 #include "ops/elementwise.h"
+#include "ops/index.h"
 #include "ops/patches.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
+#include "ops/sizes.h"
 #include "ops/window.h"
 
 namespace kiln::onnx {
@@ -27,6 +30,32 @@ Values import_average_pool(const NodeContext& node) {
   const Pool::Fn fn =
       node.get_flag("count_include_pad") ? Pool::Fn::kAverageWithPadding : Pool::Fn::kAverage;
   return {pool(read_pool(node, fn), node.input(0))};
+}
+
+Values import_max_unpool(const NodeContext& node) {
+  const Value x = node.input(0);
+  const Window window = read_explicit_window(node, read_window_size(node, x));
+  expect_shape(node.input(1), Dims(x.shape()), "I");
+  expect_shape(node.optional_input(2), {x.rank()}, "output_shape");
+  Dims shape = x.shape();
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    shape[2 + axis] = (shape[2 + axis] - 1) * window.strides[axis] + window.size[axis] -
+                      window.pads_before[axis] - window.pads_after[axis];
+  }
+  const auto flat = [&](Value v) { return flatten(v, 0, x.rank()); };
+  const Value zeros = filled(node.graph(), shape, 0, x.dtype());
+  const Value y = reshape(
+      node.graph().add(ScatterElements{}, {flat(zeros), flat(node.input(1)), flat(x)}), shape);
+  if (!node.optional_input(2)) return {y};
+
+  // In ONNX's own test the indices still refer to the shape above, which is then extended.
+  Dims growth = read_sizes(node.input(2));
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    node.graph().require(Relation::kAtMost, shape[axis], growth[axis],
+                         "the unpooled size and 'output_shape'");
+    growth[axis] = growth[axis] - shape[axis];
+  }
+  return {pad(y, Dims(x.rank(), 0), growth)};
 }
 
 template <Reduce::Fn fn>
@@ -68,6 +97,7 @@ Operators pooling_operators() {
       {"GlobalMaxPool", 1, import_global_pool<Reduce::Fn::kMax>},
       {"LpPool", 1, import_lp_pool},
       {"MaxPool", 1, import_max_pool},
+      {"MaxUnpool", 9, import_max_unpool},
   };
 }
 

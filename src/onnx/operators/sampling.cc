@@ -4,6 +4,7 @@
 #include "onnx/window_attributes.h"
 #include "ops/constants.h"
 #include "ops/elementwise.h"
+#include "ops/index.h"
 #include "ops/linear.h"
 #include "ops/shape.h"
 #include "ops/sizes.h"
@@ -13,7 +14,7 @@ namespace {
 
 /// 0, 1, ..., count - 1 in the type of `like`, along one axis of a tensor of `rank` axes.
 Value counter(Value like, const Dim& count, int axis, int rank) {
-  return along_axis(cast(iota(like.graph(), count), like.dtype()), axis, rank);
+  return cast(positions_along(like.graph(), count, axis, rank), like.dtype());
 }
 
 Values import_grid_sample(const NodeContext& node) {

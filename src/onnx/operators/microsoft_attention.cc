@@ -1,0 +1,306 @@
+#include "onnx/arguments.h"
+#include "onnx/attention_parts.h"
+#include "onnx/expect.h"
+#include "ops/constants.h"
+#include "ops/elementwise.h"
+#include "ops/index.h"
+#include "ops/linear.h"
+#include "ops/reduce.h"
+#include "ops/shape.h"
+#include "ops/sizes.h"
+
+// The attention operators that ONNX Runtime's tools write.
+
+namespace kiln::onnx {
+namespace {
+
+void refuse_if(bool is_used, std::string_view feature) {
+  if (is_used) fail("{} is not supported", feature);
+}
+
+/// Zero stands for the default.
+std::optional<float> read_scale(const NodeContext& node) {
+  const float scale = node.get_float("scale", 0);
+  return scale != 0 ? std::optional(scale) : std::nullopt;
+}
+
+Value both(Value a, Value b) { return binary(BinaryFn::kAnd, a, b); }
+
+/// `bounds` holds where each sample's keys end, and may go on with where they start.
+Value keys_within(Value bounds, const Dim& batch, const Dim& keys) {
+  const Dim count = bounds.dim(0);
+  bounds.graph().require(Relation::kEqual, count, if_zero(count - batch, batch, batch * 2),
+                         "the length of the mask and once or twice the batch size");
+  const Value padded = pad(cast(bounds, DType::kInt64), {0}, {batch});
+  const Value key = iota(bounds.graph(), keys);
+  return both(less(key, along_axis(slice(padded, 0, 0, batch), 0, 4)),
+              less_equal(along_axis(slice(padded, 0, batch, batch), 0, 4), key));
+}
+
+/// The job of Attention or MultiHeadAttention. The last two arguments may be null.
+AttentionJob padded_job(const NodeContext& node, Value q, Value k, Value v, const Dim& past_length,
+                        Value padding, Value bias) {
+  AttentionJob job{.q = q, .k = k, .v = v, .mask = bias, .scale = read_scale(node)};
+  if (node.get_flag("unidirectional")) job.causal_offset = past_length;
+  expect_rank(bias, 4, "attention_bias");
+  if (!padding) return job;
+
+  expect_integer(padding, "the mask");
+  refuse_if(padding.rank() < 1 || padding.rank() > 3, "a mask of a rank other than 1, 2 or 3");
+  const Value visible = padding.rank() == 1 ? keys_within(padding, q.dim(0), k.dim(2))
+                                            : unsqueeze(less(scalar_like(padding, 0), padding),
+                                                        padding.rank() == 2 ? Ints{1, 2} : Ints{1});
+  const float hidden = node.get_float("mask_filter_value", -10000);
+  job.mask = sum_of_masks(bias, additive_mask(visible, q, hidden));
+  return job;
+}
+
+/// One of the tensors that are stacked along `axis`.
+Value unstack(Value stack, int axis, int index) {
+  return squeeze(slice(stack, axis, index, 1), {axis});
+}
+
+Values import_attention(const NodeContext& node) {
+  refuse_if(node.get_flag("do_rotary"), "attribute 'do_rotary'");
+  refuse_if(node.get_flag("past_present_share_buffer") || node.optional_input(6),
+            "sharing the buffer of 'past' and 'present'");
+  const Value x = node.input(0);
+  const Value weights = node.input(1);
+  const Value bias = node.optional_input(2);
+  const Value past = node.optional_input(4);
+  expect_rank(x, 3, "input");
+  expect_rank(weights, 2, "weights");
+  expect_shape(bias, {weights.dim(1)}, "bias");
+
+  Dims widths = to_dims(node.get_ints("qkv_hidden_sizes"));
+  if (widths.empty()) widths.assign(3, floor_div(weights.dim(1), Dim(3)));
+  if (widths.size() != 3) fail("attribute 'qkv_hidden_sizes' must have 3 entries");
+  node.graph().require(Relation::kEqual, weights.dim(1), widths[0] + widths[1] + widths[2],
+                       "the columns of 'weights' and of the queries, keys and values");
+  const int64_t heads = positive_attribute(node, "num_heads");
+  const Value projected = bias ? matmul(x, weights) + bias : matmul(x, weights);
+  const Value q = split_heads(slice(projected, 2, 0, widths[0]), heads, "the queries");
+  Value k = split_heads(slice(projected, 2, widths[0], widths[1]), heads, "the keys");
+  Value v = split_heads(slice(projected, 2, widths[0] + widths[1], widths[2]), heads, "the values");
+  if (past) {
+    expect_shape(past, {2, k.dim(0), heads, past.dim(3), k.dim(3)}, "past");
+    k = with_past(unstack(past, 0, 0), k);
+    v = with_past(unstack(past, 0, 1), v);
+  }
+
+  const Value y = merge_heads(attend(padded_job(node, q, k, v, past ? past.dim(3) : Dim(0),
+                                                node.optional_input(3), node.optional_input(5))));
+  if (!node.has_output(1)) return {y};
+  return {y, concat({unsqueeze(k, {0}), unsqueeze(v, {0})}, 0)};
+}
+
+/// MultiHeadAttention's queries, keys and values, each [batch, length, width] or else heads.
+Values unpack_inputs(const NodeContext& node) {
+  const auto part = [](Value packed, int count, int index, std::string_view name) {
+    expect_shape(packed, {packed.dim(0), packed.dim(1), packed.dim(2), count, packed.dim(-1)},
+                 name);
+    return flatten(unstack(packed, 3, index), 2, 4);
+  };
+  const Value q = node.input(0);
+  if (!node.optional_input(1)) {
+    return {part(q, 3, 0, "query"), part(q, 3, 1, "query"), part(q, 3, 2, "query")};
+  }
+  const Value k = node.input(1);
+  expect_rank(q, 3, "query");
+  if (!node.optional_input(2)) return {q, part(k, 2, 0, "key"), part(k, 2, 1, "key")};
+  return {q, k, node.input(2)};
+}
+
+Values import_multi_head_attention(const NodeContext& node) {
+  refuse_if(node.optional_input(8) || node.optional_input(9),
+            "sharing the buffers of the past and the present");
+  refuse_if(node.has_output(3), "output 'qk'");
+  const int64_t heads = positive_attribute(node, "num_heads");
+  const Value bias = node.optional_input(3);
+  expect_rank(bias, 1, "bias");
+
+  Values qkv = unpack_inputs(node);
+  Dim offset = 0;
+  for (Value& x : qkv) {
+    // Keys and values that come as heads were cached, and have their biases already.
+    const bool is_cached = x.rank() == 4;
+    const Dim width = is_cached ? x.dim(3) * heads : x.dim(-1);
+    if (bias && !is_cached) x = x + slice(bias, 0, offset, width);
+    if (!is_cached) x = split_heads(x, heads, "query, key or value");
+    offset = offset + width;
+  }
+  expect_shape(bias, {offset}, "bias");
+
+  const Value past_keys = node.optional_input(6);
+  const Value k = with_past(past_keys, qkv[1]);
+  const Value v = with_past(node.optional_input(7), qkv[2]);
+  const AttentionJob job = padded_job(node, qkv[0], k, v, past_keys ? past_keys.dim(2) : Dim(0),
+                                      node.optional_input(4), node.optional_input(5));
+  return {merge_heads(attend(job)), k, v};
+}
+
+/// The rows of a table of cosines or sines for [batch, length] positions, with an axis for the
+/// heads at `head_axis`.
+Value angles_at(Value table, Value positions, int head_axis) {
+  expect_rank(table, 2, "cos_cache or sin_cache");
+  expect_rank(positions, 2, "position_ids");
+  return unsqueeze(gather(table, positions, 0), {head_axis});
+}
+
+Values import_rotary_embedding(const NodeContext& node) {
+  refuse_if(node.get_flag("is_packed_batching"), "attribute 'is_packed_batching'");
+  refuse_if(node.get_float("scale", 1) != 1, "a 'scale' other than 1");
+  Graph& graph = node.graph();
+  const Value input = node.input(0);
+  const bool is_packed = input.rank() == 3;
+  const int64_t asked = node.get_int("rotary_embedding_dim", 0);
+  const Dim rotated = node.input(2).dim(-1) * 2;
+  Value x = input;
+  if (is_packed) {
+    const Dim heads =
+        asked != 0 ? Dim(positive_attribute(node, "num_heads")) : floor_div(input.dim(2), rotated);
+    x = unpack_heads(input, heads, "input");
+  }
+  expect_rank(x, 4, "input");
+  graph.require(Relation::kEqual, rotated, asked != 0 ? Dim(asked) : x.dim(3),
+                "twice the width of 'cos_cache' and the rotated length");
+
+  // A single number is the position of the first token.
+  const Dim length = input.dim(-2);
+  Value positions = cast(node.input(1), DType::kInt64);
+  if (positions.rank() < 2) positions = reshape(positions, {1, 1}) + iota(graph, length);
+  expect_shape(positions, {positions.dim(0), length}, "position_ids");
+  const Value cosines = angles_at(node.input(2), positions, is_packed ? 2 : 1);
+  const Value sines = angles_at(node.input(3), positions, is_packed ? 2 : 1);
+  return {reshape(rotate_pairs(x, cosines, sines, node.get_flag("interleaved")), input.shape())};
+}
+
+/// Where GroupQueryAttention's tokens lie in its cache. Each sample may have a past of its own
+/// length, and the cache may have room to spare.
+class CacheLayout {
+ public:
+  CacheLayout(const NodeContext& node, const Dim& batch, const Dim& tokens)
+      : graph_(node.graph()), tokens_(tokens) {
+    const Value past = node.optional_input(3);
+    expect_rank(past, 4, "past_key");
+    expect_integer(node.input(5), "seqlens_k");
+    old_capacity_ = past ? past.dim(2) : Dim(0);
+    const Dim total = read_size(node.input(6));
+    capacity_ = max(total, old_capacity_);
+    ends_ = reshape(cast(node.input(5), DType::kInt64), {batch, 1}) + 1;
+    // A first prompt fills the whole length, and its shorter samples are padded at their ends.
+    starts_ =
+        (ends_ - size_scalar(graph_, tokens)) * size_scalar(graph_, if_zero(total - tokens, 0, 1));
+
+    const auto extreme = [](Reduce::Fn fn, Value x) { return read_size(reduce(fn, x, {0})); };
+    graph_.require(Relation::kAtMost, 0, extreme(Reduce::Fn::kMin, starts_),
+                   "zero and the past length that 'seqlens_k' implies");
+    graph_.require(Relation::kAtMost, extreme(Reduce::Fn::kMax, starts_),
+                   min(old_capacity_, total - tokens),
+                   "the past length that 'seqlens_k' implies and the length of the past");
+  }
+
+  const Dim& capacity() const { return capacity_; }
+
+  /// Of the new tokens: [batch, tokens].
+  Value positions() const { return starts_ + iota(graph_, tokens_); }
+
+  /// Each sample's past, then its new tokens, then zeros.
+  Value updated(Value past, Value heads) const {
+    const Dim batch = heads.dim(0);
+    const Dim count = heads.dim(1);
+    expect_shape(past, {batch, count, old_capacity_, heads.dim(3)}, "past_key or past_value");
+    Values parts = {heads, filled(graph_, {batch, count, 1, heads.dim(3)}, 0, heads.dtype())};
+    if (past) parts.insert(parts.begin(), past);
+
+    const Value slot = iota(graph_, capacity_);
+    const Value token = minimum(slot - starts_, size_scalar(graph_, tokens_));
+    const Value row = select(less(slot, starts_), slot, token + size_scalar(graph_, old_capacity_));
+    const Value rows = expand(unsqueeze(row, {1, 3}), {batch, count, capacity_, 1});
+    return graph_.add(GatherNd{2}, {concat(parts, 2), rows});
+  }
+
+  /// Which slots each new token sees, as [batch, 1, tokens, capacity]. A negative window has no
+  /// limit.
+  Value visible(int64_t window) const {
+    const Value slot = iota(graph_, capacity_);
+    const Value own = unsqueeze(positions(), {1, 3});
+    const Value earlier = less(slot, minimum(own + 1, unsqueeze(ends_, {1, 3})));
+    return window < 0 ? earlier : both(earlier, less(own - size_scalar(graph_, window), slot));
+  }
+
+ private:
+  Graph& graph_;
+  Dim tokens_;
+  Dim old_capacity_;
+  Dim capacity_;
+  Value starts_;  ///< [batch, 1]
+  Value ends_;    ///< [batch, 1]
+};
+
+/// The heads of GroupQueryAttention's queries, keys and values.
+Values read_grouped_heads(const NodeContext& node) {
+  const int64_t heads = positive_attribute(node, "num_heads");
+  const int64_t groups = positive_attribute(node, "kv_num_heads");
+  if (node.optional_input(1)) {
+    return {split_heads(node.input(0), heads, "query"), split_heads(node.input(1), groups, "key"),
+            split_heads(node.input(2), groups, "value")};
+  }
+  const Value packed = split_heads(node.input(0), heads + 2 * groups, "query");
+  return {slice(packed, 1, 0, heads), slice(packed, 1, heads, groups),
+          slice(packed, 1, heads + groups, groups)};
+}
+
+Values import_group_query_attention(const NodeContext& node) {
+  refuse_if(node.get_string("k_quant_type", "NONE") != "NONE" ||
+                node.get_string("v_quant_type", "NONE") != "NONE" || node.optional_input(12) ||
+                node.optional_input(13),
+            "a quantized cache");
+  refuse_if(node.input_count() > 14, "an input after 'v_scale'");
+  refuse_if(node.get_int("qk_output", 0) != 0 || node.has_output(3), "output 'output_qk'");
+  const Values heads = read_grouped_heads(node);
+  Value q = heads[0];
+  Value k = heads[1];
+  expect_shape(k, {q.dim(0), k.dim(1), q.dim(2), q.dim(3)}, "key");
+  expect_shape(heads[2], Dims(k.shape()), "value");
+  const CacheLayout cache(node, q.dim(0), q.dim(2));
+
+  if (node.get_flag("do_rotary")) {
+    const Value positions = node.optional_input(9) ? node.input(9) : cache.positions();
+    expect_shape(positions, {positions.dim(0), q.dim(2)}, "position_ids");
+    const Value cosines = angles_at(node.input(7), positions, 1);
+    const Value sines = angles_at(node.input(8), positions, 1);
+    q = rotate_pairs(q, cosines, sines, node.get_flag("rotary_interleaved"));
+    k = rotate_pairs(k, cosines, sines, node.get_flag("rotary_interleaved"));
+  }
+
+  AttentionJob job{.q = q,
+                   .k = cache.updated(node.optional_input(3), k),
+                   .v = cache.updated(node.optional_input(4), heads[2]),
+                   .mask = additive_mask(cache.visible(node.get_int("local_window_size", -1)), q),
+                   .scale = read_scale(node),
+                   .softcap = node.get_float("softcap", 0),
+                   .sinks = node.optional_input(11)};
+  expect_shape(job.sinks, {q.dim(1)}, "head_sink");
+  if (!job.sinks && node.get_int("smooth_softmax", 0) == 1) {
+    job.sinks = filled(node.graph(), {1}, 0, q.dtype());
+  }
+  if (const Value bias = node.optional_input(10)) {
+    expect_rank(bias, 4, "attention_bias");
+    job.mask = job.mask + pad(bias, Dims(4, 0), {0, 0, 0, cache.capacity() - bias.dim(3)});
+  }
+  return {merge_heads(attend(job)), job.k, job.v};
+}
+
+}  // namespace
+
+Operators microsoft_attention_operators() {
+  return {
+      {"Attention", 1, import_attention, kMicrosoftDomain},
+      {"GroupQueryAttention", 1, import_group_query_attention, kMicrosoftDomain},
+      {"MultiHeadAttention", 1, import_multi_head_attention, kMicrosoftDomain},
+      {"RotaryEmbedding", 1, import_rotary_embedding, kMicrosoftDomain},
+  };
+}
+
+}  // namespace kiln::onnx
