@@ -25,9 +25,11 @@ namespace {
 constexpr int kTileVectors = kLanes == 16 || (HWY_ARCH_ARM_A64 && kLanes > 1) ? 4 : 2;
 constexpr int64_t kTileColumns = kTileVectors * kLanes;
 
-/// With AVX-512 a narrower tile has room to be taller.
 constexpr int max_tile_rows(int64_t vectors) {
-  return kLanes == 16 && vectors < kTileVectors ? 8 : kTileRows;
+  // With AVX-512 a narrower tile has room to be taller.
+  if (kLanes == 16) return vectors < kTileVectors ? 8 : kTileRows;
+  // On NEON, g++ gives each row's factor a register of its own, and would spill a sixth row.
+  return vectors == 4 ? 5 : kTileRows;
 }
 
 /// A tile that spans more than two panels outruns the L1 cache's own prefetcher, so it asks for

@@ -6,7 +6,7 @@
 
 namespace kiln::cpu {
 
-/// Rows of the widest tile of sums that stays in registers, on every instruction set.
+/// The usual height of the tile of sums that stays in registers. Blocks are cut at its multiples.
 inline constexpr int kTileRows = 6;
 
 /// The left operand of a product. Each row is `segments` runs of `depth` contiguous elements.
