@@ -70,15 +70,8 @@ T apply_integer(UnaryFn fn, T x) {
     case kAbs: return is_negative(x) ? -static_cast<uint64_t>(x) : x;
     case kSign: return is_negative(x) ? -1 : x != 0 ? 1 : 0;
     case kNot: return ~x;
-    case kFloor:
-    case kCeil:
-    case kRound: return x;
-    default: break;
+    default: fail("unary function {} is not defined for integers", static_cast<int>(fn));
   }
-  const double real = apply_real(fn, static_cast<double>(x));
-  T result = 0;
-  convert_elements(DType::kFloat64, &real, dtype_of<T>(), &result, 1);
-  return result;
 }
 
 void unary(const Unary& op, KernelCall& call) {

@@ -117,7 +117,6 @@ Values import_top_k(const NodeContext& node) {
   const Value x = node.input(0);
   const Dim k = node.opset() < 10 ? node.get<int64_t>("k") : read_size(node.input(1));
   // Without `sorted`, any order will do, and so the sorted one does.
-  node.get_flag("sorted");
   const TopK op{axis_of(node, -1), k, node.get_flag("largest", true)};
   const Value indices = node.graph().add(op, {x});
   return {gather_elements(x, indices, op.axis), indices};

@@ -84,6 +84,13 @@ Values import_bit_shift(const NodeContext& node) {
   return {binary(fn, node.input(0), node.input(1))};
 }
 
+/// Until opset 13, it also took integers.
+Values import_erf(const NodeContext& node) {
+  const Value x = node.input(0);
+  const Value real = is_integer(x.dtype()) ? cast(x, DType::kFloat64) : x;
+  return {cast(unary(UnaryFn::kErf, real), x.dtype())};
+}
+
 Values import_reciprocal(const NodeContext& node) { return {1 / node.input(0)}; }
 
 Values import_is_inf(const NodeContext& node) {
@@ -176,7 +183,7 @@ Operators math_operators() {
       {"Det", 11, import_det},
       {"Div", 1, import_binary<BinaryFn::kDiv>},
       {"Equal", 1, import_binary<BinaryFn::kEqual>},
-      {"Erf", 9, import_unary<UnaryFn::kErf>},
+      {"Erf", 9, import_erf},
       {"Exp", 1, import_unary<UnaryFn::kExp>},
       {"Floor", 1, import_unary<UnaryFn::kFloor>},
       {"Greater", 1, import_swapped<BinaryFn::kLess>},
