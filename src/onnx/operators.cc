@@ -25,6 +25,7 @@ Operators resize_operators();
 Operators sampling_operators();
 Operators shape_operators();
 Operators slice_operators();
+Operators quantize_operators();
 
 const Operators& operators() {
   static const Operators all = [] {
@@ -51,6 +52,10 @@ const Operators& operators() {
         sampling_operators(),
         shape_operators(),
         slice_operators(),
+        convolution_operators(),   gemm_operators(),        constant_operators(),
+        math_operators(),          index_operators(),       einsum_operators(),
+        normalization_operators(), pooling_operators(),     activation_operators(),
+        reduce_operators(),        shape_operators(),       slice_operators(),
     };
     Operators list;
     for (const Operators& family : families) list.insert(list.end(), family.begin(), family.end());

@@ -16,6 +16,7 @@ KernelList shape_kernels();
 KernelList index_kernels();
 KernelList math_kernels();
 KernelList window_kernels();
+KernelList quantize_kernels();
 
 const KernelList& kernels() {
   static const KernelList all = join({
@@ -32,6 +33,7 @@ const KernelList& kernels() {
       index_kernels(),
       math_kernels(),
       window_kernels(),
+      quantize_kernels(),
   });
   return all;
 }
