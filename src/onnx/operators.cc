@@ -26,6 +26,9 @@ Operators sampling_operators();
 Operators shape_operators();
 Operators slice_operators();
 Operators quantize_operators();
+Operators ml_feature_operators();
+Operators ml_linear_operators();
+Operators ml_tree_operators();
 
 const Operators& operators() {
   static const Operators all = [] {
@@ -56,6 +59,7 @@ const Operators& operators() {
         math_operators(),          index_operators(),       einsum_operators(),
         normalization_operators(), pooling_operators(),     activation_operators(),
         reduce_operators(),        shape_operators(),       slice_operators(),
+        quantize_operators(),      ml_feature_operators(),  ml_linear_operators(),
     };
     Operators list;
     for (const Operators& family : families) list.insert(list.end(), family.begin(), family.end());

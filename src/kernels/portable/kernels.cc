@@ -17,6 +17,8 @@ KernelList index_kernels();
 KernelList math_kernels();
 KernelList window_kernels();
 KernelList quantize_kernels();
+KernelList tabular_kernels();
+KernelList tree_ensemble_kernels();
 
 const KernelList& kernels() {
   static const KernelList all = join({
@@ -34,6 +36,8 @@ const KernelList& kernels() {
       math_kernels(),
       window_kernels(),
       quantize_kernels(),
+      tabular_kernels(),
+      tree_ensemble_kernels(),
   });
   return all;
 }
