@@ -28,6 +28,10 @@ kiln_need_header(nlohmann/json.hpp nlohmann-json3-dev)
 kiln_need_header(protozero/pbf_reader.hpp libprotozero-dev)
 kiln_need_header(stb/stb_image.h libstb-dev)
 kiln_need_header(xxhash.h libxxhash-dev)
+kiln_need_header(re2/re2.h libre2-dev)
+
+# The shared library: Debian's static RE2 is not position-independent, as a Python module must be.
+find_library(KILN_RE2 re2)
 
 find_program(KILN_FLATC flatc)
 if(NOT KILN_FLATC)

@@ -24,7 +24,7 @@ add_library(kiln::runtime ALIAS kiln_runtime)
 kiln_sources(kiln_runtime -O2 base opset package kernels/portable runtime devices)
 kiln_sources(kiln_runtime -O3 kernels/cpu)
 target_include_directories(kiln_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(kiln_runtime PRIVATE kiln_internals Threads::Threads)
+target_link_libraries(kiln_runtime PRIVATE kiln_internals Threads::Threads ${KILN_RE2})
 
 add_library(kiln_compiler STATIC)
 add_library(kiln::compiler ALIAS kiln_compiler)

@@ -18,6 +18,7 @@ KernelList math_kernels();
 KernelList window_kernels();
 KernelList quantize_kernels();
 KernelList tabular_kernels();
+KernelList text_kernels();
 KernelList tree_ensemble_kernels();
 
 const KernelList& kernels() {
@@ -37,6 +38,7 @@ const KernelList& kernels() {
       window_kernels(),
       quantize_kernels(),
       tabular_kernels(),
+      text_kernels(),
       tree_ensemble_kernels(),
   });
   return all;
