@@ -16,6 +16,7 @@ KernelList shape_kernels();
 KernelList index_kernels();
 KernelList math_kernels();
 KernelList window_kernels();
+KernelList fourier_kernels();
 KernelList quantize_kernels();
 KernelList tabular_kernels();
 KernelList text_kernels();
@@ -36,6 +37,7 @@ const KernelList& kernels() {
       index_kernels(),
       math_kernels(),
       window_kernels(),
+      fourier_kernels(),
       quantize_kernels(),
       tabular_kernels(),
       text_kernels(),
