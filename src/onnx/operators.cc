@@ -29,6 +29,7 @@ Operators quantize_operators();
 Operators ml_feature_operators();
 Operators ml_linear_operators();
 Operators ml_tree_operators();
+Operators random_operators();
 Operators signal_operators();
 Operators text_operators();
 

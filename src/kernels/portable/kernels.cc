@@ -18,6 +18,7 @@ KernelList math_kernels();
 KernelList window_kernels();
 KernelList fourier_kernels();
 KernelList quantize_kernels();
+KernelList random_kernels();
 KernelList tabular_kernels();
 KernelList text_kernels();
 KernelList tree_ensemble_kernels();
@@ -39,6 +40,7 @@ const KernelList& kernels() {
       window_kernels(),
       fourier_kernels(),
       quantize_kernels(),
+      random_kernels(),
       tabular_kernels(),
       text_kernels(),
       tree_ensemble_kernels(),
