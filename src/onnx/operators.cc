@@ -29,8 +29,10 @@ Operators quantize_operators();
 Operators ml_feature_operators();
 Operators ml_linear_operators();
 Operators ml_tree_operators();
+Operators optimizer_operators();
 Operators random_operators();
 Operators signal_operators();
+Operators suppression_operators();
 Operators text_operators();
 
 const Operators& operators() {
@@ -63,6 +65,8 @@ const Operators& operators() {
         normalization_operators(), pooling_operators(),     activation_operators(),
         reduce_operators(),        shape_operators(),       slice_operators(),
         quantize_operators(),      ml_feature_operators(),  ml_linear_operators(),
+        ml_tree_operators(),       optimizer_operators(),   random_operators(),
+        signal_operators(),        suppression_operators(), text_operators(),
     };
     Operators list;
     for (const Operators& family : families) list.insert(list.end(), family.begin(), family.end());

@@ -19,6 +19,7 @@ KernelList window_kernels();
 KernelList fourier_kernels();
 KernelList quantize_kernels();
 KernelList random_kernels();
+KernelList suppression_kernels();
 KernelList tabular_kernels();
 KernelList text_kernels();
 KernelList tree_ensemble_kernels();
@@ -41,6 +42,7 @@ const KernelList& kernels() {
       fourier_kernels(),
       quantize_kernels(),
       random_kernels(),
+      suppression_kernels(),
       tabular_kernels(),
       text_kernels(),
       tree_ensemble_kernels(),
