@@ -28,7 +28,8 @@ class AxisMap {
         scale_(has_scale_ ? *call.input(1).as<double>() : static_cast<double>(size_) / length_),
         exact_size_(has_scale_ ? scale_ * length_ : size_) {
     if (length_ == 0) fail("an empty axis cannot be resized to {} elements", size_);
-    if (!(std::abs(exact_size_ - size_) < 0.75 * size_)) {
+    // Any rounding passes this, and it keeps the coordinates and the filter's width in bounds.
+    if (!(exact_size_ > size_ / 4.0 && exact_size_ < size_ * 4.0)) {
       fail("a scale of {} does not resize {} elements to {}", scale_, length_, size_);
     }
     if (op.mapping == Mapping::kCrop) {
