@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kiln/package.h"
+#include "kiln/runner.h"
+#include "kiln/tensor.h"
+
+namespace kiln {
+
+/// Reads a NumPy `.npy` file or an ONNX `.pb` tensor, whichever the name says.
+Tensor read_tensor(const std::filesystem::path& file);
+
+/// An image becomes floats as (pixel / 255 * white - mean) / stddev. `mean` and `stddev` have one
+/// value, or one for each channel in RGB order.
+struct ImageOptions {
+  float white = 1;
+  std::vector<float> mean = {0};
+  std::vector<float> stddev = {1};
+};
+
+/// Reads what `read_tensor` does, and the files that take their type and layout from `input`:
+/// raw elements (`.raw`, `.bin`) and images (`.png`, `.jpg`, `.jpeg`), which are never resized.
+Tensor read_input(const std::filesystem::path& file, const Anchor& input,
+                  const ImageOptions& image = {});
+
+/// Adds made-up values, the same every time, for the inputs that `given` lacks. Floats are in
+/// [-1, 1) and bytes are random. Other integers are 1, which is a valid index, mask or length.
+/// A dynamic axis takes its size from `dims` or from a given input; failing that, it is 1 if it
+/// comes first and otherwise 128.
+NamedData generate_inputs(const Package& package, NamedData given = {},
+                          const std::map<std::string, int64_t>& dims = {});
+
+/// Writes a file that appears whole or not at all. Strings become NumPy's Unicode type, and the
+/// types that NumPy lacks become opaque ("void") elements of the same width.
+void write_npy(const std::filesystem::path& file, const Tensor& tensor);
+
+/// Files of which none appears until all have been written.
+class FileBatch {
+ public:
+  FileBatch();
+  ~FileBatch();
+  FileBatch(const FileBatch&) = delete;
+  FileBatch& operator=(const FileBatch&) = delete;
+
+  void add_npy(const std::filesystem::path& file, const Tensor& tensor);
+  void add_text(const std::filesystem::path& file, std::string_view text);
+  void commit();
+
+ private:
+  struct Draft;
+  std::vector<std::unique_ptr<Draft>> drafts_;
+};
+
+}  // namespace kiln
