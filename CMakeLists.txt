@@ -13,6 +13,7 @@ include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
+add_subdirectory(tools)
 if(KILN_PYTHON)
   add_subdirectory(python)
 endif()
@@ -20,4 +21,10 @@ if(KILN_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
   add_subdirectory(benchmarks/kernels)
+  add_subdirectory(examples/cpp)
+  # Linking all of the runtime, used or not, proves that no part of it needs the compiler.
+  set_target_properties(classify_digit PROPERTIES LINK_LIBRARY_OVERRIDE_kiln_runtime WHOLE_ARCHIVE)
+  target_link_options(classify_digit PRIVATE LINKER:--no-gc-sections)
 endif()
+
+include(cmake/install.cmake)

@@ -1,8 +1,34 @@
+import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
+import tensorkiln
 
 pytest.register_assert_rewrite("harness")
+
+
+@pytest.fixture(scope="session")
+def build_folder():
+    """The build tree that the module was imported from."""
+    folder = Path(tensorkiln.__file__).parents[2]
+    assert (folder / "CMakeCache.txt").exists(), "set PYTHONPATH to the build tree's python folder"
+    return folder
+
+
+@pytest.fixture
+def kiln(build_folder, tmp_path, monkeypatch):
+    """Runs the command, and checks its status. It and the test work in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        command = [build_folder / "bin" / "kiln", *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        assert result.returncode == status, result.stderr
+        assert (result.stdout if status else result.stderr) == ""
+        return result.stderr if status else result.stdout
+
+    return run
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -1,0 +1,8 @@
+# Defines kiln::runtime and kiln::compiler. They are static, so their users link what they use.
+
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+find_dependency(fmt CONFIG)
+find_dependency(hwy CONFIG)
+
+include(${CMAKE_CURRENT_LIST_DIR}/kiln-targets.cmake)

@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.25)
+project(kiln_examples LANGUAGES CXX)
+
+if(PROJECT_IS_TOP_LEVEL)
+  find_package(kiln REQUIRED)
+endif()
+
+add_executable(run_model run_model.cc)
+target_link_libraries(run_model PRIVATE kiln::compiler)
+
+add_executable(classify_digit classify_digit.cc)
+target_link_libraries(classify_digit PRIVATE kiln::runtime)

@@ -1,0 +1,48 @@
+"""Installs the build, then builds the C++ examples against it as an outside project would."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+import samples
+from harness import assert_same, run_onnxruntime
+
+
+def call(*command):
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def examples(build_folder, tmp_path_factory):
+    prefix, folder = tmp_path_factory.mktemp("prefix"), tmp_path_factory.mktemp("examples")
+    call("cmake", "--install", build_folder, "--prefix", prefix)
+    call(prefix / "bin" / "kiln", "compile", samples.DIGITS, "-o", folder / "digits.kiln")
+    source = samples.ROOT / "examples" / "cpp"
+    call("cmake", "-S", source, "-B", folder, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    call("cmake", "--build", folder)
+    return folder
+
+
+def test_run_model(examples, tmp_path):
+    expected = run_onnxruntime(onnx.load(samples.DIGITS), {"image": np.load(samples.DIGITS_SAMPLE)})
+    for model in (samples.DIGITS, examples / "digits.kiln"):
+        call(examples / "run_model", model, tmp_path, samples.DIGITS_SAMPLE)
+        assert_same(np.load(tmp_path / "output_0.npy"), expected["probabilities"])
+        (tmp_path / "output_0.npy").unlink()
+
+
+def test_runtime_alone(examples):
+    assert call(examples / "classify_digit", examples / "digits.kiln") == "7\n"
+
+
+def test_layer_check_finds_a_forbidden_include(tmp_path):
+    (tmp_path / "src/runtime").mkdir(parents=True)
+    (tmp_path / "src/runtime/a.cc").write_text('#include "base/dim.h"\n#include "ir/graph.h"\n')
+    command = [sys.executable, samples.ROOT / "scripts" / "check_layers.py", tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr == f"{tmp_path}/src/runtime/a.cc:2: runtime may not include ir/graph.h\n"

@@ -1,0 +1,107 @@
+#include "json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "text.h"
+
+namespace kiln::tool {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// Bytes of a name that are not UTF-8 become U+FFFD.
+std::string to_text(const Json& json, int indent = 2) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+Json describe(const Anchor& anchor) {
+  Json shape;
+  if (anchor.kind == Kind::kTensor) shape = Json::array();
+  for (const Axis& axis : anchor.shape) {
+    shape.push_back(axis.size == Axis::kDynamic ? Json(axis.name) : Json(axis.size));
+  }
+  return {{"name", anchor.name},
+          {"dtype", dtype_name(anchor.dtype)},
+          {"shape", shape},
+          {"type", type_text(anchor)}};
+}
+
+Json describe(const Partition& partition) {
+  return {{"name", partition.name},
+          {"device", partition.device},
+          {"backend", partition.backend},
+          {"memory_bytes", partition.memory_bytes}};
+}
+
+Json describe(const Layer& layer) {
+  return {{"node", layer.node},
+          {"kernel", layer.kernel},
+          {"inputs", layer.inputs},
+          {"outputs", layer.outputs},
+          {"type", layer.type}};
+}
+
+template <class T>
+Json describe(const std::vector<T>& items) {
+  Json list = Json::array();
+  for (const T& item : items) list.push_back(describe(item));
+  return list;
+}
+
+double microseconds(std::chrono::nanoseconds time) {
+  return std::chrono::duration<double, std::micro>(time).count();
+}
+
+}  // namespace
+
+std::string package_json(const Package& package) {
+  return to_text({{"inputs", describe(package.inputs())},
+                  {"outputs", describe(package.outputs())},
+                  {"partitions", describe(package.partitions())},
+                  {"layers", describe(package.layers())}});
+}
+
+std::string benchmark_json(const Package& package, const Benchmark& benchmark) {
+  Json inputs = describe(package.inputs());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Datum& input = benchmark.inputs[i];
+    if (input.kind() == Kind::kTensor) inputs[i]["shape"] = input.tensor().shape();
+  }
+  Json layers = describe(package.layers());
+  for (size_t i = 0; i < layers.size(); ++i) layers[i]["median_ms"] = benchmark.layers[i] * 1e3;
+  const Benchmark::Latency& latency = benchmark.latency;
+  return to_text(
+      {{"inputs", inputs},
+       {"threads", benchmark.threads},
+       {"runs", benchmark.runs},
+       {"latency_ms",
+        {{"min", latency.min * 1e3},
+         {"p50", latency.p50 * 1e3},
+         {"p90", latency.p90 * 1e3},
+         {"p99", latency.p99 * 1e3},
+         {"max", latency.max * 1e3},
+         {"mean", latency.mean * 1e3}}},
+       {"runs_per_second", 1 / latency.mean},
+       {"memory_bytes",
+        {{"planned", benchmark.planned_bytes}, {"peak_resident", benchmark.peak_resident_bytes}}},
+       {"layers", layers}});
+}
+
+std::string trace_json(const Package& package, std::span<const LayerTime> times) {
+  const std::vector<Layer> layers = package.layers();
+  Json events = Json::array();
+  for (size_t i = 0; i < times.size(); ++i) {
+    const Layer& layer = layers[i];
+    events.push_back({{"name", layer.node.empty() ? layer.kernel : layer.node},
+                      {"cat", layer.kernel},
+                      {"ph", "X"},
+                      {"ts", microseconds(times[i].start)},
+                      {"dur", microseconds(times[i].duration)},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"args", describe(layer)}});
+  }
+  return to_text({{"traceEvents", events}}, -1);
+}
+
+}  // namespace kiln::tool
