@@ -1,0 +1,63 @@
+# Each target first installs what it needs: Debian packages, and pinned Python tools in .venv.
+#
+#   make        builds build/bin/kiln and build/python/tensorkiln
+#   make demo   compiles a small model and classifies a digit
+#   make test   runs the C++ and Python tests
+#   make lint   checks format, layers, types and clang-tidy's rules
+#   make format rewrites the sources in the project's format
+#   make docs   brings the table in docs/operators.md up to date
+
+BUILD ?= build
+VENV ?= .venv
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+
+BIN := $(abspath $(VENV))/bin
+CXX_FILES = $(shell find benchmarks examples include python src tests tools -name '*.cc' -o -name '*.h')
+export PYTHONPATH := $(abspath $(BUILD))/python
+
+.PHONY: all demo test lint format docs packages configure
+.NOTPARALLEL:
+
+all: configure
+	cmake --build $(BUILD) --parallel $(JOBS) --target kiln_command kiln_python
+
+demo: all
+	$(BUILD)/bin/kiln compile examples/digits/digits.onnx -o $(BUILD)/digits.kiln
+	$(BIN)/python examples/digits/classify.py $(BUILD)/digits.kiln examples/digits/sample.npy
+
+test: configure $(VENV)/test.installed
+	cmake --build $(BUILD) --parallel $(JOBS)
+	ctest --test-dir $(BUILD) --output-on-failure
+	$(BIN)/python -m pytest -q
+
+# clang-tidy needs the headers that the build generates.
+lint: all $(VENV)/lint.installed
+	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python scripts/check_layers.py
+	@echo clang-tidy; echo $(filter %.cc,$(CXX_FILES)) | \
+	    xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p $(BUILD)
+
+format: $(VENV)/lint.installed
+	@$(BIN)/clang-format -i $(CXX_FILES)
+	$(BIN)/ruff format
+
+docs: all
+	sed -i '/^| Domain /,$$d' docs/operators.md
+	$(BUILD)/bin/kiln operators >>docs/operators.md
+
+configure: packages $(VENV)/build.installed
+	cmake -S . -B $(BUILD) -G Ninja -DKILN_TESTS=ON -DKILN_PYTHON=ON \
+	    -DPython_EXECUTABLE=$(BIN)/python $(CMAKE_FLAGS)
+
+packages:
+	@scripts/install_packages.sh
+
+$(VENV)/%.installed: $(wildcard requirements/*.txt) | packages
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements/$*.txt
+	touch $@

@@ -1,0 +1,79 @@
+"""Checks every `#include` line against the table of layers."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# Each folder under src/ may include the folders named here, and whatever those may include.
+LAYERS: dict[str, list[str]] = {
+    "base": [],
+    "opset": ["base"],
+    "package": ["opset"],
+    "kernels/portable": ["package"],
+    "kernels/cpu": ["package"],
+    "runtime": ["package"],
+    "devices": ["runtime", "kernels/portable", "kernels/cpu"],
+    "ir": ["opset"],
+    "ops": ["ir", "package"],
+    "onnx": ["ops"],
+    "io": ["onnx"],
+    "passes": ["ops", "kernels/portable"],
+    "lower": ["ops"],
+    "backends": ["lower", "passes", "kernels/cpu"],
+    "compiler": ["backends", "devices", "io"],
+}
+RUNTIME_LIBRARY = "devices"
+
+# The public headers that the runtime library does not implement.
+COMPILER_HEADERS = {"kiln/compiler.h", "kiln/io.h", "kiln/operators.h", "kiln/verify.h"}
+
+# These see nothing under src/.
+PUBLIC_FOLDERS = ("include", "tools", "python", "examples")
+
+INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+
+
+def reachable(layer: str) -> set[str]:
+    return {layer}.union(*(reachable(below) for below in LAYERS[layer]))
+
+
+def layer_of(path: str) -> str | None:
+    return next((layer for layer in LAYERS if path.startswith(layer + "/")), None)
+
+
+def sources(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.suffix in (".h", ".cc"))
+
+
+def may_include(layer: str | None, header: str) -> bool:
+    """`layer` is None for a file outside src/."""
+    if ".." in header.split("/"):
+        return False
+    if header in COMPILER_HEADERS:
+        return layer not in reachable(RUNTIME_LIBRARY)
+    target = layer_of(header)
+    return target is None or (layer is not None and target in reachable(layer))
+
+
+def check_file(path: Path, layer: str | None) -> Iterator[str]:
+    for number, line in enumerate(path.read_text().splitlines(), start=1):
+        if (match := INCLUDE.match(line)) and not may_include(layer, match[1]):
+            yield f"{path}:{number}: {layer or 'code outside src/'} may not include {match[1]}"
+
+
+def violations(root: Path) -> Iterator[str]:
+    for path in sources(root / "src"):
+        if layer := layer_of(path.relative_to(root / "src").as_posix()):
+            yield from check_file(path, layer)
+        else:
+            yield f"{path}: its folder is not in the table of layers"
+    for folder in PUBLIC_FOLDERS:
+        for path in sources(root / folder):
+            yield from check_file(path, None)
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(violations(Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT)) or None)
