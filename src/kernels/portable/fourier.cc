@@ -12,25 +12,25 @@ namespace kiln::portable {
 namespace {
 
 /// Unlike `std::complex`, it multiplies without a check for infinities.
-struct Complex {
-  double re;
-  double im;
+template <class T>
+struct ComplexOf {
+  T re;
+  T im;
+
+  /// exp(-2 pi i * numerator / denominator)
+  static ComplexOf unit_root(int64_t numerator, int64_t denominator) {
+    const double angle =
+        -2 * std::numbers::pi * static_cast<double>(numerator) / static_cast<double>(denominator);
+    return {static_cast<T>(std::cos(angle)), static_cast<T>(std::sin(angle))};
+  }
+
+  ComplexOf operator+(ComplexOf b) const { return {re + b.re, im + b.im}; }
+  ComplexOf operator-(ComplexOf b) const { return {re - b.re, im - b.im}; }
+  ComplexOf operator*(ComplexOf b) const { return {re * b.re - im * b.im, re * b.im + im * b.re}; }
+  ComplexOf operator*(T b) const { return {re * b, im * b}; }
+  friend ComplexOf conjugate(ComplexOf a) { return {a.re, -a.im}; }
+  friend ComplexOf times_i(ComplexOf a) { return {-a.im, a.re}; }
 };
-
-Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
-Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
-Complex operator*(Complex a, Complex b) {
-  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-}
-Complex operator*(Complex a, double b) { return {a.re * b, a.im * b}; }
-Complex conjugate(Complex a) { return {a.re, -a.im}; }
-
-/// exp(-2 pi i * numerator / denominator)
-Complex unit_root(int64_t numerator, int64_t denominator) {
-  const double angle =
-      -2 * std::numbers::pi * static_cast<double>(numerator) / static_cast<double>(denominator);
-  return {std::cos(angle), std::sin(angle)};
-}
 
 bool has_only_small_factors(int64_t length) {
   for (const int factor : {2, 3, 5}) {
@@ -40,13 +40,16 @@ bool has_only_small_factors(int64_t length) {
 }
 
 /// Stockham's self-sorting transform, for a length whose prime factors are 2, 3 and 5.
+template <class T>
 class MixedRadixFft {
  public:
+  using Complex = ComplexOf<T>;
+
   MixedRadixFft(int64_t length, Workspace& workspace)
       : length_(length),
         roots_(workspace.scratch<Complex>(length)),
         spare_(workspace.scratch<Complex>(length)) {
-    for (int64_t i = 0; i < length; ++i) roots_[i] = unit_root(i, length);
+    for (int64_t i = 0; i < length; ++i) roots_[i] = Complex::unit_root(i, length);
   }
 
   int64_t length() const { return length_; }
@@ -72,21 +75,24 @@ class MixedRadixFft {
   static Points<kRadix> small_dft(const Points<kRadix>& x, const Points<kRadix>& roots) {
     if constexpr (kRadix == 2) {
       return {x[0] + x[1], x[0] - x[1]};
+    } else if constexpr (kRadix == 3) {
+      const Complex even = x[0] + (x[1] + x[2]) * roots[1].re;
+      const Complex odd = times_i((x[1] - x[2]) * roots[1].im);
+      return {x[0] + (x[1] + x[2]), even + odd, even - odd};
     } else if constexpr (kRadix == 4) {
-      const Complex odd = x[1] - x[3];
-      const Complex turned = {odd.im, -odd.re};
-      return {(x[0] + x[2]) + (x[1] + x[3]), (x[0] - x[2]) + turned, (x[0] + x[2]) - (x[1] + x[3]),
-              (x[0] - x[2]) - turned};
+      const Complex odd = times_i(x[3] - x[1]);
+      return {(x[0] + x[2]) + (x[1] + x[3]), (x[0] - x[2]) + odd, (x[0] + x[2]) - (x[1] + x[3]),
+              (x[0] - x[2]) - odd};
     } else {
-      Points<kRadix> y;
-      y.fill(x[0]);
-#pragma GCC unroll 4
-      for (size_t j = 1; j < kRadix; ++j) {
-        y[0] = y[0] + x[j];
-#pragma GCC unroll 4
-        for (size_t k = 1; k < kRadix; ++k) y[k] = y[k] + x[j] * roots[j * k % kRadix];
-      }
-      return y;
+      // Points j and 5 - j meet conjugate roots, and bins k and 5 - k differ only in one sign.
+      const auto even = [&](int j, int k) {
+        return x[0] + (x[1] + x[4]) * roots[j].re + (x[2] + x[3]) * roots[k].re;
+      };
+      const auto odd = [&](int j, int k) {
+        return times_i((x[1] - x[4]) * roots[j].im + (x[2] - x[3]) * roots[k].im);
+      };
+      return {x[0] + (x[1] + x[4]) + (x[2] + x[3]), even(1, 2) + odd(1, 2), even(2, 4) + odd(2, 4),
+              even(2, 4) - odd(2, 4), even(1, 2) - odd(1, 2)};
     }
   }
 
@@ -118,8 +124,11 @@ class MixedRadixFft {
 
 /// The forward transform of any length. One with a large prime factor becomes a convolution with a
 /// chirp (Bluestein's method), which is padded to a power of two.
+template <class T>
 class Fft {
  public:
+  using Complex = ComplexOf<T>;
+
   Fft(int64_t length, Workspace& workspace)
       : length_(length),
         inner_(has_only_small_factors(length) ? length : std::bit_ceil<uint64_t>(2 * length - 1),
@@ -130,8 +139,8 @@ class Fft {
     filter_ = workspace.scratch<Complex>(padded);
     std::fill_n(filter_, padded, Complex{});
     for (int64_t i = 0, square = 0; i < length; square = (square + 2 * i + 1) % (2 * length), ++i) {
-      chirp_[i] = unit_root(square, 2 * length);
-      filter_[i] = filter_[(padded - i) % padded] = conjugate(chirp_[i]) * (1.0 / padded);
+      chirp_[i] = Complex::unit_root(square, 2 * length);
+      filter_[i] = filter_[(padded - i) % padded] = conjugate(chirp_[i]) * (T{1} / padded);
     }
     inner_.transform(filter_);
   }
@@ -151,13 +160,14 @@ class Fft {
 
  private:
   int64_t length_;
-  MixedRadixFft inner_;
+  MixedRadixFft<T> inner_;
   Complex* chirp_ = nullptr;
   Complex* filter_ = nullptr;
 };
 
 template <class T>
 void transform_signals(const Dft& op, KernelCall& call) {
+  using Complex = ComplexOf<T>;
   const TensorView x = call.input(0);
   const TensorView y = call.output(0);
   const int64_t length = call.size(op.length);
@@ -165,10 +175,10 @@ void transform_signals(const Dft& op, KernelCall& call) {
   const int64_t used = std::min(x.dim(-2), is_half_spectrum ? length / 2 + 1 : length);
   const bool is_complex_input = x.dim(-1) == 2;
   // The inverse is the forward transform between two conjugations.
-  const double sign = op.inverse ? -1 : 1;
-  const double scale = op.inverse ? 1 / static_cast<double>(length) : 1;
+  const T sign = op.inverse ? -1 : 1;
+  const T scale = op.inverse ? 1 / static_cast<T>(length) : 1;
 
-  const Fft fft(length, call.workspace());
+  const Fft<T> fft(length, call.workspace());
   auto* buffer = call.workspace().scratch<Complex>(fft.buffer_size());
   const T* source = read_as<T>(x, call);
   const WriteAs<T> result(y, call);
@@ -183,9 +193,14 @@ void transform_signals(const Dft& op, KernelCall& call) {
       for (int64_t i = length / 2 + 1; i < length; ++i) buffer[i] = conjugate(buffer[length - i]);
     }
     fft.transform(buffer);
+    if (!is_complex_input) {
+      // These bins of a real signal are real. A rounding error would give them a false phase.
+      buffer[0].im = 0;
+      if (length % 2 == 0) buffer[length / 2].im = 0;
+    }
     for (int64_t i = 0; i < y.dim(-2); ++i) {
-      *target++ = static_cast<T>(buffer[i].re * scale);
-      if (!is_half_spectrum) *target++ = static_cast<T>(buffer[i].im * scale * sign);
+      *target++ = buffer[i].re * scale;
+      if (!is_half_spectrum) *target++ = buffer[i].im * scale * sign;
     }
   }
 }
