@@ -37,6 +37,7 @@ Operators text_operators();
 
 const Operators& operators() {
   static const Operators all = [] {
+    // clang-format off
     const std::initializer_list<Operators> families = {
         attention_operators(),
         convolution_operators(),
@@ -60,14 +61,17 @@ const Operators& operators() {
         sampling_operators(),
         shape_operators(),
         slice_operators(),
-        convolution_operators(),   gemm_operators(),        constant_operators(),
-        math_operators(),          index_operators(),       einsum_operators(),
-        normalization_operators(), pooling_operators(),     activation_operators(),
-        reduce_operators(),        shape_operators(),       slice_operators(),
-        quantize_operators(),      ml_feature_operators(),  ml_linear_operators(),
-        ml_tree_operators(),       optimizer_operators(),   random_operators(),
-        signal_operators(),        suppression_operators(), text_operators(),
+        quantize_operators(),
+        ml_feature_operators(),
+        ml_linear_operators(),
+        ml_tree_operators(),
+        optimizer_operators(),
+        random_operators(),
+        signal_operators(),
+        suppression_operators(),
+        text_operators(),
     };
+    // clang-format on
     Operators list;
     for (const Operators& family : families) list.insert(list.end(), family.begin(), family.end());
     return list;
