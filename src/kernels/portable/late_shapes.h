@@ -11,8 +11,13 @@ namespace kiln::portable {
 /// They may not, if a container from outside holds other tensors than the model declares.
 inline void bind_shapes(const LateShapes& shapes, std::span<const TensorView> results,
                         KernelCall& call) {
-  if (const size_t count = shapes.new_sizes.symbols.size(); count > 0) {
-    const std::span values(call.workspace().scratch<int64_t>(static_cast<int64_t>(count)), count);
+  // A package keeps an op's `NewSizes` apart from its attributes, so they are counted here.
+  int64_t count = 0;
+  for (const LateShapes::Shape& shape : shapes.results) {
+    for (const int64_t symbol : shape.symbols) count = std::max(count, symbol + 1);
+  }
+  if (count > 0) {
+    const std::span values(call.workspace().scratch<int64_t>(count), count);
     std::ranges::fill(values, 0);
     for (size_t i = 0; i < results.size(); ++i) {
       const Ints& symbols = shapes.results.at(i).symbols;
