@@ -15,7 +15,7 @@ inline constexpr int64_t kMaxNodes = 2'000'000;
 /// Loop bodies and the nodes after an If may be imported several times. All of the work together
 /// may be this many times the model's nodes, plus `kSpareImports`.
 inline constexpr int64_t kMaxImportsPerNode = 64;
-inline constexpr int64_t kSpareImports = 50'000;
+inline constexpr int64_t kSpareImports = 10'000;
 
 /// Of all of a model's sparse tensors, once they are dense.
 inline constexpr int64_t kMaxSparseBytes = int64_t{4} << 30;

@@ -6,6 +6,7 @@
 #include "ops/constants.h"
 #include "ops/containers.h"
 #include "ops/control_flow.h"
+#include "ops/elementwise.h"
 #include "ops/late_shapes.h"
 #include "ops/shape.h"
 #include "ops/sizes.h"
@@ -61,6 +62,13 @@ class Draft {
     }
     if (step_.results.size() < carried.size()) fail("its body has too few outputs");
     step_.condition = or_true(step_.condition, graph);
+  }
+
+  bool changes_a_rank() const {
+    for (size_t i = 0; i < carried_.size(); ++i) {
+      if (carried_[i].is_tensor() && carried_[i].rank() != step_.results[i].rank()) return true;
+    }
+    return false;
   }
 
   Types next_types() const {
@@ -133,22 +141,59 @@ class Draft {
   LoopStep step_;
 };
 
-}  // namespace
-
-Values build_loop(Region& outer, LoopStart start, LoopBody body) {
-  Graph& graph = outer.graph();
-  if (!start.limit)
-    start.limit = reshape(ints_constant(graph, {std::numeric_limits<int64_t>::max()}), {});
-  start.condition = or_true(start.condition, graph);
+/// Returns nothing if `may_give_up` and an iteration changes the rank of a carried value.
+std::optional<Values> build_steady_loop(Region& outer, const LoopStart& start, LoopBody body,
+                                        bool may_give_up) {
   Types types;
   for (const Value value : start.carried) types.push_back(value.type());
   // Types only ever loosen, so this ends.
   while (true) {
     Draft draft(outer, types, body);
+    if (may_give_up && draft.changes_a_rank()) return std::nullopt;
     Types next = draft.next_types();
     if (next == types) return draft.finish(start);
     types = std::move(next);
   }
+}
+
+/// Puts the first iteration before the loop, as a sum that starts from a scalar 0 needs.
+Values build_peeled_loop(Region& outer, const LoopStart& start, LoopBody body) {
+  KILN_ASSERT(start.collect == Loop::Collect::kStacked);
+  Graph& graph = outer.graph();
+  const Origin origin = graph.origin();
+  const Value zero = size_scalar(graph, 0);
+  graph.add_all(Guard{true, "it changes the rank of a carried value, so it must run at least once"},
+                {binary(BinaryFn::kAnd, start.condition, less(zero, start.limit))});
+  const LoopStep first = body(outer, zero, start.carried);
+  graph.set_origin(origin);
+
+  const auto carried = std::span(first.results).first(start.carried.size());
+  const LoopStart later{
+      start.limit - 1, or_true(first.condition, graph), {carried.begin(), carried.end()}};
+  const auto later_body = [&](Region& region, Value iteration, const Values& values) {
+    return body(region, iteration + 1, values);
+  };
+  Values results = build_steady_loop(outer, later, later_body, false).value();
+  for (size_t i = carried.size(); i < results.size(); ++i) {
+    // After no further iteration, the loop does not know all the sizes of what it collected.
+    const Value head = unsqueeze(first.results[i], {0});
+    Dims shape = head.shape();
+    shape[0] = results[i].dim(0);
+    results[i] = concat({head, reshape(results[i], shape)}, 0);
+  }
+  return results;
+}
+
+}  // namespace
+
+Values build_loop(Region& outer, LoopStart start, LoopBody body) {
+  Graph& graph = outer.graph();
+  if (!start.limit) {
+    start.limit = reshape(ints_constant(graph, {std::numeric_limits<int64_t>::max()}), {});
+  }
+  start.condition = or_true(start.condition, graph);
+  std::optional<Values> results = build_steady_loop(outer, start, body, true);
+  return results ? *std::move(results) : build_peeled_loop(outer, start, body);
 }
 
 }  // namespace kiln::onnx

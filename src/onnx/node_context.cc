@@ -14,6 +14,13 @@ namespace {
 
 using Form = AttributeProto::Form;
 
+/// The operators that take sequences, maps or optionals. Other importers see only tensors.
+constexpr std::string_view kContainerReaders[] = {
+    "CastMap",        "ConcatFromSequence", "DictVectorizer",     "Identity",   "Loop",
+    "Optional",       "OptionalGetElement", "OptionalHasElement", "SequenceAt", "SequenceErase",
+    "SequenceInsert", "SequenceLength",     "SequenceMap",
+};
+
 /// Has an overload for each type that an attribute can be read as.
 struct AttributeReader {
   const AttributeProto& attribute;
@@ -77,7 +84,12 @@ Graph& NodeContext::graph() const { return scope_.region().graph(); }
 int NodeContext::input_count() const { return static_cast<int>(node_.inputs.size()); }
 
 Value NodeContext::optional_input(int index) const {
-  return index < input_count() ? scope_.find(node_.inputs[index]) : Value();
+  const Value value = index < input_count() ? scope_.find(node_.inputs[index]) : Value();
+  if (value && !value.type().is_tensor() && std::ranges::count(kContainerReaders, op_type()) == 0) {
+    fail("input {} ('{}') must be a tensor, but is {}", index, node_.inputs[index],
+         value.type().text());
+  }
+  return value;
 }
 
 Value NodeContext::input(int index) const {

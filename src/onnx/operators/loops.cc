@@ -28,6 +28,7 @@ Values import_body(const NodeContext& node, Region& body, const Values& argument
 
 /// The iteration as a size, so that slices at it can have a static shape.
 Value iteration_as_size(Value iteration, Value limit) {
+  if (known_sizes(iteration)) return iteration;
   const std::optional<Dims> known = limit ? known_sizes(limit) : std::nullopt;
   const int64_t count =
       known ? std::clamp<int64_t>(known->front().range().max, 1, kMaxSize) : kMaxSize;
@@ -73,9 +74,6 @@ ScanInputs split_scan_inputs(const NodeContext& node, const Values& inputs) {
   const auto count = node.get<int64_t>("num_scan_inputs");
   if (count < 1 || count > std::ssize(inputs)) {
     fail("attribute 'num_scan_inputs' is {}, but it has {} inputs", count, inputs.size());
-  }
-  for (const Value input : inputs) {
-    if (!input.type().is_tensor()) fail("it takes only tensors, not {}", input.type().text());
   }
   return {{inputs.begin(), inputs.end() - count}, {inputs.end() - count, inputs.end()}};
 }
