@@ -1,0 +1,29 @@
+"""The models in tests/cases, against their stored answers."""
+
+from pathlib import Path
+
+import pytest
+from harness import check
+
+import onnx
+from onnx import numpy_helper
+
+CASES = Path(__file__).parents[1] / "cases"
+DATA_SETS = sorted(CASES.glob("*/test_data_set_*"))
+
+
+def stored(folder, role):
+    tensors = (onnx.load_tensor(path) for path in folder.glob(f"{role}_*.pb"))
+    return {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors}
+
+
+@pytest.mark.parametrize("data", DATA_SETS, ids=lambda data: str(data.relative_to(CASES)))
+def test_case(data):
+    expected = stored(data, "output")
+    assert expected
+    check(onnx.load(data.parent / "model.onnx"), stored(data, "input"), expected)
+
+
+def test_every_model_has_data():
+    assert DATA_SETS
+    assert {data.parent for data in DATA_SETS} == {m.parent for m in CASES.glob("*/model.onnx")}
