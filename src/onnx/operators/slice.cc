@@ -89,8 +89,8 @@ Dims split_lengths(const NodeContext& node, const Dim& size) {
   }
   if (node.opset() < 18) return Dims(count, floor_div(size, count));
   const Dim usual = ceil_div(size, count);
-  Dims lengths;
-  for (int i = 0; i < count; ++i) lengths.push_back(clamp(size - usual * i, 0, usual));
+  Dims lengths(count, usual);
+  lengths.back() = size - usual * (count - 1);
   return lengths;
 }
 
