@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
+import onnx
 import pytest
 from harness import check
-
-import onnx
 from onnx import numpy_helper
 
 CASES = Path(__file__).parents[1] / "cases"
