@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "ir/printer.h"
 #include "ir/structure.h"
@@ -11,6 +12,10 @@
 #include "package/contents.h"
 #include "passes/cleanup.h"
 #include "passes/fold.h"
+#include "passes/fold_affine.h"
+#include "passes/layout.h"
+#include "passes/recognize.h"
+#include "passes/simplify.h"
 
 namespace kiln {
 namespace {
@@ -23,11 +28,24 @@ void decompose_unsupported(Graph& graph, const Backend& backend) {
 }
 
 GraphPipeline graph_pipeline(const Backend& backend) {
+  const Pass<Graph> prune{"remove_dead_code", remove_dead_code};
+  const Pass<Graph> merge{"merge_common_subexpressions", merge_common_subexpressions};
+  const Pass<Graph> tidy{"simplify", simplify};
+  const auto wants_channels_last = [&](const Node& node) {
+    return backend.wants_channels_last(node);
+  };
   GraphPipeline pipeline = {
-      {"remove_dead_code", remove_dead_code},
-      {"merge_common_subexpressions", merge_common_subexpressions},
+      prune,
+      merge,
+      tidy,
+      merge,
+      {"recognize", recognize},
       {"decompose", [&](Graph& graph) { decompose_unsupported(graph, backend); }},
-      {"remove_dead_code", remove_dead_code},
+      tidy,
+      {"fold_affine", fold_affine},
+      {"layout", [=](Graph& graph) { use_channels_last(graph, wants_channels_last); }},
+      tidy,
+      merge,
   };
   backend.edit(pipeline);
   return pipeline;
@@ -71,7 +89,7 @@ Anchor make_anchor(const std::string& name, Anchor::Direction direction, Value v
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(const CompileOptions& options) {
-  if (options.backend == "cpu") return std::make_unique<ReferenceBackend>();
+  if (options.backend == "cpu") return std::make_unique<CpuBackend>(options.favor_size);
   if (options.backend == "reference") return std::make_unique<ReferenceBackend>();
   fail("there is no backend '{}'; the backends are 'cpu' and 'reference'", options.backend);
 }

@@ -1,0 +1,150 @@
+#include <array>
+
+#include "devices/cpu/tuned_kernels.h"
+#include "kernels/cpu/elementwise.h"
+#include "kernels/cpu/norm.h"
+#include "kernels/cpu/pool.h"
+#include "kernels/cpu/reduce.h"
+#include "kernels/cpu/softmax.h"
+#include "kernels/cpu/transpose.h"
+#include "kernels/portable/kernels.h"
+#include "opset/cpu.h"
+#include "opset/normalize.h"
+#include "opset/reduce.h"
+#include "opset/shape.h"
+#include "opset/window.h"
+
+namespace kiln::cpu {
+namespace {
+
+/// The entry for a kernel that takes only some forms of its op, and leaves the rest to the
+/// portable.
+template <class Op, void (*run)(const Op&, KernelCall&), bool (*accepts)(const Op&)>
+KernelEntry partial_kernel() {
+  return {Op::kName, [](const Attributes& attributes) {
+            const bool is_tuned = accepts(from_attributes<Op>(attributes));
+            return (is_tuned ? kernel<Op, run>() : *find_kernel(portable::kernels(), Op::kName))
+                .prepare(attributes);
+          }};
+}
+
+/// The axes in [begin, end) as the middle of three.
+AxisView around(const TensorView& x, int64_t begin, int64_t end) {
+  return {x.size_between(0, begin), x.size_between(begin, end), x.size_between(end, x.rank())};
+}
+
+class ProgramKernel {
+ public:
+  explicit ProgramKernel(Fused op) : program_(std::move(op.program)) { check_program(program_); }
+
+  void operator()(KernelCall& call) const {
+    std::array<ElementwiseInput, ElementwiseProgram::kMaxInputs> inputs;
+    for (int i = 0; i < program_.inputs; ++i) {
+      const TensorView x = call.input(i);
+      inputs.at(i) = {x.as<float>(), x.shape};
+    }
+    const TensorView y = call.output(0);
+    elementwise(program_, std::span(inputs).first(program_.inputs), y.as<float>(), y.shape,
+                call.workspace());
+  }
+
+ private:
+  ElementwiseProgram program_;
+};
+
+void run(const Transpose& op, KernelCall& call) {
+  const TensorView x = call.input(0);
+  transpose(x.shape, op.perm, x.data, call.output(0).data, call.workspace());
+}
+
+void run(const Softmax& op, KernelCall& call) {
+  const TensorView x = call.input(0);
+  (op.log ? log_softmax : softmax)(around(x, op.axis, op.axis + 1), x.as<float>(),
+                                   call.output(0).as<float>(), call.workspace());
+}
+
+void run(const LayerNorm& op, KernelCall& call) {
+  const TensorView x = call.input(0);
+  (op.center ? layer_norm : rms_norm)(
+      {op.epsilon, floats_or_null(call, 1), floats_or_null(call, 2)}, x.size / x.dim(-1), x.dim(-1),
+      x.as<float>(), call.output(0).as<float>(), call.workspace());
+}
+
+void run(const InstanceNorm& op, KernelCall& call) {
+  KILN_ASSERT(op.channels_last);
+  const TensorView x = call.input(0);
+  instance_norm({op.epsilon, floats_or_null(call, 1), floats_or_null(call, 2)},
+                around(x, 1, x.rank() - 1), x.as<float>(), call.output(0).as<float>(),
+                call.workspace());
+}
+
+bool accepts(const Reduce& op) {
+  return op.fn != Reduce::Fn::kProduct && !op.axes.empty() &&
+         op.axes.back() - op.axes.front() + 1 == std::ssize(op.axes);
+}
+
+void run(const Reduce& op, KernelCall& call) {
+  const Reduction reduction = op.fn == Reduce::Fn::kSum    ? Reduction::kSum
+                              : op.fn == Reduce::Fn::kMean ? Reduction::kMean
+                              : op.fn == Reduce::Fn::kMax  ? Reduction::kMax
+                                                           : Reduction::kMin;
+  const TensorView x = call.input(0);
+  reduce(reduction, around(x, op.axes.front(), op.axes.back() + 1), x.as<float>(),
+         call.output(0).as<float>(), call.workspace());
+}
+
+bool accepts(const Pool& op) {
+  return op.channels_last && op.window.rank() <= 2 && op.fn != Pool::Fn::kSum;
+}
+
+void run(const Pool& op, KernelCall& call) {
+  const TensorView x = call.input(0);
+  const TensorView y = call.output(0);
+  const Window& window = op.window;
+  const auto axis = [&](int i) -> PoolAxis {
+    if (i < 0) return {};
+    return {x.dim(i + 1),
+            y.dim(i + 1),
+            window.size[i],
+            window.strides[i],
+            window.dilations[i],
+            call.size(window.pads_before[i]),
+            call.size(window.pads_after[i])};
+  };
+  const PoolParams params{x.dim(0), x.dim(-1), axis(window.rank() - 2), axis(window.rank() - 1),
+                          op.fn == Pool::Fn::kAverageWithPadding};
+  (op.fn == Pool::Fn::kMax ? max_pool : average_pool)(params, x.as<float>(), y.as<float>(),
+                                                      call.workspace());
+}
+
+}  // namespace
+
+void check_program(const ElementwiseProgram& program) {
+  bool is_valid = program.inputs >= 1 && program.inputs <= ElementwiseProgram::kMaxInputs &&
+                  program.steps.size() <= ElementwiseProgram::kMaxSteps;
+  size_t operands = program.inputs + program.constants.size();
+  for (const ElementwiseProgram::Step& step : program.steps) {
+    const auto unary = static_cast<UnaryFn>(step.fn);
+    is_valid &= static_cast<size_t>(step.a) < operands;
+    is_valid &= step.is_unary() ? unary <= UnaryFn::kGeluTanh && unary != UnaryFn::kNot &&
+                                      unary != UnaryFn::kIsNan
+                                : static_cast<BinaryFn>(step.fn) <= BinaryFn::kLeakyRelu &&
+                                      static_cast<size_t>(step.b) < operands;
+    ++operands;
+  }
+  if (!is_valid) fail("an elementwise program is malformed");
+}
+
+KernelList vector_kernels() {
+  return {
+      prepared_kernel<Fused, ProgramKernel>(),
+      kernel<Transpose, run>(),
+      kernel<Softmax, run>(),
+      kernel<LayerNorm, run>(),
+      kernel<InstanceNorm, run>(),
+      partial_kernel<Reduce, run, accepts>(),
+      partial_kernel<Pool, run, accepts>(),
+  };
+}
+
+}  // namespace kiln::cpu

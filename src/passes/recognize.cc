@@ -1,0 +1,11 @@
+#include "passes/recognize.h"
+
+namespace kiln {
+
+void recognize(Graph& graph) {
+  // Attention is built on the softmax that the norm rules find.
+  for (const auto family : {activation_rules, norm_rules, attention_rules})
+    rewrite(graph, family());
+}
+
+}  // namespace kiln

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ir/rewrite.h"
+
+namespace kiln {
+
+/// Finds the activations, norms, softmaxes and attention that exporters emit in pieces, in a
+/// simplified graph.
+void recognize(Graph& graph);
+
+Rules activation_rules();
+Rules norm_rules();
+Rules attention_rules();
+
+}  // namespace kiln

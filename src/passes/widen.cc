@@ -1,0 +1,66 @@
+#include "passes/widen.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ops/elementwise.h"
+#include "opset/linear.h"
+#include "opset/normalize.h"
+#include "opset/recurrent.h"
+#include "opset/reduce.h"
+#include "opset/resize.h"
+#include "opset/shape.h"
+#include "opset/window.h"
+
+namespace kiln {
+namespace {
+
+template <class... Ops>
+bool is_any(const Op& op) {
+  return (op.as<Ops>() || ...);
+}
+
+bool is_half(Value value) {
+  return value && (value.dtype() == DType::kFloat16 || value.dtype() == DType::kBfloat16);
+}
+
+/// Whether a change in the last bit of an operand changes the result only slightly.
+bool is_smooth_arithmetic(const Op& op) {
+  if (const auto* unary = op.as<Unary>())
+    return unary->fn >= UnaryFn::kSqrt || unary->fn <= UnaryFn::kAbs;
+  if (const auto* binary = op.as<Binary>()) return binary->fn <= BinaryFn::kLeakyRelu;
+  return is_any<MatMul, Attention, Conv, Pool, Reduce, Softmax, LayerNorm, InstanceNorm, Resample,
+                Lstm, Gru>(op);
+}
+
+}  // namespace
+
+void widen_half_floats(Graph& graph) {
+  // The roundings that this pass made. It erases none of them.
+  std::unordered_set<const Node*> roundings;
+  const auto is_rounded = [&](Value value) { return value && roundings.contains(&value.node()); };
+  for (auto position = graph.begin(); position != graph.end();) {
+    Node& node = *position++;
+    if (node.output_count() == 0 || !is_half(node.output())) continue;
+    const bool moves_wide_values =
+        is_any<Reshape, Transpose, Expand, Slice, Concat, Pad, Select>(node.op()) &&
+        std::ranges::any_of(node.inputs(), is_rounded);
+    if (!moves_wide_values && !is_smooth_arithmetic(node.op())) continue;
+
+    graph.insert_before(node);
+    Values inputs = node.inputs();
+    for (Value& input : inputs) {
+      if (is_half(input)) input = is_rounded(input) ? input.node().input(0) : widened(input);
+    }
+    const Values results = graph.add_all(node.op(), inputs);
+    for (const Value output : node.outputs()) {
+      const Value rounded = cast(results[output.index()], output.dtype());
+      if (rounded.match<Cast>()) roundings.insert(&rounded.node());
+      graph.replace_uses(output, rounded);
+    }
+    graph.erase(node);
+  }
+  graph.insert_at_end();
+}
+
+}  // namespace kiln
