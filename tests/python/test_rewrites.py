@@ -1,0 +1,219 @@
+"""Each rewrite fires where it should, stays away where it must, and keeps the answers."""
+
+import numpy as np
+import pytest
+import tensorkiln as tk
+from harness import assert_same, check, make_model, node, random, run
+from onnx import TensorProto
+
+F = np.float32
+IMAGE = random(2, 8, 9, 9)
+TOKENS = random(2, 5, 8)
+LOWEST = np.finfo(F).min
+
+
+def kernels_of(nodes, feeds, constants=None, outputs="y", **options):
+    """Checks both backends against ONNX Runtime, and lists the kernels that `cpu` runs."""
+    model = make_model(nodes, feeds, outputs, constants, **options)
+    check(model, feeds)
+    return [layer.kernel for layer in tk.compile(model).layers]
+
+
+def conv(x, y, weights="w", **attributes):
+    return node("Conv", [x, weights], y, **attributes)
+
+
+def test_batch_norm_residual_and_clamp_join_the_convolution():
+    vectors = {name: random(8, low=0.5, seed=i) for i, name in enumerate(["g", "b", "m", "v"])}
+    nodes = [
+        conv("x", "a"),
+        conv("a", "c", "w3", pads=[1] * 4),
+        node("BatchNormalization", "c g b m v", "n"),
+        node("Add", "a n", "s"),
+        node("Relu", "s", "y"),
+    ]
+    constants = vectors | {"w": random(8, 8, 1, 1), "w3": random(8, 8, 3, 3)}
+    expected = ["transpose", "cpu.conv", "cpu.conv", "transpose"]
+    assert kernels_of(nodes, {"x": IMAGE}, constants) == expected
+
+
+def test_layout_survives_pools_concats_and_channel_shuffles():
+    nodes = [
+        conv("x", "a"),
+        node("MaxPool", "a", "p", kernel_shape=[3, 3], pads=[1] * 4),
+        node("Concat", "a p", "c", axis=1),
+        node("Reshape", "c split", "s"),
+        node("Transpose", "s", "t", perm=[0, 2, 1, 3, 4]),
+        node("Reshape", "t joined", "j"),
+        conv("j", "d", "w2"),
+        node("GlobalAveragePool", "d", "y"),
+    ]
+    constants = {
+        "w": random(8, 8, 1, 1),
+        "w2": random(4, 16, 1, 1),
+        "split": [2, 2, 8, 9, 9],
+        "joined": [2, 16, 9, 9],
+    }
+    # One for the input, and one that is the shuffle itself.
+    assert kernels_of(nodes, {"x": IMAGE}, constants).count("transpose") == 2
+
+
+def test_zero_padding_joins_a_convolution_and_other_padding_does_not():
+    nodes = [node("Pad", "x pads fill", "p"), conv("p", "y")]
+    constants = {"pads": [0, 0, 1, 2, 0, 0, 0, 1], "w": random(4, 8, 3, 3)}
+    assert "pad" not in kernels_of(nodes, {"x": IMAGE}, constants | {"fill": F(0)})
+    assert "pad" in kernels_of(nodes, {"x": IMAGE}, constants | {"fill": F(1)})
+
+
+def test_an_inverted_residual_is_one_instruction():
+    nodes = [
+        conv("x", "a", "stem"),
+        conv("a", "e", "expand"),
+        node("HardSwish", "e", "h"),
+        conv("h", "d", "depthwise", group=24, pads=[1] * 4),
+        node("Relu", "d", "r"),
+        conv("r", "p", "project"),
+        node("Add", "p a", "y"),
+    ]
+    constants = {
+        "stem": random(8, 8, 1, 1),
+        "expand": random(24, 8, 1, 1),
+        "depthwise": random(24, 1, 3, 3),
+        "project": random(8, 24, 1, 1),
+    }
+    assert kernels_of(nodes, {"x": IMAGE}, constants)[1:-1] == ["cpu.conv", "cpu.conv_chain"]
+
+
+def test_tile_and_add_become_a_broadcast():
+    nodes = [node("Tile", "row repeats", "t"), node("Add", "x t", "y")]
+    feeds = {"x": TOKENS, "row": random(1, 5, 8)}
+    assert kernels_of(nodes, feeds, {"repeats": [2, 1, 1]}) == ["cpu.elementwise"]
+
+
+def test_shape_chains_and_repeated_work_vanish():
+    nodes = [
+        node("Shape", "x", "shape"),
+        node("Gather", "shape first", "batch"),
+        node("Concat", "batch rest", "target", axis=0),
+        node("Softmax", "x", "a"),
+        node("Softmax", "x", "b"),
+        node("Exp", "x", "unused"),
+        node("Add", "a b", "sum"),
+        node("Reshape", "sum target", "y"),
+    ]
+    kernels = kernels_of(nodes, {"x": TOKENS}, {"first": [0], "rest": [-1]}, dynamic=True)
+    assert kernels == ["softmax", "cpu.elementwise"]
+
+
+GELUS = {
+    "erf": [
+        node("Div", "p root2", "a"),
+        node("Erf", "a", "b"),
+        node("Add", "b one", "c"),
+        node("Mul", "p c", "d"),
+        node("Mul", "d half", "y"),
+    ],
+    "tanh": [
+        node("Mul", "half p", "h"),
+        node("Pow", "p three", "a"),
+        node("Mul", "a cubic", "b"),
+        node("Add", "p b", "c"),
+        node("Mul", "c slope", "d"),
+        node("Tanh", "d", "e"),
+        node("Add", "e one", "f"),
+        node("Mul", "h f", "y"),
+    ],
+}
+NUMBERS = {"root2": 2**0.5, "one": 1, "half": 0.5, "three": 3, "cubic": 0.044715, "slope": 0.7978846}
+
+
+@pytest.mark.parametrize("form", GELUS)
+@pytest.mark.parametrize("changed", [None, *NUMBERS])
+def test_gelu_and_its_near_misses_end_in_the_product(form, changed):
+    constants = {name: F(value + (name == changed)) for name, value in NUMBERS.items()}
+    nodes = [node("MatMul", "x w", "p"), *GELUS[form]]
+    kernels = kernels_of(nodes, {"x": TOKENS}, constants | {"w": random(8, 20)})
+    assert kernels == ["cpu.matmul"] or changed
+
+
+@pytest.mark.parametrize(("axis", "is_recognized"), [(-1, True), (1, False)])
+def test_layer_norm_is_recognized_only_over_the_last_axis(axis, is_recognized):
+    nodes = [
+        node("ReduceMean", "x axes", "mean"),
+        node("Sub", "x mean", "d"),
+        node("Pow", "d two", "square"),
+        node("ReduceMean", "square axes", "variance"),
+        node("Add", "variance epsilon", "v"),
+        node("Sqrt", "v", "deviation"),
+        node("Div", "d deviation", "n"),
+        node("Mul", "n gain", "g"),
+        node("Add", "g bias", "y"),
+    ]
+    constants = {"axes": [axis], "two": F(2), "epsilon": F(1e-5), "gain": random(8), "bias": random(8, seed=1)}
+    assert (kernels_of(nodes, {"x": TOKENS}, constants) == ["layer_norm"]) == is_recognized
+
+
+def self_attention(masking):
+    nodes = []
+    for name, perm in [("q", [0, 2, 1, 3]), ("k", [0, 2, 3, 1]), ("v", [0, 2, 1, 3])]:
+        nodes += [
+            node("MatMul", f"x w{name}", f"{name}0"),
+            node("Reshape", f"{name}0 heads", f"{name}1"),
+            node("Transpose", f"{name}1", name, perm=perm),
+        ]
+    nodes += [
+        node("MatMul", "q k", "raw"),
+        node("Div", "raw two", "scaled"),
+        masking,
+        node("Softmax", "masked", "p"),
+        node("MatMul", "p v", "o"),
+        node("Transpose", "o", "y", perm=[0, 2, 1, 3]),
+    ]
+    weights = {f"w{name}": random(8, 8, seed=i) for i, name in enumerate("qkv")}
+    return nodes, weights | {"heads": [0, 0, 2, 4], "two": F(2)}
+
+
+def test_attention_reads_one_merged_product_in_place():
+    nodes, constants = self_attention(node("Add", "scaled mask", "masked"))
+    feeds = {"x": TOKENS, "mask": random(2, 1, 1, 5)}
+    assert kernels_of(nodes, feeds, constants) == ["cpu.matmul", "cpu.attention"]
+
+
+@pytest.mark.parametrize(("fill", "is_fused"), [(LOWEST, True), (-1e4, False)])
+def test_a_row_that_where_masks_wholly_keeps_its_uniform_weights(fill, is_fused):
+    nodes, constants = self_attention(node("Where", "keep scaled fill", "masked"))
+    feeds = {"x": TOKENS, "keep": np.tri(5, k=-1, dtype=bool)}
+    assert ("cpu.attention" in kernels_of(nodes, feeds, constants | {"fill": F(fill)})) == is_fused
+
+
+def test_a_mask_that_enlarges_the_batch_is_not_fused():
+    nodes, constants = self_attention(node("Add", "scaled mask", "masked"))
+    feeds = {"x": TOKENS[:1], "mask": random(3, 1, 1, 5)}
+    assert "cpu.attention" not in kernels_of(nodes, feeds, constants)
+
+
+def test_half_floats_compute_in_float32_but_keep_the_models_own_roundings():
+    nodes = [
+        node("Cast", "x", "half", to=TensorProto.FLOAT16),
+        node("MatMul", "half w", "p"),
+        node("Relu", "p", "y"),
+    ]
+    feeds = {"x": F([[2049, -2048]])}
+    model = make_model(nodes, feeds, "y", {"w": np.ones((2, 1), np.float16)})
+    check(model, feeds, np.float16([[0]]))
+    assert "cpu.matmul" in [layer.kernel for layer in tk.compile(model).layers]
+
+
+def test_an_infinite_scale_stays_out_of_the_weights():
+    nodes = [node("MatMul", "x w", "p"), node("Mul", "p scale", "y")]
+    feeds = {"x": F([[1, 1]])}
+    model = make_model(nodes, feeds, "y", {"w": F([[2], [-1]]), "scale": F(np.inf)})
+    check(model, feeds, F([[np.inf]]))
+
+
+def test_favoring_size_keeps_a_filter_at_its_own_size():
+    feeds = {"x": random(1, 64, 32, 32)}
+    model = make_model([conv("x", "y", pads=[1] * 4)], feeds, "y", {"w": random(64, 64, 3, 3)})
+    fast, small = (tk.compile(model, favor_size=choice) for choice in (False, True))
+    assert small.partitions[0].memory_bytes < fast.partitions[0].memory_bytes
+    assert_same(run(model, feeds, favor_size=True), run(model, feeds), atol=1e-3)
