@@ -181,9 +181,10 @@ nb::object key_dtype_of(const Anchor& anchor) {
   return has_keys ? to_str(dtype_name(anchor.key_dtype)) : nb::none();
 }
 
-nb::list to_list(const std::vector<Anchor>& anchors) {
+template <class Item>
+nb::list to_list(const std::vector<Item>& items) {
   nb::list list;
-  for (const Anchor& anchor : anchors) list.append(nb::cast(anchor, nb::rv_policy::copy));
+  for (const Item& item : items) list.append(nb::cast(item, nb::rv_policy::copy));
   return list;
 }
 
@@ -204,10 +205,15 @@ void bind_anchor(nb::module_& module) {
 }
 
 void bind_package(nb::module_& module) {
+  nb::class_<Layer>(module, "Layer", "One instruction of a package.")
+      .def_prop_ro("node", [](const Layer& self) { return to_str(self.node); })
+      .def_prop_ro("kernel", [](const Layer& self) { return to_str(self.kernel); })
+      .def_prop_ro("type", [](const Layer& self) { return to_str(self.type); });
   nb::class_<Package>(module, "Package", "A compiled model.")
       .def_static("load", &load_package, "files"_a)
       .def("save", &Package::save, "file"_a, nb::call_guard<nb::gil_scoped_release>())
       .def_prop_ro("inputs", [](const Package& self) { return to_list(self.inputs()); })
+      .def_prop_ro("layers", [](const Package& self) { return to_list(self.layers()); })
       .def_prop_ro("outputs", [](const Package& self) { return to_list(self.outputs()); });
 }
 

@@ -36,6 +36,22 @@ class Anchor:
         """Of a tensor. A dynamic axis is a string: an input's name for it, or a formula."""
 
 @final
+class Layer:
+    """One instruction of a package."""
+
+    @property
+    def node(self) -> str:
+        """The name of the model's node that it came from."""
+
+    @property
+    def kernel(self) -> str:
+        """Such as "cpu.conv". Kernels may change from release to release."""
+
+    @property
+    def type(self) -> str:
+        """Of its first result, such as "float32[batch, 7, 7, 512]"."""
+
+@final
 class Package:
     """A compiled model. It is immutable, and threads may share it."""
 
@@ -50,6 +66,9 @@ class Package:
     def inputs(self) -> list[Anchor]: ...
     @property
     def outputs(self) -> list[Anchor]: ...
+    @property
+    def layers(self) -> list[Layer]:
+        """What the model became, in the order that it runs."""
 
 class Runner:
     """Runs a package. Any number of threads may call `run` at once."""

@@ -65,19 +65,21 @@ std::optional<Transposed> sink_through_gather(const Gather& op, Value indices,
   return Transposed{gather(x.source, indices, axis), perm};
 }
 
-/// Possible where the axes that the reshape merges are also neighbors in the source.
+/// Possible where the axes that the reshape merges are also neighbors in the source. If they lie
+/// there in another order, as in a channel shuffle, they are put in order first.
 std::optional<Transposed> sink_through_reshape(const Dims& from, const Dims& to,
                                                const Transposed& x) {
   auto groups = group_axes(from, to);
   if (!groups) return std::nullopt;
   const Dims source = x.source.shape();
+  Ints shuffle = axis_range(0, x.source.rank());
   for (const AxisGroup& group : *groups) {
-    for (size_t i = 1; i < group.from.size(); ++i) {
-      const int64_t previous = x.perm[group.from[i - 1]];
-      const int64_t next = x.perm[group.from[i]];
-      if (next < previous || product(pick(source, axis_range(previous + 1, next))) != 1)
-        return std::nullopt;
-    }
+    const Ints axes = pick(x.perm, group.from);
+    const auto [first, last] = std::ranges::minmax(axes);
+    Ints places = axis_range(first, last + 1);
+    std::erase_if(places, [&](int64_t axis) { return source[axis] == 1; });
+    if (places.size() != axes.size()) return std::nullopt;
+    for (size_t i = 0; i < axes.size(); ++i) shuffle[places[i]] = axes[i];
   }
   std::ranges::sort(*groups, {}, [&](const AxisGroup& group) { return x.perm[group.from[0]]; });
   // Axes of size 1 can go anywhere.
@@ -85,7 +87,8 @@ std::optional<Transposed> sink_through_reshape(const Dims& from, const Dims& to,
   std::erase_if(order, [&](int64_t axis) { return to[axis] != 1; });
   for (const AxisGroup& group : *groups)
     order.insert(order.end(), group.to.begin(), group.to.end());
-  return Transposed{reshape(x.source, pick(to, order)), inverse_permutation(order)};
+  return Transposed{reshape(simplest_transpose(x.source, shuffle), pick(to, order)),
+                    inverse_permutation(order)};
 }
 
 /// Visits each of the graph's own nodes once, so no transpose can travel back and forth.

@@ -1,3 +1,4 @@
+import os
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -6,6 +7,7 @@ import pytest
 import tensorkiln
 
 pytest.register_assert_rewrite("harness")
+os.environ["KILN_VERIFY_PASSES"] = "1"
 
 
 @pytest.fixture(scope="session")

@@ -110,7 +110,7 @@ def divide(b, x):
 
 
 def widening_add(b, x):
-    shape = [b.size() if size == 1 else size for size in (1, *x.shape)[-4:]]
+    shape = [b.size() if size == 1 else size for size in (1, *x.shape)[-5:]]
     return b.add("Add", [x, b.operand(shape)], shape)
 
 
@@ -158,7 +158,9 @@ def unsqueeze(b, x):
 
 def tile(b, x):
     repeats = [b.random.choice([1, 2]) if is_fixed(size) else 1 for size in x.shape]
-    shape = [size if count == 1 else size * count for size, count in zip(x.shape, repeats, strict=True)]
+    shape = [
+        size if count == 1 else size * count for size, count in zip(x.shape, repeats, strict=True)
+    ]
     return b.add("Tile", [x, b.ints(repeats)], shape)
 
 
@@ -282,16 +284,16 @@ STEPS = [
 def random_graph(seed):
     b = Builder(seed)
     if b.random.random() < 0.5:
-        b.input([b.size(), *(b.random.choice([1, 3, 4, 9, 16]) for _ in range(b.random.randint(2, 3)))])
+        b.input(
+            [b.size(), *(b.random.choice([1, 3, 4, 9, 16]) for _ in range(b.random.randint(2, 3)))]
+        )
     else:
         b.input([b.size() for _ in range(b.random.randint(1, 4))])
-    last, target = b.values[0], b.random.randint(3, 18)
-    while len(b.nodes) < target:
+    last = unary(b, b.values[0])
+    for _ in range(b.random.randint(3, 14)):
         x = last if b.random.random() < 0.75 else b.random.choice(b.values)
         if x.rank > 0 and np.prod([size if is_fixed(size) else 6 for size in x.shape]) < 30_000:
             last = b.random.choice(STEPS)(b, x) or last
-        else:
-            last = b.values[0]
     used = {name for each in b.nodes for name in each.input}
     results = [v.name for v in b.values if v.name[0] == "v"]
     outputs = [name for name in results if name not in used or b.random.random() < 0.1]

@@ -124,7 +124,14 @@ GELUS = {
         node("Mul", "h f", "y"),
     ],
 }
-NUMBERS = {"root2": 2**0.5, "one": 1, "half": 0.5, "three": 3, "cubic": 0.044715, "slope": 0.7978846}
+NUMBERS = {
+    "root2": 2**0.5,
+    "one": 1,
+    "half": 0.5,
+    "three": 3,
+    "cubic": 0.044715,
+    "slope": 0.7978846,
+}
 
 
 @pytest.mark.parametrize("form", GELUS)
@@ -149,7 +156,13 @@ def test_layer_norm_is_recognized_only_over_the_last_axis(axis, is_recognized):
         node("Mul", "n gain", "g"),
         node("Add", "g bias", "y"),
     ]
-    constants = {"axes": [axis], "two": F(2), "epsilon": F(1e-5), "gain": random(8), "bias": random(8, seed=1)}
+    constants = {
+        "axes": [axis],
+        "two": F(2),
+        "epsilon": F(1e-5),
+        "gain": random(8),
+        "bias": random(8, seed=1),
+    }
     assert (kernels_of(nodes, {"x": TOKENS}, constants) == ["layer_norm"]) == is_recognized
 
 
@@ -211,9 +224,9 @@ def test_an_infinite_scale_stays_out_of_the_weights():
     check(model, feeds, F([[np.inf]]))
 
 
-def test_favoring_size_keeps_a_filter_at_its_own_size():
+def test_favoring_size_keeps_a_filter_at_its_own_size(tmp_path):
     feeds = {"x": random(1, 64, 32, 32)}
     model = make_model([conv("x", "y", pads=[1] * 4)], feeds, "y", {"w": random(64, 64, 3, 3)})
-    fast, small = (tk.compile(model, favor_size=choice) for choice in (False, True))
-    assert small.partitions[0].memory_bytes < fast.partitions[0].memory_bytes
+    tk.compile(model, favor_size=True).save(tmp_path / "small.kiln")
+    assert (tmp_path / "small.kiln").stat().st_size < 1.05 * model.ByteSize()
     assert_same(run(model, feeds, favor_size=True), run(model, feeds), atol=1e-3)
