@@ -114,7 +114,7 @@ Values Scope::import_nodes(Nodes nodes, const Names& wanted, Sequel sequel) {
   }
   Values results;
   for (const std::string_view name : wanted) results.push_back(find(name));
-  return sequel(region_, std::move(results));
+  return sequel(region_, results);
 }
 
 size_t Scope::import_until_ranks_agree(Nodes nodes, const Names& wanted) {
@@ -125,7 +125,7 @@ size_t Scope::import_until_ranks_agree(Nodes nodes, const Names& wanted) {
     std::vector<bool> was_known(live.size());
     Values results;
     try {
-      results = import_window(window, live, [&](Region& /*region*/, Values values) {
+      results = import_window(window, live, [&](Region& /*region*/, const Values& values) {
         for (size_t i = 0; i < live.size(); ++i) was_known[i] = was_known[i] || is_known(values[i]);
         return values;
       });

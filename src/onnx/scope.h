@@ -12,9 +12,9 @@ namespace kiln::onnx {
 
 /// Work that follows a subgraph, and takes its results. An If whose branches differ in rank does
 /// that work inside each of them, so it may be asked for more than once, in a deeper region.
-using Sequel = FunctionRef<Values(Region& region, Values results)>;
+using Sequel = FunctionRef<Values(Region& region, const Values& results)>;
 
-inline constexpr auto kNoSequel = [](Region& /*region*/, Values results) { return results; };
+inline constexpr auto kNoSequel = [](Region& /*region*/, const Values& results) { return results; };
 
 /// The tensor names of one ONNX graph or function call, and the region that its nodes go into.
 class Scope {

@@ -6,14 +6,14 @@
 namespace kiln {
 namespace {
 
-const Type& as_sequence(const Type& type) {
+Type as_sequence(const Type& type) {
   if (type.kind != Kind::kSequence || type.optional) {
     fail("the operand must be a sequence of tensors, but is {}", type.text());
   }
   return type;
 }
 
-const Type& as_optional(const Type& type) {
+Type as_optional(const Type& type) {
   if (!type.optional) fail("the operand must be an optional, but is {}", type.text());
   return type;
 }

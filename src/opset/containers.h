@@ -8,6 +8,14 @@
 
 namespace kiln {
 
+/// Maps a position in a sequence of `length` tensors to [0, end), or throws.
+inline int64_t checked_position(int64_t position, int64_t length, int64_t end) {
+  if (position < -length || position >= end) {
+    fail("position {} is out of range for a sequence of {} tensors", position, length);
+  }
+  return position < 0 ? position + length : position;
+}
+
 /// (tensors...)
 struct MakeSequence {
   static constexpr std::string_view kName = "make_sequence";

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import tensorkiln as tk
 from harness import assert_refused, check, make_graph, make_model, node, random
-
 from onnx import AttributeProto, helper
 
 X = random(2, 3)

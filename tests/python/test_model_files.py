@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import tensorkiln as tk
 from harness import assert_refused, assert_same, check, make_model, node, random, run
-
 from onnx import TensorProto, helper, numpy_helper
 
 WEIGHTS = random(64, 64)

@@ -15,11 +15,7 @@ void set_result(KernelCall& call, Container container) {
 
 /// Input `index` as a place in [0, end).
 int64_t position_in(const KernelCall& call, int index, int64_t length, int64_t end) {
-  const int64_t position = *call.input(index).as<int64_t>();
-  if (position < -length || position >= end) {
-    fail("position {} is out of range for a sequence of {} tensors", position, length);
-  }
-  return position < 0 ? position + length : position;
+  return checked_position(*call.input(index).as<int64_t>(), length, end);
 }
 
 /// A container's strings die with it, while a tensor's must last as long as the request.

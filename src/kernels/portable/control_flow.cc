@@ -11,8 +11,7 @@ void append_inputs(std::vector<TensorView>& views, const KernelCall& call, int b
   for (int i = begin; i < end; ++i) views.push_back(call.input(i));
 }
 
-/// Aligned memory that grows by doubling. A region's instructions release the workspace's scratch
-/// memory, so what must outlast an iteration lives here.
+/// Aligned memory that grows by doubling, since a loop's needs are not known before it runs.
 class GrowingBuffer {
  public:
   std::byte* data() const { return memory_.get(); }

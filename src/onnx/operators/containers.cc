@@ -38,14 +38,6 @@ Values localized(Values values, Region& region) {
   return values;
 }
 
-/// Maps a position to [0, end).
-int64_t checked_position(int64_t position, int64_t length, int64_t end) {
-  if (position < -length || position >= end) {
-    fail("position {} is out of range for a sequence of {} tensors", position, length);
-  }
-  return position < 0 ? position + length : position;
-}
-
 Value with_known_rank(Value container) {
   if (has_ranked_items(container.type())) return container;
   refuse(

@@ -13,7 +13,6 @@ from harness import (
     node,
     random,
 )
-
 from onnx import TensorProto, helper
 
 X = random(5, 3)
