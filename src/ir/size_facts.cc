@@ -1,6 +1,5 @@
 #include "ir/size_facts.h"
 
-#include <algorithm>
 #include <deque>
 
 #include "base/hash.h"
@@ -91,16 +90,12 @@ void SizeFacts::equate_namesakes(const Dim& a, const Dim& b, FunctionRef<std::st
     return first == id ? std::nullopt : std::optional(symbol(first).dim);
   };
   if (a == b || a.substitute(by_name) != b.substitute(by_name)) return;
-  const std::vector<int> left = a.symbols();
-  const std::vector<int> right = b.symbols();
-  for (const int x : left) {
-    for (const int y : right) {
-      const bool are_counterparts =
-          !std::ranges::binary_search(right, x) && !std::ranges::binary_search(left, y);
-      if (!are_counterparts || symbol(x).namesake != symbol(y).namesake) continue;
-      require(Relation::kEqual, symbol(x).dim, symbol(y).dim, [&] {
-        return fmt::format("{} that the model names '{}'", subject(), symbol(x).dim.text());
-      });
+  std::map<int, int> first_seen;
+  for (const Dim& side : {a, b}) {
+    for (const int id : side.symbols()) {
+      const Dim& first = symbol(first_seen.emplace(symbol(id).namesake, id).first->second).dim;
+      require(Relation::kEqual, first, symbol(id).dim,
+              [&] { return fmt::format("{} that the model names '{}'", subject(), first.text()); });
     }
   }
 }

@@ -104,7 +104,8 @@ class LayoutChange {
       const std::optional<Transposed> result =
           with_context([&] { return node.origin().text(); }, [&] { return converted(node); });
       if (!result) continue;
-      const Value restored = simplest_transpose(result->source, result->perm);
+      // Even one that moves nothing goes on sinking, so that biases stay next to their layers.
+      const Value restored = transpose(result->source, result->perm);
       if (restored.match<Transpose>()) sinking_.insert(&restored.node());
       graph_.replace_uses(node.output(), restored);
       graph_.erase(node);

@@ -93,12 +93,16 @@ std::optional<Value> recognize_attention(Match<MatMul> match) {
   // The op lets only the mask broadcast.
   const Value q = scores->q;
   const Value k = scores->k_transposed;
-  if (q.rank() != rank || k.rank() != rank || k.dim(-1) != v.dim(-2)) return std::nullopt;
+  if (q.rank() != rank || k.rank() != rank) return std::nullopt;
   for (int axis = 0; axis < rank - 1; ++axis) {
     if (match.output().dim(axis) != q.dim(axis)) return std::nullopt;
     if (axis < rank - 2 && (k.dim(axis) != q.dim(axis) || v.dim(axis) != q.dim(axis)))
       return std::nullopt;
   }
+  Graph& graph = match.node.graph();
+  graph.facts().equate_namesakes(k.dim(-1), v.dim(-2),
+                                 [&] { return graph.origin().text() + ": the lengths"; });
+  if (k.dim(-1) != v.dim(-2)) return std::nullopt;
   const Attention op{.scale = static_cast<float>(scores->scale),
                      .zero_masked_rows = static_cast<bool>(guarded)};
   const Value result = attention(op, with_rank(q, 4), with_rank(swap_axes(k, -1, -2), 4),

@@ -55,6 +55,17 @@ Rewritten drop_whole_slice(Match<Slice> slice) {
   return drop_if_same_shape(slice);
 }
 
+/// One constant index that is in range picks a slice, which needs no lookups.
+Rewritten gather_to_slice(Match<Gather> match) {
+  const Value x = match.input(0);
+  const int64_t size = x.dim(match.op.axis).constant().value_or(0);
+  const std::optional<double> index = scalar_value(match.input(1));
+  const auto limit = static_cast<double>(size);
+  if (!index || *index < -limit || *index >= limit) return std::nullopt;
+  const int64_t start = normalize_axis(static_cast<int64_t>(*index), size);
+  return reshape(slice(x, match.op.axis, start, 1), match.output().shape());
+}
+
 Rewritten drop_empty_parts(Match<Concat> joined) {
   Values parts = joined.node.inputs();
   std::erase_if(parts, [&](Value part) { return part.dim(joined.op.axis) == 0; });
@@ -160,6 +171,7 @@ void simplify(Graph& graph) {
                      drop_if_same_shape<Expand>,
                      drop_if_same_shape<Tile>,
                      drop_whole_slice,
+                     gather_to_slice,
                      drop_empty_parts,
                      merge_reshapes,
                      merge_transposes,

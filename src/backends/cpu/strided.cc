@@ -1,8 +1,5 @@
 #include "backends/cpu/strided.h"
 
-#include <algorithm>
-
-#include "ops/constants.h"
 #include "opset/shape.h"
 #include "passes/patterns.h"
 
@@ -56,16 +53,6 @@ bool expand_view(const Dims& shape, StridedView& view) {
   return true;
 }
 
-bool index_view(const Gather& op, Value indices, StridedView& view) {
-  const std::optional<int64_t> size = view.shape[op.axis].constant();
-  const auto index =
-      static_cast<int64_t>(std::clamp(scalar_value(indices).value_or(-1), -1.0, 1e15));
-  if (indices.rank() != 0 || !size || index < 0 || index >= *size) return false;
-  view.offset = view.offset + view.strides[op.axis] * index;
-  view.strides.erase(view.strides.begin() + op.axis);
-  return true;
-}
-
 /// Turns the view of the node's operand into that of its result, or returns false.
 bool step(const Node& node, StridedView& view) {
   const Op& op = node.op();
@@ -74,7 +61,6 @@ bool step(const Node& node, StridedView& view) {
     return true;
   }
   if (const auto* slice = op.as<Slice>()) return slice_view(*slice, view);
-  if (const auto* gather = op.as<Gather>()) return index_view(*gather, node.input(1), view);
   if (op.as<Expand>()) return expand_view(node.output().shape(), view);
   return reshape_view(node.output().shape(), view);
 }
@@ -85,8 +71,7 @@ Strided find_view(Value x, bool contiguous_rows) {
   constexpr size_t kMaxSteps = 8;
   Values chain{x};
   const auto moves = [](const Op& op) {
-    return op.as<Transpose>() || op.as<Reshape>() || op.as<Slice>() || op.as<Expand>() ||
-           op.as<Gather>();
+    return op.as<Transpose>() || op.as<Reshape>() || op.as<Slice>() || op.as<Expand>();
   };
   while (chain.size() <= kMaxSteps && moves(chain.back().node().op())) {
     chain.push_back(chain.back().node().input(0));
