@@ -108,7 +108,7 @@ std::vector<Term> all_terms(const Dim& dim) {
   return terms;
 }
 
-Dim substituted(const Dim& dim, FunctionRef<std::optional<Dim>(int)> replacement,
+Dim substituted(const Dim& dim, const std::unordered_map<int, Dim>& replacements,
                 std::unordered_map<const Atom*, Dim>& done) {
   Dim result = dim.offset();
   for (const Term& term : dim.terms()) {
@@ -117,13 +117,14 @@ Dim substituted(const Dim& dim, FunctionRef<std::optional<Dim>(int)> replacement
       if (!done.contains(factor.get())) {
         Dims operands;
         for (const Dim& operand : factor->operands) {
-          operands.push_back(substituted(operand, replacement, done));
+          operands.push_back(substituted(operand, replacements, done));
         }
-        const Dim same = DimBuilder::term({1, {factor}});
-        done[factor.get()] =
-            factor->kind == Atom::Kind::kSymbol ? replacement(factor->id).value_or(same)
-            : operands == factor->operands      ? same
-                                                : apply_function(factor->kind, operands);
+        const bool is_replaced =
+            factor->kind == Atom::Kind::kSymbol && replacements.contains(factor->id);
+        done[factor.get()] = is_replaced ? replacements.at(factor->id)
+                             : operands == factor->operands
+                                 ? DimBuilder::term({1, {factor}})
+                                 : apply_function(factor->kind, operands);
       }
       value = value * done[factor.get()];
     }
@@ -212,11 +213,14 @@ Range Dim::range() const {
 }
 
 Dim Dim::substitute(FunctionRef<std::optional<Dim>(int)> replacement) const {
-  if (std::ranges::none_of(symbols(), [&](int id) { return replacement(id).has_value(); })) {
-    return *this;
+  // Each symbol is asked for once, since `replacement` may itself substitute.
+  std::unordered_map<int, Dim> replacements;
+  for (const int id : symbols()) {
+    if (std::optional<Dim> size = replacement(id)) replacements.emplace(id, *std::move(size));
   }
+  if (replacements.empty()) return *this;
   std::unordered_map<const Atom*, Dim> done;
-  return substituted(*this, replacement, done);
+  return substituted(*this, replacements, done);
 }
 
 uint64_t Dim::hash() const {

@@ -1,6 +1,8 @@
 #include "ir/size_facts.h"
 
+#include <algorithm>
 #include <deque>
+#include <iterator>
 
 #include "base/hash.h"
 
@@ -33,7 +35,11 @@ struct SizeFacts::Shared {
 };
 
 SizeFacts::SizeFacts() : shared_(std::make_shared<Shared>()) {}
-SizeFacts::SizeFacts(SizeFacts* outer) : shared_(outer->shared_), outer_(outer) {}
+
+// A region keeps to what was known when it was made. What is learned outside later may contradict
+// it, which means only that it never runs.
+SizeFacts::SizeFacts(SizeFacts* outer)
+    : shared_(outer->shared_), outer_(outer), replacements_(outer_->replacements_) {}
 
 Dim SizeFacts::new_symbol(std::string name, std::string meaning, Range range, bool is_declared) {
   const int id = symbol_count();
@@ -51,11 +57,9 @@ Dim SizeFacts::resolve(const Dim& dim) const {
   if (dim.is_constant()) return dim;
   // A symbol is replaced only by older ones, so this ends.
   return dim.substitute([&](int id) -> std::optional<Dim> {
-    for (const SizeFacts* facts = this; facts; facts = facts->outer_) {
-      const auto found = facts->replacements_.find(id);
-      if (found != facts->replacements_.end()) return resolve(found->second);
-    }
-    return std::nullopt;
+    const auto found = replacements_.find(id);
+    if (found == replacements_.end()) return std::nullopt;
+    return resolve(found->second);
   });
 }
 
@@ -90,9 +94,19 @@ void SizeFacts::equate_namesakes(const Dim& a, const Dim& b, FunctionRef<std::st
     return first == id ? std::nullopt : std::optional(symbol(first).dim);
   };
   if (a == b || a.substitute(by_name) != b.substitute(by_name)) return;
-  std::map<int, int> first_seen;
-  for (const Dim& side : {a, b}) {
-    for (const int id : side.symbols()) {
+  // Symbols on both sides come last: past + new may equal other_past + new, with one name for all.
+  for (const bool takes_shared : {false, true}) {
+    if (resolve(a) == resolve(b)) return;
+    const std::vector<int> left = a.symbols();
+    const std::vector<int> right = b.symbols();
+    std::vector<int> ids;
+    if (takes_shared) {
+      std::ranges::set_union(left, right, std::back_inserter(ids));
+    } else {
+      std::ranges::set_symmetric_difference(left, right, std::back_inserter(ids));
+    }
+    std::map<int, int> first_seen;
+    for (const int id : ids) {
       const Dim& first = symbol(first_seen.emplace(symbol(id).namesake, id).first->second).dim;
       require(Relation::kEqual, first, symbol(id).dim,
               [&] { return fmt::format("{} that the model names '{}'", subject(), first.text()); });
