@@ -7,7 +7,7 @@ namespace kiln {
 
 Types infer(const MaxPoolIndices& op, TypeRules& rules) {
   rules.require_real(0);
-  return {{DType::kInt64, windowed_shape(op.window, false, op.ceil_mode, rules)}};
+  return {{DType::kInt64, pooled_shape(op.window, false, op.ceil_mode, rules)}};
 }
 
 Types infer(const AddPatches& op, TypeRules& rules) {

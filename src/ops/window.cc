@@ -24,26 +24,50 @@ void check_window(const Window& window) {
   }
 }
 
-}  // namespace
+/// Which windows may reach past the padding.
+enum class Overhang : uint8_t { kNone, kOnlyWindow, kLastWindow };
 
-Dims windowed_shape(const Window& window, bool channels_last, bool ceil_mode, TypeRules& rules) {
+Dim window_count(const Window& window, int axis, const Dim& size, Overhang overhang,
+                 TypeRules& rules) {
+  const Dim& before = window.pads_before[axis];
+  const Dim& after = window.pads_after[axis];
+  const int64_t stride = window.strides[axis];
+  const int64_t reach = (window.size[axis] - 1) * window.dilations[axis] + 1;
+  rules.require_at_most(0, min(before, after), "zero and the padding");
+  // Where one cell of input is enough to fill a window, the count keeps its simpler form.
+  if (overhang == Overhang::kOnlyWindow &&
+      (stride == 1 || (before + after).constant().value_or(reach) + 1 >= reach)) {
+    overhang = Overhang::kNone;
+  }
+  const Dim padded = size + before + after;
+  rules.require_at_most(overhang == Overhang::kNone ? reach : reach - stride + 1, padded,
+                        "the sizes of the window and of the padded input");
+  if (overhang != Overhang::kLastWindow) {
+    const Dim whole = floor_div(padded - reach, stride) + 1;
+    return overhang == Overhang::kNone ? whole : max(whole, 1);
+  }
+  // No window may start in the padding at the end.
+  const Dim count = ceil_div(padded - reach, stride) + 1;
+  if (provably_at_most(after + stride, reach)) return count;
+  return if_negative((count - 1) * stride - size - before, count, count - 1);
+}
+
+Dims windowed_shape(const Window& window, bool channels_last, Overhang overhang, TypeRules& rules) {
   check_window(window);
   rules.require_rank(0, window.rank() + 2);
   Dims shape = rules.input(0).shape;
-  for (int i = 0; i < window.rank(); ++i) {
-    Dim& size = shape[i + (channels_last ? 1 : 2)];
-    const Dim& before = window.pads_before[i];
-    const int64_t stride = window.strides[i];
-    const int64_t reach = (window.size[i] - 1) * window.dilations[i] + 1;
-    rules.require_at_most(0, min(before, window.pads_after[i]), "zero and the padding");
-    const Dim padded = size + before + window.pads_after[i];
-    rules.require_at_most(ceil_mode ? reach - stride + 1 : reach, padded,
-                          "the sizes of the window and of the padded input");
-    Dim last = ceil_mode ? ceil_div(padded - reach, stride) : floor_div(padded - reach, stride);
-    if (ceil_mode) last = if_negative(last * stride - size - before, last, last - 1);
-    size = last + 1;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    Dim& size = shape[axis + (channels_last ? 1 : 2)];
+    size = window_count(window, axis, size, overhang, rules);
   }
   return shape;
+}
+
+}  // namespace
+
+Dims pooled_shape(const Window& window, bool channels_last, bool ceil_mode, TypeRules& rules) {
+  return windowed_shape(window, channels_last,
+                        ceil_mode ? Overhang::kLastWindow : Overhang::kOnlyWindow, rules);
 }
 
 Types infer(const Conv& op, TypeRules& rules) {
@@ -51,7 +75,7 @@ Types infer(const Conv& op, TypeRules& rules) {
   rules.require_same_dtype(0, 1);
   rules.require_rank(1, op.window.rank() + 2);
   if (op.groups < 1) fail("the number of groups must be positive, not {}", op.groups);
-  Dims shape = windowed_shape(op.window, op.channels_last, false, rules);
+  Dims shape = windowed_shape(op.window, op.channels_last, Overhang::kNone, rules);
   const Dims filter = rules.input(1).shape;
   Dim& channels = op.channels_last ? shape.back() : shape[1];
   rules.require_equal(channels, filter[1] * op.groups, "the channels of the input and the filter");
@@ -66,7 +90,7 @@ Types infer(const Conv& op, TypeRules& rules) {
 
 Types infer(const Pool& op, TypeRules& rules) {
   rules.require_real(0);
-  return {{rules.input(0).dtype, windowed_shape(op.window, op.channels_last, op.ceil_mode, rules)}};
+  return {{rules.input(0).dtype, pooled_shape(op.window, op.channels_last, op.ceil_mode, rules)}};
 }
 
 Value conv(const Conv& op, Value x, Value filter, Value bias) {

@@ -8,8 +8,9 @@ namespace kiln {
 Types infer(const Conv& op, TypeRules& rules);
 Types infer(const Pool& op, TypeRules& rules);
 
-/// The shape of the result of sliding `window` over input 0, with the input's channels.
-Dims windowed_shape(const Window& window, bool channels_last, bool ceil_mode, TypeRules& rules);
+/// The shape of the result of pooling input 0. Even without `ceil_mode`, a window that exceeds the
+/// padded input by less than a stride gives one result, which old image models rely on.
+Dims pooled_shape(const Window& window, bool channels_last, bool ceil_mode, TypeRules& rules);
 
 /// The bias is a vector along the output channels, or null.
 Value conv(const Conv& op, Value x, Value filter, Value bias = {});

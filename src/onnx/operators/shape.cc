@@ -28,8 +28,11 @@ Values import_size(const NodeContext& node) {
   return {size_scalar(node.graph(), node.input(0).type().size())};
 }
 
-/// A size that was computed from other sizes stands for itself. Only a constant, or a value read
-/// at run time, can be one of Reshape's codes: 0 to copy a size and -1 to infer one.
+/// Whether a size that was computed from others may choose -1, as a Where can.
+bool may_choose_inference(const Dim& size) { return size.offset() == 0 && size.range().min == -1; }
+
+/// Reshape's codes are 0 to copy a size and -1 to infer one. Arithmetic on other sizes is taken to
+/// give neither, so that it keeps its form.
 Values import_reshape(const NodeContext& node) {
   const Value x = node.input(0);
   Dims shape = get_sizes(node, {"shape", 1, 5});
@@ -40,7 +43,8 @@ Values import_reshape(const NodeContext& node) {
   Dim inferred_count = 0;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     Dim& size = shape[axis];
-    if (!size.is_constant() && (is_computed || size.range().min >= 0)) continue;
+    const bool may_be_code = is_computed ? may_choose_inference(size) : size.range().min < 0;
+    if (!size.is_constant() && !may_be_code) continue;
     codes[axis] = size;
     node.graph().require(Relation::kAtMost, -1, size, "the lowest valid size and a new size");
     if (zero_copies && axis < x.rank()) {
@@ -69,12 +73,13 @@ Values import_flatten(const NodeContext& node) {
   return {reshape(x, {product(shape.first(axis)), product(shape.subspan(axis))})};
 }
 
-/// Ranks are static, so an axis whose size only a run can tell must stay.
+/// Ranks are static, so an axis whose size only a run can tell must stay, unless it cannot exceed
+/// 1, as that of x[-1:].
 Ints axes_of_size_one(Value x) {
   Ints axes;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim size = x.dim(axis);
-    if (size == 1) {
+    if (size.range().max == 1) {
       axes.push_back(axis);
     } else if (!provably_different(size, 1)) {
       x.graph().require(Relation::kAtMost, 2, if_zero(size, 2, size),

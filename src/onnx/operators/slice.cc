@@ -17,9 +17,12 @@ struct Cut {
 };
 
 /// Each bound is clamped only on the side where it would add elements, which keeps sizes simple.
-Cut cut_forward(const Dim& size, const Dim& start, const Dim& end, const Dim& step) {
+Cut cut_forward(const Dim& size, Dim start, const Dim& end, const Dim& step) {
+  // x[n - 1:] is x[-1:], even for an empty axis.
+  if (start == size - 1) start = -1;
   const Dim first = start == -kMaxSize ? 0 : if_negative(start, max(start + size, 0), start);
-  const Dim stop = end == kMaxSize ? size : if_negative(end, end + size, min(end, size));
+  const Dim stop =
+      end == kMaxSize || end == size ? size : if_negative(end, end + size, min(end, size));
   if (stop == size && provably_at_most(start, -1)) {
     return {first, ceil_div(first == 0 ? size : min(-start, size), step)};
   }

@@ -31,6 +31,15 @@ def test_cells_beyond_the_padding_never_count():
     check_op("AveragePool", [x], np.float32([[[1, 3, 2]]]), count_include_pad=1, **attributes)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("op_type", "outputs"), [("MaxPool", 2), ("AveragePool", 1), ("LpPool", 1)]
+)
+def test_a_window_slightly_larger_than_the_input_gives_one_result(op_type, outputs, dynamic):
+    window = {"kernel_shape": [7, 2], "strides": [2, 2], "pads": [1, 0, 0, 0]}
+    check_op(op_type, [random(2, 3, 5, 1)], outputs=outputs, dynamic=dynamic, **window)
+
+
 def test_padding_never_wins():
     x = np.int8([[[-128, -7, -9]]])
     check_op("MaxPool", [x], np.int8([[[-128, -7, -7, -9]]]), kernel_shape=[2], pads=[1, 1])
