@@ -38,6 +38,12 @@ bool is_moderate(const Tensor& scale, BinaryFn fn) {
   });
 }
 
+/// A large addend rounds the sum visibly, and (x + 3 * 2^22) - 3 * 2^22 is written for that reason.
+bool rounds_little(Value addend) {
+  return std::ranges::all_of(addend.constant()->elements<float>(),
+                             [](float value) { return std::abs(value) < 1e5F; });
+}
+
 std::optional<Value> fold_into_layer(Match<Binary> match) {
   const BinaryFn fn = match.op.fn;
   const Value constant = match.input(1);
@@ -46,7 +52,9 @@ std::optional<Value> fold_into_layer(Match<Binary> match) {
     return std::nullopt;
   }
   const Node& node = *layer->node;
-  if (fn == BinaryFn::kAdd && layer->bias) return node.output() + (layer->bias + constant);
+  if (fn == BinaryFn::kAdd && layer->bias && rounds_little(layer->bias)) {
+    return node.output() + (layer->bias + constant);
+  }
   if (fn == BinaryFn::kSub) return match.input(0) + -constant;
   if ((fn != BinaryFn::kMul && fn != BinaryFn::kDiv) || !is_moderate(*constant.constant(), fn)) {
     return std::nullopt;

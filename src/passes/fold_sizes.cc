@@ -132,10 +132,14 @@ std::optional<Dims> folded_elements(Node& node, const std::vector<Dims>& inputs)
 }
 
 /// Whether an element keeps its value in this type. Sizes are taken to fit in int32, as exporters
-/// that compute shapes in it also assume.
+/// that compute shapes in it also assume, but not once a factor as large as a hash's is applied.
 bool fits(const Dim& element, DType dtype) {
+  constexpr int64_t kMaxFactor = 1 << 24;
   if (dtype != DType::kInt32) return true;
-  return element.offset() == static_cast<int32_t>(element.offset());
+  return element.offset() == static_cast<int32_t>(element.offset()) &&
+         std::ranges::all_of(element.terms(), [](const Dim::Term& term) {
+           return term.coefficient >= -kMaxFactor && term.coefficient <= kMaxFactor;
+         });
 }
 
 }  // namespace

@@ -36,15 +36,19 @@ std::optional<WithScalar> match_with_scalar(Value value, BinaryFn fn) {
 }
 
 WithScalar without_scaling(Value value) {
-  for (double factor = 1;;) {
+  // Every node of a chain is matched, so following one to its end would take quadratic time.
+  constexpr int kMaxFactors = 8;
+  double factor = 1;
+  for (int i = 0; i < kMaxFactors; ++i) {
     if (const auto product = match_with_scalar(value, BinaryFn::kMul)) {
       value = product->x, factor *= product->scalar;
     } else if (const auto quotient = match_with_scalar(value, BinaryFn::kDiv)) {
       value = quotient->x, factor /= quotient->scalar;
     } else {
-      return {value, factor};
+      break;
     }
   }
+  return {value, factor};
 }
 
 bool is_close(double value, double expected) {

@@ -224,6 +224,13 @@ def test_an_infinite_scale_stays_out_of_the_weights():
     check(model, feeds, F([[np.inf]]))
 
 
+def test_an_addend_that_rounds_stays_apart_from_the_next():
+    nodes = [node("MatMul", "x w", "p"), node("Add", "p large", "a"), node("Sub", "a large", "y")]
+    feeds = {"x": F([[1.25, 2.5]])}
+    model = make_model(nodes, feeds, "y", {"w": F([[1], [1]]), "large": F(3 * 2**22)})
+    check(model, feeds, F([[4]]))
+
+
 def test_favoring_size_keeps_a_filter_at_its_own_size(tmp_path):
     feeds = {"x": random(1, 64, 32, 32)}
     model = make_model([conv("x", "y", pads=[1] * 4)], feeds, "y", {"w": random(64, 64, 3, 3)})
