@@ -60,7 +60,9 @@ def test_a_package_outlives_changes_to_its_model_file(tmp_path):
     path = tmp_path / "model.onnx"
     for padding in range(4):  # One of these leaves the weights aligned, and so mapped.
         name = "t" * (padding + 1)
-        lookup = make_model([node("Gather", [name, "i"], "y")], {"i": ("int64", [])}, "y", {name: table})
+        lookup = make_model(
+            [node("Gather", [name, "i"], "y")], {"i": ("int64", [])}, "y", {name: table}
+        )
         lookup.doc_string = " " * (padding + 1)
         onnx.save(lookup, path)
         runner = tk.Runner(tk.compile(path))
@@ -85,7 +87,9 @@ def test_threads_share_one_runner(saved):
 
 def test_a_run_that_asks_for_too_much_memory_fails_and_the_next_works():
     nodes = [node("Expand", "x shape", "big"), node("ReduceSum", "big", "y", keepdims=0)]
-    runner = tk.Runner(tk.compile(make_model(nodes, {"x": ("float32", []), "shape": ("int64", [2])}, "y")))
+    runner = tk.Runner(
+        tk.compile(make_model(nodes, {"x": ("float32", []), "shape": ("int64", [2])}, "y"))
+    )
     one = np.float32(1)
     for size, pattern in [(2**23, "out of memory"), (2**40, "too large|overflows")]:
         with pytest.raises(tk.Error, match=pattern):
