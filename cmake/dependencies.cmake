@@ -21,13 +21,14 @@ endmacro()
 
 find_package(Threads REQUIRED)
 kiln_need_package(fmt libfmt-dev)
-kiln_need_package(hwy libhwy-dev)
+kiln_need_header(hwy/highway.h libhwy-dev)
 kiln_need_header(CLI/CLI.hpp libcli11-dev)
 kiln_need_header(flatbuffers/flatbuffers.h libflatbuffers-dev)
 kiln_need_header(nlohmann/json.hpp nlohmann-json3-dev)
 kiln_need_header(protozero/pbf_reader.hpp libprotozero-dev)
 kiln_need_header(stb/stb_image.h libstb-dev)
 kiln_need_header(xxhash.h libxxhash-dev)
+find_library(KILN_XXHASH xxhash)
 kiln_need_header(re2/re2.h libre2-dev)
 
 # The shared library: Debian's static RE2 is not position-independent, as a Python module must be.

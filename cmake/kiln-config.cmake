@@ -3,6 +3,5 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 find_dependency(fmt CONFIG)
-find_dependency(hwy CONFIG)
 
 include(${CMAKE_CURRENT_LIST_DIR}/kiln-targets.cmake)

@@ -11,7 +11,7 @@ endfunction()
 # What the command and the Python module may not see.
 add_library(kiln_internals INTERFACE)
 target_include_directories(kiln_internals INTERFACE . ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(kiln_internals INTERFACE fmt::fmt hwy::hwy)
+target_link_libraries(kiln_internals INTERFACE fmt::fmt)
 
 set(schema ${CMAKE_CURRENT_BINARY_DIR}/package/schema_generated.h)
 add_custom_command(
@@ -24,7 +24,7 @@ add_library(kiln::runtime ALIAS kiln_runtime)
 kiln_sources(kiln_runtime -O2 base opset package kernels/portable runtime devices)
 kiln_sources(kiln_runtime -O3 kernels/cpu)
 target_include_directories(kiln_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(kiln_runtime PRIVATE $<BUILD_INTERFACE:kiln_internals> fmt::fmt hwy::hwy
+target_link_libraries(kiln_runtime PRIVATE $<BUILD_INTERFACE:kiln_internals> fmt::fmt ${KILN_XXHASH}
                                            Threads::Threads ${KILN_RE2})
 
 add_library(kiln_compiler STATIC)

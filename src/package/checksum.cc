@@ -1,7 +1,10 @@
 #include "package/checksum.h"
 
-#define XXH_INLINE_ALL
 #include <xxhash.h>
+#ifdef __x86_64__
+// Makes the plain names choose the processor's widest vectors at run time.
+#include <xxh_x86dispatch.h>
+#endif
 
 namespace kiln {
 

@@ -323,12 +323,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-HWY_EXPORT(run_attention);
-
 void attention(const AttentionParams& params, Workspace& workspace) {
   if (params.batch * params.heads * params.queries * params.value_depth == 0) return;
   KILN_ASSERT(params.kv_heads > 0 && params.heads % params.kv_heads == 0);
-  HWY_DYNAMIC_DISPATCH(run_attention)(params, workspace);
+  KILN_DISPATCH(run_attention)(params, workspace);
 }
 
 }  // namespace kiln::cpu

@@ -129,9 +129,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-HWY_EXPORT(depthwise_line);
-HWY_EXPORT(depthwise_table_size);
-
 int64_t packed_depthwise_size(const ConvFilter& filter) {
   return packed_matrix_size(filter.kernel.area(), filter.groups);
 }
@@ -152,12 +149,12 @@ DepthwiseRunner::DepthwiseRunner(const Conv& conv, Workspace& workspace)
     : conv_(conv),
       zeros_(workspace.scratch<float>(conv.filter.groups)),
       tables_(workspace.scratch_per_worker<const float*>(
-          HWY_DYNAMIC_DISPATCH(depthwise_table_size)(conv.filter))) {
+          KILN_DISPATCH(depthwise_table_size)(conv.filter))) {
   std::fill_n(zeros_, conv.filter.groups, 0.0f);
 }
 
 void DepthwiseRunner::run(const DepthwiseLine& line, int worker) const {
-  HWY_DYNAMIC_DISPATCH(depthwise_line)(conv_, line, zeros_, tables_[worker]);
+  KILN_DISPATCH(depthwise_line)(conv_, line, zeros_, tables_[worker]);
   if (line.epilogue.post) {
     apply_in_place(*line.epilogue.post, line.output + line.begin * conv_.output_stride,
                    line.end - line.begin, conv_.filter.groups, conv_.output_stride);

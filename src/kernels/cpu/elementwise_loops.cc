@@ -179,9 +179,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-HWY_EXPORT(target_loops);
-
-const ElementwiseLoops& elementwise_loops() { return *HWY_DYNAMIC_DISPATCH(target_loops)(); }
+const ElementwiseLoops& elementwise_loops() { return *KILN_DISPATCH(target_loops)(); }
 
 }  // namespace kiln::cpu
 #endif

@@ -84,18 +84,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-HWY_EXPORT(widen);
-HWY_EXPORT(narrow);
-
 void float16_to_float32(const uint16_t* x, float* y, int64_t count, Workspace& workspace) {
   for_row_ranges(count, 1, workspace, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(widen)(x + begin, y + begin, end - begin);
+    KILN_DISPATCH(widen)(x + begin, y + begin, end - begin);
   });
 }
 
 void float32_to_float16(const float* x, uint16_t* y, int64_t count, Workspace& workspace) {
   for_row_ranges(count, 1, workspace, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(narrow)(x + begin, y + begin, end - begin);
+    KILN_DISPATCH(narrow)(x + begin, y + begin, end - begin);
   });
 }
 

@@ -88,13 +88,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-HWY_EXPORT(normalize_rows);
-HWY_EXPORT(normalize_strip);
-
 static void row_norm(const NormParams& params, bool center, int64_t rows, int64_t columns,
                      const float* x, float* y, Workspace& workspace) {
   for_row_ranges(rows, columns, workspace, [&](int64_t begin, int64_t end) {
-    const auto normalize = HWY_DYNAMIC_DISPATCH(normalize_rows);
+    const auto normalize = KILN_DISPATCH(normalize_rows);
     normalize(params, center, end - begin, columns, x + begin * columns, y + begin * columns);
   });
 }
@@ -111,9 +108,8 @@ void rms_norm(const NormParams& params, int64_t rows, int64_t columns, const flo
 
 void instance_norm(const NormParams& params, const AxisView& view, const float* x, float* y,
                    Workspace& workspace) {
-  for_each_strip(view, workspace, [&](Strip strip) {
-    HWY_DYNAMIC_DISPATCH(normalize_strip)(params, view, strip, x, y);
-  });
+  for_each_strip(view, workspace,
+                 [&](Strip strip) { KILN_DISPATCH(normalize_strip)(params, view, strip, x, y); });
 }
 
 }  // namespace kiln::cpu

@@ -102,14 +102,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-HWY_EXPORT(run_pool);
-
 void max_pool(const PoolParams& params, const float* x, float* y, Workspace& workspace) {
-  HWY_DYNAMIC_DISPATCH(run_pool)(false, params, x, y, workspace);
+  KILN_DISPATCH(run_pool)(false, params, x, y, workspace);
 }
 
 void average_pool(const PoolParams& params, const float* x, float* y, Workspace& workspace) {
-  HWY_DYNAMIC_DISPATCH(run_pool)(true, params, x, y, workspace);
+  KILN_DISPATCH(run_pool)(true, params, x, y, workspace);
 }
 
 }  // namespace kiln::cpu

@@ -66,25 +66,20 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-HWY_EXPORT(update_lstm);
-HWY_EXPORT(update_linear_gru);
-HWY_EXPORT(reset_gru);
-HWY_EXPORT(update_gru);
-
 void lstm_cell(int64_t hidden, const float* gates, float* c, float* h) {
-  HWY_DYNAMIC_DISPATCH(update_lstm)(hidden, gates, c, h);
+  KILN_DISPATCH(update_lstm)(hidden, gates, c, h);
 }
 
 void gru_cell(int64_t hidden, const float* input, const float* recurrent, float* h) {
-  HWY_DYNAMIC_DISPATCH(update_linear_gru)(hidden, input, recurrent, h);
+  KILN_DISPATCH(update_linear_gru)(hidden, input, recurrent, h);
 }
 
 void gru_reset(int64_t hidden, const float* reset_gate, const float* h, float* reset_h) {
-  HWY_DYNAMIC_DISPATCH(reset_gru)(hidden, reset_gate, h, reset_h);
+  KILN_DISPATCH(reset_gru)(hidden, reset_gate, h, reset_h);
 }
 
 void gru_update(int64_t hidden, const float* update_gate, const float* hidden_gate, float* h) {
-  HWY_DYNAMIC_DISPATCH(update_gru)(hidden, update_gate, hidden_gate, h);
+  KILN_DISPATCH(update_gru)(hidden, update_gate, hidden_gate, h);
 }
 
 namespace {

@@ -57,11 +57,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-HWY_EXPORT(run_reduce);
-
 void reduce(Reduction reduction, const AxisView& view, const float* x, float* y,
             Workspace& workspace) {
-  HWY_DYNAMIC_DISPATCH(run_reduce)(reduction, view, x, y, workspace);
+  KILN_DISPATCH(run_reduce)(reduction, view, x, y, workspace);
 }
 
 }  // namespace kiln::cpu

@@ -110,14 +110,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-HWY_EXPORT(run_softmax);
-
 void softmax(const AxisView& view, const float* x, float* y, Workspace& workspace) {
-  HWY_DYNAMIC_DISPATCH(run_softmax)(false, view, x, y, workspace);
+  KILN_DISPATCH(run_softmax)(false, view, x, y, workspace);
 }
 
 void log_softmax(const AxisView& view, const float* x, float* y, Workspace& workspace) {
-  HWY_DYNAMIC_DISPATCH(run_softmax)(true, view, x, y, workspace);
+  KILN_DISPATCH(run_softmax)(true, view, x, y, workspace);
 }
 
 }  // namespace kiln::cpu

@@ -330,9 +330,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-HWY_EXPORT(target_strip_kernels);
-
-const StripKernels& strip_kernels() { return *HWY_DYNAMIC_DISPATCH(target_strip_kernels)(); }
+const StripKernels& strip_kernels() { return *KILN_DISPATCH(target_strip_kernels)(); }
 
 }  // namespace kiln::cpu
 #endif

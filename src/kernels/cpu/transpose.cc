@@ -126,8 +126,6 @@ namespace kiln::cpu {
 
 namespace {
 
-HWY_EXPORT(transpose_tile);
-
 struct Axis {
   int64_t size;
   int64_t x_stride;
@@ -211,7 +209,7 @@ void transpose_in_tiles(Loops loops, const float* x, float* y, Workspace& worksp
   tiles.axes[column_loop] = {across, width, width * columns.y_stride};
   std::copy_n(loops.axes, loops.count, tiles.axes + 2);
 
-  const auto kernel = HWY_DYNAMIC_DISPATCH(transpose_tile);
+  const auto kernel = KILN_DISPATCH(transpose_tile);
   tiles.run(height * width, workspace, [&](const int64_t* index, int64_t from, int64_t to) {
     kernel(std::min(height, rows.size - index[row_loop] * height),
            std::min(width, columns.size - index[column_loop] * width), x + from, rows.x_stride,
@@ -239,7 +237,7 @@ void transpose(std::span<const int64_t> shape, std::span<const int64_t> permutat
 
 void transpose_matrix(int64_t rows, int64_t columns, const float* x, int64_t x_stride, float* y,
                       int64_t y_stride) {
-  HWY_DYNAMIC_DISPATCH(transpose_tile)(rows, columns, x, x_stride, y, y_stride);
+  KILN_DISPATCH(transpose_tile)(rows, columns, x, x_stride, y, y_stride);
 }
 
 }  // namespace kiln::cpu

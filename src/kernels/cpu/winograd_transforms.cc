@@ -193,15 +193,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-HWY_EXPORT(winograd_input);
-HWY_EXPORT(winograd_output);
-
 void transform_winograd_input(const Conv& conv, const WinogradTiles& to, const float* zero_pixel) {
-  HWY_DYNAMIC_DISPATCH(winograd_input)(conv, to, zero_pixel);
+  KILN_DISPATCH(winograd_input)(conv, to, zero_pixel);
 }
 
 void transform_winograd_output(const Conv& conv, const WinogradTiles& from) {
-  HWY_DYNAMIC_DISPATCH(winograd_output)(conv, from);
+  KILN_DISPATCH(winograd_output)(conv, from);
 }
 
 }  // namespace kiln::cpu

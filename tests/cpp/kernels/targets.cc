@@ -1,8 +1,7 @@
 #include "kernels/targets.h"
 
-#include "kernels/cpu/simd.h"
+#include "kernels/cpu/instruction_set.h"
 
-#include <hwy/targets.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,15 +13,12 @@
 namespace kiln::cpu {
 
 void for_each_target(FunctionRef<void()> body) {
-  struct Restore {
-    ~Restore() { hwy::SetSupportedTargetsForTest(0); }
-  } restore;
-  static const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
-  for (const int64_t target : targets) {
-    SCOPED_TRACE(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
+  for (const InstructionSet set : supported_instruction_sets()) {
+    SCOPED_TRACE(name_of(set));
+    active_instruction_set() = set;
     body();
   }
+  active_instruction_set() = default_instruction_set();
 }
 
 std::vector<float> random_floats(int64_t count, uint32_t seed, float low, float high) {
