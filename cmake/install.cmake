@@ -17,7 +17,3 @@ install(EXPORT kiln_targets FILE kiln-targets.cmake NAMESPACE kiln::
 write_basic_package_version_file(kiln-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/kiln-config.cmake ${PROJECT_BINARY_DIR}/kiln-config-version.cmake
         DESTINATION ${kiln_config_folder})
-
-if(SKBUILD)
-  include(cmake/wheel.cmake)
-endif()

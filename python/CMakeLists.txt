@@ -9,6 +9,7 @@ nanobind_add_module(kiln_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN
                     bindings/arrays.cc bindings/data.cc bindings/module.cc)
 set_target_properties(kiln_python PROPERTIES OUTPUT_NAME _core
                                              LIBRARY_OUTPUT_DIRECTORY ${module_folder})
+target_compile_definitions(kiln_python PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln_python PRIVATE kiln::compiler Python::NumPy)
 # Kiln's symbols stay out of a process that it shares with other engines.
 target_link_options(kiln_python PRIVATE LINKER:--exclude-libs,ALL)
@@ -20,4 +21,7 @@ foreach(source IN LISTS sources)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${module_folder}/${name} SYMBOLIC)
 endforeach()
-target_compile_definitions(kiln_python PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+
+if(SKBUILD)
+  include(${PROJECT_SOURCE_DIR}/cmake/wheel.cmake)
+endif()
