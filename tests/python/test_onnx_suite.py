@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
+import onnx
 import pytest
 from harness import BACKENDS
+from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner as SuiteRunner
 from tensorkiln import Error, onnx_backend
-
-import onnx
-from onnx import numpy_helper
 
 KINDS = ("node", "simple", "pytorch-converted", "pytorch-operator")
 CASES = sorted(
