@@ -207,6 +207,11 @@ Values import_resize(const NodeContext& node) {
   AxisChanges changes =
       scales ? changes_from_scales(x, axes, scales) : changes_from_sizes(node, axes, sizes);
 
+  // Aligned corners span the rounded size, as in PyTorch. Only opset 19 tells that apart from the
+  // fractional size, which ONNX's own tests then use.
+  if (op.mapping == Mapping::kAlignCorners && node.opset() < 19 && !op.antialias) {
+    for (AxisChange& change : changes) change.scale = {};
+  }
   if (op.mapping == Mapping::kCrop) {
     const Value roi = node.input(1);
     const int64_t count = std::ssize(axes);

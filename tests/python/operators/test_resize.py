@@ -145,3 +145,10 @@ def test_bad_boxes():
     x = random(1, 1, 4, 4)
     assert_op_refused("RoiAlign", [x, BOXES[:1], np.array([1])], "names image 1")
     assert_op_refused("RoiAlign", [x, BOXES[:1] * 1e20, np.array([0])], "limit")
+
+
+@pytest.mark.parametrize("scale", [0.5, 1.1, 1.7])
+def test_aligned_corners_span_the_rounded_size_before_opset_19(scale):
+    inputs = [random(1, 2, 5, 7), None, const([1, 1, scale, scale], np.float32)]
+    attributes = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    check_op("Resize", inputs, opset=13, **attributes)
