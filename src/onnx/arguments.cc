@@ -1,6 +1,7 @@
 #include "onnx/arguments.h"
 
 #include "ops/elementwise.h"
+#include "ops/shape.h"
 #include "ops/sizes.h"
 
 namespace kiln::onnx {
@@ -8,6 +9,11 @@ namespace {
 
 /// Some operators take their sizes as floats.
 Value as_integers(Value x) { return is_float(x.dtype()) ? cast(x, DType::kInt64) : x; }
+
+Dims read_counted(Value x, std::optional<int64_t> count) {
+  if (count && !x.type().size().is_constant()) x = reshape(x, {*count});
+  return read_sizes(as_integers(x));
+}
 
 }  // namespace
 
@@ -18,10 +24,11 @@ std::optional<Ints> find_ints(const NodeContext& node, const MovedArgument& argu
   return input.type().size() == 0 ? Ints() : node.constant_ints(argument.input);
 }
 
-std::optional<Dims> find_sizes(const NodeContext& node, const MovedArgument& argument) {
+std::optional<Dims> find_sizes(const NodeContext& node, const MovedArgument& argument,
+                               std::optional<int64_t> count) {
   if (node.opset() >= argument.input_since) {
     const Value input = node.optional_input(argument.input);
-    return input ? std::optional(read_sizes(as_integers(input))) : std::nullopt;
+    return input ? std::optional(read_counted(input, count)) : std::nullopt;
   }
   const auto values = node.find<Ints>(argument.attribute);
   if (!values) return std::nullopt;
@@ -30,14 +37,15 @@ std::optional<Dims> find_sizes(const NodeContext& node, const MovedArgument& arg
   return sizes;
 }
 
-Dims get_sizes(const NodeContext& node, const MovedArgument& argument) {
-  std::optional<Dims> sizes = find_sizes(node, argument);
+Dims get_sizes(const NodeContext& node, const MovedArgument& argument,
+               std::optional<int64_t> count) {
+  std::optional<Dims> sizes = find_sizes(node, argument, count);
   if (!sizes) fail("'{}' is missing", argument.attribute);
   return *std::move(sizes);
 }
 
 Dim read_size(Value x) {
-  const Dims sizes = read_sizes(as_integers(x));
+  const Dims sizes = read_counted(x, 1);
   if (sizes.size() != 1) fail("expected a single number, but found {}", x.type().text());
   return sizes[0];
 }

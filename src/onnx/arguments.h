@@ -18,10 +18,12 @@ struct MovedArgument {
 /// For axes, which must be known now.
 std::optional<Ints> find_ints(const NodeContext& node, const MovedArgument& argument);
 
-/// For sizes, which need not be.
-std::optional<Dims> find_sizes(const NodeContext& node, const MovedArgument& argument);
+/// For sizes, which need not be. Nor need their number, if the operator implies a `count`.
+std::optional<Dims> find_sizes(const NodeContext& node, const MovedArgument& argument,
+                               std::optional<int64_t> count = {});
 /// Throws if it is missing.
-Dims get_sizes(const NodeContext& node, const MovedArgument& argument);
+Dims get_sizes(const NodeContext& node, const MovedArgument& argument,
+               std::optional<int64_t> count = {});
 
 /// Reads a tensor of one element, of any real type, as a size.
 Dim read_size(Value x);

@@ -1,4 +1,4 @@
-"""Random small graphs must give the same answers optimized on `cpu` as unoptimized on `reference`."""
+"""Random small graphs must answer alike optimized on `cpu` as unoptimized on `reference`."""
 
 import os
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorkiln as tk
-from harness import check, make_graph, make_model, node, random
+from harness import check, check_op, const, make_graph, make_model, node, random
 from onnx import TensorProto
 
 END = 2**63 - 1
@@ -91,3 +91,17 @@ def test_hashing_a_size_wraps_around():
     ]
     constants = {"prime": np.int32(1_000_000_007), "three": np.int32(3)}
     check(make_model(nodes, {"x": floats("n")}, "y", constants), {"x": random(5)})
+
+
+@pytest.mark.parametrize(
+    ("op_type", "operands", "outputs"),
+    [
+        ("Pad", [np.array([0, 1, 2, 0])], 1),
+        ("Tile", [np.array([2, 1])], 1),
+        ("Slice", [np.array([0]), np.array([3]), const([1]), np.array([2])], 1),
+        ("Split", [np.array([1, 2])], 2),
+        ("TopK", [np.array([2])], 2),
+    ],
+)
+def test_an_operator_may_imply_how_many_sizes_it_takes(op_type, operands, outputs):
+    check_op(op_type, [random(3, 4), *operands], outputs=outputs, dynamic=True)

@@ -118,7 +118,7 @@ Values import_expand(const NodeContext& node) {
 
 Values import_tile(const NodeContext& node) {
   const Value x = node.input(0);
-  if (node.opset() >= 6) return {tile(x, read_sizes(node.input(1)))};
+  if (node.opset() >= 6) return {tile(x, get_sizes(node, {"repeats", 1, 6}, x.rank()))};
   Dims repeats(x.rank(), 1);
   repeats[normalize_axis(node.constant_int(2), x.rank())] = read_size(node.input(1));
   return {tile(x, repeats)};

@@ -56,12 +56,13 @@ Cut cut(Graph& graph, const Dim& size, const Dim& start, Dim end, const Dim& ste
 template <int kInputsSince>
 Values import_slice(const NodeContext& node) {
   const Value x = node.input(0);
-  const Dims starts = get_sizes(node, {"starts", 1, kInputsSince});
-  const Dims ends = get_sizes(node, {"ends", 2, kInputsSince});
+  const std::optional<Ints> named = find_ints(node, {"axes", 3, kInputsSince});
+  const Dims starts = get_sizes(node, {"starts", 1, kInputsSince},
+                                named ? std::optional(std::ssize(*named)) : std::nullopt);
   const int64_t count = std::ssize(starts);
-  const Ints axes = distinct_axes(
-      find_ints(node, {"axes", 3, kInputsSince}).value_or(axis_range(0, count)), x.rank());
-  const Dims steps = node.optional_input(4) ? read_sizes(node.input(4)) : Dims(count, 1);
+  const Dims ends = get_sizes(node, {"ends", 2, kInputsSince}, count);
+  const Ints axes = distinct_axes(named.value_or(axis_range(0, count)), x.rank());
+  const Dims steps = find_sizes(node, {"steps", 4, 1}, count).value_or(Dims(count, 1));
   if (ends.size() != count || axes.size() != count || steps.size() != count) {
     fail("starts, ends, axes and steps must be equally long, but have {}, {}, {} and {} elements",
          count, ends.size(), axes.size(), steps.size());
@@ -81,7 +82,8 @@ Values import_slice(const NodeContext& node) {
 
 Dims split_lengths(const NodeContext& node, const Dim& size) {
   const auto parts = node.find<int64_t>("num_outputs");
-  const auto given = find_sizes(node, {"split", 1, node.optional_input(1) ? 1 : 13});
+  const auto given =
+      find_sizes(node, {"split", 1, node.optional_input(1) ? 1 : 13}, node.output_count());
   if (given && !given->empty()) {
     if (parts) fail("'split' and 'num_outputs' exclude each other");
     return *given;
@@ -129,9 +131,10 @@ Values import_pad(const NodeContext& node) {
                                            {"edge", Mode::kEdge},
                                            {"reflect", Mode::kReflect},
                                            {"wrap", Mode::kWrap}});
-  const Dims pads = get_sizes(node, {node.opset() < 2 ? "paddings" : "pads", 1, 11});
   const Ints axes =
       distinct_axes(find_ints(node, {"axes", 3, 18}).value_or(axis_range(0, x.rank())), x.rank());
+  const Dims pads =
+      get_sizes(node, {node.opset() < 2 ? "paddings" : "pads", 1, 11}, 2 * std::ssize(axes));
   if (pads.size() != 2 * axes.size()) {
     fail("'pads' has {} elements, but {} axes need {}", pads.size(), axes.size(), 2 * axes.size());
   }
