@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx.backend import base
-
 import onnx
 from onnx import helper
+from onnx.backend import base
+
 from tensorkiln import Error, Runner, compile
 
 __all__ = [

@@ -13,10 +13,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import onnx
 import pytest
 import tensorkiln as tk
-
-import onnx
 from onnx import helper, numpy_helper
 
 BACKENDS = ("reference", "cpu")
