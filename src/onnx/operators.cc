@@ -16,6 +16,7 @@ Operators index_operators();
 Operators einsum_operators();
 Operators microsoft_attention_operators();
 Operators microsoft_fused_operators();
+Operators microsoft_quantized_operators();
 Operators normalization_operators();
 Operators pooling_operators();
 Operators activation_operators();
@@ -52,6 +53,7 @@ const Operators& operators() {
         einsum_operators(),
         microsoft_attention_operators(),
         microsoft_fused_operators(),
+        microsoft_quantized_operators(),
         normalization_operators(),
         pooling_operators(),
         activation_operators(),

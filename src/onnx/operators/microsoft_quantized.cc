@@ -1,0 +1,128 @@
+#include "onnx/expect.h"
+#include "onnx/window_attributes.h"
+#include "ops/elementwise.h"
+#include "ops/integer_linear.h"
+#include "ops/normalize.h"
+#include "ops/quantize.h"
+#include "ops/reduce.h"
+#include "ops/shape.h"
+#include "ops/window.h"
+
+// The operators that ONNX Runtime's quantizer writes between its QLinearConv nodes.
+
+namespace kiln::onnx {
+namespace {
+
+/// A scale, or a zero point that may be left out.
+Value single(Value parameter) { return parameter ? reshape(parameter, {}) : Value(); }
+
+/// The real numbers in input `index`, whose scale and zero point follow it.
+Value real_input(const NodeContext& node, int index) {
+  return dequantize({}, node.input(index), single(node.input(index + 1)),
+                    single(node.optional_input(index + 2)));
+}
+
+/// Quantizes by the scale in input `index` and the zero point after it.
+Values quantized(const NodeContext& node, Value y, int index, DType dtype) {
+  return {quantize({dtype}, y, single(node.input(index)), single(node.optional_input(index + 1)))};
+}
+
+/// For the operators whose inputs are x, its scale and zero point, and those of the result.
+Values apply(const NodeContext& node, FunctionRef<Value(Value)> function) {
+  return quantized(node, function(real_input(node, 0)), 3, node.input(0).dtype());
+}
+
+template <BinaryFn fn>
+Values import_binary(const NodeContext& node) {
+  const Value a = real_input(node, 0);
+  return quantized(node, binary(fn, a, real_input(node, 3)), 6, node.input(0).dtype());
+}
+
+Values import_sigmoid(const NodeContext& node) {
+  return apply(node, [](Value x) { return unary(UnaryFn::kSigmoid, x); });
+}
+
+Values import_leaky_relu(const NodeContext& node) {
+  const float slope = node.get_float("alpha", 0.01F);
+  return apply(node, [&](Value x) { return binary(BinaryFn::kLeakyRelu, x, slope); });
+}
+
+Values import_softmax(const NodeContext& node) {
+  const int64_t axis = normalize_axis(node.get_int("axis", -1), node.input(0).rank());
+  const bool flattens = node.get<int64_t>("opset") < 13;
+  return apply(node, [&](Value x) {
+    return reshape(softmax(flattens ? flatten(x, axis, x.rank()) : x, axis), x.shape());
+  });
+}
+
+Values import_global_average_pool(const NodeContext& node) {
+  const int first = node.get_flag("channels_last") ? 1 : 2;
+  return apply(node, [&](Value x) { return mean(x, axis_range(first, first + spatial_rank(x))); });
+}
+
+Values import_average_pool(const NodeContext& node) {
+  const Pool::Fn fn =
+      node.get_flag("count_include_pad") ? Pool::Fn::kAverageWithPadding : Pool::Fn::kAverage;
+  Ints order = axis_range(0, 2 + spatial_rank(node.input(0)));
+  if (node.get_flag("channels_last")) {
+    order.insert(order.begin() + 1, order.back());
+    order.pop_back();
+  }
+  return apply(node, [&](Value x) {
+    const Value planes = transpose(x, order);
+    const Pool op{fn, read_window(node, planes), node.get_flag("ceil_mode")};
+    return transpose(pool(op, planes), inverse_permutation(order));
+  });
+}
+
+Values import_concat(const NodeContext& node) {
+  Values parts;
+  for (int index = 2; index < node.input_count(); index += 3) {
+    parts.push_back(real_input(node, index));
+  }
+  return quantized(node, concat(parts, node.get<int64_t>("axis")), 0, node.input(1).dtype());
+}
+
+Values import_where(const NodeContext& node) {
+  const Value if_true = real_input(node, 1);
+  const Value chosen = select(node.input(0), if_true, real_input(node, 4));
+  return quantized(node, chosen, 7, node.input(1).dtype());
+}
+
+/// The bias is in the unit of the integer sums. Without a scale of its own the result is real.
+Values import_gemm(const NodeContext& node) {
+  const auto matrix = [&](int index, std::string_view name, std::string_view flag) {
+    const Value x = node.input(index);
+    expect_rank(x, 2, name);
+    return node.get_flag(flag) ? swap_axes(x, 0, 1) : x;
+  };
+  const ShiftedBytes a{matrix(0, "A", "transA"), single(node.optional_input(2))};
+  const ShiftedBytes b{matrix(3, "B", "transB"), node.optional_input(5)};
+  Value sums = integer_matmul(a, b);
+  if (const Value bias = node.optional_input(6)) {
+    expect_broadcasts_to(bias, Dims(sums.shape()), "C");
+    sums = sums + bias;
+  }
+  const Value unit = single(node.input(1)) * node.get_float("alpha", 1) * node.input(4);
+  const Value y = cast(sums, DType::kFloat32) * unit;
+  return node.optional_input(7) ? quantized(node, y, 7, node.input(8).dtype()) : Values{y};
+}
+
+}  // namespace
+
+Operators microsoft_quantized_operators() {
+  return {
+      {"QGemm", 1, import_gemm, kMicrosoftDomain},
+      {"QLinearAdd", 1, import_binary<BinaryFn::kAdd>, kMicrosoftDomain},
+      {"QLinearAveragePool", 1, import_average_pool, kMicrosoftDomain},
+      {"QLinearConcat", 1, import_concat, kMicrosoftDomain},
+      {"QLinearGlobalAveragePool", 1, import_global_average_pool, kMicrosoftDomain},
+      {"QLinearLeakyRelu", 1, import_leaky_relu, kMicrosoftDomain},
+      {"QLinearMul", 1, import_binary<BinaryFn::kMul>, kMicrosoftDomain},
+      {"QLinearSigmoid", 1, import_sigmoid, kMicrosoftDomain},
+      {"QLinearSoftmax", 1, import_softmax, kMicrosoftDomain},
+      {"QLinearWhere", 1, import_where, kMicrosoftDomain},
+  };
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from harness import assert_same, check_op, const, op_model, random, run, run_onnxruntime
+
+DOMAIN = "com.microsoft"
+pytestmark = pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+
+
+def grid(dtype, scale, zero_point=3):
+    return [const(scale, np.float32), const(np.iinfo(dtype).min + 128 + zero_point, dtype)]
+
+
+def operand(dtype, *shape, scale=0.0213, seed=0):
+    limits = np.iinfo(dtype)
+    values = random(*shape, dtype=dtype, low=limits.min, high=limits.max + 1, seed=seed)
+    return [values, *grid(dtype, scale, seed)]
+
+
+def check_quantized(op_type, inputs, **attributes):
+    check_op(op_type, inputs, domain=DOMAIN, dynamic=True, **attributes)
+
+
+@pytest.mark.parametrize("op_type", ["QLinearAdd", "QLinearMul"])
+def test_arithmetic_broadcasts(op_type, dtype):
+    second = operand(dtype, 3, 1, scale=0.0171, seed=1)
+    check_quantized(op_type, [*operand(dtype, 2, 3, 4), *second, *grid(dtype, 0.0307)])
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes"),
+    [
+        ("QLinearSigmoid", {}),
+        ("QLinearLeakyRelu", {"alpha": 0.1}),
+        ("QLinearGlobalAveragePool", {}),
+        ("QLinearGlobalAveragePool", {"channels_last": 1}),
+        ("QLinearAveragePool", {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1], "strides": [2, 1]}),
+        ("QLinearAveragePool", {"kernel_shape": [3, 2], "channels_last": 1}),
+    ],
+)
+def test_one_operand(op_type, attributes, dtype):
+    check_quantized(op_type, [*operand(dtype, 2, 3, 4, 5), *grid(dtype, 0.0113)], **attributes)
+
+
+@pytest.mark.parametrize("version", [11, 13])
+def test_softmax_has_the_meaning_of_the_opset_that_it_names(version, dtype):
+    inputs = [*operand(dtype, 2, 3, 4), *grid(dtype, 1 / 256, -128)]
+    model, feeds = op_model("QLinearSoftmax", inputs, domain=DOMAIN, axis=1)
+    model.graph.node[0].attribute.add(name="opset", i=version, type="INT")
+    assert_same(run(model, feeds), run_onnxruntime(model, feeds))
+
+
+def test_concat_and_where_bring_operands_to_one_scale(dtype):
+    parts = [*operand(dtype, 2, 3), *operand(dtype, 2, 3, scale=0.0171, seed=1)]
+    check_quantized("QLinearConcat", [*grid(dtype, 0.0307), *parts], axis=-1)
+    check_quantized("QLinearWhere", [random(2, 3) > 0, *parts, *grid(dtype, 0.0307)])
+
+
+@pytest.mark.parametrize("is_quantized", [False, True])
+def test_gemm_with_a_scale_for_each_column(is_quantized, dtype):
+    weights = const(random(5, 4, dtype=np.int8, low=-60, high=60))
+    columns = [weights, const(random(5, low=0.01, high=0.02)), const(np.zeros(5, np.int8))]
+    bias = const(random(5, dtype=np.int32, low=-999, high=999))
+    inputs = [*operand(dtype, 3, 4), *columns, bias, *(grid(dtype, 0.0307) if is_quantized else [])]
+    check_quantized("QGemm", inputs, transB=1, alpha=0.5)
