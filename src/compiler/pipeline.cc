@@ -13,6 +13,7 @@
 #include "passes/cleanup.h"
 #include "passes/fold.h"
 #include "passes/fold_affine.h"
+#include "passes/hoist_slices.h"
 #include "passes/layout.h"
 #include "passes/recognize.h"
 #include "passes/simplify.h"
@@ -42,6 +43,7 @@ GraphPipeline graph_pipeline(const Backend& backend) {
       {"recognize", recognize},
       {"decompose", [&](Graph& graph) { decompose_unsupported(graph, backend); }},
       tidy,
+      {"hoist_slices", hoist_slices},
       {"fold_affine", fold_affine},
       {"layout", [=](Graph& graph) { use_channels_last(graph, wants_channels_last); }},
       tidy,

@@ -1,6 +1,7 @@
 #include "passes/simplify.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/constants.h"
 #include "ops/shape.h"
@@ -55,15 +56,15 @@ Rewritten drop_whole_slice(Match<Slice> slice) {
   return drop_if_same_shape(slice);
 }
 
-/// One constant index that is in range picks a slice, which needs no lookups.
+/// One constant index picks a slice, which needs no lookups. Its kernel checks the range too.
 Rewritten gather_to_slice(Match<Gather> match) {
   const Value x = match.input(0);
-  const int64_t size = x.dim(match.op.axis).constant().value_or(0);
-  const std::optional<double> index = scalar_value(match.input(1));
-  const auto limit = static_cast<double>(size);
-  if (!index || *index < -limit || *index >= limit) return std::nullopt;
-  const int64_t start = normalize_axis(static_cast<int64_t>(*index), size);
-  return reshape(slice(x, match.op.axis, start, 1), match.output().shape());
+  const Dim size = x.dim(match.op.axis);
+  const std::optional<double> value = scalar_value(match.input(1));
+  if (!value || std::abs(*value + 0.5) > static_cast<double>(size.range().max)) return std::nullopt;
+  const auto index = static_cast<int64_t>(*value);
+  return reshape(slice(x, match.op.axis, index < 0 ? size + index : index, 1),
+                 match.output().shape());
 }
 
 Rewritten drop_empty_parts(Match<Concat> joined) {

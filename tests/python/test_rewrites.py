@@ -237,3 +237,26 @@ def test_favoring_size_keeps_a_filter_at_its_own_size(tmp_path):
     tk.compile(model, favor_size=True).save(tmp_path / "small.kiln")
     assert (tmp_path / "small.kiln").stat().st_size < 1.05 * model.ByteSize()
     assert_same(run(model, feeds, favor_size=True), run(model, feeds), atol=1e-3)
+
+
+@pytest.mark.parametrize("token", [0, -1])
+@pytest.mark.parametrize("outputs", ["first", "first sum"])
+def test_only_the_token_that_is_read_is_computed(token, outputs):
+    nodes, constants = self_attention(node("Add", "scaled mask", "masked"))
+    nodes += [
+        node("Reshape", "y merged", "joined"),
+        node("LayerNormalization", "joined gain", "normal"),
+        node("MatMul", "normal w", "dense"),
+        node("Add", "dense joined", "sum"),
+        node("Gather", "sum token", "first", axis=1),
+    ]
+    constants |= {"merged": [0, 0, 8], "gain": random(8), "w": random(8, 8, seed=9), "token": token}
+    inputs = {"x": ("float32", [2, "n", 8]), "mask": ("float32", [2, 1, 1, "n"])}
+    model = make_model(nodes, inputs, outputs, constants)
+    check(model, {"x": TOKENS, "mask": random(2, 1, 1, 5)})
+    attention = next(each for each in tk.compile(model).layers if each.kernel == "cpu.attention")
+    assert attention.type == (
+        "float32[2, 1, 2, 4]" if outputs == "first" else "float32[2, n, 2, 4]"
+    )
+    with pytest.raises(tk.Error):
+        run(model, {"x": TOKENS[:, :0], "mask": random(2, 1, 1, 0)})
