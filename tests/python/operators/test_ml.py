@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from harness import assert_op_refused, check, check_op, const, make_model, node, random
-
 from onnx import TensorProto, helper
 
 ML = "ai.onnx.ml"
