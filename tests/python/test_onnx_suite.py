@@ -62,6 +62,14 @@ def load_values(folder, role, declared):
     return [load_value(folder / f"{role}_{i}.pb", declared[i].type) for i in range(count)]
 
 
+def seed_random_nodes(model):
+    """Unseeded, a Bernoulli case would now and then match its ten stored bits by chance."""
+    for node in model.graph.node:
+        is_seeded = any(attribute.name == "seed" for attribute in node.attribute)
+        if node.op_type in ("Bernoulli", "RandomUniformLike") and not is_seeded:
+            node.attribute.append(onnx.helper.make_attribute("seed", 0.0))
+
+
 def assert_similar(actual, expected, case):
     """The suite's own comparison, for each array. It does not check a sequence's length itself."""
     if isinstance(expected, list):
@@ -86,6 +94,7 @@ def assert_similar(actual, expected, case):
 def test_case(case, backend, record_property):
     folder = Path(case.model_dir)
     model = onnx.load(folder / "model.onnx")
+    seed_random_nodes(model)
     prepared = onnx_backend.prepare(model, backend=backend, threads=1)
     data_sets = sorted(folder.glob("test_data_set_*"))
     assert data_sets
