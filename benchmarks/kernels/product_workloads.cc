@@ -121,7 +121,7 @@ Workload chain_workload(const Conv& expand, int64_t stride, int64_t outputs) {
     return [a = BoundConv(expand), b = BoundConv(filter),
             c = BoundConv(project)](Workspace& workspace) {
       const Conv stages[] = {a.with_cold_weights(), b.with_cold_weights(), c.with_cold_weights()};
-      convolve_chain({&stages[0], &stages[1], &stages[2]}, workspace);
+      convolve_chain({stages}, workspace);
     };
   };
   return {fmt::format("chain/mobilenet/{}x{}-{}-{}/s{}", expand.input_size.width,

@@ -104,8 +104,7 @@ void halving_max_pool(benchmark::State& state) {
   const int64_t side = state.range(0), channels = state.range(1), count = side * side * channels;
   const PoolAxis axis = {side, side / 2, 3, 2, 1, 1, 1};
   float *x = c.floats(count), *y = c.floats(count / 4);
-  c.time(count,
-         [&](Workspace& workspace) { max_pool({1, channels, axis, axis}, x, y, workspace); });
+  c.time(count, [&](Workspace& workspace) { pool({1, channels, axis, axis}, x, y, workspace); });
 }
 BENCHMARK(halving_max_pool)->Args({112, 64})->Args({28, 8});
 

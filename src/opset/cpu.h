@@ -5,6 +5,7 @@
 #include "opset/attributes.h"
 #include "opset/elementwise_program.h"
 #include "opset/linear.h"
+#include "opset/window.h"
 
 // The ops that only the cpu backend makes. All work on float32. Each states its result's shape,
 // since the nodes that it replaces have already required what must hold of the sizes.
@@ -79,13 +80,27 @@ struct PackedConv {
   }
 };
 
-/// (x, residual, then the packed filter and the bias of each stage): a depthwise convolution with
-/// the one before it, the pointwise one after it, or both. The residual is the last stage's.
+/// (x, residual, then the packed filter and the bias of each stage): convolutions that each feed
+/// the next, as `cpu::ConvChain` allows, and perhaps a pool. The residual is the last stage's.
 struct ConvChain {
   static constexpr std::string_view kName = "cpu.conv_chain";
   std::vector<PackedConv> stages;
-  int64_t depthwise = 0;  ///< Which stage it is.
-  void fields(auto& visit) { visit("stages", stages), visit("depthwise", depthwise); }
+  std::vector<Pool> pools;  ///< At most one.
+  Dims shape;
+
+  int input_count() const { return 2 + 2 * static_cast<int>(stages.size()); }
+  void fields(auto& visit) {
+    visit("stages", stages), visit("pools", pools), visit("shape", shape);
+  }
+};
+
+/// (the inputs of each part in turn): chains that write their channels side by side, in place of a
+/// `Concat`. No part has a pool, and one with no stages copies its `x`.
+struct ConvConcat {
+  static constexpr std::string_view kName = "cpu.conv_concat";
+  std::vector<ConvChain> parts;
+  Dims shape;
+  void fields(auto& visit) { visit("parts", parts), visit("shape", shape); }
 };
 
 /// Elementwise ops in one pass over inputs that broadcast to `shape`.

@@ -84,6 +84,46 @@ def test_an_inverted_residual_is_one_instruction():
     assert kernels_of(nodes, {"x": IMAGE}, constants)[1:-1] == ["cpu.conv", "cpu.conv_chain"]
 
 
+@pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize(("side", "instructions"), [(9, 3), (90, 1)])
+def test_only_large_images_draw_more_layers_into_a_chain(pool, side, instructions):
+    nodes = [
+        conv("x", "a", "stem", pads=[1] * 4),
+        node("Relu", "a", "r"),
+        conv("r", "p", "mix"),
+        conv("p", "d", "depthwise", group=24, pads=[1] * 4),
+        node(pool, "d", "y", kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1),
+    ]
+    constants = {
+        "stem": random(16, 3, 3, 3),
+        "mix": random(24, 16, 1, 1),
+        "depthwise": random(24, 1, 3, 3),
+    }
+    kernels = kernels_of(nodes, {"x": random(2, 3, side, side)}, constants)
+    assert len(kernels) - kernels.count("transpose") == instructions
+
+
+@pytest.mark.parametrize(("axis", "is_fused"), [(1, True), (2, False)])
+def test_convolutions_write_their_channels_into_a_concat(axis, is_fused):
+    nodes = [
+        conv("x", "a"),
+        conv("a", "b", "w3", pads=[1] * 4),
+        node("Add", "b a", "s"),
+        node("Sigmoid", "s", "g"),
+        conv("a", "d", "depthwise", group=20, pads=[1] * 4),
+        conv("d", "p", "project"),
+        node("Concat", "g a p", "y", axis=axis),
+    ]
+    constants = {
+        "w": random(20, 8, 1, 1),
+        "w3": random(20, 20, 3, 3) / 8,
+        "depthwise": random(20, 1, 3, 3),
+        "project": random(20, 20, 1, 1),
+    }
+    kernels = kernels_of(nodes, {"x": IMAGE}, constants)
+    assert (kernels[1:-1] == ["cpu.conv", "cpu.conv_concat"]) == is_fused
+
+
 def test_tile_and_add_become_a_broadcast():
     nodes = [node("Tile", "row repeats", "t"), node("Add", "x t", "y")]
     feeds = {"x": TOKENS, "row": random(1, 5, 8)}

@@ -1,10 +1,24 @@
+#include <algorithm>
+
 #include "backends/cpu/ops.h"
 #include "backends/cpu/passes.h"
 #include "ir/rewrite.h"
+#include "kernels/cpu/conv_chain.h"
 #include "kernels/cpu/weights.h"
+#include "opset/shape.h"
 
 namespace kiln::cpu {
 namespace {
+
+using Rewritten = std::optional<Value>;
+
+// Measured on Skylake-SP, which has 1 MB of L2 cache.
+/// An image of so many elements is worth keeping out of memory.
+constexpr int64_t kLargeImage = int64_t{96} * 1024;
+/// An image of unknown size is likely to be large if it has no more channels than this.
+constexpr int64_t kFewChannels = 64;
+/// Every step of a chain reads all its weights, so they must stay in the cache.
+constexpr int64_t kMaxChainWeights = int64_t{48} * 1024;
 
 bool is_depthwise(const PackedConv& op) {
   return conv_algorithm(op.format) == ConvAlgorithm::kDepthwise;
@@ -14,55 +28,131 @@ bool is_dense(const PackedConv& op) {
   return conv_algorithm(op.format) == ConvAlgorithm::kDirect && op.format.groups == 1;
 }
 
-bool is_pointwise(Match<PackedConv> conv) {
-  const Dims& input = conv.input(0).shape();
-  const Dims& output = conv.output().shape();
-  return is_dense(conv.op) && conv.op.format.size == Ints{1, 1} &&
-         conv.op.format.strides == Ints{1, 1} &&
-         std::equal(input.begin(), input.end() - 1, output.begin());
+bool is_large(Value image) {
+  if (image.rank() != 4) return false;
+  const std::optional<int64_t> size = (image.dim(1) * image.dim(2) * image.dim(3)).constant();
+  return size ? *size >= kLargeImage : image.dim(3).range().max <= kFewChannels;
 }
 
-/// The stage before `conv`, if only `conv` reads it and it has no residual.
-std::optional<Match<PackedConv>> feeder(Match<PackedConv> conv) {
-  auto before = conv.input(0).match_sole<PackedConv>();
-  if (!before || before->input(3) || conv.op.planar_input) return std::nullopt;
-  return before;
-}
+/// A `ConvChain` in the making, with its inputs.
+struct Chain {
+  kiln::ConvChain op;
+  Values inputs;
+  Origin origin;
 
-/// The chain that ends at `last`, which is `depthwise` or the convolution behind it.
-std::optional<Value> chain(Match<PackedConv> depthwise, Match<PackedConv> last) {
-  std::vector<Match<PackedConv>> stages;
-  if (const auto expand = feeder(depthwise); expand && is_dense(expand->op))
-    stages.push_back(*expand);
-  ConvChain op{.depthwise = std::ssize(stages)};
-  stages.push_back(depthwise);
-  if (&last.node != &depthwise.node) stages.push_back(last);
-  if (stages.size() == 1) return std::nullopt;
-
-  Values inputs{stages[0].input(0), last.input(3)};
-  for (const Match<PackedConv>& stage : stages) {
-    op.stages.push_back(stage.op);
-    inputs.insert(inputs.end(), {stage.input(1), stage.input(2)});
+  /// If a convolution or a chain computes `x`.
+  static std::optional<Chain> of(Value x) {
+    const Node& node = x.node();
+    if (const auto* chain = node.op().as<kiln::ConvChain>()) {
+      return Chain{*chain, node.inputs(), node.origin()};
+    }
+    const auto* conv = node.op().as<PackedConv>();
+    if (!conv) return std::nullopt;
+    return Chain{{{*conv}, {}, conv->shape},
+                 {node.input(0), node.input(3), node.input(1), node.input(2)},
+                 node.origin()};
   }
-  last.node.graph().set_origin(depthwise.node.origin());
-  return last.node.graph().add(op, inputs);
+
+  /// The same, if `x` has one user, which the chain could take in.
+  static std::optional<Chain> feeding(Value x) {
+    std::optional<Chain> chain = x.uses().size() == 1 ? of(x) : std::nullopt;
+    return chain && chain->op.pools.empty() ? chain : std::nullopt;
+  }
+
+  const PackedConv& first() const { return op.stages.front(); }
+  bool can_run_in_bands() const { return is_dense(first()) || is_depthwise(first()); }
+
+  bool starts_pointwise() const {
+    const Dims& input = inputs[0].shape();
+    return is_dense(first()) && !first().planar_input && first().format.size == Ints{1, 1} &&
+           first().format.strides == Ints{1, 1} &&
+           std::equal(input.begin(), input.end() - 1, first().shape.begin());
+  }
+
+  int64_t weights() const {
+    int64_t total = 0;
+    for (const PackedConv& stage : op.stages) {
+      total += packed_filter_size(conv_filter(stage.format), conv_algorithm(stage.format));
+    }
+    return total;
+  }
+
+  Value build() const {
+    Graph& graph = inputs[0].graph();
+    graph.set_origin(origin);
+    return graph.add(op, inputs);
+  }
+};
+
+/// Joins what `node` computes to the chain before it, where that is possible and `is_wanted`.
+template <bool (*is_wanted)(const Chain& head, const Chain& tail)>
+Values link(Node& node) {
+  const auto tail = node.output_count() == 1 ? Chain::of(node.output()) : std::nullopt;
+  if (!tail || !(is_depthwise(tail->first()) || tail->starts_pointwise())) return {};
+  std::optional<Chain> head = Chain::feeding(tail->inputs[0]);
+  if (!head || head->inputs[1] || !head->can_run_in_bands() ||
+      head->op.stages.size() + tail->op.stages.size() > ConvChain::kMaxConvs ||
+      !is_wanted(*head, *tail)) {
+    return {};
+  }
+  std::vector<PackedConv>& stages = head->op.stages;
+  if (stages.size() == 1 && is_depthwise(tail->first())) head->origin = tail->origin;
+  stages.insert(stages.end(), tail->op.stages.begin(), tail->op.stages.end());
+  head->op.pools = tail->op.pools;
+  head->op.shape = tail->op.shape;
+  head->inputs[1] = tail->inputs[1];
+  head->inputs.insert(head->inputs.end(), tail->inputs.begin() + 2, tail->inputs.end());
+  return {head->build()};
 }
 
-std::optional<Value> chain_with_projection(Match<PackedConv> project) {
-  const auto depthwise = feeder(project);
-  if (!depthwise || !is_depthwise(depthwise->op) || !is_pointwise(project)) return std::nullopt;
-  return chain(*depthwise, project);
+bool projects(const Chain& head, const Chain& tail) {
+  return is_depthwise(head.op.stages.back()) && is_dense(tail.first());
 }
 
-std::optional<Value> chain_without_projection(Match<PackedConv> depthwise) {
-  return is_depthwise(depthwise.op) ? chain(depthwise, depthwise) : std::nullopt;
+bool expands(const Chain& head, const Chain& tail) {
+  return head.op.stages.size() == 1 && is_dense(head.first()) && is_depthwise(tail.first());
+}
+
+bool spares_memory(const Chain& head, const Chain& tail) {
+  return is_large(tail.inputs[0]) && head.weights() + tail.weights() <= kMaxChainWeights;
+}
+
+Rewritten append_pool(Match<Pool> pool) {
+  std::optional<Chain> chain = Chain::feeding(pool.input(0));
+  if (!chain || !pool.op.channels_last || pool.op.fn == Pool::Fn::kSum ||
+      !chain->can_run_in_bands() || !is_large(pool.input(0)) ||
+      chain->weights() > kMaxChainWeights) {
+    return std::nullopt;
+  }
+  chain->op.pools = {pool.op};
+  chain->op.shape = pool.output().shape();
+  return chain->build();
+}
+
+Rewritten write_side_by_side(Match<Concat> concat) {
+  if (concat.op.axis != concat.output().rank() - 1) return std::nullopt;
+  ConvConcat op{.shape = concat.output().shape()};
+  Values inputs;
+  for (const Value input : concat.node.inputs()) {
+    std::optional<Chain> part = Chain::feeding(input);
+    // A widened convolution would have to go through scratch memory.
+    if (!part || conv_algorithm(part->first().format) == ConvAlgorithm::kWidened) {
+      part = {{.shape = input.shape()}, {input, {}}};
+    }
+    op.parts.push_back(part->op);
+    inputs.insert(inputs.end(), part->inputs.begin(), part->inputs.end());
+  }
+  const auto only_copies = [](const kiln::ConvChain& part) { return part.stages.empty(); };
+  if (std::ranges::all_of(op.parts, only_copies)) return std::nullopt;
+  return concat.node.graph().add(op, inputs);
 }
 
 }  // namespace
 
 void fuse_conv_chains(Graph& graph) {
-  rewrite(graph, {chain_with_projection});
-  rewrite(graph, {chain_without_projection});
+  rewrite(graph, {link<projects>});
+  rewrite(graph, {link<expands>});
+  rewrite(graph, {link<spares_memory>, append_pool, write_side_by_side});
 }
 
 }  // namespace kiln::cpu

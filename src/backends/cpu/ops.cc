@@ -31,7 +31,8 @@ Types infer(const PackFilter& op, TypeRules& /*rules*/) {
 
 Types infer(const PackedMatMul& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
 Types infer(const PackedConv& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
-Types infer(const ConvChain& op, TypeRules& /*rules*/) { return {floats(op.stages.back().shape)}; }
+Types infer(const ConvChain& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
+Types infer(const ConvConcat& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
 Types infer(const Fused& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
 Types infer(const StridedMatMul& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
 

@@ -10,6 +10,7 @@ Types infer(const PackFilter& op, TypeRules& rules);
 Types infer(const PackedMatMul& op, TypeRules& rules);
 Types infer(const PackedConv& op, TypeRules& rules);
 Types infer(const ConvChain& op, TypeRules& rules);
+Types infer(const ConvConcat& op, TypeRules& rules);
 Types infer(const Fused& op, TypeRules& rules);
 Types infer(const StridedAttention& op, TypeRules& rules);
 Types infer(const StridedMatMul& op, TypeRules& rules);

@@ -22,7 +22,8 @@ void fuse_epilogues(Graph& graph);
 /// Merges elementwise ops into programs, and those of one input into the epilogue before them.
 void fuse_elementwise(Graph& graph);
 
-/// Joins each depthwise convolution with its neighbors.
+/// Joins each depthwise convolution with its neighbors, and convolutions with the pool, the
+/// `Concat` or the other convolutions that would read a large image back from memory.
 void fuse_conv_chains(Graph& graph);
 
 }  // namespace kiln::cpu

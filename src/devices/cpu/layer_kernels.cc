@@ -1,20 +1,11 @@
-#include <array>
-
 #include "devices/cpu/tuned_kernels.h"
 #include "kernels/cpu/attention.h"
-#include "kernels/cpu/conv_chain.h"
 #include "kernels/cpu/matmul.h"
 #include "kernels/cpu/recurrent.h"
 #include "kernels/cpu/weights.h"
 
 namespace kiln::cpu {
 namespace {
-
-Epilogue epilogue(const Finish& finish, const float* bias, const float* residual,
-                  int64_t channels) {
-  return {bias,       residual,    channels,
-          finish.low, finish.high, finish.post.steps.empty() ? nullptr : &finish.post};
-}
 
 class MatMulKernel {
  public:
@@ -34,77 +25,6 @@ class MatMulKernel {
 
  private:
   Finish finish_;
-};
-
-/// One convolution, on its own or in a chain.
-class ConvStage {
- public:
-  explicit ConvStage(PackedConv op)
-      : op_(std::move(op)), fixed_{conv_filter(op_.format), conv_algorithm(op_.format)} {
-    check_program(op_.finish.post);
-  }
-
-  /// The size of the image that this stage is given as input 0.
-  Extent input_size(const TensorView& x) const {
-    if (op_.planar_input) return {x.dim(2), x.dim(3)};
-    return {x.rank() == 4 ? x.dim(1) : 1, x.dim(-2)};
-  }
-
-  /// The inputs at `weights` and after it are the packed filter and the bias.
-  Conv describe(const KernelCall& call, Extent input, int weights, const float* residual) const {
-    const Extents shape = call.sizes(op_.shape);
-    Conv conv = fixed_;
-    conv.packed_filter = call.input(weights).as<float>();
-    conv.batch = shape[0];
-    conv.input_size = input;
-    conv.output_size = {shape.size() == 4 ? shape[1] : 1, shape[shape.size() - 2]};
-    conv.padding = {call.size(op_.padding.at(0)), call.size(op_.padding.at(1))};
-    conv.input = call.input(0).as<float>();
-    conv.input_stride = conv.filter.input_channels;
-    conv.input_is_planar = op_.planar_input;
-    conv.output = call.output(0).as<float>();
-    conv.output_stride = conv.filter.output_channels;
-    conv.epilogue =
-        epilogue(op_.finish, floats_or_null(call, weights + 1), residual, conv.output_stride);
-    return conv;
-  }
-
-  void operator()(KernelCall& call) const {
-    convolve(describe(call, input_size(call.input(0)), 1, floats_or_null(call, 3)),
-             call.workspace());
-  }
-
- private:
-  PackedConv op_;
-  Conv fixed_;
-};
-
-class ChainKernel {
- public:
-  explicit ChainKernel(const kiln::ConvChain& op)
-      : stages_(op.stages.begin(), op.stages.end()), depthwise_(op.depthwise) {
-    if (depthwise_ > 1 || depthwise_ >= stages_.size() || stages_.size() > depthwise_ + 2) {
-      fail("a chain of convolutions is malformed");
-    }
-  }
-
-  void operator()(KernelCall& call) const {
-    std::array<Conv, 3> convs;
-    Extent image = stages_[0].input_size(call.input(0));
-    for (int i = 0; i < std::ssize(stages_); ++i) {
-      const float* residual = i + 1 == std::ssize(stages_) ? floats_or_null(call, 1) : nullptr;
-      convs.at(i) = stages_[i].describe(call, image, 2 + 2 * i, residual);
-      image = convs.at(i).output_size;
-    }
-    const Conv* depthwise = &convs.at(depthwise_);
-    convolve_chain({depthwise_ > 0 ? depthwise - 1 : nullptr, depthwise,
-                    depthwise_ + 1 < stages_.size() ? depthwise + 1 : nullptr},
-                   call.workspace());
-  }
-
- private:
-  std::vector<ConvStage> stages_;
-  size_t depthwise_;
 };
 
 /// A `StridedView` of an input, with its sizes known. An axis of size 1 has stride 0.
@@ -205,8 +125,6 @@ void run(const PackedGru& op, KernelCall& call) {
 KernelList layer_kernels() {
   return {
       prepared_kernel<PackedMatMul, MatMulKernel>(),
-      prepared_kernel<PackedConv, ConvStage>(),
-      prepared_kernel<kiln::ConvChain, ChainKernel>(),
       kernel<StridedAttention, run>(),
       kernel<StridedMatMul, run>(),
       kernel<PackedLstm, run>(),

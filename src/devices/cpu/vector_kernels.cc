@@ -3,30 +3,16 @@
 #include "devices/cpu/tuned_kernels.h"
 #include "kernels/cpu/elementwise.h"
 #include "kernels/cpu/norm.h"
-#include "kernels/cpu/pool.h"
 #include "kernels/cpu/reduce.h"
 #include "kernels/cpu/softmax.h"
 #include "kernels/cpu/transpose.h"
-#include "kernels/portable/kernels.h"
 #include "opset/cpu.h"
 #include "opset/normalize.h"
 #include "opset/reduce.h"
 #include "opset/shape.h"
-#include "opset/window.h"
 
 namespace kiln::cpu {
 namespace {
-
-/// The entry for a kernel that takes only some forms of its op, and leaves the rest to the
-/// portable.
-template <class Op, void (*run)(const Op&, KernelCall&), bool (*accepts)(const Op&)>
-KernelEntry partial_kernel() {
-  return {Op::kName, [](const Attributes& attributes) {
-            const bool is_tuned = accepts(from_attributes<Op>(attributes));
-            return (is_tuned ? kernel<Op, run>() : *find_kernel(portable::kernels(), Op::kName))
-                .prepare(attributes);
-          }};
-}
 
 /// The axes in [begin, end) as the middle of three.
 AxisView around(const TensorView& x, int64_t begin, int64_t end) {
@@ -93,30 +79,6 @@ void run(const Reduce& op, KernelCall& call) {
          call.output(0).as<float>(), call.workspace());
 }
 
-bool accepts(const Pool& op) {
-  return op.channels_last && op.window.rank() <= 2 && op.fn != Pool::Fn::kSum;
-}
-
-void run(const Pool& op, KernelCall& call) {
-  const TensorView x = call.input(0);
-  const TensorView y = call.output(0);
-  const Window& window = op.window;
-  const auto axis = [&](int i) -> PoolAxis {
-    if (i < 0) return {};
-    return {x.dim(i + 1),
-            y.dim(i + 1),
-            window.size[i],
-            window.strides[i],
-            window.dilations[i],
-            call.size(window.pads_before[i]),
-            call.size(window.pads_after[i])};
-  };
-  const PoolParams params{x.dim(0), x.dim(-1), axis(window.rank() - 2), axis(window.rank() - 1),
-                          op.fn == Pool::Fn::kAverageWithPadding};
-  (op.fn == Pool::Fn::kMax ? max_pool : average_pool)(params, x.as<float>(), y.as<float>(),
-                                                      call.workspace());
-}
-
 }  // namespace
 
 void check_program(const ElementwiseProgram& program) {
@@ -143,7 +105,6 @@ KernelList vector_kernels() {
       kernel<LayerNorm, run>(),
       kernel<InstanceNorm, run>(),
       partial_kernel<Reduce, run, accepts>(),
-      partial_kernel<Pool, run, accepts>(),
   };
 }
 

@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "kernels/cpu/conv_depthwise.h"
 #include "kernels/cpu/conv_direct.h"
+#include "kernels/cpu/conv_shallow.h"
 #include "kernels/cpu/conv_widened.h"
 #include "kernels/cpu/conv_winograd.h"
 #include "kernels/cpu/packing.h"
@@ -113,6 +114,7 @@ void pack_filter(const ConvFilter& filter, ConvAlgorithm algorithm, const float*
 void convolve(const Conv& conv, Workspace& workspace) {
   KILN_ASSERT(supports(conv.algorithm, conv.filter));
   if (conv.batch == 0 || conv.output_size.area() == 0) return;
+  if (is_shallow(conv)) return convolve_shallow(conv, workspace);
   if (conv.algorithm == ConvAlgorithm::kDirect) return convolve_direct(conv, workspace);
   if (conv.algorithm == ConvAlgorithm::kWidened) return convolve_widened(conv, workspace);
   KILN_ASSERT(!conv.input_is_planar);

@@ -1,6 +1,7 @@
 #include "kernels/cpu/conv_chain.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "base/error.h"
@@ -8,187 +9,291 @@
 #include "kernels/cpu/blocking.h"
 #include "kernels/cpu/conv_depthwise.h"
 #include "kernels/cpu/conv_direct.h"
+#include "kernels/cpu/conv_shallow.h"
 #include "kernels/cpu/packing.h"
 
 namespace kiln::cpu {
 namespace {
 
 // Measured on Skylake-SP, which has 1 MB of L2 cache.
-/// Images between stages of fewer elements stay in the cache even when they are made whole.
+/// A stage whose input and output have fewer elements stays in the cache even when they are whole.
 constexpr int64_t kMinFusedElements = 64 * 1024;
 /// Output pixels in one step: enough rows for a product.
 constexpr int64_t kStepPixels = 48;
-/// Each band computes again the expanded lines that it shares with the band above.
-constexpr int64_t kMinBandLines = 28;
+/// A band is this many times as tall as the lines that it computes again after the band above.
+constexpr int64_t kBandPerOverlap = 14;
+
+constexpr size_t kMaxStages = ConvChain::kMaxConvs + 1;
 
 /// Pixels between stages start at a cache line.
-int64_t middle_stride(const ConvChain& chain) {
-  return round_up(chain.depthwise->filter.groups, kPanelWidth);
+int64_t middle_stride(const Conv& conv) {
+  return round_up(conv.filter.output_channels, kPanelWidth);
 }
+
+bool is_depthwise(const Conv& conv) { return conv.algorithm == ConvAlgorithm::kDepthwise; }
+
+/// Which lines of its input a stage reads.
+struct LineWindow {
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t reach = 1;
+
+  static LineWindow of(const Conv& conv) {
+    const ConvFilter& filter = conv.filter;
+    return {filter.stride.height, conv.padding.height,
+            (filter.kernel.height - 1) * filter.dilation.height + 1};
+  }
+  static LineWindow of(const PoolAxis& axis) {
+    return {axis.stride, axis.pad_begin, (axis.window - 1) * axis.dilation + 1};
+  }
+
+  /// May reach beyond the image.
+  Range under(Range lines) const {
+    return {lines.begin * stride - padding, (lines.end - 1) * stride - padding + reach};
+  }
+};
 
 void convolve_in_turn(const ConvChain& chain, Workspace& workspace) {
-  Conv depthwise = *chain.depthwise;
-  const int64_t stride = middle_stride(chain);
-  if (chain.expand) {
-    Conv expand = *chain.expand;
-    depthwise.input = expand.output =
-        workspace.scratch<float>(expand.batch * expand.output_size.area() * stride);
-    depthwise.input_stride = expand.output_stride = stride;
-    convolve(expand, workspace);
+  // The images between stages alternate between two buffers.
+  const size_t middles = chain.convs.size() - (chain.pool ? 0 : 1);
+  std::array<int64_t, 2> sizes = {};
+  for (size_t i = 0; i < middles; ++i) {
+    const Conv& conv = chain.convs[i];
+    sizes[i % 2] =
+        std::max(sizes[i % 2], conv.batch * conv.output_size.area() * middle_stride(conv));
   }
-  if (!chain.project) return convolve(depthwise, workspace);
-  Conv project = *chain.project;
-  project.input = depthwise.output =
-      workspace.scratch<float>(project.batch * project.input_size.area() * stride);
-  project.input_stride = depthwise.output_stride = stride;
-  convolve(depthwise, workspace);
-  convolve(project, workspace);
+  const std::array buffers = {workspace.scratch<float>(sizes[0]),
+                              workspace.scratch<float>(sizes[1])};
+  const float* image = chain.convs[0].input;
+  int64_t stride = chain.convs[0].input_stride;
+  for (size_t i = 0; i < chain.convs.size(); ++i) {
+    Conv conv = chain.convs[i];
+    conv.input = image;
+    conv.input_stride = stride;
+    if (i < middles) {
+      const bool is_pooled = i + 1 == chain.convs.size();
+      image = conv.output = buffers[i % 2];
+      stride = conv.output_stride = is_pooled ? conv.filter.output_channels : middle_stride(conv);
+    }
+    convolve(conv, workspace);
+  }
+  if (chain.pool) pool(*chain.pool, image, chain.convs.back().output, workspace);
 }
 
-/// Runs a chain over bands of output lines, a step of a few lines at a time. Each worker keeps the
-/// expanded lines that a step needs in a ring.
+/// Runs a chain over bands of output lines. Each stage works in steps of a few lines, and first has
+/// the stage before it compute those that it lacks, into a buffer of the worker's own.
 class BandRunner {
  public:
   BandRunner(const ConvChain& chain, Workspace& workspace)
-      : expand_(chain.expand),
-        depthwise_(*chain.depthwise),
-        project_(chain.project),
-        runner_(depthwise_, workspace),
-        step_lines_(ceil_div(kStepPixels, depthwise_.output_size.width)),
-        input_lines_(depthwise_.input_size.height) {
-    const int64_t stride = middle_stride(chain);
-    if (expand_) {
-      const ConvFilter& filter = depthwise_.filter;
-      input_lines_ = std::min(input_lines_, (step_lines_ - 1) * filter.stride.height + reach());
-      const int64_t pixels = input_lines_ * depthwise_.input_size.width;
-      depthwise_.input_stride = stride;
-      rings_ = workspace.scratch_per_worker<float>(pixels * stride);
-      windows_.emplace(*expand_, pixels, workspace);
+      : pool_(chain.pool),
+        last_(std::ssize(chain.convs) - (pool_ ? 0 : 1)),
+        output_(chain.convs.back().output) {
+    for (int64_t i = 0; i < std::ssize(chain.convs); ++i) {
+      Stage& stage = stages_[i];
+      stage.conv = chain.convs[i];
+      if (i > 0) stage.conv.input_stride = stages_[i - 1].conv.output_stride;
+      if (i < last_) stage.conv.output_stride = middle_stride(stage.conv);
+      stage.size = stage.conv.output_size;
+      stage.line_size = stage.size.width * stage.conv.output_stride;
+      stage.window = LineWindow::of(stage.conv);
+      if (is_depthwise(stage.conv)) stage.depthwise.emplace(stage.conv, workspace);
     }
-    if (project_) {
-      depthwise_.output_stride = stride;
-      filtered_ =
-          workspace.scratch_per_worker<float>(step_lines_ * depthwise_.output_size.width * stride);
+    if (pool_) {
+      Stage& stage = stages_[last_];
+      stage.size = {pool_->height.output, pool_->width.output};
+      stage.line_size = stage.size.width * pool_->channels;
+      stage.window = LineWindow::of(pool_->height);
     }
+    for (int64_t i = 1; i <= last_; ++i) {
+      Stage& stage = stages_[i];
+      Stage& before = stages_[i - 1];
+      stage.step_lines = ceil_div(kStepPixels, stage.size.width);
+      before.kept_lines =
+          std::min(before.size.height, stage.window.under({0, stage.step_lines}).size());
+      before.kept = workspace.scratch_per_worker<float>(before.kept_lines * before.line_size);
+    }
+
+    Stage& first = stages_[0];
+    first.step_lines = first.kept_lines;
+    if (is_shallow(first.conv)) {
+      shallow_.emplace(first.conv, workspace);
+    } else if (!first.depthwise) {
+      windows_.emplace(first.conv, first.step_lines * first.size.width, workspace);
+    }
+  }
+
+  int64_t height() const { return stages_[last_].size.height; }
+
+  /// About how many lines' worth of work two adjacent bands both do.
+  int64_t overlap() const {
+    int64_t lines = 0;
+    for (int64_t i = 1; i <= last_; ++i) lines += stages_[i].window.reach - 1;
+    return lines;
   }
 
   void run(int64_t image, Range lines, int worker) const {
-    const int64_t steps = ceil_div(lines.size(), step_lines_);
-    int64_t expanded = 0;
-    for (int64_t index = 0; index < steps; ++index) {
-      const Range share = even_share(lines.size(), steps, index);
-      const Range step = {lines.begin + share.begin, lines.begin + share.end};
-      if (expand_) {
-        const int64_t end = std::min(top(step.end - 1) + reach(), depthwise_.input_size.height);
-        expand(image, {std::max(expanded, top(step.begin)), end}, worker);
-        expanded = std::max(expanded, end);
-      }
-      filter(image, step, worker);
-      if (project_) project(image, step, worker);
-    }
+    Band band = {image, worker};
+    produce(last_, lines, output_ + (image * height() + lines.begin) * stages_[last_].line_size,
+            band);
   }
 
  private:
-  /// The first input line under output line `y`, and how many lines the kernel spans.
-  int64_t top(int64_t y) const {
-    return y * depthwise_.filter.stride.height - depthwise_.padding.height;
-  }
-  int64_t reach() const {
-    return (depthwise_.filter.kernel.height - 1) * depthwise_.filter.dilation.height + 1;
-  }
+  struct Stage {
+    Conv conv;  ///< Unused by a pool.
+    std::optional<DepthwiseRunner> depthwise;
+    LineWindow window;
+    Extent size;  ///< Of the output.
+    int64_t line_size = 0;
+    int64_t step_lines = 0;
+    /// The output that the next stage is about to read: a ring, unless that one is pointwise.
+    PerWorker<float> kept = {};
+    int64_t kept_lines = 0;
+  };
 
-  int64_t first_pixel(int64_t image, int64_t y) const {
-    return (image * depthwise_.output_size.height + y) * depthwise_.output_size.width;
-  }
+  struct Band {
+    int64_t image;
+    int worker;
+    /// For each stage with a ring, the first line that it has yet to compute.
+    std::array<int64_t, kMaxStages> next_line = {};
+  };
 
-  void expand(int64_t image, Range lines, int worker) const {
-    const Extent size = depthwise_.input_size;
-    for (int64_t y = lines.begin, count = 0; y < lines.end; y += count) {
-      const int64_t place = y % input_lines_;
-      count = std::min(lines.end - y, input_lines_ - place);
-      const int64_t first = (image * size.height + y) * size.width;
-      multiply_block({.rows = count * size.width,
-                      .columns = expand_->filter.output_channels,
-                      .a = windows_->view(0, {first, first + count * size.width}, worker),
-                      .packed_b = expand_->packed_filter,
-                      .c = rings_[worker] + place * size.width * depthwise_.input_stride,
-                      .c_stride = depthwise_.input_stride,
-                      .epilogue = expand_->epilogue.at(first, 0)});
+  bool is_pool(int64_t index) const { return pool_ && index == last_; }
+
+  /// Writes some lines of a stage, one after another, to `output`.
+  void produce(int64_t index, Range lines, float* output, Band& band) const {
+    const Stage& stage = stages_[index];
+    const int64_t steps = ceil_div(lines.size(), stage.step_lines);
+    for (int64_t i = 0; i < steps; ++i) {
+      const Range share = even_share(lines.size(), steps, i);
+      const Range step = {lines.begin + share.begin, lines.begin + share.end};
+      float* to = output + share.begin * stage.line_size;
+      if (is_pool(index)) {
+        pool_lines(step, to, band);
+      } else if (stage.depthwise) {
+        filter_lines(index, step, to, band);
+      } else {
+        multiply_lines(index, step, to, band);
+      }
     }
   }
 
-  void filter(int64_t image, Range lines, int worker) const {
-    const int64_t width = depthwise_.output_size.width;
-    const int64_t stride = depthwise_.output_stride;
-    const float* input =
-        expand_ ? rings_[worker]
-                : depthwise_.input + image * depthwise_.input_size.area() * depthwise_.input_stride;
-    float* output =
-        project_ ? filtered_[worker] : depthwise_.output + first_pixel(image, lines.begin) * stride;
-    for (int64_t y = lines.begin; y < lines.end; ++y, output += width * stride) {
-      runner_.run({.input = input,
-                   .input_lines = input_lines_,
-                   .y = y,
-                   .end = width,
-                   .output = output,
-                   .epilogue = depthwise_.epilogue.at(first_pixel(image, y), 0)},
-                  worker);
+  /// Brings the lines that lie in the image into a stage's ring, and returns it.
+  const float* fill_ring(int64_t index, Range lines, Band& band) const {
+    const Stage& stage = stages_[index];
+    float* ring = stage.kept[band.worker];
+    const int64_t end = std::min(lines.end, stage.size.height);
+    int64_t& y = band.next_line[index];
+    for (y = std::max(y, lines.begin); y < end;) {
+      const int64_t place = y % stage.kept_lines;
+      const int64_t count = std::min(end - y, stage.kept_lines - place);
+      produce(index, {y, y + count}, ring + place * stage.line_size, band);
+      y += count;
+    }
+    return ring;
+  }
+
+  void pool_lines(Range lines, float* output, Band& band) const {
+    const Stage& stage = stages_[last_];
+    const Stage& before = stages_[last_ - 1];
+    const PoolInput input = {fill_ring(last_ - 1, stage.window.under(lines), band),
+                             before.kept_lines, before.conv.output_stride};
+    for (int64_t y = lines.begin; y < lines.end; ++y, output += stage.line_size) {
+      pool_line(*pool_, input, y, output);
     }
   }
 
-  void project(int64_t image, Range lines, int worker) const {
-    const int64_t first = first_pixel(image, lines.begin);
-    multiply_block({.rows = lines.size() * depthwise_.output_size.width,
-                    .columns = project_->filter.output_channels,
-                    .a = {.data = filtered_[worker],
-                          .stride = depthwise_.output_stride,
-                          .depth = depthwise_.filter.groups},
-                    .packed_b = project_->packed_filter,
-                    .c = project_->output + first * project_->output_stride,
-                    .c_stride = project_->output_stride,
-                    .epilogue = project_->epilogue.at(first, 0)});
+  void filter_lines(int64_t index, Range lines, float* output, Band& band) const {
+    const Stage& stage = stages_[index];
+    const Conv& conv = stage.conv;
+    DepthwiseLine line = {.end = stage.size.width, .output = output};
+    if (index == 0) {
+      line.input = conv.input + band.image * conv.input_size.area() * conv.input_stride;
+      line.input_lines = conv.input_size.height;
+    } else {
+      line.input = fill_ring(index - 1, stage.window.under(lines), band);
+      line.input_lines = stages_[index - 1].kept_lines;
+    }
+    for (line.y = lines.begin; line.y < lines.end; ++line.y, line.output += stage.line_size) {
+      line.epilogue = conv.epilogue.at((band.image * stage.size.height + line.y) * line.end, 0);
+      stage.depthwise->run(line, band.worker);
+    }
   }
 
-  const Conv* expand_;
-  Conv depthwise_;
-  const Conv* project_;
-  DepthwiseRunner runner_;
-  int64_t step_lines_;
-  int64_t input_lines_;
+  void multiply_lines(int64_t index, Range lines, float* output, Band& band) const {
+    const Stage& stage = stages_[index];
+    const Conv& conv = stage.conv;
+    const int64_t first_line = band.image * stage.size.height + lines.begin;
+    const int64_t width = stage.size.width;
+    if (index == 0 && shallow_) {
+      for (int64_t i = 0; i < lines.size(); ++i) {
+        shallow_->run(first_line + i, 0, width, output + i * stage.line_size, band.worker);
+      }
+      return;
+    }
+
+    const Range pixels = {first_line * width, (first_line + lines.size()) * width};
+    LeftOperand input;
+    if (index == 0) {
+      input = windows_->view(0, pixels, band.worker);
+    } else {
+      float* kept = stages_[index - 1].kept[band.worker];
+      produce(index - 1, lines, kept, band);
+      input = {.data = kept, .stride = conv.input_stride, .depth = conv.filter.input_channels};
+    }
+    multiply_block({.rows = pixels.size(),
+                    .columns = conv.filter.output_channels,
+                    .a = input,
+                    .packed_b = conv.packed_filter,
+                    .c = output,
+                    .c_stride = conv.output_stride,
+                    .epilogue = conv.epilogue.at(pixels.begin, 0)});
+  }
+
+  const PoolParams* pool_;
+  int64_t last_;
+  float* output_;
+  std::array<Stage, kMaxStages> stages_;
+  /// One of these serves a first stage that is not depthwise.
+  std::optional<ShallowRunner> shallow_;
   std::optional<WindowMatrix> windows_;
-  PerWorker<float> rings_ = {};
-  PerWorker<float> filtered_ = {};
 };
 
-bool is_dense_direct(const Conv& conv) {
-  return conv.algorithm == ConvAlgorithm::kDirect && conv.filter.groups == 1;
+/// Both ways give the same bits, but for a product of one row, which has a kernel of its own.
+bool gains_from_bands(const ConvChain& chain, int64_t workers) {
+  const int64_t batch = chain.convs[0].batch;
+  int64_t largest = 0;
+  for (const Conv& conv : chain.convs) {
+    if (conv.output_size.height < 2 || conv.output_size.width == 0) return false;
+    largest = std::max(largest, conv.input_size.area() * conv.filter.input_channels +
+                                    conv.output_size.area() * middle_stride(conv));
+  }
+  const Extent size = chain.pool ? Extent{chain.pool->height.output, chain.pool->width.output}
+                                 : chain.convs.back().output_size;
+  return size.width > 0 && batch * size.height >= 4 * workers &&
+         batch * largest >= kMinFusedElements * workers;
 }
 
 }  // namespace
 
 void convolve_chain(const ConvChain& chain, Workspace& workspace) {
-  const Conv& depthwise = *chain.depthwise;
-  KILN_ASSERT(depthwise.algorithm == ConvAlgorithm::kDepthwise && !depthwise.input_is_planar);
-  KILN_ASSERT(!chain.expand || is_dense_direct(*chain.expand));
-  KILN_ASSERT(!chain.project || (is_dense_direct(*chain.project) && is_pointwise(*chain.project)));
-
-  // Both ways give the same bits, but for a product of one row, which has a kernel of its own.
-  const Extent size = depthwise.output_size;
-  const int64_t pixels = depthwise.input_size.area() + size.area();
-  const int64_t workers = workspace.workers();
-  if (std::min(depthwise.input_size.height, size.height) < 2 || size.width == 0 ||
-      depthwise.batch * pixels * middle_stride(chain) < kMinFusedElements * workers ||
-      depthwise.batch * size.height < 4 * workers) {
-    return convolve_in_turn(chain, workspace);
+  KILN_ASSERT(!chain.convs.empty() && chain.convs.size() <= ConvChain::kMaxConvs);
+  const Conv& first = chain.convs[0];
+  if (chain.convs.size() == 1 && !chain.pool) return convolve(first, workspace);
+  for (const Conv& conv : chain.convs) {
+    const bool is_dense = conv.algorithm == ConvAlgorithm::kDirect && conv.filter.groups == 1;
+    KILN_ASSERT(is_depthwise(conv) ? !conv.input_is_planar
+                                   : is_dense && (&conv == &first || is_pointwise(conv)));
   }
+  const int64_t workers = workspace.workers();
+  if (!gains_from_bands(chain, workers)) return convolve_in_turn(chain, workspace);
 
   const BandRunner runner(chain, workspace);
-  const int64_t per_worker =
-      workers == 1 ? 1 : std::max<int64_t>(size.height / workers / kMinBandLines, 1);
-  const int64_t bands =
-      std::min(depthwise.batch % workers == 0 ? 1 : per_worker * workers, size.height);
-  workspace.parallel_for(depthwise.batch * bands, [&](int64_t task, int worker) {
-    runner.run(task / bands, even_share(size.height, bands, task % bands), worker);
+  const int64_t height = runner.height();
+  const int64_t band_lines = kBandPerOverlap * std::max<int64_t>(runner.overlap(), 2);
+  const int64_t per_worker = std::max<int64_t>(height / workers / band_lines, 1);
+  const int64_t bands = std::min(first.batch % workers == 0 ? 1 : per_worker * workers, height);
+  workspace.parallel_for(first.batch * bands, [&](int64_t task, int worker) {
+    runner.run(task / bands, even_share(height, bands, task % bands), worker);
   });
 }
 

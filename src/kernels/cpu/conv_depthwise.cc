@@ -23,11 +23,12 @@ namespace {
 constexpr int kPixels = 8;
 
 /// Sums `kPixels` pixels for every channel, and writes the first `count`. The kernel is `rows`
-/// rows of `kTaps` adjacent taps. For each, `table` points to the pixels under all the windows.
+/// rows of `kTaps` adjacent taps. For each, `table` points to `shift` elements before the pixels
+/// under all the windows.
 template <int kTaps, int kStride>
-HWY_INLINE void sum_pixels(const float* const* table, int64_t rows, const float* weights,
-                           int64_t channels, const OutputWriter& writer, int64_t first,
-                           int64_t count) {
+HWY_INLINE void sum_pixels(const float* const* table, int64_t shift, int64_t rows,
+                           const float* weights, int64_t channels, const OutputWriter& writer,
+                           int64_t first, int64_t count) {
   constexpr int kSpan = (kPixels - 1) * kStride + kTaps;
   for_each_vector(channels, [&](int64_t channel, auto part) KILN_SIMD_LAMBDA {
     Floats sums[kPixels];
@@ -43,7 +44,7 @@ HWY_INLINE void sum_pixels(const float* const* table, int64_t rows, const float*
       for (int t = 0; t < kTaps; ++t) taps[t] = load(weight + t * kPanelWidth);
       HWY_UNROLL(32)
       for (int x = 0; x < kSpan; ++x) {
-        const Floats input = part.load(table[row * kSpan + x] + channel);
+        const Floats input = part.load(table[row * kSpan + x] + (shift + channel));
         HWY_UNROLL(8)
         for (int t = 0; t < kTaps; ++t) {
           const int i = (x - t) / kStride;
@@ -78,7 +79,9 @@ void sum_line(const Conv& conv, const DepthwiseLine& line, const float* zero_pix
   }
 
   const OutputWriter writer(line.epilogue, line.output, conv.output_stride);
-  for (int64_t first = line.begin; first < line.end; first += kPixels) {
+  // Tells whether the table is free of padding.
+  const auto fill_table = [&](int64_t first) {
+    bool is_inside = true;
     const float** entries = table;
     for (int64_t i = 0; i < filter.kernel.height; ++i) {
       const float* input = inputs[i];
@@ -89,6 +92,7 @@ void sum_line(const Conv& conv, const DepthwiseLine& line, const float* zero_pix
           for (int p = 0; p < kSpan; ++p) entries[p] = input + (left + p * step) * pixel_stride;
           continue;
         }
+        is_inside = false;
         const uint64_t limit = input ? width : 0;
         for (int p = 0; p < kSpan; ++p) {
           const uint64_t x = left + p * step;
@@ -96,7 +100,21 @@ void sum_line(const Conv& conv, const DepthwiseLine& line, const float* zero_pix
         }
       }
     }
-    sum_pixels<kTaps, kStride>(table, rows, conv.packed_filter, filter.groups, writer, first,
+    return is_inside;
+  };
+
+  // Until the windows reach the right edge, a table without padding only needs to be shifted.
+  const int64_t last_tap = (splits - 1) * filter.dilation.width + (kSpan - 1) * step;
+  bool can_shift = false;
+  int64_t shift = 0;
+  for (int64_t first = line.begin; first < line.end; first += kPixels) {
+    if (can_shift && first * filter.stride.width - conv.padding.width + last_tap < width) {
+      shift += kPixels * filter.stride.width * pixel_stride;
+    } else {
+      can_shift = fill_table(first);
+      shift = 0;
+    }
+    sum_pixels<kTaps, kStride>(table, shift, rows, conv.packed_filter, filter.groups, writer, first,
                                line.end - first);
   }
 }

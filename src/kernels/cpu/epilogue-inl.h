@@ -32,7 +32,7 @@ class OutputWriter {
                         Part part) const {
     if (epilogue_.residual) {
       const float* from = epilogue_.at(pixel, channel).residual;
-      HWY_UNROLL(8)
+      HWY_UNROLL(16)
       for (int i = 0; i < kPixels; ++i) {
         if (i > 0) advance(from, i < count ? epilogue_.residual_stride : 0);
         sums[i] = hn::Add(sums[i], part.load(from));
@@ -41,12 +41,12 @@ class OutputWriter {
     if (clamps_) {
       const Floats lo = splat(epilogue_.lo);
       const Floats hi = splat(epilogue_.hi);
-      HWY_UNROLL(8)
+      HWY_UNROLL(16)
       for (int i = 0; i < kPixels; ++i) sums[i] = clamp(sums[i], lo, hi);
     }
     float* to = output_ + pixel * stride_ + channel;
     part.store(sums[0], to);
-    HWY_UNROLL(8)
+    HWY_UNROLL(16)
     for (int i = 1; i < kPixels; ++i) {
       if (i >= count) break;
       advance(to, stride_);

@@ -17,20 +17,31 @@ struct PoolAxis {
   int64_t pad_end = 0;
 };
 
+enum class PoolKind : uint8_t {
+  kMax,                 ///< Propagates NaN. A window with no input in it gives -inf.
+  kAverage,             ///< A window with nothing to count gives NaN.
+  kAverageWithPadding,  ///< Counts padding, but never cells beyond it.
+};
+
 /// For dense [batch, height, width, channels] tensors.
 struct PoolParams {
   int64_t batch = 1;
   int64_t channels = 1;
   PoolAxis height;
   PoolAxis width;
-  /// Whether an average counts padding. It never counts cells beyond the padding.
-  bool count_include_pad = false;
+  PoolKind kind = PoolKind::kMax;
 };
 
-/// Propagates NaN. A window with no input in it gives -inf.
-void max_pool(const PoolParams& params, const float* x, float* y, Workspace& workspace);
+void pool(const PoolParams& params, const float* x, float* y, Workspace& workspace);
 
-/// A window with nothing to count gives NaN.
-void average_pool(const PoolParams& params, const float* x, float* y, Workspace& workspace);
+/// One image, whose line `i` is at line `i % lines` of `data`, which may thus be a ring.
+struct PoolInput {
+  const float* data = nullptr;
+  int64_t lines = 0;
+  int64_t pixel_stride = 0;
+};
+
+/// Writes one dense line of the output to `y`, on the calling thread.
+void pool_line(const PoolParams& params, const PoolInput& input, int64_t line, float* y);
 
 }  // namespace kiln::cpu

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/portable/numeric.h"
+#include "kernels/portable/slice.h"
 #include "kernels/portable/strided.h"
 #include "opset/sizes.h"
 
@@ -48,22 +49,8 @@ void tile(const Tile&, KernelCall& call) {
 }
 
 void slice(const Slice& op, KernelCall& call) {
-  const TensorView x = call.input(0);
-  const TensorView y = call.output(0);
-  Extents strides = row_major_strides(x.shape);
-  int64_t first = 0;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t start = call.size(op.starts[axis]);
-    const int64_t step = y.dim(axis) > 1 ? call.size(op.steps[axis]) : 1;
-    const int64_t last = checked_add(start, checked_mul(y.dim(axis) - 1, step));
-    if (std::min(start, last) < 0 || std::max(start, last) >= x.dim(axis)) {
-      fail("a slice from {} to {} reaches outside axis {}, of size {}", start, last, axis,
-           x.dim(axis));
-    }
-    first += start * strides[axis];
-    strides[axis] *= step;
-  }
-  copy_view(y, x, strides, first);
+  const SliceView view = locate_slice(op, call);
+  copy_view(call.output(0), call.input(0), view.strides, view.first);
 }
 
 void concat(const Concat& op, KernelCall& call) {
@@ -184,6 +171,25 @@ void iota(const Iota&, KernelCall& call) {
 }
 
 }  // namespace
+
+SliceView locate_slice(const Slice& op, const KernelCall& call) {
+  const TensorView x = call.input(0);
+  const TensorView y = call.output(0);
+  Extents strides = row_major_strides(x.shape);
+  int64_t first = 0;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t start = call.size(op.starts[axis]);
+    const int64_t step = y.dim(axis) > 1 ? call.size(op.steps[axis]) : 1;
+    const int64_t last = checked_add(start, checked_mul(y.dim(axis) - 1, step));
+    if (std::min(start, last) < 0 || std::max(start, last) >= x.dim(axis)) {
+      fail("a slice from {} to {} reaches outside axis {}, of size {}", start, last, axis,
+           x.dim(axis));
+    }
+    first += start * strides[axis];
+    strides[axis] *= step;
+  }
+  return {first, strides};
+}
 
 KernelList shape_kernels() {
   return {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <string_view>
 
 #include "kernels/cpu/conv_chain.h"
 #include "kernels/random_epilogue.h"
@@ -168,6 +169,16 @@ TEST(Conv, DirectMatchesWhenCutIntoBlocks) {
   check({.input_channels = 12, .output_channels = 9, .groups = 3}, kDirect, {4, 4}, dice);
 }
 
+TEST(Conv, ShallowMatches) {
+  Dice dice(8);
+  for (int round = 0; round < 48; ++round) {
+    const ConvFilter filter = {
+        dice.between(1, 4),        dice.between(1, 70),       1,
+        random_extent(1, 5, dice), random_extent(1, 2, dice), random_extent(1, 2, dice)};
+    check(filter, kDirect, {dice.between(1, 4), dice.between(40, round % 4 == 0 ? 300 : 64)}, dice);
+  }
+}
+
 TEST(Conv, WidenedMatches) {
   Dice dice(3);
   for (int round = 0; round < 40; ++round) {
@@ -236,46 +247,82 @@ struct Stage {
   std::vector<float> output;
 };
 
-TEST(ConvChain, MatchesItsStages) {
-  Dice dice(7);
-  for (int round = 0; round < 18; ++round) {
-    const bool expands = round % 3 != 0, projects = round % 3 != 1;
-    const int64_t channels = dice.between(17, 20), batch = dice.between(1, 3);
-    const Extent size =
-        round < 3 ? Extent{3, 5} : Extent{dice.between(90, 190) / batch, dice.between(9, 60)};
+/// Pools an image with gaps between its pixels, by the kernel that has a test of its own.
+std::vector<double> pooled(const PoolParams& params, std::span<const float> image, int64_t stride) {
+  std::vector<float> dense;
+  for (size_t i = 0; i < image.size(); ++i) {
+    if (static_cast<int64_t>(i) % stride < params.channels) dense.push_back(image[i]);
+  }
+  std::vector<float> result(params.batch * params.height.output * params.width.output *
+                            params.channels);
+  ThreadPool threads(1);
+  Workspace workspace(threads);
+  pool(params, dense.data(), result.data(), workspace);
+  return {result.begin(), result.end()};
+}
 
-    std::vector<Conv> convs;
-    if (expands) {
-      convs.push_back(dice.flip()
-                          ? pointwise(4, channels, batch, size)
-                          : random_geometry({2, channels, 1, {2, 2}}, kDirect, batch, size, dice));
-    }
-    ConvFilter filter = depthwise_filter(channels, 3, dice.between(1, 2));
-    filter.dilation.height = dice.between(1, 2);
-    convs.push_back(
-        random_geometry(filter, kDepthwise, batch, expands ? convs[0].output_size : size, dice));
-    if (projects) convs.push_back(pointwise(channels, 5, batch, convs.back().output_size));
-    SCOPED_TRACE(describe(convs[expands]));
-
-    const GuardedFloats input(random_input(convs[0], dice));
-    Stage stages[3];
-    std::vector<double> expected;
+void check_chain(std::vector<Conv> convs, const PoolParams* pool, Dice& dice) {
+  const GuardedFloats input(random_input(convs[0], dice));
+  Stage stages[ConvChain::kMaxConvs];
+  std::vector<double> expected;
+  for (size_t i = 0; i < convs.size(); ++i) {
+    if (i > 0) convs[i].input_stride = stages[i - 1].layer->output_stride();
+    const Layer& layer = stages[i].layer.emplace(convs[i], dice);
+    expected = layer.expected(i == 0 ? input.data() : stages[i - 1].output.data());
+    stages[i].output.assign(expected.begin(), expected.end());
+  }
+  const Stage& last = stages[convs.size() - 1];
+  if (pool) expected = pooled(*pool, last.output, last.layer->output_stride());
+  expect_kernel(expected, kTolerance, 0, [&](float* output, Workspace& workspace) {
     for (size_t i = 0; i < convs.size(); ++i) {
-      if (i > 0) convs[i].input_stride = stages[i - 1].layer->output_stride();
-      const Layer& layer = stages[i].layer.emplace(convs[i], dice);
-      expected = layer.expected(i == 0 ? input.data() : stages[i - 1].output.data());
-      stages[i].output.assign(expected.begin(), expected.end());
+      const bool is_result = i + 1 == convs.size() && !pool;
+      convs[i] = stages[i].layer->prepare(i == 0 ? input.data() : nullptr,
+                                          is_result ? output : stages[i].output.data());
     }
-    expect_kernel(expected, kTolerance, 0, [&](float* output, Workspace& workspace) {
-      for (size_t i = 0; i < convs.size(); ++i) {
-        convs[i] =
-            stages[i].layer->prepare(i == 0 ? input.data() : nullptr,
-                                     i + 1 == convs.size() ? output : stages[i].output.data());
+    convs.back().output = output;
+    convolve_chain({convs, pool}, workspace);
+  });
+}
+
+PoolAxis random_pool_axis(int64_t input, Dice& dice) {
+  const int64_t window = dice.between(2, 3), stride = dice.between(1, 3), pad = dice.between(0, 1);
+  const int64_t output = std::max<int64_t>(input + 2 * pad - window, 0) / stride + 1;
+  return {input, output, window, stride, 1, pad, pad};
+}
+
+TEST(ConvChain, MatchesItsStages) {
+  // A letter for each stage: any window, pointwise, depthwise, and a maximum or an average.
+  constexpr std::string_view kChains[] = {"dp", "wd", "pdp", "wdp", "wm", "da", "wpdm", "dppddp"};
+  Dice dice(7);
+  for (size_t round = 0; round < 4 * std::size(kChains); ++round) {
+    const std::string_view letters = kChains[round % std::size(kChains)];
+    SCOPED_TRACE(fmt::format("{} in round {}", letters, round));
+    const int64_t batch = dice.between(1, 3);
+    Extent size = round < std::size(kChains)
+                      ? Extent{3, 5}
+                      : Extent{dice.between(90, 190) / batch, dice.between(9, 60)};
+    int64_t channels = letters[0] == 'd' ? dice.between(17, 20) : dice.between(2, 6);
+    std::vector<Conv> convs;
+    std::optional<PoolParams> pool;
+    for (const char letter : letters) {
+      if (letter == 'w') {
+        const ConvFilter filter = {channels, dice.between(17, 20), 1, {2, 2}};
+        convs.push_back(random_geometry(filter, kDirect, batch, size, dice));
+      } else if (letter == 'p') {
+        convs.push_back(pointwise(channels, dice.between(5, 20), batch, size));
+      } else if (letter == 'd') {
+        ConvFilter filter = depthwise_filter(channels, 3, dice.between(1, 2));
+        filter.dilation.height = dice.between(1, 2);
+        convs.push_back(random_geometry(filter, kDepthwise, batch, size, dice));
+      } else {
+        pool = {batch, channels, random_pool_axis(size.height, dice),
+                random_pool_axis(size.width, dice),
+                letter == 'm' ? PoolKind::kMax : PoolKind::kAverage};
       }
-      convolve_chain(
-          {expands ? &convs[0] : nullptr, &convs[expands], projects ? &convs.back() : nullptr},
-          workspace);
-    });
+      size = convs.back().output_size;
+      channels = convs.back().filter.output_channels;
+    }
+    check_chain(convs, pool ? &*pool : nullptr, dice);
   }
 }
 

@@ -1,0 +1,50 @@
+#include "devices/cpu/tuned_kernels.h"
+#include "kernels/cpu/cast.h"
+#include "kernels/cpu/copy.h"
+#include "kernels/portable/slice.h"
+#include "kernels/portable/strided.h"
+#include "opset/shape.h"
+
+namespace kiln::cpu {
+namespace {
+
+void run(const Slice& op, KernelCall& call) {
+  using portable::LoopNest;
+  const TensorView y = call.output(0);
+  const portable::SliceView view = portable::locate_slice(op, call);
+  const float* x = call.input(0).as<float>() + view.first;
+  LoopNest loops(y.shape, {row_major_strides(y.shape), view.strides});
+  const LoopNest::Loop columns = loops.take_innermost();
+  const LoopNest::Loop rows = loops.take_innermost();
+  loops.for_each([&](const LoopNest::Offsets& at) {
+    copy_matrix(rows.count, columns.count, x + at[1], {rows.strides[1], columns.strides[1]},
+                y.as<float>() + at[0], rows.strides[0], call.workspace());
+  });
+}
+
+void run(const Concat& op, KernelCall& call) {
+  const TensorView y = call.output(0);
+  const int64_t rows = y.size_between(0, op.axis);
+  auto* corner = y.as<float>();
+  for (int i = 0; i < call.input_count(); ++i) {
+    const TensorView part = call.input(i);
+    const int64_t width = part.size / rows;
+    copy_matrix(rows, width, part.as<float>(), {width, 1}, corner, y.size / rows, call.workspace());
+    corner += width;
+  }
+}
+
+}  // namespace
+
+KernelList copy_kernels() { return {kernel<Slice, run>(), kernel<Concat, run>()}; }
+
+Kernel cast_kernel(DType from, DType to) {
+  if (!has_tuned_cast(from, to)) return nullptr;
+  return [](KernelCall& call) {
+    const TensorView x = call.input(0);
+    const TensorView y = call.output(0);
+    cast(x.dtype, x.data, y.dtype, y.data, y.size, call.workspace());
+  };
+}
+
+}  // namespace kiln::cpu

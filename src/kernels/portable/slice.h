@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "opset/shape.h"
+#include "package/kernel.h"
+
+namespace kiln::portable {
+
+/// Where the elements of a slice lie in its operand.
+struct SliceView {
+  int64_t first = 0;
+  Extents strides;
+};
+
+/// Throws if the slice reaches outside its operand.
+SliceView locate_slice(const Slice& op, const KernelCall& call);
+
+}  // namespace kiln::portable
