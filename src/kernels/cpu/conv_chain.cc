@@ -162,7 +162,8 @@ class BandRunner {
   /// Writes some lines of a stage, one after another, to `output`.
   void produce(int64_t index, Range lines, float* output, Band& band) const {
     const Stage& stage = stages_[index];
-    const int64_t steps = ceil_div(lines.size(), stage.step_lines);
+    const int64_t steps =
+        lines.size() <= stage.step_lines ? 1 : ceil_div(lines.size(), stage.step_lines);
     for (int64_t i = 0; i < steps; ++i) {
       const Range share = even_share(lines.size(), steps, i);
       const Range step = {lines.begin + share.begin, lines.begin + share.end};

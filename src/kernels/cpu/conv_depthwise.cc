@@ -22,6 +22,14 @@ namespace {
 /// weights and an input, their sums fit in 16 registers.
 constexpr int kPixels = 8;
 
+/// Keeps g++ from loading `v` again for each multiply-add that uses it.
+HWY_INLINE Floats in_register(Floats v) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
 /// Sums `kPixels` pixels for every channel, and writes the first `count`. The kernel is `rows`
 /// rows of `kTaps` adjacent taps. For each, `table` points to `shift` elements before the pixels
 /// under all the windows.
@@ -44,7 +52,7 @@ HWY_INLINE void sum_pixels(const float* const* table, int64_t shift, int64_t row
       for (int t = 0; t < kTaps; ++t) taps[t] = load(weight + t * kPanelWidth);
       HWY_UNROLL(32)
       for (int x = 0; x < kSpan; ++x) {
-        const Floats input = part.load(table[row * kSpan + x] + (shift + channel));
+        const Floats input = in_register(part.load(table[row * kSpan + x] + (shift + channel)));
         HWY_UNROLL(8)
         for (int t = 0; t < kTaps; ++t) {
           const int i = (x - t) / kStride;
@@ -56,6 +64,15 @@ HWY_INLINE void sum_pixels(const float* const* table, int64_t shift, int64_t row
     }
     writer.write(sums, count, first, channel, part);
   });
+}
+
+/// The line under row `i` of the kernel, or null if that is padding.
+HWY_INLINE const float* input_line(const Conv& conv, const DepthwiseLine& line, int64_t i) {
+  const ConvFilter& filter = conv.filter;
+  int64_t y = line.y * filter.stride.height - conv.padding.height + i * filter.dilation.height;
+  if (y < 0 || y >= conv.input_size.height) return nullptr;
+  if (y >= line.input_lines) y %= line.input_lines;
+  return line.input + y * conv.input_size.width * conv.input_stride;
 }
 
 /// With one tap to a row, each tap of the kernel counts as a row, which serves any filter.
@@ -71,12 +88,7 @@ void sum_line(const Conv& conv, const DepthwiseLine& line, const float* zero_pix
   const int64_t rows = filter.kernel.height * splits;
 
   const float** inputs = table + rows * kSpan;
-  for (int64_t i = 0; i < filter.kernel.height; ++i) {
-    const int64_t y =
-        line.y * filter.stride.height - conv.padding.height + i * filter.dilation.height;
-    const bool is_inside = y >= 0 && y < conv.input_size.height;
-    inputs[i] = is_inside ? line.input + y % line.input_lines * width * pixel_stride : nullptr;
-  }
+  for (int64_t i = 0; i < filter.kernel.height; ++i) inputs[i] = input_line(conv, line, i);
 
   const OutputWriter writer(line.epilogue, line.output, conv.output_stride);
   // Tells whether the table is free of padding.
@@ -119,21 +131,88 @@ void sum_line(const Conv& conv, const DepthwiseLine& line, const float* zero_pix
   }
 }
 
+/// Slides a square window along a line, for one vector of channels at a time. The weights stay in
+/// registers, and each column of the input is loaded once, for all the sums that it is part of.
+template <int kSide, int kStride>
+void slide_along_line(const Conv& conv, const DepthwiseLine& line, const float* zero_line) {
+  constexpr int kOpenSums = (kSide + kStride - 1) / kStride;
+  const int64_t pixel_stride = conv.input_stride;
+  const int64_t output_stride = conv.output_stride;
+  const int64_t line_size = conv.input_size.width * pixel_stride;
+  const int64_t start = (line.begin * kStride - conv.padding.width) * pixel_stride;
+  const int64_t pixels = line.end - line.begin;
+  const float* lines[kSide];
+  for (int i = 0; i < kSide; ++i) {
+    const float* input = input_line(conv, line, i);
+    lines[i] = input ? input : zero_line;
+  }
+  const Floats lo = splat(line.epilogue.lo);
+  const Floats hi = splat(line.epilogue.hi);
+
+  for_each_vector(conv.filter.groups, [&](int64_t channel, auto part) KILN_SIMD_LAMBDA {
+    const int64_t lane = channel & (kPanelWidth - 1);
+    const float* weights = conv.packed_filter + (channel - lane) * kSide * kSide + lane;
+    Floats taps[kSide * kSide];
+    HWY_UNROLL(32)
+    for (int t = 0; t < kSide * kSide; ++t) taps[t] = load(weights + t * kPanelWidth);
+    const Floats bias = line.epilogue.bias ? part.load(line.epilogue.bias + channel) : zeros();
+
+    // Each step opens the sum of a new pixel at `sums[0]`, and completes the last.
+    Floats sums[kOpenSums];
+    for (Floats& sum : sums) sum = bias;
+    int64_t offset = start + channel;
+    const auto step = [&]() KILN_SIMD_LAMBDA {
+      HWY_UNROLL(8)
+      for (int m = kOpenSums - 1; m > 0; --m) sums[m] = sums[m - 1];
+      sums[0] = bias;
+      HWY_UNROLL(2)
+      for (int j = 0; j < kStride; ++j, offset += pixel_stride) {
+        if (HWY_UNLIKELY(static_cast<uint64_t>(offset) >= static_cast<uint64_t>(line_size)))
+          continue;
+        HWY_UNROLL(8)
+        for (int i = 0; i < kSide; ++i) {
+          const Floats input = in_register(part.load(lines[i] + offset));
+          HWY_UNROLL(8)
+          for (int x = j; x < kSide; x += kStride) {
+            sums[x / kStride] = hn::MulAdd(input, taps[i * kSide + x], sums[x / kStride]);
+          }
+        }
+      }
+    };
+    HWY_UNROLL(8)
+    for (int m = 1; m < kOpenSums; ++m) step();
+    float* output = line.output + line.begin * output_stride + channel;
+    for (int64_t x = 0; x < pixels; ++x, output += output_stride) {
+      prefetch_to_l1(output, kPixels * output_stride * sizeof(float));
+      step();
+      part.store(clamp(sums[kOpenSums - 1], lo, hi), output);
+    }
+  });
+}
+
 }  // namespace
 
-void depthwise_line(const Conv& conv, const DepthwiseLine& line, const float* zero_pixel,
+void depthwise_line(const Conv& conv, const DepthwiseLine& line, const float* padding,
                     const float** table) {
   // Processors that lack fused multiply-adds are too rare to be worth the time to build these.
   if constexpr (kLanes >= 8 || (kLanes > 1 && !HWY_ARCH_X86)) {
     const int64_t taps = conv.filter.dilation.width == 1 ? conv.filter.kernel.width : 0;
     const int64_t stride = conv.filter.stride.width;
-    if (taps == 3 && stride == 1) return sum_line<3, 1>(conv, line, zero_pixel, table);
-    if (taps == 3 && stride == 2) return sum_line<3, 2>(conv, line, zero_pixel, table);
-    if (taps == 5 && stride == 1) return sum_line<5, 1>(conv, line, zero_pixel, table);
-    if (taps == 5 && stride == 2) return sum_line<5, 2>(conv, line, zero_pixel, table);
-    if (taps == 7 && stride == 1) return sum_line<7, 1>(conv, line, zero_pixel, table);
+    if (taps == conv.filter.kernel.height && !line.epilogue.residual) {
+      if (taps == 3 && stride == 1) return slide_along_line<3, 1>(conv, line, padding);
+      if (taps == 3 && stride == 2) return slide_along_line<3, 2>(conv, line, padding);
+      if constexpr (kLanes == 16) {
+        if (taps == 5 && stride == 1) return slide_along_line<5, 1>(conv, line, padding);
+        if (taps == 5 && stride == 2) return slide_along_line<5, 2>(conv, line, padding);
+      }
+    }
+    if (taps == 3 && stride == 1) return sum_line<3, 1>(conv, line, padding, table);
+    if (taps == 3 && stride == 2) return sum_line<3, 2>(conv, line, padding, table);
+    if (taps == 5 && stride == 1) return sum_line<5, 1>(conv, line, padding, table);
+    if (taps == 5 && stride == 2) return sum_line<5, 2>(conv, line, padding, table);
+    if (taps == 7 && stride == 1) return sum_line<7, 1>(conv, line, padding, table);
   }
-  sum_line<1, 1>(conv, line, zero_pixel, table);
+  sum_line<1, 1>(conv, line, padding, table);
 }
 
 /// The pointers that `depthwise_line` needs room for.
@@ -165,10 +244,14 @@ void pack_depthwise(const ConvFilter& filter, const float* weights, FilterStride
 
 DepthwiseRunner::DepthwiseRunner(const Conv& conv, Workspace& workspace)
     : conv_(conv),
-      zeros_(workspace.scratch<float>(conv.filter.groups)),
       tables_(workspace.scratch_per_worker<const float*>(
           KILN_DISPATCH(depthwise_table_size)(conv.filter))) {
-  std::fill_n(zeros_, conv.filter.groups, 0.0f);
+  // A square window may slide along a whole line of padding.
+  const bool is_square = conv.filter.kernel.height == conv.filter.kernel.width;
+  const int64_t size =
+      std::max(conv.filter.groups, is_square ? conv.input_size.width * conv.input_stride : 0);
+  zeros_ = workspace.scratch<float>(size);
+  std::fill_n(zeros_, size, 0.0f);
 }
 
 void DepthwiseRunner::run(const DepthwiseLine& line, int worker) const {

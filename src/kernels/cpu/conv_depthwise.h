@@ -37,7 +37,7 @@ class DepthwiseRunner {
 
  private:
   const Conv& conv_;
-  float* zeros_;
+  float* zeros_ = nullptr;
   PerWorker<const float*> tables_;
 };
 

@@ -104,6 +104,19 @@ void sum_piece(const Conv& conv, Columns columns) {
 
 }  // namespace
 
+/// Also asks for what lies `ahead` of each element, which the processor would not foresee.
+void copy_planes(int64_t planes, int64_t count, const float* from, int64_t from_stride, float* to,
+                 int64_t to_stride, int64_t ahead) {
+  for (int64_t plane = 0; plane < planes; ++plane) {
+    const float* source = from + plane * from_stride;
+    float* target = to + plane * to_stride;
+    for_each_vector(count, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
+      prefetch_to_l2(source + i, ahead * sizeof(float));
+      part.store(part.load(source + i), target + i);
+    });
+  }
+}
+
 void shallow_piece(const Conv& conv, std::span<const int64_t> tap_offsets, const float* planes,
                    int64_t pixels, const Epilogue& epilogue, float* output) {
   const OutputWriter writer(epilogue, output, conv.output_stride);
@@ -183,14 +196,17 @@ void ShallowRunner::lay_out(int64_t line, int64_t first_pixel, int64_t pixels,
     const int64_t y = top + i * filter.dilation.height;
     const int64_t count = y >= 0 && y < size.height ? inside : 0;
     const int64_t pixel = y * size.width + left + before;
-    for (int64_t c = 0; c < channels; ++c) {
+    for (int64_t c = 0; c < channels && count < span; ++c) {
       float* plane = planes + c * plane_stride_;
-      std::fill_n(plane, before, 0.0f);
-      std::fill(plane + before + count, plane + span, 0.0f);
-      if (has_planes && count > 0) {
-        std::copy_n(conv_.input + (image * channels + c) * size.area() + pixel, count,
-                    plane + before);
-      }
+      if (before > 0) std::fill_n(plane, before, 0.0f);
+      if (before + count < span) std::fill(plane + before + count, plane + span, 0.0f);
+    }
+    if (has_planes && count > 0) {
+      // Only the last few rows lead to ones that the next line is the first to read.
+      const bool is_fresh = i + filter.stride.height >= filter.kernel.height;
+      KILN_DISPATCH(copy_planes)(
+          channels, count, conv_.input + image * channels * size.area() + pixel, size.area(),
+          planes + before, plane_stride_, is_fresh ? filter.stride.height * size.width : 0);
     }
     if (!has_planes && count > 0) {
       transpose_matrix(count, channels,

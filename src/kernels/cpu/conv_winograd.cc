@@ -17,6 +17,8 @@ namespace {
 constexpr int64_t kBlockElements = 64 * 1024;
 /// Each block reads all the weights. With fewer tiles than this it would mostly wait for them.
 constexpr int64_t kMinBlockTiles = 24;
+/// Weights this small stay in the cache from one block to the next.
+constexpr int64_t kResidentWeights = 64 * 1024;
 
 /// How the three weights along an axis give their polynomial's scaled value at one sample point.
 using Sampler = std::array<float, 3>;
@@ -54,12 +56,32 @@ int64_t tile_stride(int64_t points, int64_t point_stride) {
   return points * point_stride | kPanelWidth;
 }
 
-/// Multiplies the tiles at one point by that point's weights.
+/// The part of the input that some tiles are the first to read, roughly.
+std::span<const float> fresh_input(const Conv& conv, Range tiles) {
+  const int64_t side = winograd_tile_side(conv.algorithm);
+  const int64_t across = ceil_div(conv.output_size.width, side);
+  const int64_t down = ceil_div(conv.output_size.height, side);
+  const auto offset = [&](int64_t tile) {
+    const int64_t row = ceil_div(tile, across);
+    const int64_t line =
+        row / down * conv.input_size.height + row % down * side + 2 - conv.padding.height;
+    const int64_t last_pixel = std::max<int64_t>(conv.batch * conv.input_size.area() - 1, 0);
+    return std::clamp<int64_t>(line * conv.input_size.width, 0, last_pixel) * conv.input_stride;
+  };
+  const int64_t begin = offset(tiles.begin);
+  return {conv.input + begin, conv.input + std::max(begin, offset(tiles.end))};
+}
+
+/// Multiplies the tiles at one point by that point's weights. Meanwhile it fetches the next
+/// point's, or, if they are small enough to be in the cache, this point's share of
+/// `upcoming_input`.
 void multiply_point(const Conv& conv, int64_t point, const WinogradTiles& inputs,
-                    const WinogradTiles& products) {
+                    const WinogradTiles& products, std::span<const float> upcoming_input = {}) {
   const ConvFilter& filter = conv.filter;
   const int64_t size = packed_matrix_size(filter.input_channels, filter.output_channels);
   const int64_t next = point + 1 < winograd_points(conv.algorithm) ? point + 1 : 0;
+  const bool fetches_input = size * winograd_points(conv.algorithm) <= kResidentWeights &&
+                             point * size < std::ssize(upcoming_input);
   multiply_block({.rows = inputs.tiles.size(),
                   .columns = filter.output_channels,
                   .a = {.data = inputs.data + point * inputs.point_stride,
@@ -68,7 +90,8 @@ void multiply_point(const Conv& conv, int64_t point, const WinogradTiles& inputs
                   .packed_b = conv.packed_filter + point * size,
                   .c = products.data + point * products.point_stride,
                   .c_stride = products.tile_stride,
-                  .upcoming = conv.packed_filter + next * size});
+                  .upcoming = fetches_input ? &upcoming_input[point * size]
+                                            : conv.packed_filter + next * size});
 }
 
 /// Each worker takes blocks of tiles through all three stages, within its own cache.
@@ -88,7 +111,10 @@ void convolve_by_blocks(const Conv& conv, int64_t tiles, int64_t crew, const flo
     const WinogradTiles inputs = {own, buffers[worker] + widest, widest, stride};
     const WinogradTiles products = {own, buffers[worker], widest, stride};
     transform_winograd_input(conv, inputs, zero_pixel);
-    for (int64_t point = 0; point < points; ++point) multiply_point(conv, point, inputs, products);
+    const auto upcoming_input = fresh_input(conv, even_share(tiles, blocks, block + 1));
+    for (int64_t point = 0; point < points; ++point) {
+      multiply_point(conv, point, inputs, products, upcoming_input);
+    }
     transform_winograd_output(conv, products);
   });
 }

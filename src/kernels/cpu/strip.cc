@@ -137,6 +137,23 @@ struct Tile {
     }
   }
 
+  /// Adds the `depth` elements before each of `ends`, in a tile of one panel, and returns the next
+  /// row of `b`. A multiply-add reads its factor from memory there, which on Skylake-SP takes an
+  /// extra micro-op if the address has an index. So this moves the pointers instead.
+  HWY_INLINE const float* accumulate_runs(const float* (&ends)[kRows], int64_t depth,
+                                          const float* b) {
+    constexpr int kUnroll = 8;
+    int64_t k = -depth;
+    for (; k % kUnroll != 0; ++k, b += kPanelWidth) accumulate<false>(ends, k, b, 0);
+    for (int64_t move = k; k != 0; k += kUnroll, move = kUnroll) {
+      HWY_UNROLL(8)
+      for (int i = 0; i < kRows; ++i) advance(ends[i], move);
+      HWY_UNROLL(8)
+      for (int u = 0; u < kUnroll; ++u, b += kPanelWidth) accumulate<false>(ends, u, b, 0);
+    }
+    return b;
+  }
+
   /// Adds the residual, clamps and stores. `c` and `residual` point to the tile's own corners.
   HWY_INLINE void finish(const Strip& strip, float* c, const float* residual, bool clamps,
                          int64_t last_lanes) {
@@ -213,7 +230,9 @@ void multiply_tile(const Strip& strip, Walk& walk) {
       HWY_UNROLL(8)
       for (int i = 1; i < kRows; ++i) advance(ends[i] = ends[i - 1], a.stride);
     }
-    if (kHasPlainLoop && walk.lookahead.is_idle()) {
+    if (kHasPlainLoop && kLanes == 16 && kVectors == 1 && walk.lookahead.is_idle()) {
+      b = tile.accumulate_runs(ends, a.depth, b);
+    } else if (kHasPlainLoop && walk.lookahead.is_idle()) {
       for (int64_t k = -a.depth; k != 0; ++k, b += kPanelWidth) {
         tile.template accumulate<false>(ends, k, b, strip.panel_stride);
       }

@@ -209,6 +209,13 @@ TEST(Conv, DepthwiseMatches) {
     check(filter, kDepthwise, {dice.between(1, 7), dice.between(1, 35)}, dice);
   }
   check({35, 35, 35, {1, 5}}, kDepthwise, {1, 700}, dice);
+  // Windows that slide along a line, where the epilogue happens to have no residual.
+  for (int round = 0; round < 48; ++round) {
+    const ConvFilter filter =
+        depthwise_filter(dice.between(1, 40), round % 2 * 2 + 3, round / 2 % 2 + 1);
+    check(filter, kDepthwise, {dice.between(1, 4), dice.between(1, round % 3 == 0 ? 300 : 6)},
+          dice);
+  }
 }
 
 TEST(Conv, WinogradMatches) {
