@@ -96,7 +96,11 @@ class BandRunner {
       stage.size = stage.conv.output_size;
       stage.line_size = stage.size.width * stage.conv.output_stride;
       stage.window = LineWindow::of(stage.conv);
-      if (is_depthwise(stage.conv)) stage.depthwise.emplace(stage.conv, workspace);
+      if (is_depthwise(stage.conv)) {
+        stage.grain = stage.depthwise.emplace(stage.conv, workspace).lines_at_once();
+      } else if (i > 0) {
+        stage.grain = stages_[i - 1].grain;
+      }
     }
     if (pool_) {
       Stage& stage = stages_[last_];
@@ -107,9 +111,11 @@ class BandRunner {
     for (int64_t i = 1; i <= last_; ++i) {
       Stage& stage = stages_[i];
       Stage& before = stages_[i - 1];
-      stage.step_lines = ceil_div(kStepPixels, stage.size.width);
-      before.kept_lines =
-          std::min(before.size.height, stage.window.under({0, stage.step_lines}).size());
+      stage.step_lines = round_up(ceil_div(kStepPixels, stage.size.width), stage.grain);
+      int64_t lines = stage.window.under({0, stage.step_lines}).size();
+      // A ring is filled a whole grain at a time.
+      if (stage.depthwise || is_pool(i)) lines = round_up(lines + before.grain - 1, before.grain);
+      before.kept_lines = std::min(before.size.height, lines);
       before.kept = workspace.scratch_per_worker<float>(before.kept_lines * before.line_size);
     }
 
@@ -144,6 +150,8 @@ class BandRunner {
     LineWindow window;
     Extent size;  ///< Of the output.
     int64_t line_size = 0;
+    /// Lines are quickest to compute in multiples of this.
+    int64_t grain = 1;
     int64_t step_lines = 0;
     /// The output that the next stage is about to read: a ring, unless that one is pointwise.
     PerWorker<float> kept = {};
@@ -164,10 +172,12 @@ class BandRunner {
     const Stage& stage = stages_[index];
     const int64_t steps =
         lines.size() <= stage.step_lines ? 1 : ceil_div(lines.size(), stage.step_lines);
+    const int64_t grains = ceil_div(lines.size(), stage.grain);
     for (int64_t i = 0; i < steps; ++i) {
-      const Range share = even_share(lines.size(), steps, i);
-      const Range step = {lines.begin + share.begin, lines.begin + share.end};
-      float* to = output + share.begin * stage.line_size;
+      const Range share = even_share(grains, steps, i);
+      const Range step = {lines.begin + share.begin * stage.grain,
+                          std::min(lines.begin + share.end * stage.grain, lines.end)};
+      float* to = output + (step.begin - lines.begin) * stage.line_size;
       if (is_pool(index)) {
         pool_lines(step, to, band);
       } else if (stage.depthwise) {
@@ -182,7 +192,8 @@ class BandRunner {
   const float* fill_ring(int64_t index, Range lines, Band& band) const {
     const Stage& stage = stages_[index];
     float* ring = stage.kept[band.worker];
-    const int64_t end = std::min(lines.end, stage.size.height);
+    const int64_t end =
+        std::min(round_up(std::max<int64_t>(lines.end, 0), stage.grain), stage.size.height);
     int64_t& y = band.next_line[index];
     for (y = std::max(y, lines.begin); y < end;) {
       const int64_t place = y % stage.kept_lines;
@@ -206,7 +217,7 @@ class BandRunner {
   void filter_lines(int64_t index, Range lines, float* output, Band& band) const {
     const Stage& stage = stages_[index];
     const Conv& conv = stage.conv;
-    DepthwiseLine line = {.end = stage.size.width, .output = output};
+    DepthwiseLine line = {.end = stage.size.width};
     if (index == 0) {
       line.input = conv.input + band.image * conv.input_size.area() * conv.input_stride;
       line.input_lines = conv.input_size.height;
@@ -214,7 +225,9 @@ class BandRunner {
       line.input = fill_ring(index - 1, stage.window.under(lines), band);
       line.input_lines = stages_[index - 1].kept_lines;
     }
-    for (line.y = lines.begin; line.y < lines.end; ++line.y, line.output += stage.line_size) {
+    for (line.y = lines.begin; line.y < lines.end; line.y += line.lines) {
+      line.lines = std::min(stage.grain, lines.end - line.y);
+      line.output = output + (line.y - lines.begin) * stage.line_size;
       line.epilogue = conv.epilogue.at((band.image * stage.size.height + line.y) * line.end, 0);
       stage.depthwise->run(line, band.worker);
     }

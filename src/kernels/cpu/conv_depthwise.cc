@@ -131,20 +131,23 @@ void sum_line(const Conv& conv, const DepthwiseLine& line, const float* zero_pix
   }
 }
 
-/// Slides a square window along a line, for one vector of channels at a time. The weights stay in
-/// registers, and each column of the input is loaded once, for all the sums that it is part of.
-template <int kSide, int kStride>
-void slide_along_line(const Conv& conv, const DepthwiseLine& line, const float* zero_line) {
+/// Slides a square window along `kLines` lines, for one vector of channels at a time. The weights
+/// stay in registers, and each column of the input is loaded once, for all the sums that it is part
+/// of. Several lines must have no stride or dilation between them.
+template <int kSide, int kStride, int kLines = 1>
+void slide_along_lines(const Conv& conv, const DepthwiseLine& line, const float* zero_line) {
   constexpr int kOpenSums = (kSide + kStride - 1) / kStride;
+  constexpr int kInputLines = kSide + kLines - 1;
   const int64_t pixel_stride = conv.input_stride;
   const int64_t output_stride = conv.output_stride;
-  const int64_t line_size = conv.input_size.width * pixel_stride;
+  const int64_t output_line_size = conv.output_size.width * output_stride;
+  const uint64_t line_size = conv.input_size.width * pixel_stride;
   const int64_t start = (line.begin * kStride - conv.padding.width) * pixel_stride;
   const int64_t pixels = line.end - line.begin;
-  const float* lines[kSide];
-  for (int i = 0; i < kSide; ++i) {
+  const float* inputs[kInputLines];
+  for (int i = 0; i < kInputLines; ++i) {
     const float* input = input_line(conv, line, i);
-    lines[i] = input ? input : zero_line;
+    inputs[i] = input ? input : zero_line;
   }
   const Floats lo = splat(line.epilogue.lo);
   const Floats hi = splat(line.epilogue.hi);
@@ -157,35 +160,48 @@ void slide_along_line(const Conv& conv, const DepthwiseLine& line, const float* 
     for (int t = 0; t < kSide * kSide; ++t) taps[t] = load(weights + t * kPanelWidth);
     const Floats bias = line.epilogue.bias ? part.load(line.epilogue.bias + channel) : zeros();
 
-    // Each step opens the sum of a new pixel at `sums[0]`, and completes the last.
-    Floats sums[kOpenSums];
-    for (Floats& sum : sums) sum = bias;
+    // In each line, a step opens the sum of a new pixel at index 0, and completes the last.
+    Floats sums[kLines][kOpenSums];
+    for (auto& open : sums) {
+      for (Floats& sum : open) sum = bias;
+    }
     int64_t offset = start + channel;
-    const auto step = [&]() KILN_SIMD_LAMBDA {
+    const auto add_column = [&](int first_tap) KILN_SIMD_LAMBDA {
       HWY_UNROLL(8)
-      for (int m = kOpenSums - 1; m > 0; --m) sums[m] = sums[m - 1];
-      sums[0] = bias;
-      HWY_UNROLL(2)
-      for (int j = 0; j < kStride; ++j, offset += pixel_stride) {
-        if (HWY_UNLIKELY(static_cast<uint64_t>(offset) >= static_cast<uint64_t>(line_size)))
-          continue;
-        HWY_UNROLL(8)
-        for (int i = 0; i < kSide; ++i) {
-          const Floats input = in_register(part.load(lines[i] + offset));
+      for (int i = 0; i < kInputLines; ++i) {
+        const Floats input = in_register(part.load(inputs[i] + offset));
+        HWY_UNROLL(2)
+        for (int y = 0; y < kLines; ++y) {
+          if (i < y || i - y >= kSide) continue;
           HWY_UNROLL(8)
-          for (int x = j; x < kSide; x += kStride) {
-            sums[x / kStride] = hn::MulAdd(input, taps[i * kSide + x], sums[x / kStride]);
+          for (int x = first_tap; x < kSide; x += kStride) {
+            Floats& sum = sums[y][x / kStride];
+            sum = hn::MulAdd(input, taps[(i - y) * kSide + x], sum);
           }
         }
+      }
+    };
+    const auto step = [&]() KILN_SIMD_LAMBDA {
+      HWY_UNROLL(2)
+      for (int y = 0; y < kLines; ++y) {
+        HWY_UNROLL(8)
+        for (int m = kOpenSums - 1; m > 0; --m) sums[y][m] = sums[y][m - 1];
+        sums[y][0] = bias;
+      }
+      HWY_UNROLL(2)
+      for (int j = 0; j < kStride; ++j, offset += pixel_stride) {
+        if (HWY_LIKELY(static_cast<uint64_t>(offset) < line_size)) add_column(j);
       }
     };
     HWY_UNROLL(8)
     for (int m = 1; m < kOpenSums; ++m) step();
     float* output = line.output + line.begin * output_stride + channel;
     for (int64_t x = 0; x < pixels; ++x, output += output_stride) {
-      prefetch_to_l1(output, kPixels * output_stride * sizeof(float));
       step();
-      part.store(clamp(sums[kOpenSums - 1], lo, hi), output);
+      HWY_UNROLL(2)
+      for (int y = 0; y < kLines; ++y) {
+        part.store(clamp(sums[y][kOpenSums - 1], lo, hi), output + y * output_line_size);
+      }
     }
   });
 }
@@ -194,16 +210,19 @@ void slide_along_line(const Conv& conv, const DepthwiseLine& line, const float* 
 
 void depthwise_line(const Conv& conv, const DepthwiseLine& line, const float* padding,
                     const float** table) {
+  if constexpr (kLanes == 16) {
+    if (line.lines == 2) return slide_along_lines<3, 1, 2>(conv, line, padding);
+  }
   // Processors that lack fused multiply-adds are too rare to be worth the time to build these.
   if constexpr (kLanes >= 8 || (kLanes > 1 && !HWY_ARCH_X86)) {
     const int64_t taps = conv.filter.dilation.width == 1 ? conv.filter.kernel.width : 0;
     const int64_t stride = conv.filter.stride.width;
     if (taps == conv.filter.kernel.height && !line.epilogue.residual) {
-      if (taps == 3 && stride == 1) return slide_along_line<3, 1>(conv, line, padding);
-      if (taps == 3 && stride == 2) return slide_along_line<3, 2>(conv, line, padding);
+      if (taps == 3 && stride == 1) return slide_along_lines<3, 1>(conv, line, padding);
+      if (taps == 3 && stride == 2) return slide_along_lines<3, 2>(conv, line, padding);
       if constexpr (kLanes == 16) {
-        if (taps == 5 && stride == 1) return slide_along_line<5, 1>(conv, line, padding);
-        if (taps == 5 && stride == 2) return slide_along_line<5, 2>(conv, line, padding);
+        if (taps == 5 && stride == 1) return slide_along_lines<5, 1>(conv, line, padding);
+        if (taps == 5 && stride == 2) return slide_along_lines<5, 2>(conv, line, padding);
       }
     }
     if (taps == 3 && stride == 1) return sum_line<3, 1>(conv, line, padding, table);
@@ -213,6 +232,15 @@ void depthwise_line(const Conv& conv, const DepthwiseLine& line, const float* pa
     if (taps == 7 && stride == 1) return sum_line<7, 1>(conv, line, padding, table);
   }
   sum_line<1, 1>(conv, line, padding, table);
+}
+
+/// Two lines share half of their loads, given the registers for it.
+int64_t depthwise_lines_at_once(const Conv& conv) {
+  const ConvFilter& filter = conv.filter;
+  const bool can_pair = kLanes == 16 && filter.kernel == Extent{3, 3} &&
+                        filter.stride == Extent() && filter.dilation == Extent() &&
+                        !conv.epilogue.residual;
+  return can_pair ? 2 : 1;
 }
 
 /// The pointers that `depthwise_line` needs room for.
@@ -244,6 +272,7 @@ void pack_depthwise(const ConvFilter& filter, const float* weights, FilterStride
 
 DepthwiseRunner::DepthwiseRunner(const Conv& conv, Workspace& workspace)
     : conv_(conv),
+      lines_at_once_(KILN_DISPATCH(depthwise_lines_at_once)(conv)),
       tables_(workspace.scratch_per_worker<const float*>(
           KILN_DISPATCH(depthwise_table_size)(conv.filter))) {
   // A square window may slide along a whole line of padding.
@@ -256,8 +285,9 @@ DepthwiseRunner::DepthwiseRunner(const Conv& conv, Workspace& workspace)
 
 void DepthwiseRunner::run(const DepthwiseLine& line, int worker) const {
   KILN_DISPATCH(depthwise_line)(conv_, line, zeros_, tables_[worker]);
-  if (line.epilogue.post) {
-    apply_in_place(*line.epilogue.post, line.output + line.begin * conv_.output_stride,
+  for (int64_t i = 0; i < line.lines && line.epilogue.post; ++i) {
+    const int64_t first = i * conv_.output_size.width + line.begin;
+    apply_in_place(*line.epilogue.post, line.output + first * conv_.output_stride,
                    line.end - line.begin, conv_.filter.groups, conv_.output_stride);
   }
 }
@@ -268,26 +298,30 @@ void convolve_depthwise(const Conv& conv, Workspace& workspace) {
   constexpr int64_t kMultiplyAddsPerGrain = 50'000;
   const Extent size = conv.output_size;
   const int64_t pieces = ceil_div(size.width, kPiecePixels);
-  const int64_t piece_cost =
-      std::min(size.width, kPiecePixels) * packed_depthwise_size(conv.filter);
   const DepthwiseRunner runner(conv, workspace);
+  const int64_t lines = runner.lines_at_once();
+  const int64_t rows = ceil_div(size.height, lines);
+  const int64_t piece_cost =
+      lines * std::min(size.width, kPiecePixels) * packed_depthwise_size(conv.filter);
   const auto run_pieces = [&](int64_t begin, int64_t end, int worker) {
     for (int64_t piece = begin; piece < end; ++piece) {
-      const int64_t line = piece / pieces;
+      const int64_t image = piece / pieces / rows;
+      const int64_t y = piece / pieces % rows * lines;
       const int64_t x = piece % pieces * kPiecePixels;
-      runner.run(
-          {.input = conv.input + line / size.height * conv.input_size.area() * conv.input_stride,
-           .input_lines = conv.input_size.height,
-           .y = line % size.height,
-           .begin = x,
-           .end = std::min(x + kPiecePixels, size.width),
-           .output = conv.output + line * size.width * conv.output_stride,
-           .epilogue = conv.epilogue.at(line * size.width, 0)},
-          worker);
+      const int64_t pixel = (image * size.height + y) * size.width;
+      runner.run({.input = conv.input + image * conv.input_size.area() * conv.input_stride,
+                  .input_lines = conv.input_size.height,
+                  .y = y,
+                  .lines = std::min(lines, size.height - y),
+                  .begin = x,
+                  .end = std::min(x + kPiecePixels, size.width),
+                  .output = conv.output + pixel * conv.output_stride,
+                  .epilogue = conv.epilogue.at(pixel, 0)},
+                 worker);
     }
   };
-  workspace.parallel_ranges(conv.batch * size.height * pieces,
-                            ceil_div(kMultiplyAddsPerGrain, piece_cost), run_pieces);
+  workspace.parallel_ranges(conv.batch * rows * pieces, ceil_div(kMultiplyAddsPerGrain, piece_cost),
+                            run_pieces);
 }
 
 }  // namespace kiln::cpu

@@ -15,15 +15,16 @@ void pack_depthwise(const ConvFilter& filter, const float* weights, FilterStride
                     float* packed);
 void convolve_depthwise(const Conv& conv, Workspace& workspace);
 
-/// Some pixels of one line of the output.
+/// Some pixels of one line of the output, or of a few.
 struct DepthwiseLine {
   /// Line `i` of the image is at line `i % input_lines` of `input`, which may thus be a ring.
   const float* input = nullptr;
   int64_t input_lines = 0;
   int64_t y = 0;
+  int64_t lines = 1;  ///< At most `DepthwiseRunner::lines_at_once`.
   int64_t begin = 0;
   int64_t end = 0;
-  /// Both are for pixel 0 of the line.
+  /// Both are for pixel 0 of line `y`.
   float* output = nullptr;
   Epilogue epilogue;
 };
@@ -33,10 +34,14 @@ class DepthwiseRunner {
  public:
   DepthwiseRunner(const Conv& conv, Workspace& workspace);
 
+  /// How many lines it is quickest to run together. The results do not depend on it.
+  int64_t lines_at_once() const { return lines_at_once_; }
+
   void run(const DepthwiseLine& line, int worker) const;
 
  private:
   const Conv& conv_;
+  int64_t lines_at_once_;
   float* zeros_ = nullptr;
   PerWorker<const float*> tables_;
 };

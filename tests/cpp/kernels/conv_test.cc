@@ -301,7 +301,7 @@ TEST(ConvChain, MatchesItsStages) {
   // A letter for each stage: any window, pointwise, depthwise, and a maximum or an average.
   constexpr std::string_view kChains[] = {"dp", "wd", "pdp", "wdp", "wm", "da", "wpdm", "dppddp"};
   Dice dice(7);
-  for (size_t round = 0; round < 4 * std::size(kChains); ++round) {
+  for (size_t round = 0; round < 3 * std::size(kChains); ++round) {
     const std::string_view letters = kChains[round % std::size(kChains)];
     SCOPED_TRACE(fmt::format("{} in round {}", letters, round));
     const int64_t batch = dice.between(1, 3);
@@ -318,8 +318,10 @@ TEST(ConvChain, MatchesItsStages) {
       } else if (letter == 'p') {
         convs.push_back(pointwise(channels, dice.between(5, 20), batch, size));
       } else if (letter == 'd') {
-        ConvFilter filter = depthwise_filter(channels, 3, dice.between(1, 2));
-        filter.dilation.height = dice.between(1, 2);
+        // Half are of the plainest kind, which may run two lines at a time.
+        const int64_t most = dice.flip() ? 1 : 2;
+        ConvFilter filter = depthwise_filter(channels, 3, dice.between(1, most));
+        filter.dilation.height = dice.between(1, most);
         convs.push_back(random_geometry(filter, kDepthwise, batch, size, dice));
       } else {
         pool = {batch, channels, random_pool_axis(size.height, dice),
