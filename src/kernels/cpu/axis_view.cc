@@ -19,10 +19,10 @@ void for_row_ranges(int64_t rows, int64_t length, Workspace& workspace,
                             [&](int64_t begin, int64_t end, int) { body(begin, end); });
 }
 
-void for_each_strip(const AxisView& view, Workspace& workspace, FunctionRef<void(Strip)> body) {
+void for_each_strip(const AxisView& view, Workspace& workspace, FunctionRef<void(AxisStrip)> body) {
   if (view.outer == 0 || view.inner == 0) return;
   const int64_t share = ceil_div(view.inner, ceil_div(workspace.workers(), view.outer));
-  const int64_t width = std::min(round_up(share, kFloatsPerLine), Strip::kMaxColumns);
+  const int64_t width = std::min(round_up(share, kFloatsPerLine), AxisStrip::kMaxColumns);
   const int64_t strips = ceil_div(view.inner, width);
   const int64_t elements = view.length * std::min(width, view.inner);
   for_row_ranges(view.outer * strips, elements, workspace, [&](int64_t begin, int64_t end) {

@@ -14,7 +14,7 @@ struct AxisView {
 };
 
 /// The part of a view at one outer index and some consecutive inner ones.
-struct Strip {
+struct AxisStrip {
   static constexpr int64_t kMaxColumns = 256;
 
   int64_t outer;
@@ -31,6 +31,6 @@ void for_row_ranges(int64_t rows, int64_t length, Workspace& workspace,
                     FunctionRef<void(int64_t begin, int64_t end)> body);
 
 /// Calls `body` in parallel for strips that cover the view. Their width depends on the workers.
-void for_each_strip(const AxisView& view, Workspace& workspace, FunctionRef<void(Strip)> body);
+void for_each_strip(const AxisView& view, Workspace& workspace, FunctionRef<void(AxisStrip)> body);
 
 }  // namespace kiln::cpu

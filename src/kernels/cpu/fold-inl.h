@@ -81,7 +81,7 @@ HWY_INLINE float fold_line(int64_t count, const Term& term) {
   return Fold::across_lanes(total);
 }
 
-/// Folds `term(row, column, part)` over the rows [begin, end), for at most `Strip::kMaxColumns`
+/// Folds `term(row, column, part)` over the rows [begin, end), for at most `AxisStrip::kMaxColumns`
 /// columns. It writes whole vectors to `totals`.
 template <class Fold, class Term>
 HWY_NOINLINE void fold_columns(int64_t begin, int64_t end, int64_t columns, float* totals,
@@ -93,7 +93,7 @@ HWY_NOINLINE void fold_columns(int64_t begin, int64_t end, int64_t columns, floa
     });
   }
   const int64_t middle = (begin + end) / 2;
-  HWY_ALIGN float second[Strip::kMaxColumns];
+  HWY_ALIGN float second[AxisStrip::kMaxColumns];
   fold_columns<Fold>(begin, middle, columns, totals, term);
   fold_columns<Fold>(middle, end, columns, second, term);
   for (int64_t i = 0; i < columns; i += kLanes) {

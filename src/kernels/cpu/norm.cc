@@ -51,11 +51,11 @@ void normalize_rows(NormParams params, bool center, int64_t rows, int64_t column
   }
 }
 
-void normalize_strip(NormParams params, AxisView view, Strip strip, const float* x, float* y) {
+void normalize_strip(NormParams params, AxisView view, AxisStrip strip, const float* x, float* y) {
   x += strip.offset(view), y += strip.offset(view);
   const MatrixElements elements = {x, view.inner};
   const Floats length = splat(view.length);
-  HWY_ALIGN float means[Strip::kMaxColumns], factors[Strip::kMaxColumns];
+  HWY_ALIGN float means[AxisStrip::kMaxColumns], factors[AxisStrip::kMaxColumns];
 
   fold_columns<SumFold>(0, view.length, strip.columns, means, elements);
   for (int64_t i = 0; i < strip.columns; i += kLanes) {
@@ -108,8 +108,9 @@ void rms_norm(const NormParams& params, int64_t rows, int64_t columns, const flo
 
 void instance_norm(const NormParams& params, const AxisView& view, const float* x, float* y,
                    Workspace& workspace) {
-  for_each_strip(view, workspace,
-                 [&](Strip strip) { KILN_DISPATCH(normalize_strip)(params, view, strip, x, y); });
+  for_each_strip(view, workspace, [&](AxisStrip strip) {
+    KILN_DISPATCH(normalize_strip)(params, view, strip, x, y);
+  });
 }
 
 }  // namespace kiln::cpu

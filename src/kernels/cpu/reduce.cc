@@ -20,8 +20,8 @@ void reduce_lines(const float* x, int64_t length, float divisor, float* y, int64
 }
 
 template <class Fold>
-void reduce_strip(const AxisView& view, Strip strip, const float* x, float divisor, float* y) {
-  HWY_ALIGN float totals[Strip::kMaxColumns];
+void reduce_strip(const AxisView& view, AxisStrip strip, const float* x, float divisor, float* y) {
+  HWY_ALIGN float totals[AxisStrip::kMaxColumns];
   fold_columns<Fold>(0, view.length, strip.columns, totals,
                      MatrixElements{x + strip.offset(view), view.inner});
   y += strip.outer * view.inner + strip.first_column;
@@ -39,7 +39,7 @@ void reduce_with(const AxisView& view, const float* x, float divisor, float* y,
     });
   } else {
     for_each_strip(view, workspace,
-                   [&](Strip strip) { reduce_strip<Fold>(view, strip, x, divisor, y); });
+                   [&](AxisStrip strip) { reduce_strip<Fold>(view, strip, x, divisor, y); });
   }
 }
 

@@ -47,7 +47,7 @@ KILN_INTERLEAVE void softmax_long_rows(int64_t rows, int64_t length, const float
 template <bool kLog>
 HWY_NOINLINE void softmax_columns(int64_t length, int64_t columns, int64_t stride, const float* x,
                                   float* y) {
-  HWY_ALIGN float peaks[Strip::kMaxColumns], norms[Strip::kMaxColumns];
+  HWY_ALIGN float peaks[AxisStrip::kMaxColumns], norms[AxisStrip::kMaxColumns];
   const MatrixElements elements = {x, stride};
   fold_columns<QuickMaxFold>(0, length, columns, peaks, elements);
   const auto shifted = [elements, &peaks](int64_t row, int64_t i, auto part) KILN_SIMD_LAMBDA {
@@ -86,7 +86,7 @@ void softmax_short_rows(int64_t rows, int64_t length, const float* x, float* y) 
 template <bool kLog>
 void softmax_view(const AxisView& view, const float* x, float* y, Workspace& workspace) {
   if (view.inner != 1) {
-    return for_each_strip(view, workspace, [&](Strip strip) {
+    return for_each_strip(view, workspace, [&](AxisStrip strip) {
       const int64_t offset = strip.offset(view);
       softmax_columns<kLog>(view.length, strip.columns, view.inner, x + offset, y + offset);
     });
