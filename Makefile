@@ -15,6 +15,7 @@ CMAKE_FLAGS ?=
 
 BIN := $(abspath $(VENV))/bin
 CXX_FILES = $(shell find benchmarks examples include python src tests tools -name '*.cc' -o -name '*.h')
+CONFIGURE = cmake -S . -G Ninja -DKILN_TESTS=ON -DKILN_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 export PYTHONPATH := $(abspath $(BUILD))/python
 
 .PHONY: all demo test lint format docs packages configure
@@ -32,15 +33,17 @@ test: configure $(VENV)/test.installed
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(BIN)/python -m pytest -q
 
-# clang-tidy needs the headers that the build generates.
-lint: all $(VENV)/lint.installed
+# clang-tidy cannot read GCC's precompiled header, so it has a build folder of its own.
+lint: packages $(VENV)/build.installed $(VENV)/lint.installed
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_layers.py
+	$(CONFIGURE) -B $(BUILD)/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+	cmake --build $(BUILD)/lint --target kiln_schema
 	@echo clang-tidy; echo $(filter %.cc,$(CXX_FILES)) | \
-	    xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p $(BUILD)
+	    xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p $(BUILD)/lint
 
 format: $(VENV)/lint.installed
 	@$(BIN)/clang-format -i $(CXX_FILES)
@@ -51,8 +54,7 @@ docs: all
 	$(BUILD)/bin/kiln operators >>docs/operators.md
 
 configure: packages $(VENV)/build.installed
-	cmake -S . -B $(BUILD) -G Ninja -DKILN_TESTS=ON -DKILN_PYTHON=ON \
-	    -DPython_EXECUTABLE=$(BIN)/python $(CMAKE_FLAGS)
+	$(CONFIGURE) -B $(BUILD) $(CMAKE_FLAGS)
 
 packages:
 	@scripts/install_packages.sh

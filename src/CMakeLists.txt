@@ -1,11 +1,15 @@
 # Each folder is a layer, and holds all of that layer's sources.
-function(kiln_sources target optimization)
-  foreach(folder IN LISTS ARGN)
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
-    target_sources(${target} PRIVATE ${sources})
-    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS
-                                $<$<CONFIG:Release>:${optimization}>)
-  endforeach()
+function(kiln_library name optimization)
+  list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  add_library(kiln_${name} STATIC ${sources})
+  add_library(kiln::${name} ALIAS kiln_${name})
+  target_compile_options(kiln_${name} PRIVATE $<$<CONFIG:Release>:${optimization}>)
+  target_link_libraries(kiln_${name} PRIVATE $<BUILD_INTERFACE:kiln_internals>)
+  # Parsing these is half the work of compiling a typical file.
+  target_precompile_headers(
+    kiln_${name} PRIVATE <algorithm> <array> <cmath> <filesystem> <functional> <list> <map> <memory>
+    <optional> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/core.h>)
 endfunction()
 
 # What the command and the Python module may not see.
@@ -19,15 +23,17 @@ add_custom_command(
   COMMAND ${KILN_FLATC} --cpp -o package ${CMAKE_CURRENT_SOURCE_DIR}/package/schema.fbs
   DEPENDS package/schema.fbs)
 
-add_library(kiln_runtime STATIC ${schema})
-add_library(kiln::runtime ALIAS kiln_runtime)
-kiln_sources(kiln_runtime -O2 base opset package kernels/portable runtime devices)
-kiln_sources(kiln_runtime -O3 kernels/cpu)
-target_include_directories(kiln_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(kiln_runtime PRIVATE $<BUILD_INTERFACE:kiln_internals> fmt::fmt ${KILN_XXHASH}
-                                           Threads::Threads ${KILN_RE2})
+add_custom_target(kiln_schema DEPENDS ${schema})
 
-add_library(kiln_compiler STATIC)
-add_library(kiln::compiler ALIAS kiln_compiler)
-kiln_sources(kiln_compiler -O1 ir ops onnx io passes lower backends compiler)
-target_link_libraries(kiln_compiler PUBLIC kiln::runtime PRIVATE $<BUILD_INTERFACE:kiln_internals>)
+kiln_library(runtime -O2 base opset package kernels runtime devices)
+add_dependencies(kiln_runtime kiln_schema)
+target_include_directories(kiln_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(kiln_runtime PRIVATE fmt::fmt Threads::Threads ${KILN_RE2} ${KILN_XXHASH})
+
+# GCC 12 crashes on a header that was precompiled at another level of optimization.
+file(GLOB tuned_kernels CONFIGURE_DEPENDS kernels/cpu/*.cc)
+set_source_files_properties(${tuned_kernels} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
+                                                        SKIP_PRECOMPILE_HEADERS ON)
+
+kiln_library(compiler -O1 ir ops onnx io passes lower backends compiler)
+target_link_libraries(kiln_compiler PUBLIC kiln::runtime)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.engines import Run, Settings, Workload
+from benchmarks.zoo import cache
 
 
 def version() -> str:
@@ -30,6 +31,10 @@ def load(package: Any, threads: int) -> Run:
 
 
 def settings(workload: Workload) -> Settings:
-    """Unlike its peers, Kiln is not told the shapes in advance."""
-    package = compile_model(workload.path)
+    """Kiln runs a saved package. Unlike its peers, it is not told the shapes in advance."""
+    import tensorkiln
+
+    with cache.scratch() as folder:
+        compile_model(workload.path).save(folder / "model.kiln")
+        package = tensorkiln.Package.load(folder / "model.kiln")
     return {"dynamic shapes": lambda threads: load(package, threads)}

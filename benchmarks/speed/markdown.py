@@ -54,7 +54,7 @@ def _notes(results: Results) -> list[str]:
     if peak := results.peak_gflops_per_core:
         notes.append(
             f"Peak is {peak:g} GFLOP/s a core. GFLOP counts convolutions and matrix products done "
-            "directly, so Winograd can take a model past 100%."
+            "directly and in full, so Winograd, or skipping unread rows, can pass 100%."
         )
     if random := dict.fromkeys(row.title for row in results.rows if row.random_weights):
         notes.append(f"Random weights: {', '.join(random)}.")

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
@@ -121,14 +122,27 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::write(Bytes bytes) {
+  // Aligned writes of this size let the page cache hold the file in huge pages, which map faster.
+  constexpr size_t kPiece = size_t{2} << 20;
   while (!bytes.empty()) {
+    const Bytes part = bytes.first(std::min(bytes.size(), kPiece - pending_.size()));
+    pending_.insert(pending_.end(), part.begin(), part.end());
+    bytes = bytes.subspan(part.size());
+    if (pending_.size() == kPiece) flush();
+  }
+}
+
+void AtomicFile::flush() {
+  for (Bytes bytes = pending_; !bytes.empty();) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) fail_with_errno();
     if (written > 0) bytes = bytes.subspan(written);
   }
+  pending_.clear();
 }
 
 void AtomicFile::commit() {
+  flush();
   if (draft_.empty()) {
     const std::string source = proc_link(descriptor_);
     const auto link_as = [&](const char* name) {

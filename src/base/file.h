@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <vector>
 
 namespace kiln {
 
@@ -43,11 +44,13 @@ class AtomicFile {
   void commit();
 
  private:
+  void flush();
   [[noreturn]] void fail_with_errno() const;
 
   std::filesystem::path path_;
   std::filesystem::path draft_;
   int descriptor_ = -1;
+  std::vector<std::byte> pending_;
 };
 
 }  // namespace kiln

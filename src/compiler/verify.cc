@@ -11,6 +11,7 @@
 #include "compiler/pipeline.h"
 #include "ir/structure.h"
 #include "kiln/io.h"
+#include "ops/shape.h"
 #include "passes/fold.h"
 
 namespace kiln {
@@ -142,7 +143,11 @@ struct NamedValues {
       if (node.op().as<Input>() || node.op().as<Constant>()) continue;
       for (const Value value : node.outputs()) {
         if (value.name().empty() || !value.type().is_tensor()) continue;
-        set(value.name(), values.contains(value.name()) ? Value() : value);
+        // The same tensor may also survive in its own layout, which comes later.
+        const Value earlier = find(value.name());
+        const bool is_unique =
+            !values.contains(value.name()) || (earlier && !earlier.name_perm().empty());
+        set(value.name(), is_unique ? value : Value());
       }
     }
     for (size_t i = 0; i < model.output_names.size(); ++i) {
@@ -171,7 +176,9 @@ void expose_common_values(onnx::ImportedModel& reference, onnx::ImportedModel& c
     if (!in_reference.find(name) || !in_candidate.find(name)) continue;
     names.push_back(name);
     reference_outputs.push_back(in_reference.find(name));
-    candidate_outputs.push_back(in_candidate.find(name));
+    const Value value = in_candidate.find(name);
+    const bool is_transposed = value.name() == name && !value.name_perm().empty();
+    candidate_outputs.push_back(is_transposed ? transpose(value, value.name_perm()) : value);
   }
   reference.graph->set_outputs(std::move(reference_outputs));
   candidate.graph->set_outputs(std::move(candidate_outputs));

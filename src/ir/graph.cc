@@ -50,7 +50,13 @@ const Type& Value::type() const {
 }
 
 const std::string& Value::name() const { return node_->results_[index_].name; }
-void Value::set_name(std::string name) const { node_->results_[index_].name = std::move(name); }
+const Ints& Value::name_perm() const { return node_->results_[index_].name_perm; }
+
+void Value::set_name(std::string name, Ints perm) const {
+  node_->results_[index_].name = std::move(name);
+  node_->results_[index_].name_perm = std::move(perm);
+}
+
 const std::vector<Value::Use>& Value::uses() const { return node_->results_[index_].uses; }
 
 const Tensor* Value::constant() const {
@@ -89,7 +95,7 @@ Graph::Graph(Folder folder) : folder_(folder) {
   insertion_point_ = append(Return{}, {}, {}, nodes_.end()).position_;
 }
 
-Graph::Graph(Folder folder, SizeFacts& outer) : folder_(folder), facts_(&outer) {
+Graph::Graph(Folder folder, const SizeFacts& outer) : folder_(folder), facts_(outer.for_region()) {
   insertion_point_ = append(Return{}, {}, {}, nodes_.end()).position_;
 }
 
@@ -179,7 +185,7 @@ void Graph::insert_at_end() { insertion_point_ = nodes_.back().position_; }
 
 void Graph::replace_uses(Value from, Value to) {
   if (from == to) return;
-  if (to.name().empty()) to.set_name(from.name());
+  if (to.name().empty()) to.set_name(from.name(), from.name_perm());
   auto& uses = to.node().results_[to.index()].uses;
   for (const Value::Use use : std::exchange(from.node().results_[from.index()].uses, {})) {
     use.user->inputs_[use.input] = to;

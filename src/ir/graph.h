@@ -44,7 +44,9 @@ class Value {
 
   /// The model's name for this tensor, if it has one.
   const std::string& name() const;
-  void set_name(std::string name) const;
+  /// If not empty, the model's tensor of that name is this value transposed so.
+  const Ints& name_perm() const;
+  void set_name(std::string name, Ints perm = {}) const;
 
   const std::vector<Use>& uses() const;
 
@@ -114,6 +116,7 @@ class Node {
     Type type;
     int facts_version = 0;
     std::string name;
+    Ints name_perm;
     std::vector<Value::Use> uses;
   };
 
@@ -206,7 +209,7 @@ class Graph {
   Dims broadcast(const Dims& a, const Dims& b);
 
  private:
-  Graph(Folder folder, SizeFacts& outer);
+  Graph(Folder folder, const SizeFacts& outer);
 
   Node& append(Op op, Values inputs, Regions regions, Position before);
   void link(Node& node, Values inputs);

@@ -36,10 +36,12 @@ struct SizeFacts::Shared {
 
 SizeFacts::SizeFacts() : shared_(std::make_shared<Shared>()) {}
 
-// A region keeps to what was known when it was made. What is learned outside later may contradict
-// it, which means only that it never runs.
-SizeFacts::SizeFacts(SizeFacts* outer)
-    : shared_(outer->shared_), outer_(outer), replacements_(outer_->replacements_) {}
+SizeFacts SizeFacts::for_region() const {
+  SizeFacts facts;
+  facts.shared_ = shared_;
+  facts.replacements_ = replacements_;
+  return facts;
+}
 
 Dim SizeFacts::new_symbol(std::string name, std::string meaning, Range range, bool is_declared) {
   const int id = symbol_count();

@@ -33,7 +33,9 @@ class SizeFacts {
   };
 
   SizeFacts();
-  explicit SizeFacts(SizeFacts* outer);
+  /// A region keeps to what was known when it was made. What is learned outside later may
+  /// contradict it, which means only that it never runs.
+  SizeFacts for_region() const;
 
   /// With `is_declared`, `name` is one that the model chose for an input's axis. Real files reuse
   /// names for unrelated axes, so a shared name proves nothing. But where namesakes meet in a
@@ -62,7 +64,6 @@ class SizeFacts {
   struct Shared;
 
   std::shared_ptr<Shared> shared_;
-  const SizeFacts* outer_ = nullptr;
   std::map<int, Dim> replacements_;
   std::vector<Requirement> requirements_;
   std::set<uint64_t> required_;

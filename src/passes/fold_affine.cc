@@ -59,6 +59,7 @@ std::optional<Value> fold_into_layer(Match<Binary> match) {
   if ((fn != BinaryFn::kMul && fn != BinaryFn::kDiv) || !is_moderate(*constant.constant(), fn)) {
     return std::nullopt;
   }
+  node.graph().set_origin(node.origin());
   const Value weights = node.input(1);
   const Value scale = along_axis(constant, node.op().as<Conv>() ? 0 : -1, weights.rank());
   const Value sums = node.graph().add(node.op(), {node.input(0), binary(fn, weights, scale)});

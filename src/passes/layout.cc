@@ -108,6 +108,8 @@ class LayoutChange {
       const Value restored = transpose(result->source, result->perm);
       if (restored.match<Transpose>()) sinking_.insert(&restored.node());
       graph_.replace_uses(node.output(), restored);
+      if (result->source.name().empty())
+        result->source.set_name(node.output().name(), result->perm);
       graph_.erase(node);
     }
     graph_.insert_at_end();

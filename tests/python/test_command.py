@@ -170,7 +170,8 @@ def test_bench_sizes_made_up_inputs_to_fit_given_ones(kiln):
 
 
 def test_verify(kiln):
-    assert "tensors agree" in kiln("verify", samples.DIGITS, "--dim", "batch=3")
+    # Four of them survive only with their channels last.
+    assert "All 7 tensors agree" in kiln("verify", samples.DIGITS, "--dim", "batch=3")
     assert "All 2 tensors agree" in kiln("verify", "model.onnx", *INPUTS, "--tolerance", 0)
 
 
