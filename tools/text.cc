@@ -18,7 +18,7 @@ std::string tensor_text(DType dtype, const std::vector<Axis>& shape) {
 
 std::string required_type_text(const Anchor& anchor) {
   const std::string_view dtype = dtype_name(anchor.dtype);
-  const std::string map = fmt::format("map<{}, {}>", dtype_name(anchor.key_dtype), dtype);
+  std::string map = fmt::format("map<{}, {}>", dtype_name(anchor.key_dtype), dtype);
   switch (anchor.kind) {
     case Kind::kSequence: return fmt::format("sequence<{}>", dtype);
     case Kind::kMap: return map;
@@ -59,7 +59,7 @@ std::string bytes_text(uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   double amount = static_cast<double>(bytes) / 1024;
   std::string_view prefixes = "KMGT";
-  for (; amount >= 1024 && prefixes.size() > 1; amount /= 1024) prefixes.remove_prefix(1);
+  for (; amount >= 1024 && prefixes.size() > 1; prefixes.remove_prefix(1)) amount /= 1024;
   return fmt::format("{:.1f} {}iB", amount, prefixes[0]);
 }
 

@@ -34,7 +34,7 @@ Datum to_map(nb::handle value, const Anchor& input, Borrowed& borrowed) {
 
 Datum to_map_sequence(nb::handle value, const Anchor& input, Borrowed& borrowed) {
   const nb::tuple maps = require_list(value, "dicts");
-  const nb::list keys = maps.size() ? require_dict(maps[0]).keys() : nb::list();
+  const nb::list keys = maps.empty() ? nb::list() : require_dict(maps[0]).keys();
   nb::list values;
   for (const nb::handle item : maps) {
     const nb::dict map = require_dict(item);

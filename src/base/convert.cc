@@ -101,7 +101,7 @@ uint64_t as_integer(Wide x, bool unsigned_range) {
   if constexpr (std::is_floating_point_v<Wide>) {
     constexpr Wide kLimit = 0x1p63;
     if (std::abs(x) < kLimit) return static_cast<int64_t>(x);
-    if (x != x) return 0;
+    if (std::isnan(x)) return 0;
     if (x < 0) return INT64_MIN;
     if (!unsigned_range) return INT64_MAX;
     return x < 2 * kLimit ? static_cast<uint64_t>(x) : UINT64_MAX;
@@ -127,7 +127,7 @@ void encode(const void* source, void* target, int64_t count, bool saturate) {
 
 /// The sign is dropped: ONNX leaves negative values undefined.
 uint8_t encode_power(double x, const ConvertOptions& options) {
-  if (x != x) return kPowerNan;
+  if (std::isnan(x)) return kPowerNan;
   x = std::abs(x);
   if (x < 0x1p-127) return options.saturate ? 0 : kPowerNan;
   if (x > 0x1p127) return options.saturate ? kPowerNan - 1 : kPowerNan;

@@ -76,7 +76,7 @@ Dim floor_div_by_positive(const Dim& a, int64_t divisor) {
       common = std::gcd(common, term.coefficient % divisor);
     }
   }
-  const Dim whole = DimBuilder::sum(floor_div(a.offset(), divisor), std::move(whole_terms));
+  Dim whole = DimBuilder::sum(floor_div(a.offset(), divisor), std::move(whole_terms));
   if (rest_terms.empty()) return whole;
 
   const int64_t remainder = a.offset() % divisor + (a.offset() % divisor < 0 ? divisor : 0);

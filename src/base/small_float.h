@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <type_traits>
@@ -68,7 +69,7 @@ class SmallFloatCodec {
   /// beyond the range becomes the largest.
   static uint32_t encode(Wide value, bool saturate) {
     const uint32_t sign = (to_bits(value) & kSignBit) != 0 ? format.sign_bit() : 0;
-    if (value != value) return sign | format.nan();
+    if (std::isnan(value)) return sign | format.nan();
     const Bits code = round_magnitude(to_bits(value) & ~kSignBit);
     if (code > format.largest()) {
       if (saturate || format.specials == kNone) return sign | format.largest();

@@ -183,7 +183,9 @@ void ThreadPool::run(int64_t count, Task task) {
     for (int64_t index = 0; index < count; ++index) task(index, 0);
     return;
   }
-  const auto release = [](std::atomic<bool>* busy) { busy->store(false, std::memory_order_release); };
+  const auto release = [](std::atomic<bool>* busy) {
+    busy->store(false, std::memory_order_release);
+  };
   const std::unique_ptr<std::atomic<bool>, decltype(release)> guard(&busy_);
   if (crew_ && crew_->is_from_parent()) std::ignore = crew_.release();
   if (!crew_) crew_ = std::make_unique<Crew>(size_);

@@ -1,9 +1,8 @@
 #include "base/utf8.h"
 
-#include <locale.h>
-#include <wctype.h>
-
 #include <bit>
+#include <clocale>
+#include <cwctype>
 
 #include "base/error.h"
 

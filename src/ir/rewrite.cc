@@ -50,7 +50,8 @@ class Sweep {
     }
 
     std::vector<Node*> added;
-    for (auto before = position; before != graph_.begin() && &*--before != previous;) {
+    for (auto before = std::make_reverse_iterator(position);
+         before.base() != graph_.begin() && &*before != previous; ++before) {
       added.push_back(&*before);
       pending_.insert(&*before);
     }

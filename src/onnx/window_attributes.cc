@@ -32,7 +32,7 @@ int spatial_rank(Value x) {
 }
 
 Dims spatial_shape(Value x) {
-  const Dims shape = x.shape();
+  const Dims& shape = x.shape();
   return {shape.end() - spatial_rank(x), shape.end()};
 }
 

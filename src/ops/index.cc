@@ -27,8 +27,8 @@ Dims picked_elements(int64_t axis, TypeRules& rules) {
 Dims picked_slices(int64_t batch_axes, TypeRules& rules) {
   rules.require_integer(1);
   rules.require_min_rank(1, 1);
-  const Type x = rules.input(0);
-  const Type indices = rules.input(1);
+  const Type& x = rules.input(0);
+  const Type& indices = rules.input(1);
   if (batch_axes < 0 || batch_axes >= indices.rank() || batch_axes > x.rank()) {
     fail("{} and {} cannot share {} batch axes", x.text(), indices.text(), batch_axes);
   }

@@ -25,7 +25,7 @@ Types infer_layer(int gates, TypeRules& rules) {
   rules.require_rank(0, 3);
   rules.require_rank(1, 2);
   const Type projection = rules.input(0);
-  const Dim batch = projection.dim(1);
+  const Dim& batch = projection.dim(1);
   const Dim hidden = rules.input(1).dim(0);
   rules.require_equal(projection.dim(2), hidden * gates, "the sizes of the projection and gates");
   require_operand(rules, 1, {hidden, hidden * gates}, "the recurrent weights");

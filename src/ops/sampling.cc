@@ -28,8 +28,8 @@ Types infer(const SamplePoints& /*op*/, TypeRules& rules) {
   rules.require_same_dtype(0, 1);
   rules.require_min_rank(0, 3);
   rules.require_rank(1, 3);
-  const Type images = rules.input(0);
-  const Type points = rules.input(1);
+  const Type& images = rules.input(0);
+  const Type& points = rules.input(1);
   if (images.rank() - 2 > kMaxSpatialRank) {
     fail("{} has more than the limit of {} spatial axes", images.text(), kMaxSpatialRank);
   }
@@ -46,7 +46,7 @@ Types infer(const RoiPool& op, TypeRules& rules) {
   rules.require_rank(1, 2);
   rules.require_dtype(2, DType::kInt64);
   rules.require_rank(2, 1);
-  const Type boxes = rules.input(1);
+  const Type& boxes = rules.input(1);
   rules.require_equal(boxes.dim(1), 4, "a box's length and 4");
   rules.require_equal(boxes.dim(0), rules.input(2).dim(0), "the numbers of boxes and of indices");
   return {{rules.input(0).dtype, {boxes.dim(0), rules.input(0).dim(1), op.height, op.width}}};

@@ -55,7 +55,7 @@ Value phase_bias(const Window& window, int64_t groups, Value bias) {
 /// From [batch, blocks..., (group, phases..., channel)] to [batch, spatial..., channels].
 Value interleave(Value phases, const Ints& strides, int64_t groups, const Dim& group_channels) {
   const int rank = std::ssize(strides);
-  const Dims blocks = phases.shape();
+  const Dims& blocks = phases.shape();
   Dims split(blocks.begin(), blocks.end() - 1);
   Dims merged = {blocks[0]};
   Ints order = {0};

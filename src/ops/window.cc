@@ -47,7 +47,7 @@ Dim window_count(const Window& window, int axis, const Dim& size, Overhang overh
     return overhang == Overhang::kNone ? whole : max(whole, 1);
   }
   // No window may start in the padding at the end.
-  const Dim count = ceil_div(padded - reach, stride) + 1;
+  Dim count = ceil_div(padded - reach, stride) + 1;
   if (provably_at_most(after + stride, reach)) return count;
   return if_negative((count - 1) * stride - size - before, count, count - 1);
 }

@@ -14,6 +14,7 @@ template <class T>
   asm volatile("" : "+r"(pointer));
 }
 
+// NOLINTBEGIN(performance-no-int-to-ptr): pointer arithmetic may not leave its array.
 /// The address is `bytes` past `base`, and may lie beyond any array.
 [[gnu::always_inline]] inline void prefetch_to_l1(const void* base, uintptr_t bytes = 0) {
   __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + bytes));
@@ -22,5 +23,6 @@ template <class T>
 [[gnu::always_inline]] inline void prefetch_to_l2(const void* base, uintptr_t bytes = 0) {
   __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + bytes), 0, 2);
 }
+// NOLINTEND(performance-no-int-to-ptr)
 
 }  // namespace kiln::cpu

@@ -30,14 +30,15 @@ constexpr Sampler sampler_at(double point, double divisor) {
 
 /// A point's divisor is the product of its distances to the other finite points.
 std::span<const Sampler> samplers(ConvAlgorithm algorithm) {
-  constexpr double a = kWinogradA, b = kWinogradB;
-  constexpr double divisor_a = 2 * a * a * (a * a - b * b), divisor_b = 2 * b * b * (b * b - a * a);
+  constexpr double kA = kWinogradA, kB = kWinogradB;
+  constexpr double kDivisorA = 2 * kA * kA * (kA * kA - kB * kB),
+                   kDivisorB = 2 * kB * kB * (kB * kB - kA * kA);
   constexpr Sampler kAtInfinity = {0, 0, 1};
   static constexpr Sampler kTwo[] = {sampler_at(0, 1), sampler_at(1, 2), sampler_at(-1, 2),
                                      kAtInfinity};
-  static constexpr Sampler kFour[] = {sampler_at(0, a * a * b * b), sampler_at(a, divisor_a),
-                                      sampler_at(-a, divisor_a),    sampler_at(b, divisor_b),
-                                      sampler_at(-b, divisor_b),    kAtInfinity};
+  static constexpr Sampler kFour[] = {sampler_at(0, kA * kA * kB * kB), sampler_at(kA, kDivisorA),
+                                      sampler_at(-kA, kDivisorA),       sampler_at(kB, kDivisorB),
+                                      sampler_at(-kB, kDivisorB),       kAtInfinity};
   if (algorithm == ConvAlgorithm::kWinograd4) return kFour;
   return kTwo;
 }

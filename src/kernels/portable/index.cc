@@ -136,7 +136,7 @@ void non_zero(const NonZero&, KernelCall& call) {
 /// A strict weak order, in which NaN comes last.
 template <class T>
 bool precedes(const T& a, const T& b) {
-  return a < b || (a == a && b != b);
+  return a < b || (!is_nan(a) && is_nan(b));
 }
 
 /// Calls `body(line, indices, stride)` for each line of input 0 along `axis`, and the matching
@@ -165,7 +165,7 @@ void arg_extreme(const ArgExtreme& op, KernelCall& call) {
     const int64_t step = op.last ? -1 : 1;
     int64_t winner = op.last ? size - 1 : 0;
     auto best = line[winner * stride];
-    for (int64_t i = winner + step; i >= 0 && i < size && best == best; i += step) {
+    for (int64_t i = winner + step; i >= 0 && i < size && !is_nan(best); i += step) {
       const auto value = line[i * stride];
       if (op.largest ? value <= best : value >= best) continue;
       best = value;

@@ -166,7 +166,8 @@ std::span<const Taps<T>> compute_taps(const Resample& op, const AxisMap& map,
     const int64_t count = map.clamped(high) - first + 1;
     std::fill_n(weights, count, T{0});
     double total = 0;
-    for (double tap = low; tap <= high; ++tap) {
+    for (int64_t step = 0; step <= high - low; ++step) {
+      const double tap = low + step;
       if (op.exclude_outside && tap != map.clamped(tap)) continue;
       const double weight = weight_at(tap - x);
       weights[map.clamped(tap) - first] += weight;

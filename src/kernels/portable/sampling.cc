@@ -52,7 +52,7 @@ AxisTaps point_taps(const SamplePoints& op, double coordinate, int64_t length) {
     if (pixel >= 0 && weight != 0) taps.add(pixel, weight);
   };
   if (op.interpolation == Interpolation::kNearest) {
-    add(std::nearbyint(x), 1);
+    add(std::llrint(x), 1.0);
     return taps;
   }
   const int64_t below = std::floor(x);

@@ -10,6 +10,13 @@
 
 namespace kiln::portable {
 
+/// For any type: only a float can be.
+template <class T>
+bool is_nan(const T& x) {
+  if constexpr (std::is_floating_point_v<T>) return std::isnan(x);
+  return false;
+}
+
 /// What a long sum or product of `T` is kept in: floats lose little, and integers wrap around.
 template <class T>
 using Accumulator = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
@@ -53,8 +60,8 @@ T apply(T a, T b) {
   if constexpr (fn == kAdd) return x + y;
   if constexpr (fn == kSub) return x - y;
   if constexpr (fn == kMul) return x * y;
-  if constexpr (fn == kMax) return a > b || a != a ? a : b;
-  if constexpr (fn == kMin) return a < b || a != a ? a : b;
+  if constexpr (fn == kMax) return a > b || is_nan(a) ? a : b;
+  if constexpr (fn == kMin) return a < b || is_nan(a) ? a : b;
   if constexpr (fn == kLeakyRelu) return is_negative(a) ? x * y : x;
   if constexpr (fn == kRem) return remainder_toward_zero(a, b);
   if constexpr (fn == kMod) {

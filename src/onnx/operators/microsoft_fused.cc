@@ -137,7 +137,7 @@ Values import_embed_layer_normalization(const NodeContext& node) {
   const Value mask = node.optional_input(7);
   const Value positions = node.optional_input(8);
   expect_rank(words, 2, "input_ids");
-  const Dims shape = words.shape();
+  const Dims& shape = words.shape();
   expect_shape(segments, shape, "segment_ids");
   expect_shape(mask, shape, "mask");
   expect_broadcasts_to(positions, shape, "position_ids");

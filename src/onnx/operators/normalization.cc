@@ -52,7 +52,7 @@ Values import_batch_normalization(const NodeContext& node) {
   const Value input = float_input(node);
   const Value x = input.rank() == 1 ? unsqueeze(input, {1}) : input;
   const bool is_spatial = node.opset() >= 9 || node.get_flag("spatial", true);
-  const Dims shape = x.shape();
+  const Dims& shape = x.shape();
   Dims parameter_shape = {x.dim(1)};
   if (!is_spatial && node.input(1).rank() > 1) {
     parameter_shape.assign(shape.begin() + 1, shape.end());
@@ -106,7 +106,7 @@ Value normalize_trailing(const NodeContext& node, bool center, Value bias) {
   expect_float(gain, "Scale");
   const Value input = float_input(node);
   const Value x = gain.dtype() == input.dtype() ? input : widened(input);
-  const Dims shape = x.shape();
+  const Dims& shape = x.shape();
   expect_broadcasts_to(gain, shape, "Scale");
   expect_broadcasts_to(bias, shape, "B");
 

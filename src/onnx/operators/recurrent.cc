@@ -153,7 +153,7 @@ Values add_gru(const NodeContext& node, const Direction& direction) {
   if (!biases) return node.graph().add_all(op, direction.operands(direction.summed_bias()));
 
   // The reset gate scales the state's last bias, so that one cannot join the projection.
-  const Dim n = direction.hidden();
+  const Dim& n = direction.hidden();
   const Value gate_biases = slice(biases, 0, 0, n * 2) + slice(biases, 0, n * 3, n * 2);
   Values operands = direction.operands(concat({gate_biases, slice(biases, 0, n * 2, n)}, 0));
   operands.push_back(slice(biases, 0, n * 5, n));

@@ -22,9 +22,7 @@ TEST(Dim, EqualPolynomialsHaveOneForm) {
   EXPECT_EQ((b * 2 - floor_div(a, 3) - 1).text(), "2*b - floor_div(a, 3) - 1");
 }
 
-TEST(Dim, OverflowIsAnError) {
-  EXPECT_THROW(Dim::symbol(0, "a") * kMaxSize * kMaxSize, Error);
-}
+TEST(Dim, OverflowIsAnError) { EXPECT_THROW(Dim::symbol(0, "a") * kMaxSize * kMaxSize, Error); }
 
 TEST(Dim, SimplifyingKeepsTheValueAndTheRange) {
   std::mt19937 random(1);

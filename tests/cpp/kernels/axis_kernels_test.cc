@@ -72,7 +72,8 @@ void expect_reductions(const AxisView& view, const std::vector<float>& values) {
   SCOPED_TRACE(describe(view));
   const GuardedFloats x(values);
   const auto check = [&](Reduction reduction, double relative, double (*fn)(const Line&)) {
-    const Line expected = map_lines(view, x.data(), 1, [&](Line line) { return Line{fn(line)}; });
+    const Line expected =
+        map_lines(view, x.data(), 1, [&](const Line& line) { return Line{fn(line)}; });
     expect_kernel(expected, 0, relative, [&](float* y, Workspace& workspace) {
       reduce(reduction, view, x.data(), y, workspace);
     });
