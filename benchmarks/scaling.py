@@ -47,7 +47,15 @@ def _input_size(folder: Path, _: argparse.Namespace) -> str:
         feeds["attention_mask"][:] = 1  # Padding might let an engine skip work.
     work = {label: reference.evaluate(model, feeds).gflop for label, feeds in cases.items()}
     runner = kiln.load(package, threads=1)
-    seconds = best_times({label: partial(runner, f) for label, f in cases.items()}, seconds=4)
+    # Samples are equally long: on a shared machine a short one more often finds a quiet spell.
+    calls = {label: round(max(work.values()) / gflop) for label, gflop in work.items()}
+
+    def sample(label: str) -> None:
+        for _ in range(calls[label]):
+            runner(cases[label])
+
+    best = best_times({label: partial(sample, label) for label in cases}, seconds=20)
+    seconds = {label: best[label] / calls[label] for label in cases}
 
     base = next(iter(cases))
     rows = []
