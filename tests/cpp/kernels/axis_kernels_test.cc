@@ -27,7 +27,8 @@ std::vector<float> random_view(const AxisView& view, float low, float high) {
 }
 
 /// Replaces each line along the middle axis with the `length` elements that `fn` makes of it.
-Line map_lines(const AxisView& view, const float* x, int64_t length, FunctionRef<Line(const Line&)> fn) {
+Line map_lines(const AxisView& view, const float* x, int64_t length,
+               FunctionRef<Line(const Line&)> fn) {
   Line y(view.outer * length * view.inner), line(view.length);
   for (int64_t outer = 0; outer < view.outer; ++outer) {
     for (int64_t inner = 0; inner < view.inner; ++inner) {
