@@ -21,6 +21,7 @@ endmacro()
 
 find_package(Threads REQUIRED)
 kiln_need_package(fmt libfmt-dev)
+kiln_need_package(yaml-cpp libyaml-cpp-dev)
 kiln_need_header(hwy/highway.h libhwy-dev)
 kiln_need_header(CLI/CLI.hpp libcli11-dev)
 kiln_need_header(flatbuffers/flatbuffers.h libflatbuffers-dev)

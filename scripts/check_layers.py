@@ -21,9 +21,12 @@ LAYERS: dict[str, list[str]] = {
     "onnx": ["ops"],
     "io": ["onnx"],
     "passes": ["ops", "kernels/portable"],
+    "autodiff": ["passes"],
+    "quantize": ["passes"],
     "lower": ["ops"],
+    "partition": ["lower", "passes"],
     "backends": ["lower", "passes", "kernels/cpu"],
-    "compiler": ["backends", "devices", "io"],
+    "compiler": ["autodiff", "quantize", "partition", "backends", "devices", "io"],
 }
 RUNTIME_LIBRARY = "devices"
 

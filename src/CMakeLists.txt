@@ -28,12 +28,14 @@ add_custom_target(kiln_schema DEPENDS ${schema})
 kiln_library(runtime -O2 base opset package kernels runtime devices)
 add_dependencies(kiln_runtime kiln_schema)
 target_include_directories(kiln_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(kiln_runtime PRIVATE fmt::fmt Threads::Threads ${KILN_RE2} ${KILN_XXHASH})
+target_link_libraries(kiln_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} ${KILN_RE2}
+                                           ${KILN_XXHASH})
 
 # GCC 12 crashes on a header that was precompiled at another level of optimization.
 file(GLOB tuned_kernels CONFIGURE_DEPENDS kernels/cpu/*.cc)
 set_source_files_properties(${tuned_kernels} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
                                                         SKIP_PRECOMPILE_HEADERS ON)
 
-kiln_library(compiler -O1 ir ops onnx io passes lower backends compiler)
-target_link_libraries(kiln_compiler PUBLIC kiln::runtime)
+kiln_library(compiler -O1 ir ops onnx io passes autodiff quantize lower partition backends
+             compiler)
+target_link_libraries(kiln_compiler PUBLIC kiln::runtime PRIVATE yaml-cpp)

@@ -68,8 +68,6 @@ class Workspace {
     if (peak_ > capacity_) grow();
   }
 
-  size_t scratch_capacity() const { return capacity_; }
-
  private:
   std::byte* take(size_t bytes);
   void rewind(size_t used) {

@@ -24,6 +24,22 @@ void check_limits(const Type& type) {
   checked_element_count(fixed);
 }
 
+bool is_invariant(const Node& node) {
+  if (node.op().as<Constant>()) return true;
+  const auto is_known = [](Value input) { return !input || input.is_invariant(); };
+  const auto has_fixed_shape = [](Value output) {
+    return output.type().is_tensor() && std::ranges::all_of(output.shape(), &Dim::is_constant);
+  };
+  if (node.inputs().empty() || !node.regions().empty() || node.op().has_effects() ||
+      !std::ranges::all_of(node.inputs(), is_known)) {
+    return false;
+  }
+  Attributes attributes = node.op().attributes();
+  bool mentions_sizes = false;
+  for_each_dim(attributes, [&](Dim& dim) { mentions_sizes |= !dim.is_constant(); });
+  return !mentions_sizes && std::ranges::all_of(node.outputs(), has_fixed_shape);
+}
+
 }  // namespace
 
 bool Op::can_overwrite(int input) const {
@@ -63,6 +79,8 @@ const Tensor* Value::constant() const {
   const auto constant = match<Constant>();
   return constant ? &constant->op.tensor : nullptr;
 }
+
+bool Value::is_invariant() const { return node_->is_invariant_; }
 
 std::string Origin::text() const { return fmt::format("node '{}' ({})", name, op_type); }
 
@@ -123,6 +141,7 @@ Node& Graph::append(Op op, Values inputs, Regions regions, Position before) {
     erase(node);
     throw;
   }
+  node.is_invariant_ = is_invariant(node);
   return node;
 }
 
@@ -156,6 +175,17 @@ Value Graph::add_input(Type type, std::string name, NewSizes new_sizes) {
   const Value input = append(Input{std::move(type), std::move(new_sizes)}, {}, {}, before).output();
   input.set_name(std::move(name));
   return inputs_.emplace_back(input);
+}
+
+Value Graph::add_invariant_input(Type type, std::string name) {
+  const Value input = add_input(std::move(type), std::move(name));
+  input.node().is_invariant_ = true;
+  return input;
+}
+
+void Graph::remove_input(Value input) {
+  std::erase(inputs_, input);
+  erase(input.node());
 }
 
 Value Graph::add_constant(Tensor tensor) {

@@ -52,6 +52,9 @@ class Value {
 
   /// Null unless this is a constant.
   const Tensor* constant() const;
+  /// Whether it is the same on every run: a constant, an invariant input, or computed from those
+  /// alone. Work on such values is done once, by the compiler or by the load program.
+  bool is_invariant() const;
 
   /// If a `T` produces this value.
   template <class T>
@@ -128,6 +131,7 @@ class Node {
   std::vector<Result> results_;
   Regions regions_;
   Dims new_sizes_;
+  bool is_invariant_ = false;
   std::list<Node>::iterator position_;
 };
 
@@ -166,7 +170,11 @@ class Graph {
 
   /// `new_sizes` are fresh symbols that stand bare in the shape, and take the actual sizes.
   Value add_input(Type type, std::string name = {}, NewSizes new_sizes = {});
+  /// An input of fixed shape that is set when the package loads.
+  Value add_invariant_input(Type type, std::string name);
   Value add_constant(Tensor tensor);
+  /// The input must have no users.
+  void remove_input(Value input);
 
   /// Adds a node at the insertion point. Throws, and adds nothing, if the inputs do not suit the
   /// op.
