@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/workspace.h"
+#include "kernels/cpu/integer_epilogue.h"
+
+// Conversions and sums of dense arrays of bytes. All give the same bits on every processor. To make
+// a byte they round half to even, add the zero point and saturate; NaN gives the lowest result.
+
+namespace kiln::cpu {
+
+/// Divides by the scale, as ONNX's QuantizeLinear does.
+void quantize_bytes(const float* x, int64_t count, ByteScale scale, uint8_t* y,
+                    Workspace& workspace);
+
+void dequantize_bytes(const uint8_t* x, int64_t count, ByteScale scale, float* y,
+                      Workspace& workspace);
+
+/// The scale that ONNX's DynamicQuantizeLinear chooses: from the least to the greatest element,
+/// widened to include 0. It ignores NaN, and is 1 if all elements are 0.
+ByteScale choose_byte_scale(const float* x, int64_t count, Workspace& workspace);
+
+/// Quantizes each row by its own `choose_byte_scale`, multiplying by the scale's reciprocal. A row
+/// with a NaN or an infinity gets a NaN scale, so that its products are NaN too.
+void quantize_rows(const float* x, int64_t rows, int64_t columns, uint8_t* y, float* scales,
+                   uint8_t* zero_points, Workspace& workspace);
+
+/// y = clamp(a + b, lo, hi), in real units. `y` may be `a` or `b`.
+struct ByteSum {
+  int64_t count = 0;
+  const uint8_t* a = nullptr;
+  ByteScale a_scale;
+  /// Optional: without it, this moves `a` to another scale.
+  const uint8_t* b = nullptr;
+  ByteScale b_scale;
+  float lo = -IntegerEpilogue::kUnbounded;
+  float hi = IntegerEpilogue::kUnbounded;
+  uint8_t* y = nullptr;
+  ByteScale y_scale;
+};
+
+void add_bytes(const ByteSum& sum, Workspace& workspace);
+
+/// y[i] = table[x[i]], for a table of 256. `y` may be `x`.
+void look_up_bytes(const uint8_t* x, int64_t count, const uint8_t* table, uint8_t* y,
+                   Workspace& workspace);
+
+}  // namespace kiln::cpu
