@@ -1,28 +1,42 @@
 #include "devices/cpu/cpu_device.h"
 
+#include "devices/cpu/kernel_choice.h"
 #include "devices/cpu/tuned_kernels.h"
 #include "kernels/cpu/weights.h"
 #include "kernels/portable/kernels.h"
 #include "opset/elementwise.h"
 
 namespace kiln {
+namespace {
 
-Kernel CpuDevice::prepare(const Instruction& instruction, const Executable& executable) {
-  static const KernelList tuned =
+Kernel choose_float_kernel(const cpu::TypedInstruction& typed) {
+  static const KernelList kernels =
       join({cpu::layer_kernels(), cpu::image_kernels(), cpu::vector_kernels(), cpu::copy_kernels(),
             cpu::packing_kernels()});
-  const KernelEntry* entry = nullptr;
-  if (is_tuned_ && !instruction.inputs.empty() && instruction.inputs[0] != Instruction::kAbsent) {
-    const DType dtype = executable.buffers[instruction.inputs[0]].dtype;
-    if (instruction.kernel == Cast::kName) {
-      const DType to = from_attributes<Cast>(instruction.attributes).to;
-      if (Kernel cast = cpu::cast_kernel(dtype, to)) return cast;
-    }
-    if (dtype == DType::kFloat32) entry = find_kernel(tuned, instruction.kernel);
+  return typed.input(0) == DType::kFloat32 ? typed.prepare_from(kernels) : nullptr;
+}
+
+Kernel choose_cast_kernel(const cpu::TypedInstruction& typed) {
+  const std::optional<DType> from = typed.input(0);
+  if (typed.instruction.kernel != Cast::kName || !from) return nullptr;
+  return cpu::cast_kernel(*from, from_attributes<Cast>(typed.instruction.attributes).to);
+}
+
+/// The first that gives a kernel wins.
+constexpr cpu::KernelChooser kChoosers[] = {
+    choose_float_kernel,
+    choose_cast_kernel,
+};
+
+}  // namespace
+
+Kernel CpuDevice::prepare(const Instruction& instruction, const Executable& executable) {
+  const cpu::TypedInstruction typed{instruction, executable};
+  for (const cpu::KernelChooser choose : kChoosers) {
+    if (Kernel tuned = is_tuned_ ? choose(typed) : nullptr) return tuned;
   }
-  if (!entry) entry = find_kernel(portable::kernels(), instruction.kernel);
-  if (!entry) fail("this Kiln has no kernel '{}'; upgrade it", instruction.kernel);
-  return entry->prepare(instruction.attributes);
+  if (Kernel plain = typed.prepare_from(portable::kernels())) return plain;
+  fail("this Kiln has no kernel '{}'; upgrade it", instruction.kernel);
 }
 
 }  // namespace kiln
