@@ -8,6 +8,7 @@ def main() -> int:
     # Imported here so that a missing requirement gets advice instead of a traceback.
     from benchmarks import fetch, scaling, startup, verify
     from benchmarks.common import BenchmarkError
+    from benchmarks.distance import cdist
     from benchmarks.speed import command as speed
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -18,6 +19,7 @@ def main() -> int:
         "startup": startup,
         "scaling": scaling,
         "verify": verify,
+        "distance": cdist,
     }
     for name, module in commands.items():
         subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)

@@ -13,6 +13,7 @@ Operators loop_operators();
 Operators loss_operators();
 Operators math_operators();
 Operators index_operators();
+Operators distance_operators();
 Operators einsum_operators();
 Operators microsoft_attention_operators();
 Operators microsoft_fused_operators();
@@ -50,6 +51,7 @@ const Operators& operators() {
         loss_operators(),
         math_operators(),
         index_operators(),
+        distance_operators(),
         einsum_operators(),
         microsoft_attention_operators(),
         microsoft_fused_operators(),

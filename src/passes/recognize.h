@@ -4,12 +4,13 @@
 
 namespace kiln {
 
-/// Finds the activations, norms, softmaxes and attention that exporters emit in pieces, in a
-/// simplified graph.
+/// Finds the activations, norms, softmaxes, attention and distances that exporters emit in pieces,
+/// in a simplified graph.
 void recognize(Graph& graph);
 
 Rules activation_rules();
 Rules norm_rules();
 Rules attention_rules();
+Rules distance_patterns();
 
 }  // namespace kiln

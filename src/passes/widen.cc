@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ops/elementwise.h"
+#include "opset/distance.h"
 #include "opset/linear.h"
 #include "opset/normalize.h"
 #include "opset/recurrent.h"
@@ -30,7 +31,7 @@ bool is_smooth_arithmetic(const Op& op) {
     return unary->fn >= UnaryFn::kSqrt || unary->fn <= UnaryFn::kAbs;
   if (const auto* binary = op.as<Binary>()) return binary->fn <= BinaryFn::kLeakyRelu;
   return is_any<MatMul, Attention, Conv, Pool, Reduce, Softmax, LayerNorm, InstanceNorm, Resample,
-                Lstm, Gru>(op);
+                Lstm, Gru, Distance, DistanceGrad>(op);
 }
 
 }  // namespace

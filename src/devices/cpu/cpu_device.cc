@@ -1,5 +1,6 @@
 #include "devices/cpu/cpu_device.h"
 
+#include "devices/cpu/distance_kernels.h"
 #include "devices/cpu/kernel_choice.h"
 #include "devices/cpu/tuned_kernels.h"
 #include "kernels/cpu/weights.h"
@@ -12,7 +13,7 @@ namespace {
 Kernel choose_float_kernel(const cpu::TypedInstruction& typed) {
   static const KernelList kernels =
       join({cpu::layer_kernels(), cpu::image_kernels(), cpu::vector_kernels(), cpu::copy_kernels(),
-            cpu::packing_kernels()});
+            cpu::packing_kernels(), cpu::distance_kernels()});
   return typed.input(0) == DType::kFloat32 ? typed.prepare_from(kernels) : nullptr;
 }
 

@@ -16,6 +16,7 @@ KernelList shape_kernels();
 KernelList index_kernels();
 KernelList math_kernels();
 KernelList window_kernels();
+KernelList distance_kernels();
 KernelList fourier_kernels();
 KernelList quantize_kernels();
 KernelList random_kernels();
@@ -31,6 +32,7 @@ const KernelList& kernels() {
       sampling_kernels(),     shape_kernels(),     index_kernels(),    math_kernels(),
       window_kernels(),       fourier_kernels(),   quantize_kernels(), random_kernels(),
       suppression_kernels(),  tabular_kernels(),   text_kernels(),     tree_ensemble_kernels(),
+      distance_kernels(),
   });
   return all;
 }

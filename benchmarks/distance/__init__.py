@@ -1,0 +1,1 @@
+"""Pairwise distances, and the training that is built on them, against PyTorch."""
