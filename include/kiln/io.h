@@ -20,14 +20,33 @@ Tensor read_tensor(const std::filesystem::path& file);
 /// An image becomes floats as (pixel / 255 * white - mean) / stddev. `mean` and `stddev` have one
 /// value, or one for each channel in RGB order.
 struct ImageOptions {
+  /// What becomes of an image whose size is not the input's.
+  enum class Fit : uint8_t {
+    kExact,    ///< It is refused.
+    kCrop,     ///< It is scaled until it covers the input, and its middle is taken.
+    kStretch,  ///< Each side is scaled on its own.
+  };
+
   float white = 1;
   std::vector<float> mean = {0};
   std::vector<float> stddev = {1};
+  Fit fit = Fit::kExact;
+  /// If not 0, `Fit::kCrop` scales the shorter side to this many pixels.
+  int shorter_side = 0;
+  /// Whether the input takes blue first.
+  bool bgr = false;
 };
 
 /// Reads what `read_tensor` does, and the files that take their type and layout from `input`:
-/// raw elements (`.raw`, `.bin`) and images (`.png`, `.jpg`, `.jpeg`), which are never resized.
+/// raw elements (`.raw`, `.bin`) and images (`.png`, `.jpg`, `.jpeg`).
 Tensor read_input(const std::filesystem::path& file, const Anchor& input,
+                  const ImageOptions& image = {});
+
+/// Raw text is numbers with commas or white space between them.
+enum class FileFormat : uint8_t { kRawBinary, kRawText, kNpy, kImage };
+
+/// The same for a file of a known format, whatever its name.
+Tensor read_input(const std::filesystem::path& file, FileFormat format, const Anchor& input,
                   const ImageOptions& image = {});
 
 /// Adds made-up values, the same every time, for the inputs that `given` lacks. Floats are in

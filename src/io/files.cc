@@ -1,9 +1,11 @@
 #include <cctype>
 #include <string>
 
+#include "base/function_ref.h"
 #include "io/elements.h"
 #include "io/image.h"
 #include "io/npy.h"
+#include "io/number_text.h"
 #include "kiln/io.h"
 #include "onnx/tensor_proto.h"
 
@@ -18,8 +20,9 @@ std::string lowercase_extension(const Path& file) {
   return extension;
 }
 
-/// The length of the file gives the size of the input's one dynamic axis.
-Tensor parse_raw(Bytes file, const Anchor& input) {
+/// The shape of a file with no header, whose `length` gives the size of the input's one dynamic
+/// axis. An element takes `width` of the length's `units`.
+Ints raw_shape(const Anchor& input, size_t length, size_t width, std::string_view units) {
   if (input.dtype == DType::kString) fail("a raw file cannot hold strings");
   if (input.kind != Kind::kTensor) fail("a raw file has no shape; use a .npy file");
   Ints shape;
@@ -35,45 +38,73 @@ Tensor parse_raw(Bytes file, const Anchor& input) {
     shape.push_back(axis.size == Axis::kDynamic ? 1 : axis.size);
   }
   if (dynamic_axis) {
-    const size_t step = checked_element_count(shape) * element_size(input.dtype);
-    if (step == 0 || file.size() % step != 0) {
-      fail("each step along '{}' takes {} bytes, but the file has {}",
-           input.shape[*dynamic_axis].name, step, file.size());
+    const size_t step = checked_element_count(shape) * width;
+    if (step == 0 || length % step != 0) {
+      fail("each step along '{}' takes {} {}, but the file has {}", input.shape[*dynamic_axis].name,
+           step, units, length);
     }
-    shape[*dynamic_axis] = static_cast<int64_t>(file.size() / step);
+    shape[*dynamic_axis] = static_cast<int64_t>(length / step);
   }
-  return io::copy_elements(input.dtype, shape, file);
+  return shape;
 }
 
-/// `input` is null if there is none to take a type from.
-Tensor read_file(const Path& file, const Anchor* input, const ImageOptions& image) {
+Tensor parse_raw_text(Bytes file, const Anchor& input) {
+  const Tensor numbers = io::parse_number_text(file, input.dtype);
+  const Ints shape = raw_shape(input, numbers.size(), 1, "numbers");
+  if (const int64_t needed = checked_element_count(shape); needed != numbers.size()) {
+    fail("the shape {} takes {} numbers, but the file has {}", shape_text(shape), needed,
+         numbers.size());
+  }
+  return numbers.reshaped(shape);
+}
+
+Tensor parse_as(FileFormat format, Bytes file, const Anchor& input, const ImageOptions& image) {
+  if (format == FileFormat::kNpy) return io::parse_npy(file, input.dtype);
+  if (format == FileFormat::kImage) return io::parse_image(file, input, image);
+  if (format == FileFormat::kRawText) return parse_raw_text(file, input);
+  return io::copy_elements(input.dtype,
+                           raw_shape(input, file.size(), element_size(input.dtype), "bytes"), file);
+}
+
+FileFormat format_of(const std::string& extension) {
+  if (extension == ".npy") return FileFormat::kNpy;
+  if (extension == ".raw" || extension == ".bin") return FileFormat::kRawBinary;
+  if (extension == ".png" || extension == ".jpg" || extension == ".jpeg") return FileFormat::kImage;
+  fail("its name must end in .npy, .pb, .raw, .bin, .png, .jpg or .jpeg");
+}
+
+Tensor read_file(const Path& file, FunctionRef<Tensor(Bytes)> parse) {
   return with_context([&] { return file.string(); },
-                      [&] {
-                        const auto mapped = MappedFile::open(file);
-                        const Bytes bytes = mapped->bytes();
-                        const std::string extension = lowercase_extension(file);
-                        if (extension == ".npy") {
-                          return io::parse_npy(bytes,
-                                               input ? std::optional(input->dtype) : std::nullopt);
-                        }
-                        if (extension == ".pb") return onnx::read_tensor(bytes);
-                        if (!input) fail("its name must end in .npy or .pb");
-                        if (extension == ".raw" || extension == ".bin")
-                          return parse_raw(bytes, *input);
-                        if (extension == ".png" || extension == ".jpg" || extension == ".jpeg") {
-                          return io::parse_image(bytes, *input, image);
-                        }
-                        fail("its name must end in .npy, .pb, .raw, .bin, .png, .jpg or .jpeg");
-                      });
+                      [&] { return parse(MappedFile::open(file)->bytes()); });
+}
+
+Tensor read_file(const Path& file, const Anchor& input, FunctionRef<Tensor(Bytes)> parse) {
+  return with_context([&] { return fmt::format("input '{}'", input.name); },
+                      [&] { return read_file(file, parse); });
 }
 
 }  // namespace
 
-Tensor read_tensor(const Path& file) { return read_file(file, nullptr, {}); }
+Tensor read_tensor(const Path& file) {
+  return read_file(file, [&](Bytes bytes) {
+    const std::string extension = lowercase_extension(file);
+    if (extension == ".npy") return io::parse_npy(bytes, std::nullopt);
+    if (extension == ".pb") return onnx::read_tensor(bytes);
+    fail("its name must end in .npy or .pb");
+  });
+}
 
 Tensor read_input(const Path& file, const Anchor& input, const ImageOptions& image) {
-  return with_context([&] { return fmt::format("input '{}'", input.name); },
-                      [&] { return read_file(file, &input, image); });
+  return read_file(file, input, [&](Bytes bytes) {
+    const std::string extension = lowercase_extension(file);
+    return extension == ".pb" ? onnx::read_tensor(bytes)
+                              : parse_as(format_of(extension), bytes, input, image);
+  });
+}
+
+Tensor read_input(const Path& file, FileFormat format, const Anchor& input,
+                  const ImageOptions& image) {
+  return read_file(file, input, [&](Bytes bytes) { return parse_as(format, bytes, input, image); });
 }
 
 void write_npy(const Path& file, const Tensor& tensor) {

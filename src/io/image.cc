@@ -10,11 +10,14 @@
 #pragma GCC diagnostic ignored "-Wunused-function"
 #include <stb/stb_image.h>
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 #include <memory>
 
 #include "base/convert.h"
 #include "base/shape.h"
+#include "io/picture.h"
 
 namespace kiln::io {
 namespace {
@@ -60,6 +63,62 @@ void check_options(const ImageOptions& options, int channels, DType dtype) {
   }
 }
 
+Picture decode(Bytes file, int channels) {
+  if (file.empty()) fail("the file is empty");
+  if (file.size() > std::numeric_limits<int>::max()) fail("an image cannot exceed 2 GiB");
+  int width = 0;
+  int height = 0;
+  const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
+      stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(file.data()),
+                            static_cast<int>(file.size()), &width, &height, nullptr, channels),
+      stbi_image_free);
+  if (!pixels) {
+    const char* reason = stbi_failure_reason();
+    fail("it is not a whole PNG or JPEG image ({})", reason ? reason : "cannot decode it");
+  }
+  return {
+      height, width, channels, {pixels.get(), pixels.get() + int64_t{height} * width * channels}};
+}
+
+/// The size that `Fit::kCrop` scales to, which keeps the proportions.
+PictureSize covering_size(const Picture& picture, PictureSize wanted, int shorter_side) {
+  const auto ratio = [](int64_t a, int64_t b) {
+    return static_cast<double>(a) / static_cast<double>(b);
+  };
+  const double scale =
+      shorter_side > 0
+          ? ratio(shorter_side, std::min(picture.height, picture.width))
+          : std::max(ratio(wanted.height, picture.height), ratio(wanted.width, picture.width));
+  const auto scaled = [&](int64_t side) {
+    return scale < 0 ? side : std::max<int64_t>(std::llround(static_cast<double>(side) * scale), 1);
+  };
+  return {scaled(picture.height), scaled(picture.width)};
+}
+
+/// Either side of `wanted` may be `Axis::kDynamic`.
+Picture fitted(Picture picture, PictureSize wanted, const ImageOptions& options) {
+  using Fit = ImageOptions::Fit;
+  PictureSize scaled{picture.height, picture.width};
+  if (options.fit == Fit::kCrop) scaled = covering_size(picture, wanted, options.shorter_side);
+  const PictureSize kept{wanted.height == Axis::kDynamic ? scaled.height : wanted.height,
+                         wanted.width == Axis::kDynamic ? scaled.width : wanted.width};
+  if (options.fit == Fit::kStretch) scaled = kept;
+
+  const auto check = [&](int64_t found, int64_t needed, std::string_view side) {
+    if (options.fit == Fit::kExact && found != needed) {
+      fail("the image is {} pixels {}, but the input takes {}; resize it first", found, side,
+           needed);
+    }
+    if (found < needed) {
+      fail("once resized, the image is {} pixels {}, but the input takes {}", found, side, needed);
+    }
+  };
+  check(scaled.height, kept.height, "high");
+  check(scaled.width, kept.width, "wide");
+  const bool is_unchanged = scaled == kept && kept == PictureSize{picture.height, picture.width};
+  return is_unchanged ? std::move(picture) : scale_and_crop(picture, scaled, kept);
+}
+
 }  // namespace
 
 Tensor parse_image(Bytes file, const Anchor& input, const ImageOptions& options) {
@@ -68,44 +127,26 @@ Tensor parse_image(Bytes file, const Anchor& input, const ImageOptions& options)
   }
   const ImageLayout layout = layout_of(input.shape);
   check_options(options, layout.channels, input.dtype);
-  if (file.empty()) fail("the file is empty");
-  if (file.size() > std::numeric_limits<int>::max()) fail("an image cannot exceed 2 GiB");
-
-  int width = 0;
-  int height = 0;
-  const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
-      stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(file.data()),
-                            static_cast<int>(file.size()), &width, &height, nullptr,
-                            layout.channels),
-      stbi_image_free);
-  if (!pixels) {
-    const char* reason = stbi_failure_reason();
-    fail("it is not a whole PNG or JPEG image ({})", reason ? reason : "cannot decode it");
-  }
+  const PictureSize wanted{input.shape[layout.row_axis].size,
+                           input.shape[layout.row_axis + 1].size};
+  const Picture picture = fitted(decode(file, layout.channels), wanted, options);
 
   Ints shape(input.shape.size(), 1);
   shape[layout.channels_first ? layout.row_axis - 1 : layout.row_axis + 2] = layout.channels;
-  shape[layout.row_axis] = height;
-  shape[layout.row_axis + 1] = width;
-  for (const size_t axis : {layout.row_axis, layout.row_axis + 1}) {
-    const int64_t wanted = input.shape[axis].size;
-    if (wanted != Axis::kDynamic && wanted != shape[axis]) {
-      fail("the image is {} pixels {}, but the input takes {}; resize it first", shape[axis],
-           axis == layout.row_axis ? "high" : "wide", wanted);
-    }
-  }
+  shape[layout.row_axis] = picture.height;
+  shape[layout.row_axis + 1] = picture.width;
 
   Tensor tensor(DType::kFloat32, shape);
   const std::span<float> values = tensor.elements<float>();
-  const int64_t area = int64_t{width} * height;
+  const int64_t area = picture.height * picture.width;
   for (int channel = 0; channel < layout.channels; ++channel) {
     const float white = input.dtype == DType::kUint8 ? 255 : options.white;
     const float mean = for_channel(options.mean, channel);
     const float stddev = for_channel(options.stddev, channel);
+    const int place = options.bgr && layout.channels >= 3 && channel < 3 ? 2 - channel : channel;
     for (int64_t pixel = 0; pixel < area; ++pixel) {
-      const int64_t source = pixel * layout.channels + channel;
-      values[layout.channels_first ? channel * area + pixel : source] =
-          (pixels.get()[source] * white / 255 - mean) / stddev;
+      values[layout.channels_first ? place * area + pixel : pixel * layout.channels + place] =
+          (picture.pixels[pixel * layout.channels + channel] * white / 255 - mean) / stddev;
     }
   }
   return converted(tensor, input.dtype);

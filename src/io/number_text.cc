@@ -1,0 +1,106 @@
+#include "io/number_text.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "base/convert.h"
+#include "base/error.h"
+
+namespace kiln::io {
+namespace {
+
+constexpr std::string_view kSeparators = ", \t\r\n";
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+class NumberReader {
+ public:
+  explicit NumberReader(std::string_view text) : text_(text) {}
+
+  /// Moves to the next word, if there is one.
+  bool next() {
+    const size_t end = position_ + length_;
+    position_ = std::min(text_.find_first_not_of(kSeparators, end), text_.size());
+    if (position_ == text_.size()) return false;
+    length_ = std::min(text_.find_first_of(kSeparators, position_), text_.size()) - position_;
+    // Commas that end a line are padding, as spreadsheets write it, but those within one are a gap.
+    const std::string_view gap = text_.substr(end, position_ - end);
+    if (std::ranges::count(gap, ',') > 1 && gap.find_first_of("\r\n") == std::string_view::npos) {
+      fail("line {}: expected a number between two commas", line());
+    }
+    return true;
+  }
+
+  template <class T>
+  bool parse(T& value) const {
+    std::string_view digits = word();
+    if (digits.size() > 2 && digits.front() == '"' && digits.back() == '"') {
+      digits = digits.substr(1, digits.size() - 2);
+    }
+    if (digits.starts_with('+')) digits.remove_prefix(1);
+    const auto result = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    return result.ec == std::errc() && result.ptr == digits.data() + digits.size();
+  }
+
+  [[noreturn]] void refuse(std::string_view expected) const {
+    constexpr size_t kShown = 24;
+    if (word().find('\0') != std::string_view::npos) {
+      fail("expected numbers as UTF-8 text, but it is UTF-16 or binary");
+    }
+    fail("line {}: expected {}, and found '{}'", line(), expected, word().substr(0, kShown));
+  }
+
+ private:
+  std::string_view word() const { return text_.substr(position_, length_); }
+  int64_t line() const { return 1 + std::ranges::count(text_.substr(0, position_), '\n'); }
+
+  std::string_view text_;
+  size_t position_ = 0;
+  size_t length_ = 0;
+};
+
+double read_float(const NumberReader& reader) {
+  double value = 0;
+  if (!reader.parse(value)) reader.refuse("numbers with commas between them");
+  return value;
+}
+
+/// Integers are read as such, since a double cannot hold them all.
+int64_t read_integer(const NumberReader& reader, DType dtype) {
+  const auto refuse = [&] {
+    reader.refuse(fmt::format("a number that fits {}", dtype_name(dtype)));
+  };
+  int64_t value = 0;
+  if (!reader.parse(value)) {
+    const double number = read_float(reader);
+    if (!(std::abs(number) < 0x1p63)) refuse();
+    value = static_cast<int64_t>(number);
+  }
+  const int bits = dtype == DType::kBool ? 1 : std::min(bit_width(dtype), 64);
+  const bool is_signed = is_signed_integer(dtype);
+  const int64_t above = value >> std::min(is_signed ? bits - 1 : bits, 63);
+  if (above != 0 && !(is_signed && above == -1)) refuse();
+  return value;
+}
+
+}  // namespace
+
+Tensor parse_number_text(Bytes file, DType dtype) {
+  const bool is_whole = is_integer(dtype) || dtype == DType::kBool;
+  if (!is_whole && !is_float(dtype)) fail("numbers cannot feed an input of {}", dtype_name(dtype));
+  std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+
+  std::vector<int64_t> integers;
+  std::vector<double> floats;
+  for (NumberReader reader(text); reader.next();) {
+    if (is_whole) {
+      integers.push_back(read_integer(reader, dtype));
+    } else {
+      floats.push_back(read_float(reader));
+    }
+  }
+  return is_whole ? to_tensor(integers, dtype) : to_tensor(floats, dtype);
+}
+
+}  // namespace kiln::io
