@@ -9,6 +9,8 @@ def main() -> int:
     from benchmarks import fetch, scaling, startup, verify
     from benchmarks.common import BenchmarkError
     from benchmarks.distance import cdist
+    from benchmarks.int8 import accuracy, calibration
+    from benchmarks.int8 import speed as int8_speed
     from benchmarks.speed import command as speed
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -19,6 +21,9 @@ def main() -> int:
         "startup": startup,
         "scaling": scaling,
         "verify": verify,
+        "int8-speed": int8_speed,
+        "int8-accuracy": accuracy,
+        "int8-calibration": calibration,
         "distance": cdist,
     }
     for name, module in commands.items():

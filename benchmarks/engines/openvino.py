@@ -8,7 +8,7 @@ from benchmarks.common import Tensors
 from benchmarks.engines import Run, Settings, Workload
 
 
-def _import() -> Any:
+def module() -> Any:
     # Merely importing openvino sends an event. If its telemetry package cannot be imported, it
     # falls back on a stub; a None in sys.modules arranges that without touching any user setting.
     modules: dict[str, Any] = sys.modules
@@ -17,7 +17,7 @@ def _import() -> Any:
 
 
 def version() -> str:
-    return str(_import().get_version()).partition("-")[0]
+    return str(module().get_version()).partition("-")[0]
 
 
 def settings(workload: Workload) -> Settings:
@@ -28,7 +28,7 @@ def settings(workload: Workload) -> Settings:
 
 
 def _load(workload: Workload, threads: int, *, static: bool) -> Run:
-    core = _import().Core()
+    core = module().Core()
     model = core.read_model(workload.path)
     if static:
         model.reshape({name: list(array.shape) for name, array in workload.feeds.items()})

@@ -48,7 +48,7 @@ def settings(workload: Workload) -> Settings:
     found: Settings = {"static shapes": lambda threads: load_static(workload.path, threads)}
     if (transformer := workload.transformer) is not None:
         found["transformer optimizer, static shapes"] = lambda threads: load_static(
-            _fused(workload.path, transformer), threads
+            fused(workload.path, transformer), threads
         )
     return found
 
@@ -64,7 +64,7 @@ def save_prepacked(path: Path, destination: Path) -> None:
     open_session(path, options)
 
 
-def _fused(path: Path, transformer: Transformer) -> Path:
+def fused(path: Path, transformer: Transformer) -> Path:
     """The transformer optimizer's version of a zoo model, cached because it is slow to make."""
     folder = path.parent / f"onnxruntime-{version()}"
     if not folder.exists():
@@ -73,7 +73,7 @@ def _fused(path: Path, transformer: Transformer) -> Path:
         logging.disable(logging.WARNING)  # It warns about each pattern that it does not find.
         try:
             # Level 0 runs only its own fusions; the session applies the general ones on loading.
-            fused = optimize_model(
+            optimized = optimize_model(
                 str(path),
                 model_type=transformer.family,
                 num_heads=transformer.heads,
@@ -81,7 +81,7 @@ def _fused(path: Path, transformer: Transformer) -> Path:
                 opt_level=0,
             )
             with cache.staged(folder) as staging:
-                fused.save_model_to_file(str(staging / "model.onnx"))
+                optimized.save_model_to_file(str(staging / "model.onnx"))
         finally:
             logging.disable(logging.NOTSET)
     return folder / "model.onnx"

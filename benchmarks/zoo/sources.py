@@ -15,20 +15,23 @@ from benchmarks.zoo.environment import export_python
 
 @dataclass(frozen=True)
 class Published:
-    """An ONNX file on Hugging Face, unchanged."""
+    """A file on Hugging Face, unchanged."""
 
     repository: str
     file: str
 
-    def write(self, folder: Path) -> None:
+    def download(self) -> str:
+        """Returns its path in Hugging Face's cache."""
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # Read on import.
         from huggingface_hub import hf_hub_download
 
         try:
-            downloaded = hf_hub_download(self.repository, self.file)
+            return str(hf_hub_download(self.repository, self.file))
         except OSError as error:
             raise BenchmarkError(f"cannot fetch {self.repository}/{self.file}: {error}") from error
-        shutil.copyfile(downloaded, folder / "model.onnx")
+
+    def write(self, folder: Path) -> None:
+        shutil.copyfile(self.download(), folder / "model.onnx")
         _write_origin(folder, source=f"{self.repository}/{self.file}", weights="trained")
 
 

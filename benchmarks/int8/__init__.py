@@ -1,0 +1,1 @@
+"""Quantized models: their speed, their accuracy, and the cost of calibrating them."""
