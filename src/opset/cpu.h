@@ -1,9 +1,7 @@
 #pragma once
 
-#include <limits>
-
 #include "opset/attributes.h"
-#include "opset/elementwise_program.h"
+#include "opset/fused.h"
 #include "opset/linear.h"
 #include "opset/window.h"
 
@@ -11,17 +9,6 @@
 // since the nodes that it replaces have already required what must hold of the sizes.
 
 namespace kiln {
-
-/// What follows a product or a convolution: post(clamp(sums + bias + residual, low, high)).
-struct Finish {
-  float low = -std::numeric_limits<float>::infinity();
-  float high = std::numeric_limits<float>::infinity();
-  /// Has one input, and may have no steps.
-  ElementwiseProgram post;
-
-  bool clamps() const { return low != Finish().low || high != Finish().high; }
-  void fields(auto& visit) { visit("low", low), visit("high", high), visit("post", post); }
-};
 
 /// [K, N] to a vector of 16-column panels.
 struct PackMatrix {
@@ -110,16 +97,6 @@ struct Fused {
   ElementwiseProgram program;
   Dims shape;
   void fields(auto& visit) { visit("program", program), visit("shape", shape); }
-};
-
-/// A tensor read where it lies inside another. Offsets and strides count elements.
-struct StridedView {
-  Dim offset;
-  Dims shape;
-  Dims strides;
-  void fields(auto& visit) {
-    visit("offset", offset), visit("shape", shape), visit("strides", strides);
-  }
 };
 
 /// `Attention` on views of its inputs, of which those of q, k and v have contiguous rows. The

@@ -1,6 +1,5 @@
 #include "backends/cpu/ops.h"
 #include "backends/cpu/passes.h"
-#include "backends/cpu/strided.h"
 #include "kernels/cpu/weights.h"
 #include "ops/linear.h"
 #include "ops/shape.h"
@@ -8,6 +7,7 @@
 #include "opset/window.h"
 #include "passes/fold.h"
 #include "passes/patterns.h"
+#include "passes/views.h"
 
 namespace kiln::cpu {
 namespace {

@@ -1,9 +1,9 @@
-#include "backends/cpu/strided.h"
+#include "passes/views.h"
 
 #include "opset/shape.h"
 #include "passes/patterns.h"
 
-namespace kiln::cpu {
+namespace kiln {
 namespace {
 
 Strided dense(Value x) {
@@ -88,4 +88,4 @@ Strided find_view(Value x, bool contiguous_rows) {
   return dense(x);
 }
 
-}  // namespace kiln::cpu
+}  // namespace kiln

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "ir/graph.h"
-#include "opset/cpu.h"
+#include "opset/fused.h"
 
-namespace kiln::cpu {
+namespace kiln {
 
 struct Strided {
   Value base;
@@ -14,4 +14,4 @@ struct Strided {
 /// broadcasts between them. With `contiguous_rows`, only as far as its last stride stays 1.
 Strided find_view(Value x, bool contiguous_rows);
 
-}  // namespace kiln::cpu
+}  // namespace kiln
