@@ -18,7 +18,7 @@ LAYERS: dict[str, list[str]] = {
     "devices": ["runtime", "kernels/portable", "kernels/cpu"],
     "ir": ["opset"],
     "ops": ["ir", "package"],
-    "onnx": ["ops"],
+    "onnx": ["ops", "autodiff"],
     "io": ["onnx"],
     "passes": ["ops", "kernels/portable"],
     "autodiff": ["passes"],

@@ -6,6 +6,7 @@ namespace kiln::onnx {
 Operators attention_operators();
 Operators convolution_operators();
 Operators gemm_operators();
+Operators gradient_operators();
 Operators constant_operators();
 Operators conditional_operators();
 Operators container_operators();
@@ -44,6 +45,7 @@ const Operators& operators() {
         attention_operators(),
         convolution_operators(),
         gemm_operators(),
+        gradient_operators(),
         constant_operators(),
         conditional_operators(),
         container_operators(),

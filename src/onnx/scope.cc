@@ -105,7 +105,7 @@ Values Scope::import_nodes(Nodes nodes, const Names& wanted, Sequel sequel) {
   while (!nodes.empty()) {
     size_t done = 1;
     try {
-      define_outputs(nodes.front(), import_node(nodes.front(), kNoSequel));
+      import_alone(nodes.front());
     } catch (const RanksDiffer&) {
       done = import_until_ranks_agree(nodes, wanted);
     }

@@ -43,6 +43,9 @@ class Scope {
   Values import_subgraph(const NodeProto& node, std::string_view attribute, Region& region,
                          const Values& arguments, Sequel sequel = kNoSequel) const;
 
+  /// Imports one node whose inputs have been defined, and defines its outputs.
+  void import_alone(const NodeProto& node) { define_outputs(node, import_node(node, kNoSequel)); }
+
  private:
   using Nodes = std::span<const NodeProto>;
 

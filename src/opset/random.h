@@ -6,7 +6,8 @@
 namespace kiln {
 
 /// Independent draws, uniform in [0, 1) or standard normal. With a seed, each runner of the package
-/// yields the same stream, which goes on from one call to the next.
+/// yields the same stream, which goes on from one call to the next. Given an int64 scalar as an
+/// input, a seeded one starts the stream of that number instead.
 struct Random {
   static constexpr std::string_view kName = "random";
   static constexpr bool kHasEffects = true;

@@ -21,7 +21,6 @@ RANDOM_STREAM = pytest.mark.xfail(
     strict=True,
 )
 IMAGE_DECODER = pytest.mark.xfail(reason="ImageDecoder is unsupported", raises=Error, strict=True)
-GRADIENT = pytest.mark.xfail(reason="Gradient is unsupported", raises=Error, strict=True)
 
 EXPECTED_FAILURES = {
     "test_bernoulli": RANDOM_STREAM,
@@ -43,8 +42,6 @@ EXPECTED_FAILURES = {
     "test_image_decoder_decode_pnm_rgb": IMAGE_DECODER,
     "test_image_decoder_decode_tiff_rgb": IMAGE_DECODER,
     "test_image_decoder_decode_webp_rgb": IMAGE_DECODER,
-    "test_gradient_of_add": GRADIENT,
-    "test_gradient_of_add_and_mul": GRADIENT,
 }
 
 

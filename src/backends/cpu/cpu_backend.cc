@@ -1,5 +1,6 @@
 #include "backends/cpu/cpu_backend.h"
 
+#include "backends/cpu/gradients.h"
 #include "backends/cpu/passes.h"
 #include "kernels/portable/kernels.h"
 #include "opset/linear.h"
@@ -15,6 +16,7 @@ bool CpuBackend::supports(const Node& node) const {
   if (op.as<Attention>() || op.as<Softmax>() || op.as<LayerNorm>() || op.as<InstanceNorm>()) {
     return node.output().dtype() == DType::kFloat32;
   }
+  if (cpu::has_tuned_gradient(node)) return true;
   return op.name().starts_with("cpu.") || find_kernel(portable::kernels(), op.name());
 }
 
@@ -30,6 +32,7 @@ void CpuBackend::edit(GraphPipeline& pipeline) const {
       {
           {"merge_projections", cpu::merge_projections},
           {"select_kernels", [this](Graph& graph) { cpu::select_kernels(graph, favor_size_); }},
+          {"fuse_gates", cpu::fuse_gates},
           {"fuse_epilogues", cpu::fuse_epilogues},
           {"fuse_elementwise", cpu::fuse_elementwise},
           {"fuse_conv_chains", cpu::fuse_conv_chains},

@@ -2,6 +2,7 @@
 
 #include "devices/cpu/distance_kernels.h"
 #include "devices/cpu/kernel_choice.h"
+#include "devices/cpu/training_kernels.h"
 #include "devices/cpu/tuned_kernels.h"
 #include "kernels/cpu/weights.h"
 #include "kernels/portable/kernels.h"
@@ -27,6 +28,7 @@ Kernel choose_cast_kernel(const cpu::TypedInstruction& typed) {
 constexpr cpu::KernelChooser kChoosers[] = {
     choose_float_kernel,
     choose_cast_kernel,
+    cpu::choose_training_kernel,
 };
 
 }  // namespace

@@ -23,16 +23,17 @@ KernelList random_kernels();
 KernelList suppression_kernels();
 KernelList tabular_kernels();
 KernelList text_kernels();
+KernelList training_kernels();
 KernelList tree_ensemble_kernels();
 
 const KernelList& kernels() {
   static const KernelList all = join({
-      elementwise_kernels(),  cast_kernels(),      linear_kernels(),   container_kernels(),
-      control_flow_kernels(), recurrent_kernels(), reduce_kernels(),   resize_kernels(),
-      sampling_kernels(),     shape_kernels(),     index_kernels(),    math_kernels(),
-      window_kernels(),       fourier_kernels(),   quantize_kernels(), random_kernels(),
-      suppression_kernels(),  tabular_kernels(),   text_kernels(),     tree_ensemble_kernels(),
-      distance_kernels(),
+      elementwise_kernels(),   cast_kernels(),      linear_kernels(),   container_kernels(),
+      control_flow_kernels(),  recurrent_kernels(), reduce_kernels(),   resize_kernels(),
+      sampling_kernels(),      shape_kernels(),     index_kernels(),    math_kernels(),
+      window_kernels(),        fourier_kernels(),   quantize_kernels(), random_kernels(),
+      suppression_kernels(),   tabular_kernels(),   text_kernels(),     training_kernels(),
+      tree_ensemble_kernels(), distance_kernels(),
   });
   return all;
 }

@@ -65,8 +65,7 @@ class Generator {
 
   void operator()(KernelCall& call) const {
     const TensorView y = call.output(0);
-    Bits bits = op_.has_seed ? Bits(op_.seed, drawn_->fetch_add(round_up(y.size, 2)))
-                             : Bits(system_seed(), 0);
+    Bits bits = stream(call);
     with_float_type(y.dtype, [&]<class T>() {
       T* values = y.as<T>();
       if (op_.distribution == Random::Distribution::kNormal)
@@ -76,6 +75,13 @@ class Generator {
   }
 
  private:
+  Bits stream(const KernelCall& call) const {
+    if (!op_.has_seed) return {system_seed(), 0};
+    const auto seed = static_cast<uint64_t>(op_.seed);
+    if (call.has_input(0)) return {seed + (*call.input(0).as<uint64_t>() << 32), 0};
+    return {seed, drawn_->fetch_add(round_up(call.output(0).size, 2))};
+  }
+
   Random op_;
   std::shared_ptr<std::atomic<uint64_t>> drawn_ = std::make_shared<std::atomic<uint64_t>>(0);
 };
