@@ -5,8 +5,9 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(module_folder ${CMAKE_CURRENT_BINARY_DIR}/tensorkiln)
 
+file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cc)
 nanobind_add_module(kiln_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN tensorkiln
-                    bindings/arrays.cc bindings/data.cc bindings/module.cc)
+                    ${bindings})
 set_target_properties(kiln_python PROPERTIES OUTPUT_NAME _core
                                              LIBRARY_OUTPUT_DIRECTORY ${module_folder})
 target_compile_definitions(kiln_python PRIVATE KILN_VERSION="${PROJECT_VERSION}")

@@ -1,7 +1,8 @@
-add_executable(kiln_command bench.cc inspect.cc json.cc main.cc model.cc run.cc text.cc verify.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(kiln_command ${sources})
 set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln)
 target_compile_definitions(kiln_command PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln_command PRIVATE kiln::compiler fmt::fmt)
 
 # Optimizing CLI11 and the JSON library doubles their time to compile, for nothing.
-set_source_files_properties(json.cc main.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(json.cc options.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -9,7 +9,9 @@
 #include <utility>
 
 #include "commands.h"
+#include "inputs.h"
 #include "json.h"
+#include "model.h"
 #include "text.h"
 
 namespace kiln::tool {
@@ -21,6 +23,15 @@ using Seconds = std::chrono::duration<double>;
 constexpr size_t kMinRuns = 3;
 constexpr size_t kMaxRuns = 1'000'000;
 constexpr size_t kMaxTracedRuns = 25;
+
+struct BenchArguments {
+  ModelArguments model;
+  InputArguments inputs;
+  double seconds = 1;
+  /// If not 0, replaces `seconds`.
+  int runs = 0;
+  bool json = false;
+};
 
 /// By the nearest rank.
 double percentile(const std::vector<double>& sorted, size_t percent) {
@@ -52,14 +63,17 @@ Benchmark::Latency summarize(std::vector<double> times) {
 }
 
 /// These are runs of their own, so that reading the clock for each layer adds to no latency.
-std::vector<double> time_layers(const Runner& runner, std::span<const Datum> inputs, size_t runs) {
-  std::vector<std::vector<double>> samples;
+std::vector<double> time_layers(const Runner& untraced, std::span<const Datum> inputs,
+                                size_t runs) {
+  const Trace trace({.max_events = SIZE_MAX});
+  const Runner runner(untraced.package(), {.threads = untraced.threads(), .trace = trace});
+  runner.run_in_order(inputs);
+  std::vector<std::vector<double>> samples(runner.package().layers().size());
   for (size_t run = 0; run < runs; ++run) {
-    std::vector<LayerTime> times;
-    runner.run_in_order(inputs, &times);
-    samples.resize(times.size());
-    for (size_t i = 0; i < times.size(); ++i) {
-      samples[i].push_back(Seconds(times[i].duration).count());
+    trace.clear();
+    runner.run_in_order(inputs);
+    for (const Trace::Event& event : trace.events()) {
+      if (event.layer >= 0) samples[event.layer].push_back(Seconds(event.duration).count());
     }
   }
   std::vector<double> medians;
@@ -122,16 +136,15 @@ void print_summary(const Package& package, const Benchmark& result) {
   print_table("<<", std::move(rows));
 }
 
-}  // namespace
-
-void bench_command(ModelArguments model, const BenchArguments& arguments) {
+void bench_command(BenchArguments& arguments) {
+  ModelArguments& model = arguments.model;
   // It is too late to fix a package's sizes, so --dim gives the sizes to feed it.
   std::map<std::string, int64_t> dims;
-  if (is_package(model)) dims.swap(model.options.dims);
+  if (is_package(model)) dims.swap(model.options.dims), model.given.erase("--dim");
 
   const Package package = open_model(model);
   const NamedData inputs = generate_inputs(package, read_inputs(arguments.inputs, package), dims);
-  const Runner runner(package, {.threads = arguments.threads});
+  const Runner runner(package, {.threads = arguments.inputs.threads});
   const Benchmark result = measure(runner, inputs, arguments);
   if (arguments.json) {
     fmt::print("{}", benchmark_json(package, result));
@@ -140,6 +153,23 @@ void bench_command(ModelArguments model, const BenchArguments& arguments) {
     fmt::print("\n");
     print_summary(package, result);
   }
+}
+
+}  // namespace
+
+void add_bench_command(const Command& program) {
+  const auto arguments = std::make_shared<BenchArguments>();
+  const Command command =
+      program.subcommand("bench", "Measure latency, memory and each layer's time");
+  add_model_options(command, Takes::kOnnxOrPackage, arguments->model);
+  add_input_options(command, arguments->inputs);
+  const Option seconds = command.option(
+      "--seconds", "X", "How long to measure (default: 1)",
+      [arguments](const std::string& text) { arguments->seconds = parse_number(text, 0, 86400); });
+  command.option("--runs", "N", "How many runs to measure", into(arguments->runs, 1, 100'000'000))
+      .excludes(seconds);
+  command.flag("--json", "Print JSON", sets(arguments->json));
+  command.on_run([arguments] { bench_command(*arguments); });
 }
 
 }  // namespace kiln::tool

@@ -4,7 +4,8 @@
 
 #include "commands.h"
 #include "json.h"
-#include "kiln/operators.h"
+#include "kiln/io.h"
+#include "model.h"
 #include "text.h"
 
 namespace kiln::tool {
@@ -63,16 +64,44 @@ std::string dot_text(const Package& package) {
   return graph.text();
 }
 
-void print_anchors(const char* heading, const std::vector<Anchor>& anchors) {
-  std::vector<Row> rows = {{heading, "Type"}};
-  for (const Anchor& anchor : anchors) rows.push_back({anchor.name, type_text(anchor)});
-  print_table("<<", std::move(rows));
-  fmt::print("\n");
+void print_anchors(const Package& package) {
+  std::vector<Row> rows = {{"Program", "Direction", "Anchor", "Type", "Handle"}};
+  for (const Program& program : package.programs()) {
+    for (const std::vector<int>* anchors : {&program.inputs, &program.outputs}) {
+      for (const int index : *anchors) {
+        const Anchor& anchor = package.anchors()[index];
+        rows.push_back({program.name, anchors == &program.inputs ? "input" : "output", anchor.name,
+                        type_text(anchor), anchor.handle});
+      }
+    }
+  }
+  print_table("<<<<<", std::move(rows));
+}
+
+/// Constants are many, and their names say nothing, so they take one row.
+void print_blobs(const std::vector<Blob>& blobs) {
+  std::vector<Row> rows = {{"Blob", "Name", "Size"}};
+  size_t constants = 0;
+  uint64_t constant_bytes = 0;
+  for (const Blob& blob : blobs) {
+    if (blob.kind() == Blob::Kind::kTensor && blob.name().starts_with("constant/")) {
+      ++constants, constant_bytes += blob.byte_size();
+    } else {
+      rows.push_back({std::string(blob.kind_name()), blob.name(), bytes_text(blob.byte_size())});
+    }
+  }
+  if (constants > 0) {
+    rows.push_back(
+        {"tensor", fmt::format("({} constants)", constants), bytes_text(constant_bytes)});
+  }
+  print_table("<<>", std::move(rows));
 }
 
 void print_package(const Package& package) {
-  print_anchors("Input", package.inputs());
-  print_anchors("Output", package.outputs());
+  print_anchors(package);
+  fmt::print("\n");
+  print_blobs(package.blobs());
+  fmt::print("\n");
 
   std::vector<Row> partitions = {{"Partition", "Device", "Backend", "Memory"}};
   for (const Partition& part : package.partitions()) {
@@ -88,10 +117,24 @@ void print_package(const Package& package) {
   print_table("<<<", std::move(layers));
 }
 
-}  // namespace
+struct InspectArguments {
+  ModelArguments model;
+  std::string dot;
+  bool json = false;
+  bool blobs = false;
+};
 
-void inspect_command(const ModelArguments& model, const InspectArguments& arguments) {
-  const Package package = open_model(model);
+void inspect_blobs(const InspectArguments& arguments) {
+  std::vector<Blob> blobs;
+  for (const std::string& file : arguments.model.files) {
+    for (const Blob& blob : read_blobs(file)) blobs.push_back(blob);
+  }
+  arguments.json ? fmt::print("{}", blobs_json(blobs)) : print_blobs(blobs);
+}
+
+void inspect_command(const InspectArguments& arguments) {
+  if (arguments.blobs) return inspect_blobs(arguments);
+  const Package package = open_model(arguments.model);
   if (!arguments.dot.empty()) {
     FileBatch batch;
     batch.add_text(arguments.dot, dot_text(package));
@@ -104,11 +147,21 @@ void inspect_command(const ModelArguments& model, const InspectArguments& argume
   }
 }
 
-void operators_command() {
-  fmt::print("| Domain | Operator | From opset |\n|---|---|---|\n");
-  for (const SupportedOperator& op : supported_operators()) {
-    fmt::print("| {} | {} | {} |\n", op.domain, op.name, op.since);
-  }
+}  // namespace
+
+void add_inspect_command(const Command& program) {
+  const auto arguments = std::make_shared<InspectArguments>();
+  const Command command =
+      program.subcommand("inspect", "List programs, anchors, blobs, partitions and layers");
+  add_model_options(command, Takes::kOnnxOrPackage, arguments->model);
+  command.flag("--json", "Print JSON", sets(arguments->json));
+  const Option dot =
+      command.option("--dot", "FILE", "Write the layers as a Graphviz graph", into(arguments->dot));
+  command
+      .flag("--blobs", "List only the blobs, of files that need not be a whole package",
+            sets(arguments->blobs))
+      .excludes(dot);
+  command.on_run([arguments] { inspect_command(*arguments); });
 }
 
 }  // namespace kiln::tool

@@ -23,7 +23,24 @@ Json describe(const Anchor& anchor) {
   return {{"name", anchor.name},
           {"dtype", dtype_name(anchor.dtype)},
           {"shape", shape},
-          {"type", type_text(anchor)}};
+          {"type", type_text(anchor)},
+          {"handle", anchor.handle},
+          {"direction", anchor.direction == Anchor::Direction::kInput ? "input" : "output"},
+          {"programs", anchor.programs},
+          {"per_replica", anchor.per_replica},
+          {"repeats", anchor.repeats},
+          {"stays_on_host", anchor.stays_on_host}};
+}
+
+Json describe(const Program& program) {
+  return {{"name", program.name},
+          {"role", role_name(program.role)},
+          {"inputs", program.inputs},
+          {"outputs", program.outputs}};
+}
+
+Json describe(const Blob& blob) {
+  return {{"kind", blob.kind_name()}, {"name", blob.name()}, {"bytes", blob.byte_size()}};
 }
 
 Json describe(const Partition& partition) {
@@ -48,15 +65,14 @@ Json describe(const std::vector<T>& items) {
   return list;
 }
 
-double microseconds(std::chrono::nanoseconds time) {
-  return std::chrono::duration<double, std::micro>(time).count();
-}
-
 }  // namespace
 
 std::string package_json(const Package& package) {
   return to_text({{"inputs", describe(package.inputs())},
                   {"outputs", describe(package.outputs())},
+                  {"anchors", describe(package.anchors())},
+                  {"programs", describe(package.programs())},
+                  {"blobs", describe(package.blobs())},
                   {"partitions", describe(package.partitions())},
                   {"layers", describe(package.layers())}});
 }
@@ -87,21 +103,8 @@ std::string benchmark_json(const Package& package, const Benchmark& benchmark) {
        {"layers", layers}});
 }
 
-std::string trace_json(const Package& package, std::span<const LayerTime> times) {
-  const std::vector<Layer> layers = package.layers();
-  Json events = Json::array();
-  for (size_t i = 0; i < times.size(); ++i) {
-    const Layer& layer = layers[i];
-    events.push_back({{"name", layer.node.empty() ? layer.kernel : layer.node},
-                      {"cat", layer.kernel},
-                      {"ph", "X"},
-                      {"ts", microseconds(times[i].start)},
-                      {"dur", microseconds(times[i].duration)},
-                      {"pid", 1},
-                      {"tid", 1},
-                      {"args", describe(layer)}});
-  }
-  return to_text({{"traceEvents", events}}, -1);
+std::string blobs_json(const std::vector<Blob>& blobs) {
+  return to_text({{"blobs", describe(blobs)}});
 }
 
 }  // namespace kiln::tool

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <span>
 #include <string>
+#include <vector>
 
 #include "bench.h"
-#include "kiln/runner.h"
+#include "kiln/package.h"
 
 // All of the command's JSON is made in one file, because the library is slow to compile.
 
@@ -14,7 +14,6 @@ std::string package_json(const Package& package);
 
 std::string benchmark_json(const Package& package, const Benchmark& benchmark);
 
-/// In Chrome's trace format, which Perfetto opens.
-std::string trace_json(const Package& package, std::span<const LayerTime> times);
+std::string blobs_json(const std::vector<Blob>& blobs);
 
 }  // namespace kiln::tool

@@ -2,37 +2,86 @@
 
 #include <fmt/core.h>
 
-#include "commands.h"
+#include <memory>
+
 #include "kiln/error.h"
+#include "kiln/io.h"
 
 namespace kiln::tool {
 namespace {
 
-/// Names and paths can both contain '=', so the longest name that fits is the one meant.
-const Anchor* assigned_input(const std::string& assignment, const Package& package) {
-  const Anchor* best = nullptr;
-  for (const Anchor& input : package.inputs()) {
-    if (assignment.starts_with(input.name + '=') &&
-        (!best || input.name.size() > best->name.size())) {
-      best = &input;
-    }
+std::vector<int64_t> parse_shape(const std::string& text) {
+  std::vector<int64_t> shape;
+  for (const std::string& size : split(text, ',')) {
+    shape.push_back(size == "?" || size == "-1" ? Axis::kDynamic : parse_integer(size));
   }
-  return best;
+  return shape;
 }
 
-Datum to_datum(const Anchor& input, std::vector<Tensor> tensors) {
-  if (input.kind == Kind::kTensor) {
-    if (tensors.size() > 1) throw Error(fmt::format("input '{}' is given twice", input.name));
-    return std::move(tensors[0]);
-  }
-  try {
-    return {input.kind, std::move(tensors)};
-  } catch (const Error& error) {
-    throw Error(fmt::format("input '{}': {}", input.name, error.what()));
-  }
+void add_shape_options(const Command& command, ModelArguments& model) {
+  const auto fix = [&](const std::string& text) {
+    const auto [axis, size] = split_assignment(text, true);
+    assign_once(model.options.dims, axis, parse_integer(size));
+  };
+  command.option("--dim", "NAME=N", "The size of a dynamic axis", fix).repeated();
+
+  const auto shape = [&](const std::string& text) {
+    const auto [input, sizes] = split_assignment(text, true);
+    assign_once(model.options.input_shapes, input, parse_shape(sizes));
+  };
+  command
+      .option("--shape", "NAME=N,?,N", "The shape of an input that has none; ? is any size", shape)
+      .repeated();
+
+  const auto files = std::make_shared<std::map<std::string, std::string>>();
+  const auto freeze = [files](const std::string& text) {
+    const auto [input, file] = split_assignment(text, false);
+    assign_once(*files, input, file);
+  };
+  command.option("--freeze", "NAME=FILE", "Make an input a constant, from .npy or .pb", freeze)
+      .repeated();
+  model.deferred.emplace_back([files](CompileOptions& options) {
+    for (const auto& [name, file] : *files) options.frozen_inputs[name] = read_tensor(file);
+  });
+}
+
+void add_package_options(const Command& command, CompileOptions& options) {
+  const auto choose = [&](const std::string& name) {
+    if (name != "cpu" && name != "reference")
+      throw UsageError("there is no backend '" + name + "'");
+    options.backend = name;
+  };
+  command.option("--backend", "NAME", "cpu (the default) or reference", choose);
+  command.flag("--favor-size", "Keep weights at their own size, where a larger form is faster",
+               sets(options.favor_size));
+  const auto replace = [&](const std::string& name) {
+    if (name == "all") {
+      options.all_replaceable = true;
+    } else {
+      options.replaceable.insert(name);
+    }
+  };
+  command
+      .option("--replaceable", "NAME|all", "Let a weight be replaced without recompiling", replace)
+      .repeated();
+  command.option("--repeats", "N", "How many steps a session takes for each call (default: 1)",
+                 into(options.repeats, 1, INT32_MAX));
 }
 
 }  // namespace
+
+void add_model_options(const Command& command, Takes takes, ModelArguments& model) {
+  const bool is_onnx = takes == Takes::kOnnx;
+  const Option files = command.option(
+      "MODEL", "", is_onnx ? "An ONNX file" : "An ONNX file, or the files of a package",
+      [&](const std::string& file) { model.files.push_back(file); });
+  files.required();
+  if (!is_onnx) files.repeated();
+
+  const Command compiling = command.noting([&](const auto& names) { model.given.insert(names); });
+  add_package_options(compiling, model.options);
+  add_shape_options(compiling, model);
+}
 
 bool is_package(const ModelArguments& model) {
   const std::filesystem::path first = model.files[0];
@@ -48,8 +97,7 @@ const std::string& onnx_file(const ModelArguments& model) {
 
 CompileOptions compile_options(const ModelArguments& model) {
   CompileOptions options = model.options;
-  for (const auto& [name, file] : model.frozen_files)
-    options.frozen_inputs[name] = read_tensor(file);
+  for (const auto& complete : model.deferred) complete(options);
   return options;
 }
 
@@ -57,36 +105,18 @@ Package open_model(const ModelArguments& model) {
   if (!is_package(model)) return compile(model.files[0], compile_options(model));
   Package package =
       Package::load(std::vector<std::filesystem::path>(model.files.begin(), model.files.end()));
-  const CompileOptions& options = model.options;
-  if (model.backend_given || !model.frozen_files.empty() || !options.dims.empty() ||
-      !options.input_shapes.empty() || options.favor_size) {
-    throw Error(model.files[0] + ": it is compiled already, so options for compiling do not apply");
+  if (!model.given.empty()) {
+    throw Error(fmt::format("{}: it is compiled already, so {} does not apply", model.files[0],
+                            *model.given.begin()));
   }
   return package;
 }
 
-NamedData read_inputs(const InputArguments& arguments, const Package& package) {
-  NamedData inputs;
-  std::map<const Anchor*, std::vector<Tensor>> tensors;
-  for (const std::string& assignment : arguments.assignments) {
-    if (const Anchor* input = assigned_input(assignment, package)) {
-      const std::string file = assignment.substr(input->name.size() + 1);
-      tensors[input].push_back(read_input(file, *input, arguments.image));
-    } else {
-      inputs[assignment.substr(0, assignment.find('='))] = Tensor();
-    }
-  }
-  for (auto& [input, items] : tensors) inputs[input->name] = to_datum(*input, std::move(items));
-  return inputs;
-}
-
-void compile_command(const ModelArguments& model, const std::string& output) {
-  const std::string& file = onnx_file(model);
+void refuse_overwriting(const std::string& input, const std::string& output) {
   std::error_code absent;
-  if (std::filesystem::equivalent(file, output, absent)) {
+  if (std::filesystem::equivalent(input, output, absent)) {
     throw Error(output + ": the package would overwrite the model");
   }
-  compile(file, compile_options(model)).save(output);
 }
 
 }  // namespace kiln::tool

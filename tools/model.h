@@ -1,29 +1,29 @@
 #pragma once
 
-#include <map>
+#include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "kiln/compiler.h"
-#include "kiln/io.h"
-#include "kiln/package.h"
+#include "options.h"
 
 namespace kiln::tool {
 
 /// An ONNX file and how to compile it, or the files of a package.
 struct ModelArguments {
   std::vector<std::string> files;
-  /// All but the frozen inputs, which are not read yet.
   CompileOptions options;
-  std::map<std::string, std::string> frozen_files;
-  bool backend_given = false;
+  /// The options that need files read, which waits until the line is known to be right.
+  std::vector<std::function<void(CompileOptions&)>> deferred;
+  /// The options for compiling that were given, such as "--dim".
+  std::set<std::string> given;
 };
 
-struct InputArguments {
-  /// Each is NAME=FILE.
-  std::vector<std::string> assignments;
-  ImageOptions image;
-};
+enum class Takes { kOnnx, kOnnxOrPackage };
+
+/// Adds MODEL, and the options for compiling.
+void add_model_options(const Command& command, Takes takes, ModelArguments& model);
 
 bool is_package(const ModelArguments& model);
 
@@ -35,7 +35,7 @@ CompileOptions compile_options(const ModelArguments& model);
 /// Loads or compiles it.
 Package open_model(const ModelArguments& model);
 
-/// Names that the package lacks are kept, for the runner to refuse.
-NamedData read_inputs(const InputArguments& arguments, const Package& package);
+/// Throws if writing `output` would destroy `input`.
+void refuse_overwriting(const std::string& input, const std::string& output);
 
 }  // namespace kiln::tool

@@ -4,8 +4,9 @@
 #include <set>
 
 #include "commands.h"
-#include "json.h"
+#include "inputs.h"
 #include "kiln/error.h"
+#include "model.h"
 #include "text.h"
 
 namespace kiln::tool {
@@ -95,16 +96,20 @@ class NewFolders {
   std::vector<Path> made_;
 };
 
-}  // namespace
+struct RunArguments {
+  ModelArguments model;
+  InputArguments inputs;
+  std::string output_dir = ".";
+  std::string trace;
+};
 
-void run_command(const ModelArguments& model, const RunArguments& arguments) {
-  const Package package = open_model(model);
-  const Runner runner(package, {.threads = arguments.threads});
+void run_command(const RunArguments& arguments) {
+  const Package package = open_model(arguments.model);
+  const std::optional<Trace> trace =
+      arguments.trace.empty() ? std::nullopt : std::optional(Trace());
+  const Runner runner(package, {.threads = arguments.inputs.threads, .trace = trace});
   const std::vector<Datum> inputs = runner.order_inputs(read_inputs(arguments.inputs, package));
-  const bool is_traced = !arguments.trace.empty();
-  std::vector<LayerTime> times;
-  std::vector<OutputFile> files =
-      list_files(package.outputs(), runner.run_in_order(inputs, is_traced ? &times : nullptr));
+  std::vector<OutputFile> files = list_files(package.outputs(), runner.run_in_order(inputs));
   assign_stems(files);
 
   const NewFolders folders(arguments.output_dir);
@@ -115,9 +120,24 @@ void run_command(const ModelArguments& model, const RunArguments& arguments) {
     batch.add_npy(path, file.tensor);
     rows.push_back({file.name, type_text(file.tensor), path});
   }
-  if (is_traced) batch.add_text(arguments.trace, trace_json(package, times));
+  if (trace) batch.add_text(arguments.trace, trace->json());
   batch.commit();
   print_table("<<<", std::move(rows));
+}
+
+}  // namespace
+
+void add_run_command(const Command& program) {
+  const auto arguments = std::make_shared<RunArguments>();
+  const Command command =
+      program.subcommand("run", "Run a model once, and write its outputs as .npy files");
+  add_model_options(command, Takes::kOnnxOrPackage, arguments->model);
+  add_input_options(command, arguments->inputs);
+  command.option("--output-dir", "DIR", "Where to write (default: here)",
+                 into(arguments->output_dir));
+  command.option("--trace", "FILE", "Write each layer's time as a Chrome trace",
+                 into(arguments->trace));
+  command.on_run([arguments] { run_command(*arguments); });
 }
 
 }  // namespace kiln::tool

@@ -3,14 +3,24 @@
 #include <fmt/core.h>
 
 #include "commands.h"
+#include "inputs.h"
 #include "kiln/error.h"
+#include "model.h"
 
 namespace kiln::tool {
+namespace {
 
-void verify_command(const ModelArguments& model, const VerifyArguments& arguments) {
+struct VerifyArguments {
+  ModelArguments model;
+  InputArguments inputs;
+  std::optional<double> tolerance;
+};
+
+void verify_command(const VerifyArguments& arguments) {
+  const ModelArguments& model = arguments.model;
   const std::string& file = onnx_file(model);
   const VerifyOptions options{.compile = compile_options(model),
-                              .runner = {.threads = arguments.threads},
+                              .runner = {.threads = arguments.inputs.threads},
                               .tolerance = arguments.tolerance};
   NamedData inputs;
   if (!arguments.inputs.assignments.empty()) {
@@ -26,6 +36,20 @@ void verify_command(const ModelArguments& model, const VerifyArguments& argument
   }
   fmt::print("All {} tensors agree with the reference. The largest error is {:.1e}.\n",
              result.tensors_compared, result.largest_error);
+}
+
+}  // namespace
+
+void add_verify_command(const Command& program) {
+  const auto arguments = std::make_shared<VerifyArguments>();
+  const Command command =
+      program.subcommand("verify", "Compare the compiled model with the unoptimized one");
+  add_model_options(command, Takes::kOnnx, arguments->model);
+  add_input_options(command, arguments->inputs);
+  command.option(
+      "--tolerance", "X", "The error allowed, as a share of a tensor's largest value",
+      [arguments](const std::string& text) { arguments->tolerance = parse_number(text, 0, 1); });
+  command.on_run([arguments] { verify_command(*arguments); });
 }
 
 }  // namespace kiln::tool

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,6 +25,13 @@ struct CompileOptions {
   std::map<std::string, Tensor> frozen_inputs;
   /// Keeps weights at their own size, where a larger form (Winograd's) would run faster.
   bool favor_size = false;
+  /// Initializers that stay in their own shape, as inputs of a load program that folds and packs
+  /// them. Other values can then take their place with no recompiling.
+  std::set<std::string> replaceable;
+  /// Adds every float initializer that is not a scalar.
+  bool all_replaceable = false;
+  /// How many times a `Session` runs the main program each time that it is asked to.
+  int repeats = 1;
 };
 
 /// Compiles an ONNX file. The same model and options always give the same package.
@@ -31,5 +39,8 @@ Package compile(const std::filesystem::path& model, const CompileOptions& option
 
 /// Compiles a serialized ONNX model, which cannot have external data.
 Package compile_bytes(std::span<const std::byte> model, const CompileOptions& options = {});
+
+/// An ONNX file's initializers. As tensor blobs, they are a checkpoint for a package of that model.
+std::map<std::string, Tensor> read_weights(const std::filesystem::path& model);
 
 }  // namespace kiln

@@ -1,15 +1,16 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "kiln/datum.h"
 #include "kiln/package.h"
+#include "kiln/trace.h"
 
 namespace kiln {
 
@@ -18,12 +19,8 @@ using NamedData = std::map<std::string, Datum, std::less<>>;
 struct RunnerOptions {
   /// Threads that share one request. With 0, every core that the process may use.
   int threads = 0;
-};
-
-/// When one of `Package::layers()` ran, counted from the start of its request.
-struct LayerTime {
-  std::chrono::nanoseconds start;
-  std::chrono::nanoseconds duration;
+  /// Records every request.
+  std::optional<Trace> trace;
 };
 
 /// Runs a package. Any number of threads may call `run` at once.
@@ -38,12 +35,13 @@ class Runner {
   NamedData run(const NamedData& inputs) const;
 
   /// The same, with inputs and outputs in the order of `Package::inputs()` and `outputs()`.
-  /// If `times` is given, it receives one entry for each layer.
-  std::vector<Datum> run_in_order(std::span<const Datum> inputs,
-                                  std::vector<LayerTime>* times = nullptr) const;
+  std::vector<Datum> run_in_order(std::span<const Datum> inputs) const;
 
   /// Puts named inputs in order. Throws if one is unknown, or missing and not optional.
   std::vector<Datum> order_inputs(const NamedData& inputs) const;
+
+  /// Writes a training package's weights and optimizer state, as a file to load after a package's.
+  void save_checkpoint(const std::filesystem::path& file) const;
 
   const Package& package() const;
   int threads() const;

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from tensorkiln import _core
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Iterable, Mapping, Sequence
     from os import PathLike
-    from typing import Protocol
+    from typing import Literal, Protocol
 
     from numpy.typing import ArrayLike
 
@@ -26,6 +26,8 @@ def compile(
     input_shapes: Mapping[str, Sequence[int | None]] | None = None,
     frozen_inputs: Mapping[str, ArrayLike] | None = None,
     favor_size: bool = False,
+    replaceable: Literal["all"] | Iterable[str] = (),
+    repeats: int = 1,
 ) -> _core.Package:
     """Compiles an ONNX model. The same model and options always give the same package.
 
@@ -37,6 +39,9 @@ def compile(
         input_shapes: Shapes of inputs whose rank the model does not give, with None for any size.
         frozen_inputs: Inputs that become constants. They are copied.
         favor_size: Keeps weights at their own size, where a larger form would run faster.
+        replaceable: Initializers that other values can replace with no recompiling, or "all" for
+            every float one that is not a scalar.
+        repeats: How many times a `Session` runs the main program each time that it is asked to.
 
     Raises:
         Error: The model cannot be read or compiled, or an option does not fit it.
@@ -45,17 +50,24 @@ def compile(
         model = bytes(model)
     elif hasattr(model, "SerializeToString"):
         model = model.SerializeToString()
-    return _core.compile(
-        model,
-        backend,
+    options = _core.CompileOptions()
+    options.set_backend(backend)
+    options.set_shapes(
         {name: _size(size) for name, size in (dims or {}).items()},
         {
             name: [None if size is None else _size(size) for size in shape]
             for name, shape in (input_shapes or {}).items()
         },
         dict(frozen_inputs or {}),
-        bool(favor_size),
     )
+    options.favor_size = bool(favor_size)
+    options.repeats = repeats
+    if replaceable == "all":
+        options.all_replaceable = True
+    else:
+        for name in [replaceable] if isinstance(replaceable, str) else replaceable:
+            options.add_replaceable(name)
+    return _core.compile(model, options)
 
 
 def _size(value: int) -> int:

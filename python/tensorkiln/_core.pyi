@@ -2,7 +2,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypeAlias, final
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 _Path: TypeAlias = str | PathLike[str]
 
@@ -35,6 +35,43 @@ class Anchor:
     def shape(self) -> tuple[int | str, ...] | None:
         """Of a tensor. A dynamic axis is a string: an input's name for it, or a formula."""
 
+    @property
+    def handle(self) -> str:
+        """Unique in the package, as the name is not."""
+
+    @property
+    def direction(self) -> Literal["input", "output"]: ...
+    @property
+    def programs(self) -> list[int]:
+        """The indices of the programs that use it."""
+
+    @property
+    def per_replica(self) -> bool:
+        """Whether each replica has data of its own. Weights are shared."""
+
+    @property
+    def repeats(self) -> int:
+        """How many values pass through it when a `Session` runs its program once."""
+
+    @property
+    def stays_on_host(self) -> bool:
+        """Whether the load program leaves the weight in host memory, to be read when needed."""
+
+@final
+class Program:
+    """Something that a package can run."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def role(self) -> Literal["load", "main", "save"]: ...
+    @property
+    def inputs(self) -> list[int]:
+        """Indices into `Package.anchors`."""
+
+    @property
+    def outputs(self) -> list[int]: ...
+
 @final
 class Layer:
     """One instruction of a package."""
@@ -59,9 +96,16 @@ class Package:
     def load(files: _Path | Sequence[_Path]) -> Package:
         """Maps the package's files and checks them whole."""
 
-    def save(self, file: _Path) -> None:
-        """Writes one file, which appears whole or not at all."""
+    def save(self, file: _Path, weights_file: _Path | None = None) -> None:
+        """Each file appears whole or not at all.
 
+        `weights_file` takes the replaceable weights if there are any, and otherwise all.
+        """
+
+    @property
+    def anchors(self) -> list[Anchor]: ...
+    @property
+    def programs(self) -> list[Program]: ...
     @property
     def inputs(self) -> list[Anchor]: ...
     @property
@@ -83,17 +127,29 @@ class Runner:
         a map is a dict, and an empty optional is None.
         """
 
+    def save_checkpoint(self, file: _Path) -> None:
+        """Writes a training package's state, as a file to load after a package's."""
+
     @property
     def package(self) -> Package: ...
     @property
     def threads(self) -> int: ...
 
-def compile(
-    model: _Path | bytes,
-    backend: str,
-    dims: dict[str, int],
-    input_shapes: dict[str, list[int | None]],
-    frozen_inputs: dict[str, ArrayLike],
-    favor_size: bool,
-    /,
-) -> Package: ...
+@final
+class CompileOptions:
+    all_replaceable: bool
+    favor_size: bool
+    repeats: int
+    def set_backend(self, name: str, /) -> None: ...
+    def set_shapes(
+        self,
+        dims: dict[str, int],
+        input_shapes: dict[str, list[int | None]],
+        frozen_inputs: dict[str, ArrayLike],
+        /,
+    ) -> None: ...
+    def add_replaceable(self, name: str, /) -> None: ...
+
+def compile(model: _Path | bytes, options: CompileOptions, /) -> Package: ...
+def read_weights(model: _Path) -> dict[str, NDArray[Any]]:
+    """An ONNX file's initializers, which are a checkpoint for a package of that model."""

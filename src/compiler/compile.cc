@@ -1,26 +1,70 @@
+#include "compiler/compile.h"
+
+#include <algorithm>
+
 #include "compiler/pipeline.h"
 #include "passes/fold.h"
 
 namespace kiln {
 namespace {
 
-Package build(onnx::ImportedModel model, const Backend& backend) {
-  optimize(*model.graph, backend);
-  return lower(model, backend);
+onnx::ImportOptions import_options(const CompileOptions& options) {
+  return {.dims = options.dims,
+          .input_shapes = options.input_shapes,
+          .frozen_inputs = options.frozen_inputs,
+          .replaceable = {options.replaceable, options.all_replaceable}};
+}
+
+void check_replaceable(const onnx::ImportedModel& model, const CompileOptions& options) {
+  for (const std::string& name : options.replaceable) {
+    if (std::ranges::count(model.weights, name, &onnx::Weight::name) > 0) continue;
+    fail("the model has no initializer '{}' to make replaceable", name);
+  }
+}
+
+void set_repeats(PackageContents& contents, int repeats) {
+  for (Anchor& anchor : contents.anchors) {
+    if (anchor.programs[0] == contents.main_program()) anchor.repeats = repeats;
+  }
 }
 
 }  // namespace
 
-Package compile(const std::filesystem::path& model, const CompileOptions& options) {
+ModelSource model_in_file(const std::filesystem::path& file) {
+  return [&file](const auto& options) { return onnx::import_file(file, options, fold_small); };
+}
+
+ModelSource model_in_bytes(Bytes bytes) {
+  return [bytes](const auto& options) { return onnx::import_bytes(bytes, options, fold_small); };
+}
+
+onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& options) {
+  onnx::ImportedModel model = source(import_options(options));
+  check_replaceable(model, options);
+  return model;
+}
+
+Package compile(const ModelSource& source, const CompileOptions& options) {
+  if (options.repeats < 1) fail("repeats is {}, and must be at least 1", options.repeats);
   const std::unique_ptr<Backend> backend = make_backend(options);
-  return with_context(
-      [&] { return model.string(); },
-      [&] { return build(onnx::import_file(model, options, fold_small), *backend); });
+  const onnx::ImportedModel model = read_model(source, options);
+  optimize(*model.graph, *backend);
+  PackageContents contents = lower(model, *backend);
+  set_repeats(contents, options.repeats);
+  return Package(std::make_shared<const PackageContents>(std::move(contents)));
+}
+
+Package compile(const std::filesystem::path& model, const CompileOptions& options) {
+  return with_context([&] { return model.string(); },
+                      [&] { return compile(model_in_file(model), options); });
 }
 
 Package compile_bytes(std::span<const std::byte> model, const CompileOptions& options) {
-  const std::unique_ptr<Backend> backend = make_backend(options);
-  return build(onnx::import_bytes(model, options, fold_small), *backend);
+  return compile(model_in_bytes(model), options);
+}
+
+std::map<std::string, Tensor> read_weights(const std::filesystem::path& model) {
+  return with_context([&] { return model.string(); }, [&] { return onnx::read_weights(model); });
 }
 
 }  // namespace kiln

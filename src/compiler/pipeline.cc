@@ -1,15 +1,16 @@
 #include "compiler/pipeline.h"
 
+#include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "ir/printer.h"
-#include "ir/structure.h"
 #include "ir/verifier.h"
 #include "lower/emit.h"
+#include "lower/hoist.h"
 #include "lower/sharing.h"
-#include "package/contents.h"
 #include "passes/cleanup.h"
 #include "passes/fold.h"
 #include "passes/fold_affine.h"
@@ -28,27 +29,33 @@ void decompose_unsupported(Graph& graph, const Backend& backend) {
           })});
 }
 
+GraphPipeline neutral_pipeline() {
+  const Pass<Graph> merge{"merge_common_subexpressions", merge_common_subexpressions};
+  return {{"remove_dead_code", remove_dead_code},
+          merge,
+          {"simplify", simplify},
+          merge,
+          {"recognize", recognize}};
+}
+
 GraphPipeline graph_pipeline(const Backend& backend) {
-  const Pass<Graph> prune{"remove_dead_code", remove_dead_code};
   const Pass<Graph> merge{"merge_common_subexpressions", merge_common_subexpressions};
   const Pass<Graph> tidy{"simplify", simplify};
   const auto wants_channels_last = [&](const Node& node) {
     return backend.wants_channels_last(node);
   };
-  GraphPipeline pipeline = {
-      prune,
-      merge,
-      tidy,
-      merge,
-      {"recognize", recognize},
-      {"decompose", [&](Graph& graph) { decompose_unsupported(graph, backend); }},
-      tidy,
-      {"hoist_slices", hoist_slices},
-      {"fold_affine", fold_affine},
-      {"layout", [=](Graph& graph) { use_channels_last(graph, wants_channels_last); }},
-      tidy,
-      merge,
-  };
+  GraphPipeline pipeline = neutral_pipeline();
+  pipeline.insert(
+      pipeline.end(),
+      {
+          {"decompose", [&](Graph& graph) { decompose_unsupported(graph, backend); }},
+          tidy,
+          {"hoist_slices", hoist_slices},
+          {"fold_affine", fold_affine},
+          {"layout", [=](Graph& graph) { use_channels_last(graph, wants_channels_last); }},
+          tidy,
+          merge,
+      });
   backend.edit(pipeline);
   return pipeline;
 }
@@ -73,19 +80,45 @@ void run_pass(const Pass<Schedule>& pass, Schedule& schedule) {
   pass.run(schedule);
 }
 
-/// An input's dynamic axes keep their declared names, whatever they were found to equal.
-Anchor make_anchor(const std::string& name, Anchor::Direction direction, Value value) {
-  const Type& type = value.type();
-  Anchor anchor{name, direction, type.kind, type.optional, type.dtype, type.key_dtype};
-  const auto input = value.match<Input>();
-  for (int axis = 0; type.is_tensor() && axis < type.rank(); ++axis) {
-    const Dim& size = type.dim(axis);
-    anchor.shape.push_back(
-        size.is_constant()
-            ? Axis{size.offset()}
-            : Axis{Axis::kDynamic, (input ? input->op.type.dim(axis) : size).text()});
+void run_pipeline(const GraphPipeline& pipeline, Graph& graph) {
+  // Switches for those who work on Kiln itself: see docs/architecture.md.
+  const bool verifies_each = std::getenv("KILN_VERIFY_PASSES") != nullptr;
+  const bool prints_each = std::getenv("KILN_PRINT_PASSES") != nullptr;
+  const auto inspect = [&](std::string_view stage) {
+    if (prints_each) fmt::print(stderr, "--- after {}\n{}", stage, to_text(graph));
+    if (verifies_each) verify_graph(graph);
+  };
+  inspect("import");
+  for (const Pass<Graph>& pass : pipeline) {
+    run_pass(pass, graph);
+    inspect(pass.name);
   }
-  return anchor;
+}
+
+Executable finish(Schedule schedule, const Graph& graph, const Backend& backend) {
+  for (const Pass<Schedule>& pass : schedule_pipeline(backend)) {
+    run_pass(pass, schedule);
+    verify_schedule(schedule);
+  }
+  return emit(schedule, graph.facts());
+}
+
+/// A result that is an argument is copied, so this needs no step.
+Schedule copying(const Graph& graph, const Indices& inputs) {
+  Schedule schedule;
+  for (const int position : inputs) {
+    const Value input = graph.inputs()[position];
+    const int index = schedule.arguments.emplace_back(static_cast<int>(schedule.buffers.size()));
+    schedule.buffers.push_back({input.type(), input.name(), std::nullopt, index, index});
+  }
+  schedule.results = schedule.arguments;
+  return schedule;
+}
+
+Indices count_from(size_t first, size_t count) {
+  Indices indices(count);
+  std::iota(indices.begin(), indices.end(), first);
+  return indices;
 }
 
 }  // namespace
@@ -96,47 +129,44 @@ std::unique_ptr<Backend> make_backend(const CompileOptions& options) {
   fail("there is no backend '{}'; the backends are 'cpu' and 'reference'", options.backend);
 }
 
+void prepare(Graph& graph) { run_pipeline(neutral_pipeline(), graph); }
+
 void optimize(Graph& graph, const Backend& backend) {
-  // Switches for those who work on Kiln itself: see docs/architecture.md.
-  const bool verifies_each = std::getenv("KILN_VERIFY_PASSES") != nullptr;
-  const bool prints_each = std::getenv("KILN_PRINT_PASSES") != nullptr;
-  const auto inspect = [&](std::string_view stage) {
-    if (prints_each) fmt::print(stderr, "--- after {}\n{}", stage, to_text(graph));
-    if (verifies_each) verify_graph(graph);
-  };
-  inspect("import");
-  for (const Pass<Graph>& pass : graph_pipeline(backend)) {
-    run_pass(pass, graph);
-    inspect(pass.name);
-  }
+  run_pipeline(graph_pipeline(backend), graph);
   verify_graph(graph);
   backend.check(graph);
 }
 
-Package lower(onnx::ImportedModel& model, const Backend& backend) {
-  Graph& graph = *model.graph;
+LoweredGraph lower(Graph& graph, const Backend& backend, const Indices& state_inputs) {
   run_pass(Pass<Graph>{"own_constants", own_constants}, graph);
-  Schedule schedule = make_schedule(graph);
-  for (const Pass<Schedule>& pass : schedule_pipeline(backend)) {
-    run_pass(pass, schedule);
-    verify_schedule(schedule);
+  Hoisted parts{.main = make_schedule(graph),
+                .main_arguments = count_from(0, graph.inputs().size())};
+  if (std::ranges::any_of(graph.inputs(), &Value::is_invariant)) {
+    parts = hoist_invariants(parts.main, backend.shares_host_memory());
   }
+  LoweredGraph lowered{.main = finish(std::move(parts.main), graph, backend),
+                       .main_inputs = parts.main_arguments,
+                       .load_inputs = parts.load_arguments,
+                       .state_inputs = state_inputs};
+  if (!parts.load.results.empty()) lowered.load = finish(std::move(parts.load), graph, backend);
+  if (!state_inputs.empty()) lowered.initialize = emit(copying(graph, state_inputs), graph.facts());
+  return lowered;
+}
 
-  auto contents = std::make_shared<PackageContents>();
-  Program& program = contents->programs.emplace_back(Program{"main"});
-  for (const Value input : graph.inputs()) {
-    program.inputs.push_back(static_cast<int>(contents->anchors.size()));
-    contents->anchors.push_back(make_anchor(input.name(), Anchor::Direction::kInput, input));
+PackageContents lower(const onnx::ImportedModel& model, const Backend& backend) {
+  Graph& graph = *model.graph;
+  const size_t inputs = graph.inputs().size();
+  Indices state_inputs;
+  for (size_t i = 0; i < model.weights.size(); ++i) {
+    if (model.weights[i].is_state) state_inputs.push_back(inputs - model.weights.size() + i);
   }
-  for (size_t i = 0; i < model.output_names.size(); ++i) {
-    program.outputs.push_back(static_cast<int>(contents->anchors.size()));
-    contents->anchors.push_back(
-        make_anchor(model.output_names[i], Anchor::Direction::kOutput, graph.outputs()[i]));
-  }
-  const Executable& executable = contents->executables.emplace_back(emit(schedule, graph.facts()));
-  contents->partitions.push_back({"main", std::string(backend.device()),
-                                  std::string(backend.name()), nominal_memory(executable)});
-  return Package(std::move(contents));
+  std::vector<Part> parts(1);
+  Part& part = parts[0];
+  part.lowered = lower(graph, backend, state_inputs);
+  part.partition = {"main", std::string(backend.device()), std::string(backend.name()),
+                    nominal_memory(part.lowered.main)};
+  part.inputs = count_from(0, inputs);
+  return assemble(model, std::move(parts), count_from(inputs, graph.outputs().size()));
 }
 
 }  // namespace kiln

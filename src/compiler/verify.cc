@@ -8,11 +8,11 @@
 
 #include "backends/reference/reference_backend.h"
 #include "base/convert.h"
+#include "compiler/compile.h"
 #include "compiler/pipeline.h"
 #include "ir/structure.h"
 #include "kiln/io.h"
 #include "ops/shape.h"
-#include "passes/fold.h"
 
 namespace kiln {
 namespace {
@@ -185,6 +185,10 @@ void expose_common_values(onnx::ImportedModel& reference, onnx::ImportedModel& c
   reference.output_names = candidate.output_names = names;
 }
 
+Package to_package(const onnx::ImportedModel& model, const Backend& backend) {
+  return Package(std::make_shared<const PackageContents>(lower(model, backend)));
+}
+
 }  // namespace
 
 Verification verify_backend(const std::function<onnx::ImportedModel()>& read_model,
@@ -198,13 +202,14 @@ Verification verify_backend(const std::function<onnx::ImportedModel()>& read_mod
 
   // Extra outputs come after the graph's passes, and so cannot hide their faults. They do change
   // how memory is shared, so the package is also run as a user would get it.
-  const Package unexposed = lower(candidate, backend);
+  const Package unexposed = to_package(candidate, backend);
   expose_common_values(reference, candidate);
 
   const NamedData feeds = generate_inputs(unexposed, inputs);
-  const NamedData expected = Runner(lower(reference, reference_backend), {.threads = 1}).run(feeds);
+  const NamedData expected =
+      Runner(to_package(reference, reference_backend), {.threads = 1}).run(feeds);
   Comparer comparer(options.tolerance);
-  for (const Package& package : {lower(candidate, backend), unexposed}) {
+  for (const Package& package : {to_package(candidate, backend), unexposed}) {
     const NamedData actual = Runner(package, options.runner).run(feeds);
     for (const Anchor& output : package.outputs()) {
       comparer.add(output.name, actual.at(output.name), expected.at(output.name));
@@ -216,9 +221,9 @@ Verification verify_backend(const std::function<onnx::ImportedModel()>& read_mod
 Verification verify(const std::filesystem::path& model, const NamedData& inputs,
                     const VerifyOptions& options) {
   const std::unique_ptr<Backend> backend = make_backend(options.compile);
-  const auto read_model = [&] { return onnx::import_file(model, options.compile, fold_small); };
+  const auto read = [&] { return read_model(model_in_file(model), options.compile); };
   return with_context([&] { return model.string(); },
-                      [&] { return verify_backend(read_model, *backend, inputs, options); });
+                      [&] { return verify_backend(read, *backend, inputs, options); });
 }
 
 }  // namespace kiln

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/structure.h"
+#include "opset/trace.h"
 
 namespace kiln {
 namespace {
@@ -11,7 +12,7 @@ void list_unsupported(const Backend& backend, const Graph& graph, std::string& l
   for (const Node& node : graph) {
     for (const auto& region : node.regions()) list_unsupported(backend, *region, list);
     if (node.op().as<Input>() || node.op().as<Constant>() || node.op().as<Return>()) continue;
-    if (backend.supports(node)) continue;
+    if (node.op().as<TracePoint>() || backend.supports(node)) continue;
     list += fmt::format("\n  {}: {}", node.origin().text(), node.op().name());
     if (node.input(0)) list += " of " + node.input(0).type().text();
   }

@@ -29,6 +29,9 @@ class Backend {
   virtual std::string_view name() const = 0;
   virtual std::string_view device() const = 0;
 
+  /// As `Device` says. If not, the load program uploads every replaceable weight.
+  virtual bool shares_host_memory() const { return true; }
+
   /// Whether the device has a kernel for the node as it stands. If not, the node is decomposed.
   virtual bool supports(const Node& node) const = 0;
 

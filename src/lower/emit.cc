@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <set>
 #include <tuple>
 #include <unordered_map>
 
@@ -115,14 +114,7 @@ class RoutineEmitter {
 
   /// Narrows the registers that a stage reads down to the symbols behind them.
   Stage finished(Stage stage) const {
-    std::set<int> pending(stage.symbols.begin(), stage.symbols.end());
-    stage.symbols.clear();
-    while (!pending.empty()) {
-      const int index = pending.extract(std::prev(pending.end())).value();
-      const SizeRegister& size = executable_.sizes[index];
-      if (size.op == SizeOp::kSymbol) stage.symbols.push_back(index);
-      if (size.op > SizeOp::kSymbol) pending.insert({size.a, size.b, size.c});
-    }
+    stage.symbols = symbols_behind(stage.symbols, executable_);
     return stage;
   }
 

@@ -38,7 +38,8 @@ Schedule make_schedule(const Graph& graph) {
     first_buffer[&node] = static_cast<int>(schedule.buffers.size());
     for (const Value output : node.outputs()) {
       const int index = outputs.emplace_back(static_cast<int>(schedule.buffers.size()));
-      schedule.buffers.push_back({output.type(), output.name(), std::nullopt, index, index});
+      schedule.buffers.push_back(
+          {output.type(), output.name(), std::nullopt, index, index, output.is_invariant()});
     }
 
     if (const auto* input = node.op().as<Input>()) {

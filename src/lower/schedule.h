@@ -21,6 +21,8 @@ struct Schedule {
     int owner = 0;
     /// The buffer whose elements these are: itself, unless it is a view.
     int source = 0;
+    /// As `Value::is_invariant`.
+    bool is_invariant = false;
   };
 
   struct Step {

@@ -1,12 +1,13 @@
 #include "onnx/import.h"
 
 #include "onnx/inputs.h"
+#include "onnx/weights.h"
 
 namespace kiln::onnx {
 namespace {
 
 ImportedModel import_model(const StoredBytes& source, ExternalData* external,
-                           const CompileOptions& options, Folder folder) {
+                           const ImportOptions& options, Folder folder) {
   Model model(source, external);
   const Names names = model.graph().output_names();
   if (names.empty()) fail("the model has no outputs");
@@ -14,26 +15,39 @@ ImportedModel import_model(const StoredBytes& source, ExternalData* external,
     if (name.empty()) fail("an output of the model has no name");
   }
 
-  auto graph = std::make_unique<Graph>(folder);
-  Region region(*graph);
+  ImportedModel imported{std::make_unique<Graph>(folder), {names.begin(), names.end()}};
+  Region region(*imported.graph);
   Scope scope(model, region);
   define_model_inputs(scope, options);
-  graph->set_outputs(scope.import_graph(model.graph()));
-  graph->set_origin({});
-  return {std::move(graph), {names.begin(), names.end()}};
+  define_weights(scope, options, imported);
+  imported.graph->set_outputs(scope.import_graph(model.graph()));
+  imported.graph->set_origin({});
+  return imported;
 }
 
 }  // namespace
 
-ImportedModel import_file(const std::filesystem::path& path, const CompileOptions& options,
+ImportedModel import_file(const std::filesystem::path& path, const ImportOptions& options,
                           Folder folder) {
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
   ExternalData external(path);
   return import_model({file->bytes(), file}, &external, options, folder);
 }
 
-ImportedModel import_bytes(Bytes bytes, const CompileOptions& options, Folder folder) {
+ImportedModel import_bytes(Bytes bytes, const ImportOptions& options, Folder folder) {
   return import_model({bytes, nullptr}, nullptr, options, folder);
+}
+
+std::map<std::string, Tensor> read_weights(const std::filesystem::path& path) {
+  const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
+  ExternalData external(path);
+  Model model({file->bytes(), file}, &external);
+  std::map<std::string, Tensor> weights;
+  for (const TensorProto& initializer : model.graph().initializers) {
+    const Tensor value = model.tensor(initializer);
+    weights.emplace(initializer.name, value.is_view() ? value.clone() : value);
+  }
+  return weights;
 }
 
 }  // namespace kiln::onnx

@@ -1,28 +1,63 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "base/file.h"
 #include "ir/graph.h"
-#include "kiln/compiler.h"
 
 namespace kiln::onnx {
+
+/// Some initializers of the outermost graph. Names of anything else are ignored.
+struct WeightChoice {
+  std::set<std::string> names;
+  /// Adds each float initializer that is neither a scalar nor a setting, such as Resize's scales.
+  bool all = false;
+};
+
+struct ImportOptions {
+  /// These three are as in `CompileOptions`.
+  std::map<std::string, int64_t> dims;
+  std::map<std::string, std::vector<int64_t>> input_shapes;
+  std::map<std::string, Tensor> frozen_inputs;
+  /// These two become the graph's last inputs, and `ImportedModel::weights`. One that is in both is
+  /// lifted, which makes it state.
+  WeightChoice replaceable;
+  WeightChoice lifted;
+};
+
+/// A graph input whose value the load program sets.
+struct Weight {
+  std::string name;
+  Tensor value;
+  /// State stays in the runner, ops with effects may overwrite it, and the save program reads it
+  /// back. Any other weight is invariant.
+  bool is_state = false;
+};
 
 struct ImportedModel {
   /// Its inputs carry the model's names. Its constants may be views of the model's mapped files,
   /// which they keep open.
   std::unique_ptr<Graph> graph;
   std::vector<std::string> output_names;
+  /// One for each of the graph's last inputs, in order.
+  std::vector<Weight> weights;
+  /// As in `PackageContents`.
+  std::map<std::string, uint64_t> fixed_weights;
 };
 
-/// Uses `dims`, `input_shapes` and `frozen_inputs` of the options. Errors do not name the file.
-ImportedModel import_file(const std::filesystem::path& path, const CompileOptions& options,
+/// Errors do not name the file.
+ImportedModel import_file(const std::filesystem::path& path, const ImportOptions& options,
                           Folder folder);
 
 /// The result does not refer to `bytes`.
-ImportedModel import_bytes(Bytes bytes, const CompileOptions& options, Folder folder);
+ImportedModel import_bytes(Bytes bytes, const ImportOptions& options, Folder folder);
+
+/// Copies of the outermost graph's initializers.
+std::map<std::string, Tensor> read_weights(const std::filesystem::path& path);
 
 }  // namespace kiln::onnx

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <set>
 
+#include "kiln/metadata.h"
 #include "onnx/errors.h"
 #include "onnx/tensor_proto.h"
 
@@ -64,7 +65,7 @@ void check_known(const Options& options, const std::vector<std::string>& known,
 
 class InputBuilder {
  public:
-  InputBuilder(Graph& graph, const CompileOptions& options) : graph_(graph), options_(options) {}
+  InputBuilder(Graph& graph, const ImportOptions& options) : graph_(graph), options_(options) {}
 
   Value add(const ValueInfoProto& info) {
     const std::string name(info.name);
@@ -167,7 +168,7 @@ class InputBuilder {
   }
 
   Graph& graph_;
-  const CompileOptions& options_;
+  const ImportOptions& options_;
   std::vector<std::string> axis_names_;
   std::set<std::string> used_dims_;
 };
@@ -200,7 +201,7 @@ Type declared_type(const TypeProto& proto) {
   return type;
 }
 
-void define_model_inputs(Scope& scope, const CompileOptions& options) {
+void define_model_inputs(Scope& scope, const ImportOptions& options) {
   const GraphProto& graph = scope.model().graph();
   std::set<std::string_view> initialized;
   for (const TensorProto& initializer : graph.initializers) initialized.insert(initializer.name);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kiln/compiler.h"
+#include "onnx/import.h"
 #include "onnx/scope.h"
 
 namespace kiln::onnx {
@@ -10,6 +10,6 @@ namespace kiln::onnx {
 Type declared_type(const TypeProto& proto);
 
 /// Defines the model's inputs in its outermost scope, as the options shape or freeze them.
-void define_model_inputs(Scope& scope, const CompileOptions& options);
+void define_model_inputs(Scope& scope, const ImportOptions& options);
 
 }  // namespace kiln::onnx

@@ -31,7 +31,7 @@ struct FileHeader {
 };
 
 struct BlobHeader {
-  BlobKind kind{};
+  Blob::Kind kind{};
   uint32_t unused = 0;
   uint64_t descriptor_size = 0;
   uint64_t payload_size = 0;
@@ -69,7 +69,7 @@ std::vector<uint64_t> body_checksums(const std::vector<Blob>& blobs, const Mappe
   size_t total = 0;
   for (const Blob& blob : blobs) {
     first_piece.push_back(pieces.size());
-    for (const Bytes part : {blob.descriptor, blob.payload}) {
+    for (const Bytes part : {blob.descriptor(), blob.payload()}) {
       for (size_t at = 0; at < part.size(); at += kPiece) {
         pieces.push_back(part.subspan(at, std::min(kPiece, part.size() - at)));
       }
@@ -110,14 +110,7 @@ FileHeader checked_file_header(Bytes file) {
   return header;
 }
 
-}  // namespace
-
-bool starts_like_package(Bytes file) {
-  return file.size() >= kMagic.size() &&
-         std::memcmp(file.data(), kMagic.data(), kMagic.size()) == 0;
-}
-
-std::vector<Blob> read_blobs(const std::filesystem::path& path) {
+std::vector<Blob> map_blobs(const std::filesystem::path& path) {
   const std::shared_ptr<const MappedFile> mapping = MappedFile::open(path);
   const Bytes file = mapping->bytes();
   const FileHeader file_header = checked_file_header(file);
@@ -150,8 +143,24 @@ std::vector<Blob> read_blobs(const std::filesystem::path& path) {
   return blobs;
 }
 
-void write_blobs(const std::filesystem::path& path, const std::vector<Blob>& blobs) {
-  AtomicFile file(path);
+}  // namespace
+
+bool starts_like_package(Bytes file) {
+  return file.size() >= kMagic.size() &&
+         std::memcmp(file.data(), kMagic.data(), kMagic.size()) == 0;
+}
+
+std::vector<Blob> read_blobs(const std::filesystem::path& file) {
+  return with_context([&] { return file.string(); }, [&] { return map_blobs(file); });
+}
+
+void write_blobs(const std::filesystem::path& file, const std::vector<Blob>& blobs) {
+  AtomicFile draft(file);
+  write_blobs(draft, blobs);
+  draft.commit();
+}
+
+void write_blobs(AtomicFile& file, const std::vector<Blob>& blobs) {
   const auto write_padded = [&](Bytes part) {
     static constexpr std::array<std::byte, kAlignment> kZeros{};
     file.write(part);
@@ -162,23 +171,22 @@ void write_blobs(const std::filesystem::path& path, const std::vector<Blob>& blo
                          .file_size = sizeof(FileHeader)};
   for (const Blob& blob : blobs) {
     file_header.file_size +=
-        sizeof(BlobHeader) + padded(blob.descriptor.size()) + padded(blob.payload.size());
+        sizeof(BlobHeader) + padded(blob.descriptor().size()) + padded(blob.payload().size());
   }
   file_header.checksum = header_checksum(file_header);
   file.write(bytes_of(file_header));
 
   const std::vector<uint64_t> sums = body_checksums(blobs, nullptr);
   for (size_t i = 0; i < blobs.size(); ++i) {
-    BlobHeader header{.kind = blobs[i].kind,
-                      .descriptor_size = blobs[i].descriptor.size(),
-                      .payload_size = blobs[i].payload.size(),
+    BlobHeader header{.kind = blobs[i].kind(),
+                      .descriptor_size = blobs[i].descriptor().size(),
+                      .payload_size = blobs[i].payload().size(),
                       .body_checksum = sums[i]};
     header.checksum = header_checksum(header);
     file.write(bytes_of(header));
-    write_padded(blobs[i].descriptor);
-    write_padded(blobs[i].payload);
+    write_padded(blobs[i].descriptor());
+    write_padded(blobs[i].payload());
   }
-  file.commit();
 }
 
 }  // namespace kiln

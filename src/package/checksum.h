@@ -4,9 +4,14 @@
 #include <cstdint>
 #include <span>
 
+#include "kiln/tensor.h"
+
 namespace kiln {
 
 /// XXH3, 64 bits, with seed 0.
 uint64_t checksum(std::span<const std::byte> bytes);
+
+/// Of its type, its shape and its elements.
+uint64_t tensor_checksum(const Tensor& tensor);
 
 }  // namespace kiln

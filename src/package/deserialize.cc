@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <map>
+#include <set>
 
 #include "base/dtype.h"
 #include "package/schema_generated.h"
@@ -14,9 +16,9 @@ namespace fb = flatbuffers;
 template <class Root>
 const Root& verified(const Blob& blob) {
   constexpr int kMaxDepth = 16;
-  const auto* data = reinterpret_cast<const uint8_t*>(blob.descriptor.data());
-  if (blob.descriptor.size() >= FLATBUFFERS_MAX_BUFFER_SIZE ||
-      !fb::Verifier(data, blob.descriptor.size(), kMaxDepth, blob.descriptor.size())
+  const auto* data = reinterpret_cast<const uint8_t*>(blob.descriptor().data());
+  if (blob.descriptor().size() >= FLATBUFFERS_MAX_BUFFER_SIZE ||
+      !fb::Verifier(data, blob.descriptor().size(), kMaxDepth, blob.descriptor().size())
            .VerifyBuffer<Root>(nullptr)) {
     fail("a blob's descriptor is malformed");
   }
@@ -63,12 +65,26 @@ struct Reader {
             x.is_optional(),
             dtype(x.dtype()),
             dtype(x.key_dtype()),
-            list(x.shape())};
+            list(x.shape()),
+            x.handle()->str(),
+            list(x.programs()),
+            x.per_replica(),
+            x.repeats(),
+            x.stays_on_host()};
   }
 
   static Program read(const schema::Program& x) {
     return {x.name()->str(), up_to(Program::Role::kSave, x.role()), list(x.inputs()),
-            list(x.outputs()), x.partition()};
+            list(x.outputs())};
+  }
+
+  static Call read(const schema::Call& x) {
+    return {x.executable(), x.partition(), list(x.arguments())};
+  }
+
+  static Flow read(const schema::Flow& x) {
+    return {list(x.reads()),  list(x.calls()),   list(x.outputs()),
+            list(x.writes()), list(x.written()), x.mutates()};
   }
 
   static Partition read(const schema::Partition& x) {
@@ -132,91 +148,130 @@ struct Reader {
   }
 };
 
-Tensor read_tensor(const schema::TensorData& x, const Blob& blob) {
+/// The blobs of the kinds that make a package, by kind and name.
+class Catalog {
+ public:
+  explicit Catalog(const std::vector<Blob>& blobs) {
+    for (const Blob& blob : blobs) entries_[{blob.kind(), blob.name()}].push_back(&blob);
+  }
+
+  /// The only one, or if it `is_replaceable`, the last.
+  const Blob& take(Blob::Kind kind, const std::string& name, bool is_replaceable = false) {
+    const auto found = entries_.find({kind, name});
+    const auto subject = [&] {
+      const std::string_view kind_name = Blob(kind, {}, {}, nullptr).kind_name();
+      return name.empty() ? fmt::format("the {} blob", kind_name)
+                          : fmt::format("{} '{}'", kind_name, name);
+    };
+    if (found == entries_.end()) fail("{} is missing; was a file left out?", subject());
+    if (found->second.size() > 1 && !is_replaceable) fail("{} appears twice", subject());
+    taken_.insert(found->second.back());
+    return *found->second.back();
+  }
+
+  bool is_taken(const Blob& blob) const { return taken_.contains(&blob); }
+
+ private:
+  std::map<std::pair<Blob::Kind, std::string>, std::vector<const Blob*>> entries_;
+  std::set<const Blob*> taken_;
+};
+
+Executable read_executable(const std::string& name, Catalog& catalog) {
+  const auto& stored = verified<schema::Executable>(catalog.take(Blob::Kind::kExecutable, name));
+  Executable executable{name,
+                        Reader::list(stored.sizes()),
+                        {},
+                        Reader::list(stored.slots()),
+                        Reader::list(stored.buffers()),
+                        Reader::list(stored.routines())};
+  for (const fb::String* constant : *stored.constants()) {
+    executable.constants.push_back(catalog.take(Blob::Kind::kTensor, constant->str()).tensor());
+  }
+  with_context([&] { return fmt::format("executable '{}' is malformed", name); },
+               [&] { check_indices(executable); });
+  return executable;
+}
+
+void read_weights(Catalog& catalog, PackageContents& contents) {
+  const std::optional<int> load = contents.find_program(Program::Role::kLoad);
+  for (const int anchor : load ? contents.programs[*load].inputs : Indices()) {
+    const std::string& name = contents.anchors[anchor].name;
+    const Tensor value = catalog.take(Blob::Kind::kTensor, name, true).tensor();
+    if (contents.is_replaced_by(name, value)) contents.weights[name] = value;
+  }
+}
+
+void require_kind(const Blob& blob, bool is_right, std::string_view wanted) {
+  if (!is_right) fail("a blob of kind '{}' has no {}", blob.kind_name(), wanted);
+}
+
+}  // namespace
+
+std::string_view Blob::kind_name() const {
+  static constexpr std::array kNames = {"unknown", "metadata", "executable", "tensor",
+                                        "feed",    "opaque",   "flow"};
+  const auto code = static_cast<size_t>(kind_);
+  return kNames[code < kNames.size() ? code : 0];
+}
+
+std::string Blob::name() const {
+  switch (kind_) {
+    case Kind::kExecutable: return verified<schema::Executable>(*this).name()->str();
+    case Kind::kTensor:
+    case Kind::kFeed: return verified<schema::TensorData>(*this).name()->str();
+    case Kind::kOpaque: return verified<schema::Opaque>(*this).name()->str();
+    default: return {};
+  }
+}
+
+Metadata Blob::metadata() const {
+  require_kind(*this, kind_ == Kind::kMetadata, "metadata");
+  const auto& x = verified<schema::Metadata>(*this);
+  return {Reader::list(x.anchors()), Reader::list(x.programs()), Reader::list(x.partitions())};
+}
+
+Tensor Blob::tensor() const {
+  require_kind(*this, kind_ == Kind::kTensor || kind_ == Kind::kFeed, "tensor");
+  const auto& x = verified<schema::TensorData>(*this);
   if (x.strings()) return Tensor::of_strings(Reader::list(x.shape()), Reader::list(x.strings()));
-  Tensor tensor =
-      Tensor::view(dtype(x.dtype()), Reader::list(x.shape()), blob.payload.data(), blob.owner);
-  if (tensor.dtype() == DType::kString || tensor.byte_size() != blob.payload.size()) {
+  Tensor tensor = Tensor::view(dtype(x.dtype()), Reader::list(x.shape()), payload_.data(), owner_);
+  if (tensor.dtype() == DType::kString || tensor.byte_size() != payload_.size()) {
     fail("tensor '{}' does not match its data", x.name()->str());
   }
   return tensor;
 }
 
-/// Blobs of one kind, by name.
-template <class T>
-class Catalog {
- public:
-  explicit Catalog(std::string_view kind) : kind_(kind) {}
-
-  void add(const std::string& name, T item) {
-    if (!items_.emplace(name, std::move(item)).second) fail("{} '{}' appears twice", kind_, name);
-  }
-
-  const T& find(const std::string& name) const {
-    const auto found = items_.find(name);
-    if (found == items_.end()) fail("{} '{}' is missing; was a file left out?", kind_, name);
-    return found->second;
-  }
-
- private:
-  std::string_view kind_;
-  std::map<std::string, T> items_;
-};
-
-void check_program(const Program& program, const PackageContents& contents) {
-  const auto matches = [&](const Indices& anchors, const Indices& buffers) {
-    const Executable& executable = contents.executables[program.partition];
-    return std::ranges::equal(anchors, buffers, [&](size_t index, int buffer_index) {
-      if (index >= contents.anchors.size()) return false;
-      const Anchor& anchor = contents.anchors[index];
-      const Buffer& buffer = executable.buffers[buffer_index];
-      return anchor.dtype == buffer.dtype && anchor.shape.size() == buffer.shape.size() &&
-             buffer.is_container == (anchor.optional || anchor.kind != Kind::kTensor);
-    });
-  };
-  if (static_cast<size_t>(program.partition) >= contents.executables.size() ||
-      !matches(program.inputs, contents.executables[program.partition].routines[0].arguments) ||
-      !matches(program.outputs, contents.executables[program.partition].routines[0].results)) {
-    fail("program '{}' does not match its executable", program.name);
-  }
+std::string Blob::executable() const {
+  require_kind(*this, kind_ == Kind::kOpaque, "executable");
+  return verified<schema::Opaque>(*this).executable()->str();
 }
 
-}  // namespace
+PackageContents deserialize(const std::vector<Blob>& blobs) {
+  Catalog catalog(blobs);
+  PackageContents contents{catalog.take(Blob::Kind::kMetadata, {}).metadata()};
+  const auto& flows = verified<schema::Flows>(catalog.take(Blob::Kind::kFlow, {}));
+  if (flows.interface_checksum() != interface_checksum(contents)) {
+    fail("the metadata does not describe the compiled code; only its names may be changed");
+  }
+  contents.flows = Reader::list(flows.flows());
+  contents.variable_count = flows.variable_count();
+  for (const schema::FixedWeight* weight : *flows.fixed_weights()) {
+    contents.fixed_weights[weight->name()->str()] = weight->checksum();
+  }
+  for (const fb::String* name : *flows.executables()) {
+    contents.executables.push_back(read_executable(name->str(), catalog));
+  }
+  check_flows(contents);
+  read_weights(catalog, contents);
 
-PackageContents from_blobs(const std::vector<Blob>& blobs) {
-  Catalog<const schema::Metadata*> metadata("blob");
-  Catalog<const schema::Executable*> executables("executable");
-  Catalog<Tensor> tensors("tensor");
   for (const Blob& blob : blobs) {
-    if (blob.kind == BlobKind::kMetadata) {
-      metadata.add("metadata", &verified<schema::Metadata>(blob));
-    } else if (blob.kind == BlobKind::kExecutable) {
-      const auto& executable = verified<schema::Executable>(blob);
-      executables.add(executable.name()->str(), &executable);
-    } else if (blob.kind == BlobKind::kTensorData) {
-      const auto& tensor = verified<schema::TensorData>(blob);
-      tensors.add(tensor.name()->str(), read_tensor(tensor, blob));
+    if (blob.kind() != Blob::Kind::kTensor || catalog.is_taken(blob)) {
+      contents.blobs.push_back(blob);
+    } else {
+      // This refuses a tensor whose writer meant it to have an effect that it cannot have.
+      contents.is_replaced_by(blob.name(), blob.tensor());
     }
   }
-
-  const schema::Metadata& model = *metadata.find("metadata");
-  PackageContents contents{Reader::list(model.anchors()), Reader::list(model.programs()),
-                           Reader::list(model.partitions())};
-  for (const Partition& partition : contents.partitions) {
-    const schema::Executable& stored = *executables.find(partition.name);
-    Executable executable{Reader::list(stored.sizes()),
-                          {},
-                          Reader::list(stored.slots()),
-                          Reader::list(stored.buffers()),
-                          Reader::list(stored.routines())};
-    for (const fb::String* name : *stored.constants()) {
-      executable.constants.push_back(tensors.find(name->str()));
-    }
-    with_context([&] { return fmt::format("executable '{}' is malformed", partition.name); },
-                 [&] { check_indices(executable); });
-    contents.executables.push_back(std::move(executable));
-  }
-  for (const Program& program : contents.programs) check_program(program, contents);
   return contents;
 }
 

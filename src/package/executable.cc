@@ -1,6 +1,7 @@
 #include "package/executable.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/integer.h"
 
@@ -79,6 +80,19 @@ void check_indices(const Executable& executable) {
     for (const Instruction& instruction : routine.instructions)
       check(instruction, index, executable);
   }
+}
+
+Indices symbols_behind(const Indices& registers, const Executable& executable) {
+  Indices symbols;
+  // Operands precede their users, so taking the highest first visits each register once.
+  for (std::set<int> pending(registers.begin(), registers.end()); !pending.empty();) {
+    const int index = pending.extract(std::prev(pending.end())).value();
+    const SizeRegister& size = executable.sizes[index];
+    if (size.op == SizeRegister::Op::kSymbol) symbols.push_back(index);
+    if (size.op > SizeRegister::Op::kSymbol) pending.insert({size.a, size.b, size.c});
+  }
+  std::ranges::reverse(symbols);
+  return symbols;
 }
 
 int64_t evaluate(const SizeRegister& size, IntsView registers) {

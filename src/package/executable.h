@@ -8,7 +8,7 @@
 #include "kiln/tensor.h"
 #include "opset/attributes.h"
 
-// What the compiler hands to the runtime for one partition. Every `int` is an index into one of
+// What the compiler hands to the runtime for one device to run. Every `int` is an index into one of
 // `Executable`'s tables.
 
 namespace kiln {
@@ -113,6 +113,7 @@ struct Routine {
 };
 
 struct Executable {
+  std::string name;
   std::vector<SizeRegister> sizes;
   std::vector<Tensor> constants;
   std::vector<Slot> slots;
@@ -123,6 +124,9 @@ struct Executable {
 
 /// Throws if an index is out of range, or if registers or routines refer to each other in a cycle.
 void check_indices(const Executable& executable);
+
+/// The symbols that these registers are computed from, in order.
+Indices symbols_behind(const Indices& registers, const Executable& executable);
 
 /// The value of a register that is not a symbol, given those before it. Throws on overflow.
 int64_t evaluate(const SizeRegister& size, IntsView registers);

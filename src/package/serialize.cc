@@ -1,6 +1,10 @@
 #include "package/serialize.h"
 
+#include <set>
+
 #include "base/dtype.h"
+#include "base/file.h"
+#include "package/checksum.h"
 #include "package/schema_generated.h"
 
 namespace kiln {
@@ -12,11 +16,13 @@ namespace fb = flatbuffers;
 // in statements of their own: the bytes must not depend on the compiler.
 class Writer {
  public:
-  template <class Root>
-  Blob finish(BlobKind kind, fb::Offset<Root> root, Bytes payload = {}) {
+  /// `owner` keeps the payload alive.
+  template <class Root, class Owner>
+  Blob finish(Blob::Kind kind, fb::Offset<Root> root, Bytes payload, Owner owner) {
     builder_.Finish(root);
-    const auto buffer = std::make_shared<fb::DetachedBuffer>(builder_.Release());
-    return {kind, std::as_bytes(std::span(buffer->data(), buffer->size())), payload, buffer};
+    const auto both = std::make_shared<std::pair<fb::DetachedBuffer, Owner>>(builder_.Release(),
+                                                                             std::move(owner));
+    return {kind, std::as_bytes(std::span(both->first.data(), both->first.size())), payload, both};
   }
 
   auto write(std::string_view text) {
@@ -28,7 +34,7 @@ class Writer {
     if constexpr (std::is_arithmetic_v<typename T::value_type>) {
       return builder_.CreateVector(items);
     } else {
-      std::vector<decltype(write(items[0]))> offsets;
+      std::vector<decltype(write(*items.begin()))> offsets;
       offsets.reserve(items.size());
       for (const auto& item : items) offsets.push_back(write(item));
       return builder_.CreateVector(offsets);
@@ -41,15 +47,17 @@ class Writer {
 
   fb::Offset<schema::Anchor> write(const Anchor& x) {
     const auto name = write(x.name);
+    const auto shape = list(x.shape);
+    const auto handle = write(x.handle);
     return schema::CreateAnchor(builder_, name, code(x.direction), code(x.kind), x.optional,
-                                code(x.dtype), code(x.key_dtype), list(x.shape));
+                                code(x.dtype), code(x.key_dtype), shape, handle, list(x.programs),
+                                x.per_replica, x.repeats, x.stays_on_host);
   }
 
   fb::Offset<schema::Program> write(const Program& x) {
     const auto name = write(x.name);
     const auto inputs = list(x.inputs);
-    return schema::CreateProgram(builder_, name, code(x.role), inputs, list(x.outputs),
-                                 x.partition);
+    return schema::CreateProgram(builder_, name, code(x.role), inputs, list(x.outputs));
   }
 
   fb::Offset<schema::Partition> write(const Partition& x) {
@@ -58,13 +66,43 @@ class Writer {
     return schema::CreatePartition(builder_, name, device, write(x.backend), x.memory_bytes);
   }
 
-  fb::Offset<schema::Metadata> write(const PackageContents& x) {
+  fb::Offset<schema::Metadata> write(const Metadata& x) {
     const auto anchors = list(x.anchors);
     const auto programs = list(x.programs);
     return schema::CreateMetadata(builder_, anchors, programs, list(x.partitions));
   }
 
-  fb::Offset<schema::TensorData> write(const Tensor& x, const std::string& blob_name) {
+  fb::Offset<schema::Call> write(const Call& x) {
+    return schema::CreateCall(builder_, x.executable, x.partition, list(x.arguments));
+  }
+
+  fb::Offset<schema::Flow> write(const Flow& x) {
+    const auto reads = list(x.reads);
+    const auto calls = list(x.calls);
+    const auto outputs = list(x.outputs);
+    const auto writes = list(x.writes);
+    return schema::CreateFlow(builder_, reads, calls, outputs, writes, list(x.written), x.mutates);
+  }
+
+  fb::Offset<schema::FixedWeight> write(const std::pair<const std::string, uint64_t>& x) {
+    return schema::CreateFixedWeight(builder_, write(x.first), x.second);
+  }
+
+  fb::Offset<schema::Flows> write_flows(const PackageContents& x) {
+    std::vector<std::string> names;
+    for (const Executable& executable : x.executables) names.push_back(executable.name);
+    const auto flows = list(x.flows);
+    const auto executables = list(names);
+    return schema::CreateFlows(builder_, interface_checksum(x), flows, executables,
+                               x.variable_count, list(x.fixed_weights));
+  }
+
+  fb::Offset<schema::Opaque> write_opaque(std::string_view blob_name, std::string_view executable) {
+    const auto name = write(blob_name);
+    return schema::CreateOpaque(builder_, name, write(executable));
+  }
+
+  fb::Offset<schema::TensorData> write(const Tensor& x, std::string_view blob_name) {
     const auto name = write(blob_name);
     const auto shape = list(x.shape());
     return schema::CreateTensorData(
@@ -146,9 +184,9 @@ class Writer {
                                  list(x.results));
   }
 
-  fb::Offset<schema::Executable> write(const Executable& x, const std::string& blob_name,
+  fb::Offset<schema::Executable> write(const Executable& x,
                                        const std::vector<std::string>& constant_names) {
-    const auto name = write(blob_name);
+    const auto name = write(x.name);
     const auto sizes = list(x.sizes);
     const auto constants = list(constant_names);
     const auto slots = list(x.slots);
@@ -163,29 +201,75 @@ class Writer {
   fb::FlatBufferBuilder builder_;
 };
 
+Blob tensor_blob(Blob::Kind kind, std::string_view name, const Tensor& tensor) {
+  const size_t size = tensor.dtype() == DType::kString ? 0 : tensor.byte_size();
+  Writer writer;
+  return writer.finish(kind, writer.write(tensor, name),
+                       {static_cast<const std::byte*>(tensor.data()), size}, tensor);
+}
+
 }  // namespace
 
-std::vector<Blob> to_blobs(const PackageContents& contents) {
-  std::vector<Blob> blobs;
-  const auto add = [&](BlobKind kind, Bytes payload, const auto&... described) {
-    Writer writer;
-    blobs.push_back(writer.finish(kind, writer.write(described...), payload));
-  };
-  add(BlobKind::kMetadata, {}, contents);
-  for (size_t i = 0; i < contents.partitions.size(); ++i) {
-    const Executable& executable = contents.executables[i];
+Blob Blob::of_metadata(const Metadata& metadata) {
+  Writer writer;
+  return writer.finish(Kind::kMetadata, writer.write(metadata), {}, nullptr);
+}
+
+Blob Blob::of_tensor(std::string_view name, const Tensor& tensor) {
+  return tensor_blob(Kind::kTensor, name, tensor);
+}
+
+Blob Blob::of_feed(std::string_view name, const Tensor& entries) {
+  if (entries.shape().empty()) fail("feed '{}' is a scalar, and needs an axis of entries", name);
+  return tensor_blob(Kind::kFeed, name, entries);
+}
+
+Blob Blob::of_opaque(std::string_view name, Bytes bytes, std::string_view executable) {
+  const auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+  Writer writer;
+  return writer.finish(Kind::kOpaque, writer.write_opaque(name, executable), *copy, copy);
+}
+
+uint64_t interface_checksum(const Metadata& metadata) {
+  Ints facts;
+  const auto note = [&](auto... values) { (facts.push_back(static_cast<int64_t>(values)), ...); };
+  for (const Anchor& x : metadata.anchors) {
+    note(x.direction, x.kind, x.optional, x.dtype, x.key_dtype, x.repeats, x.shape.size());
+    for (const Axis& axis : x.shape) note(axis.size);
+    for (const int program : x.programs) note(program);
+  }
+  for (const Program& x : metadata.programs) {
+    note(x.role, x.inputs.size(), x.outputs.size());
+    for (const int anchor : x.inputs) note(anchor);
+    for (const int anchor : x.outputs) note(anchor);
+  }
+  for (const Partition& x : metadata.partitions)
+    note(checksum(std::as_bytes(std::span(x.backend))));
+  return checksum(std::as_bytes(std::span(facts)));
+}
+
+std::vector<Blob> serialize(const PackageContents& contents) {
+  Writer flows;
+  std::vector<Blob> blobs = {
+      Blob::of_metadata(contents),
+      flows.finish(Blob::Kind::kFlow, flows.write_flows(contents), {}, nullptr)};
+  std::set<std::string> stored;
+  for (const Executable& executable : contents.executables) {
+    // Named for their contents, constants are stored once, and those of another compilation are
+    // never taken for them.
     std::vector<std::string> names;
-    while (names.size() < executable.constants.size()) {
-      names.push_back(fmt::format("{}/{}", contents.partitions[i].name, names.size()));
+    for (const Tensor& constant : executable.constants) {
+      names.push_back(fmt::format("constant/{:016x}", tensor_checksum(constant)));
     }
-    add(BlobKind::kExecutable, {}, executable, contents.partitions[i].name, names);
-    for (size_t k = 0; k < names.size(); ++k) {
-      const Tensor& tensor = executable.constants[k];
-      const size_t size = tensor.dtype() == DType::kString ? 0 : tensor.byte_size();
-      add(BlobKind::kTensorData, {static_cast<const std::byte*>(tensor.data()), size}, tensor,
-          names[k]);
+    Writer writer;
+    blobs.push_back(
+        writer.finish(Blob::Kind::kExecutable, writer.write(executable, names), {}, nullptr));
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (!stored.insert(names[i]).second) continue;
+      blobs.push_back(Blob::of_tensor(names[i], executable.constants[i]));
     }
   }
+  for (const auto& [name, value] : contents.weights) blobs.push_back(Blob::of_tensor(name, value));
   return blobs;
 }
 

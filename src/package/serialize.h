@@ -2,15 +2,17 @@
 
 #include <vector>
 
-#include "package/blobs.h"
 #include "package/contents.h"
 
 namespace kiln {
 
-/// The payloads are views of the contents' constants.
-std::vector<Blob> to_blobs(const PackageContents& contents);
+/// The payloads share the contents' tensors.
+std::vector<Blob> serialize(const PackageContents& contents);
 
-/// The constants are views of the payloads. Throws if the blobs do not make one whole package.
-PackageContents from_blobs(const std::vector<Blob>& blobs);
+/// The tensors are views of the payloads. Throws if the blobs do not make one whole package.
+PackageContents deserialize(const std::vector<Blob>& blobs);
+
+/// Covers all of the metadata that the compiled code relies on, which is all but the names.
+uint64_t interface_checksum(const Metadata& metadata);
 
 }  // namespace kiln

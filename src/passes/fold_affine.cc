@@ -24,23 +24,26 @@ std::optional<Layer> match_layer(Value x) {
   const auto biased = match_binary(x, BinaryFn::kAdd);
   const Value sums = biased ? biased->a : x;
   const auto conv = sums.match_sole<Conv>();
-  if ((!conv && !sums.match_sole<MatMul>()) || !sums.node().input(1).constant())
+  if ((!conv && !sums.match_sole<MatMul>()) || !sums.node().input(1).is_invariant())
     return std::nullopt;
   const int64_t axis = conv && !conv->op.channels_last ? 1 : sums.rank() - 1;
   if (biased && !is_vector_along(biased->b, sums.shape(), axis)) return std::nullopt;
   return Layer{&sums.node(), axis, biased ? biased->b : Value()};
 }
 
-/// Zero, infinite and extreme scales do not distribute over a sum of floats.
-bool is_moderate(const Tensor& scale, BinaryFn fn) {
-  return std::ranges::all_of(scale.elements<float>(), [&](float value) {
+/// Zero, infinite and extreme scales do not distribute over a sum of floats. A replaceable factor
+/// is trusted.
+bool is_moderate(Value scale, BinaryFn fn) {
+  if (!scale.constant()) return fn == BinaryFn::kMul;
+  return std::ranges::all_of(scale.constant()->elements<float>(), [&](float value) {
     return std::abs(value) < 1e12F && (fn == BinaryFn::kMul || std::abs(value) > 1e-12F);
   });
 }
 
 /// A large addend rounds the sum visibly, and (x + 3 * 2^22) - 3 * 2^22 is written for that reason.
 bool rounds_little(Value addend) {
-  return std::ranges::all_of(addend.constant()->elements<float>(),
+  return !addend.constant() ||
+         std::ranges::all_of(addend.constant()->elements<float>(),
                              [](float value) { return std::abs(value) < 1e5F; });
 }
 
@@ -56,7 +59,7 @@ std::optional<Value> fold_into_layer(Match<Binary> match) {
     return node.output() + (layer->bias + constant);
   }
   if (fn == BinaryFn::kSub) return match.input(0) + -constant;
-  if ((fn != BinaryFn::kMul && fn != BinaryFn::kDiv) || !is_moderate(*constant.constant(), fn)) {
+  if ((fn != BinaryFn::kMul && fn != BinaryFn::kDiv) || !is_moderate(constant, fn)) {
     return std::nullopt;
   }
   node.graph().set_origin(node.origin());

@@ -59,7 +59,7 @@ bool is_used_once(Value x) { return x.uses().size() == 1; }
 
 bool is_vector_along(Value constant, const Dims& shape, int64_t axis) {
   const int64_t missing = std::ssize(shape) - constant.rank();
-  if (!constant.constant() || missing < 0) return false;
+  if (!constant.is_invariant() || missing < 0) return false;
   return std::ranges::all_of(axes_above_one(constant.shape()), [&](int64_t own) {
     return own + missing == axis && constant.dim(own) == shape[axis];
   });

@@ -105,7 +105,8 @@ Rewritten move_constant_right(Match<Binary> match) {
   const BinaryFn fn = match.op.fn;
   const bool commutes =
       fn == BinaryFn::kAdd || fn == BinaryFn::kMul || fn == BinaryFn::kMax || fn == BinaryFn::kMin;
-  if (!commutes || !match.input(0).constant() || match.input(1).constant()) return std::nullopt;
+  if (!commutes || !match.input(0).is_invariant() || match.input(1).is_invariant())
+    return std::nullopt;
   return binary(fn, match.input(1), match.input(0));
 }
 

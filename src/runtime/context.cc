@@ -1,14 +1,14 @@
 #include "runtime/context.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
+
+#include "opset/trace.h"
 
 namespace kiln {
 namespace {
 
 using Home = Slot::Home;
-using Clock = std::chrono::steady_clock;
 
 std::string describe(const Instruction& instruction) {
   return fmt::format("node '{}' ({})", instruction.node_name, instruction.node_type);
@@ -16,12 +16,16 @@ std::string describe(const Instruction& instruction) {
 
 }  // namespace
 
-LoadedExecutable::LoadedExecutable(const Executable& executable, std::unique_ptr<Device> opened)
+LoadedExecutable::LoadedExecutable(const Executable& executable, std::shared_ptr<Device> opened)
     : executable(executable), device(std::move(opened)) {
   for (const Tensor& constant : executable.constants) constants.push_back(device->upload(constant));
   for (const Routine& routine : executable.routines) {
     std::vector<Kernel>& prepared = kernels.emplace_back();
     for (const Instruction& instruction : routine.instructions) {
+      if (instruction.kernel == TracePoint::kName) {
+        prepared.emplace_back([](KernelCall&) {});
+        continue;
+      }
       prepared.push_back(with_context([&] { return describe(instruction); },
                                       [&] { return device->prepare(instruction, executable); }));
     }
@@ -66,7 +70,7 @@ class Context::Call final : public KernelCall {
 
   std::span<const TensorView> run_region(int index,
                                          std::span<const TensorView> arguments) override {
-    return context_.run_routine(instruction_.regions.at(index), arguments, nullptr);
+    return context_.run_routine(instruction_.regions.at(index), arguments);
   }
 
   Workspace& workspace() const override { return context_.workspace_; }
@@ -98,8 +102,19 @@ Context::Context(const LoadedExecutable& loaded)
 }
 
 std::span<const TensorView> Context::run(std::span<const TensorView> arguments,
-                                         std::vector<LayerTime>* times) {
-  return run_routine(0, arguments, times);
+                                         const Observers& observers) {
+  observers_ = observers;
+  return run_routine(0, arguments);
+}
+
+void Context::offer_result_memory(int index, const Tensor& memory) {
+  const int slot = executable_.buffers[executable_.routines[0].results[index]].slot;
+  if (executable_.slots[slot].home == Home::kResult && loaded_.device->shares_host_memory() &&
+      memory.dtype() != DType::kString &&
+      reinterpret_cast<uintptr_t>(memory.data()) % kAlignment == 0) {
+    slots_[slot].offered = &memory;
+    slots_[slot].offered_to = index;
+  }
 }
 
 Tensor Context::take_result(int index) {
@@ -107,7 +122,12 @@ Tensor Context::take_result(int index) {
   const TensorView result = view(buffer);
   SlotState& slot = slots_[executable_.buffers[buffer].slot];
   // Strings are copied, since their characters end with the request.
-  if (!slot.result.data() || result.dtype == DType::kString) return result.clone();
+  if (!slot.result.data() || result.dtype == DType::kString ||
+      (slot.offered && slot.offered_to != index)) {
+    Device& device = *loaded_.device;
+    Tensor copy = to_host(device, result);
+    return device.shares_host_memory() ? copy : to_device(device, copy);
+  }
   Tensor tensor = std::move(slot.result);
   slot.result = Tensor();
   return tensor.shape() == shapes_[buffer] ? std::move(tensor) : tensor.reshaped(shapes_[buffer]);
@@ -117,13 +137,13 @@ void Context::finish() {
   for (const int index : request_slots_) {
     SlotState& slot = slots_[index];
     if (slot.result.data()) slot.result = Tensor();
+    slot.offered = nullptr;
     slot.container = Container();
   }
   strings_.clear();
 }
 
-std::span<const TensorView> Context::run_routine(int index, std::span<const TensorView> arguments,
-                                                 std::vector<LayerTime>* times) {
+std::span<const TensorView> Context::run_routine(int index, std::span<const TensorView> arguments) {
   const Routine& routine = executable_.routines[index];
   RoutineState& state = routines_[index];
   KILN_ASSERT(arguments.size() == routine.arguments.size());
@@ -136,11 +156,15 @@ std::span<const TensorView> Context::run_routine(int index, std::span<const Tens
   }
   if (run_stage(routine.entry, state.entry)) place_in_arena(routine, state);
 
-  const Clock::time_point origin = times ? Clock::now() : Clock::time_point();
+  const auto& [interrupt, recorder, first_layer] = observers_;
   for (int position = 0; position < std::ssize(routine.instructions); ++position) {
-    const Clock::time_point start = times ? Clock::now() : origin;
+    if (interrupt) (*interrupt)();
+    if (recorder) {
+      recorder->begin(routine.instructions[position],
+                      index == 0 && first_layer >= 0 ? first_layer + position : -1);
+    }
     run_instruction(index, position);
-    if (times) times->push_back({start - origin, Clock::now() - start});
+    if (recorder) recorder->end();
   }
 
   state.results.clear();
@@ -193,16 +217,9 @@ bool Context::run_stage(const Stage& stage, StageState& state) {
 
 void Context::fail_check(const SizeCheck& check) const {
   std::string causes;
-  // Operands precede their users, so taking the highest first visits each register once.
-  for (std::set<int> pending{check.a, check.b}; !pending.empty();) {
-    const int index = pending.extract(std::prev(pending.end())).value();
-    const SizeRegister& size = executable_.sizes[index];
-    if (size.op == SizeRegister::Op::kSymbol) {
-      causes = fmt::format("{} is {}{}{}", size.meaning, sizes_[index],
-                           causes.empty() ? "" : " and ", causes);
-    } else if (size.op != SizeRegister::Op::kConstant) {
-      pending.insert({size.a, size.b, size.c});
-    }
+  for (const int symbol : symbols_behind({check.a, check.b}, executable_)) {
+    causes += fmt::format("{}{} is {}", causes.empty() ? "" : " and ",
+                          executable_.sizes[symbol].meaning, sizes_[symbol]);
   }
   fail("{}, where {}",
        violation_text(check.relation, check.subject, std::to_string(sizes_[check.a]),
@@ -245,7 +262,11 @@ void Context::allocate_outputs(const Instruction& instruction) {
     const Home home = executable_.slots[index].home;
     SlotState& slot = slots_[index];
     if (home == Home::kResult && !slot.result.data()) {
-      slot.result = Tensor(views_[output].dtype, shapes_[output]);
+      const TensorView& view = views_[output];
+      const bool fits =
+          slot.offered && slot.offered->dtype() == view.dtype && slot.offered->size() == view.size;
+      slot.result =
+          fits ? *slot.offered : allocate_on(*loaded_.device, view.dtype, shapes_[output]);
       slot.data = slot.result.data();
     } else if (home == Home::kPool && (!slot.pooled || slot.size < views_[output].byte_size())) {
       // Spare room keeps a tensor that grows in a loop from being moved on each turn.

@@ -6,20 +6,29 @@
 #include <string>
 #include <vector>
 
-#include "kiln/runner.h"
 #include "runtime/device.h"
+#include "runtime/recorder.h"
 
 namespace kiln {
 
 /// An executable on its device, with its kernels prepared. All requests share it.
 struct LoadedExecutable {
-  LoadedExecutable(const Executable& executable, std::unique_ptr<Device> device);
+  LoadedExecutable(const Executable& executable, std::shared_ptr<Device> device);
 
   const Executable& executable;
-  std::unique_ptr<Device> device;
+  std::shared_ptr<Device> device;
   std::vector<void*> constants;
   /// By routine, then by instruction.
   std::vector<std::vector<Kernel>> kernels;
+};
+
+/// What watches a run from between its instructions.
+struct Observers {
+  /// May throw, to stop the run. Kiln adds its context to an `Error`, so throw another type.
+  const std::function<void()>* interrupt = nullptr;
+  Recorder* recorder = nullptr;
+  /// Of the executable's first instruction, among the package's layers. Negative if it has none.
+  int first_layer = -1;
 };
 
 /// The sizes and memory of one request at a time. They are kept for the next, which allocates only
@@ -34,9 +43,13 @@ class Context {
   /// Runs the program. The arguments must have their buffers' types and ranks. The results last
   /// until `finish`, which must follow even if this throws.
   std::span<const TensorView> run(std::span<const TensorView> arguments,
-                                  std::vector<LayerTime>* times);
+                                  const Observers& observers);
 
-  /// A tensor result as the caller's own: moved out where it can be, and otherwise copied.
+  /// Has the next run compute a result in this host memory, if that turns out to suit it.
+  void offer_result_memory(int index, const Tensor& memory);
+
+  /// A tensor result as the caller's own, still on the device: moved out where it can be, and
+  /// otherwise copied.
   Tensor take_result(int index);
 
   /// Drops whatever belongs to the request.
@@ -63,11 +76,13 @@ class Context {
     size_t size = 0;
     std::shared_ptr<std::byte> pooled;
     Tensor result;
+    /// Memory for it, and the result that may take that.
+    const Tensor* offered = nullptr;
+    int offered_to = 0;
     Container container;
   };
 
-  std::span<const TensorView> run_routine(int index, std::span<const TensorView> arguments,
-                                          std::vector<LayerTime>* times);
+  std::span<const TensorView> run_routine(int index, std::span<const TensorView> arguments);
   void run_instruction(int routine, int position);
   /// Returns whether anything changed.
   bool run_stage(const Stage& stage, StageState& state);
@@ -78,6 +93,7 @@ class Context {
 
   const LoadedExecutable& loaded_;
   const Executable& executable_;
+  Observers observers_;
   Workspace workspace_;
   Ints sizes_;
   std::vector<Ints> shapes_;

@@ -40,6 +40,15 @@ void check_shape(const Anchor& anchor, const Tensor& tensor) {
        expected_shape(anchor));
 }
 
+bool overlap(const Datum& a, const Tensor& b) {
+  const auto meets = [&](const Tensor& tensor) {
+    const auto first = reinterpret_cast<uintptr_t>(tensor.data());
+    const auto second = reinterpret_cast<uintptr_t>(b.data());
+    return std::max(first, second) < std::min(first + tensor.byte_size(), second + b.byte_size());
+  };
+  return a.kind() == Kind::kTensor ? meets(a.tensor()) : std::ranges::any_of(a.items(), meets);
+}
+
 }  // namespace
 
 void check_input(const Anchor& anchor, const Datum& datum) {
@@ -56,6 +65,43 @@ void check_input(const Anchor& anchor, const Datum& datum) {
   } else {
     check_elements(anchor, datum.items()[0], anchor.key_dtype);
     check_elements(anchor, datum.items()[1], anchor.dtype);
+  }
+}
+
+void check_inputs(const Metadata& metadata, const Program& program, std::span<const Datum> inputs) {
+  if (inputs.size() != program.inputs.size()) {
+    std::vector<Anchor> anchors;
+    for (const int anchor : program.inputs) anchors.push_back(metadata.anchors[anchor]);
+    fail("{} inputs were given, but the model's are {}", inputs.size(), quoted_names(anchors));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    check_input(metadata.anchors[program.inputs[i]], inputs[i]);
+  }
+}
+
+void check_output_memory(const Metadata& metadata, const Program& program,
+                         std::span<const Datum> inputs, std::span<const Datum> outputs) {
+  if (outputs.size() != program.outputs.size()) {
+    fail("memory was given for {} outputs, but the model has {}", outputs.size(),
+         program.outputs.size());
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].kind() != Kind::kTensor) continue;
+    const Anchor& anchor = metadata.anchors[program.outputs[i]];
+    const Tensor& memory = outputs[i].tensor();
+    if (anchor.kind != Kind::kTensor || anchor.optional || anchor.dtype == DType::kString) {
+      fail("output '{}' is not a tensor of numbers, so it cannot use given memory", anchor.name);
+    }
+    if (memory.dtype() != anchor.dtype) {
+      fail("output '{}' has type {}, but the memory given for it has {}", anchor.name,
+           dtype_name(anchor.dtype), dtype_name(memory.dtype()));
+    }
+    if (memory.size() > 0 && !memory.data())
+      fail("the memory for output '{}' is null", anchor.name);
+    const auto meets = [&](const Datum& other) { return overlap(other, memory); };
+    if (std::ranges::any_of(inputs, meets) || std::ranges::any_of(outputs.first(i), meets)) {
+      fail("the memory given for output '{}' overlaps an input or another output", anchor.name);
+    }
   }
 }
 

@@ -1,11 +1,20 @@
 #pragma once
 
-#include "kiln/package.h"
+#include <span>
+
+#include "kiln/metadata.h"
 
 namespace kiln {
 
 /// Throws, naming the input and what was expected, unless `datum` suits `anchor`.
 void check_input(const Anchor& anchor, const Datum& datum);
+
+/// The same for all of a program's inputs, in order.
+void check_inputs(const Metadata& metadata, const Program& program, std::span<const Datum> inputs);
+
+/// Throws unless `outputs` is as `RunControl` demands, as far as can be told before the run.
+void check_output_memory(const Metadata& metadata, const Program& program,
+                         std::span<const Datum> inputs, std::span<const Datum> outputs);
 
 /// Such as "'ids', 'mask'".
 std::string quoted_names(const std::vector<Anchor>& anchors);

@@ -121,6 +121,7 @@ def test_maps(kiln):
 def test_trace(kiln):
     kiln("run", "model.kiln", *INPUTS, "--trace", "trace.json")
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert events.pop()["args"] == {"name": "device cpu"}
     layers = json.loads(kiln("inspect", "model.kiln", "--json"))["layers"]
     assert [event["cat"] for event in events] == [layer["kernel"] for layer in layers] != []
     assert all(event["ph"] == "X" and event["dur"] >= 0 for event in events)

@@ -30,7 +30,7 @@ std::optional<Projection> match_projection(Value value) {
   found.x = product->input(0);
   found.weights = product->input(1);
   found.bias = biased ? biased->b : Value();
-  if (!found.weights.constant() || found.weights.rank() != 2 ||
+  if (!found.weights.is_invariant() || found.weights.rank() != 2 ||
       (biased && !is_vector_along(found.bias, shape, std::ssize(shape) - 1))) {
     return std::nullopt;
   }

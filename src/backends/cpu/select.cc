@@ -23,7 +23,7 @@ Rewritten select_matmul(Match<MatMul> match) {
   const Value b = match.input(1);
   if (!is_float32(a)) return std::nullopt;
   const Dims shape = match.output().shape();
-  if (b.constant() && b.type().size() == b.dim(-2) * b.dim(-1) && b.type().size() != 0) {
+  if (b.is_invariant() && b.type().size() == b.dim(-2) * b.dim(-1) && b.type().size() != 0) {
     return a.graph().add(PackedMatMul{shape},
                          {a, packed_matrix(reshape(b, {b.dim(-2), b.dim(-1)})), {}, {}});
   }
@@ -54,7 +54,7 @@ FilterFormat choose_format(Match<kiln::Conv> match, bool favor_size) {
   // Weights that are packed on every run are not worth transforming.
   format.algorithm = static_cast<int64_t>(choose_conv_algorithm(
       conv_filter(format), image ? std::optional(Extent{image->at(0), image->at(1)}) : std::nullopt,
-      favor_size || !filter.constant()));
+      favor_size || !filter.is_invariant()));
   return format;
 }
 

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kiln/datum.h"
+
+namespace kiln {
+
+struct Axis {
+  static constexpr int64_t kDynamic = -1;
+  int64_t size = kDynamic;
+  /// For a dynamic axis: the name that `CompileOptions::dims` knows an input's by, or the formula
+  /// of an output's.
+  std::string name;
+};
+
+/// A named point where data enters or leaves a package. A replaceable weight is an input of the
+/// load program, and a tensor blob of the same name holds its value.
+struct Anchor {
+  enum class Direction : uint8_t { kInput, kOutput };
+
+  std::string name;
+  Direction direction = Direction::kInput;
+  Kind kind = Kind::kTensor;
+  bool optional = false;
+  /// Of the tensor, of a sequence's tensors, or of a map's values.
+  DType dtype = DType::kFloat32;
+  /// Of a map's keys.
+  DType key_dtype = DType::kInt64;
+  /// Empty for a scalar, and for whatever is not a plain tensor.
+  std::vector<Axis> shape;
+  /// Unique in the package, as the name is not: a trained weight is both loaded and saved.
+  std::string handle;
+  /// The indices of the programs that use it.
+  std::vector<int> programs;
+  /// Whether each replica has data of its own. Weights are shared.
+  bool per_replica = true;
+  /// How many values pass through it when a `Session` runs its program once.
+  int repeats = 1;
+  /// Whether the load program leaves the weight in host memory, where it is read when needed.
+  bool stays_on_host = false;
+};
+
+/// Something that a package can run.
+struct Program {
+  /// Load programs run once, main programs compute, and save programs read state back.
+  enum class Role : uint8_t { kLoad, kMain, kSave };
+
+  std::string name;
+  Role role = Role::kMain;
+  /// Indices of anchors, in the model's order.
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+};
+
+/// "load", "main" or "save".
+constexpr const char* role_name(Program::Role role) {
+  return role == Program::Role::kLoad ? "load" : role == Program::Role::kMain ? "main" : "save";
+}
+
+/// The part of a model that runs on one device.
+struct Partition {
+  std::string name;
+  std::string device;
+  std::string backend;
+  /// Weights and planned activations, with each dynamic size counted as 1.
+  uint64_t memory_bytes = 0;
+};
+
+/// What a package says of itself.
+struct Metadata {
+  std::vector<Anchor> anchors;
+  std::vector<Program> programs;
+  std::vector<Partition> partitions;
+};
+
+}  // namespace kiln

@@ -1,0 +1,60 @@
+#include "arrays.h"
+#include "common.h"
+#include "kiln/compiler.h"
+
+namespace kiln::python {
+namespace {
+
+void set_shapes(CompileOptions& options, const nb::dict& dims, const nb::dict& input_shapes,
+                const nb::dict& frozen_inputs) {
+  for (const auto [name, size] : dims) options.dims[to_string(name)] = nb::cast<int64_t>(size);
+  for (const auto [name, sizes] : input_shapes) {
+    std::vector<int64_t>& shape = options.input_shapes[to_string(name)];
+    for (const nb::handle size : sizes) {
+      shape.push_back(size.is_none() ? Axis::kDynamic : nb::cast<int64_t>(size));
+    }
+  }
+  for (const auto [key, value] : frozen_inputs) {
+    const std::string name = to_string(key);
+    options.frozen_inputs[name] = to_owned_tensor("frozen input '" + name + "'", value);
+  }
+}
+
+/// `model` is a serialized model if it is `bytes`, and otherwise a path.
+Package compile_model(nb::handle model, const CompileOptions& options) {
+  if (PyBytes_Check(model.ptr())) {
+    const auto bytes = nb::borrow<nb::bytes>(model);
+    const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
+    return without_gil([&] { return compile_bytes(contents, options); });
+  }
+  const Path path = to_path(model);
+  return without_gil([&] { return compile(path, options); });
+}
+
+nb::dict read_model_weights(nb::handle model) {
+  const Path path = to_path(model);
+  nb::dict weights;
+  for (const auto& [name, value] : without_gil([&] { return read_weights(path); })) {
+    weights[to_str(name)] = to_array(value);
+  }
+  return weights;
+}
+
+}  // namespace
+
+void bind_compile(nb::module_& module) {
+  nb::class_<CompileOptions>(module, "CompileOptions")
+      .def(nb::init())
+      .def("set_backend",
+           [](CompileOptions& self, nb::handle name) { self.backend = to_string(name); })
+      .def("set_shapes", &set_shapes)
+      .def("add_replaceable",
+           [](CompileOptions& self, nb::handle name) { self.replaceable.insert(to_string(name)); })
+      .def_rw("all_replaceable", &CompileOptions::all_replaceable)
+      .def_rw("favor_size", &CompileOptions::favor_size)
+      .def_rw("repeats", &CompileOptions::repeats);
+  module.def("compile", &compile_model);
+  module.def("read_weights", &read_model_weights, "model"_a);
+}
+
+}  // namespace kiln::python

@@ -1,0 +1,84 @@
+#include "common.h"
+
+namespace kiln::python {
+namespace {
+
+const char* kind_name(Kind kind) {
+  switch (kind) {
+    case Kind::kSequence: return "sequence";
+    case Kind::kMap: return "map";
+    case Kind::kMapSequence: return "map_sequence";
+    default: return "tensor";
+  }
+}
+
+nb::object shape_of(const Anchor& anchor) {
+  if (anchor.kind != Kind::kTensor) return nb::none();
+  nb::list shape;
+  for (const Axis& axis : anchor.shape) {
+    shape.append(axis.size == Axis::kDynamic ? to_str(axis.name) : nb::int_(axis.size));
+  }
+  return nb::tuple(shape);
+}
+
+nb::object key_dtype_of(const Anchor& anchor) {
+  const bool has_keys = anchor.kind == Kind::kMap || anchor.kind == Kind::kMapSequence;
+  return has_keys ? to_str(dtype_name(anchor.key_dtype)) : nb::none();
+}
+
+void bind_anchor(nb::module_& module) {
+  nb::class_<Anchor>(module, "Anchor", "An input or output of a package.")
+      .def_prop_ro("name", [](const Anchor& self) { return to_str(self.name); })
+      .def_prop_ro("kind", [](const Anchor& self) { return kind_name(self.kind); })
+      .def_ro("optional", &Anchor::optional)
+      .def_prop_ro("dtype", [](const Anchor& self) { return to_str(dtype_name(self.dtype)); })
+      .def_prop_ro("key_dtype", &key_dtype_of)
+      .def_prop_ro("shape", &shape_of)
+      .def_prop_ro("handle", [](const Anchor& self) { return to_str(self.handle); })
+      .def_prop_ro("direction",
+                   [](const Anchor& self) {
+                     return self.direction == Anchor::Direction::kInput ? "input" : "output";
+                   })
+      .def_prop_ro("programs", [](const Anchor& self) { return to_list(self.programs); })
+      .def_ro("per_replica", &Anchor::per_replica)
+      .def_ro("repeats", &Anchor::repeats)
+      .def_ro("stays_on_host", &Anchor::stays_on_host)
+      .def("__repr__", [](nb::handle self) {
+        return nb::str(
+                   "Anchor(name={0.name!r}, kind={0.kind!r}, dtype={0.dtype!r}, "
+                   "shape={0.shape!r})")
+            .format(self);
+      });
+}
+
+void save(const Package& package, nb::handle file, nb::handle weights_file) {
+  const Path path = to_path(file);
+  if (weights_file.is_none()) return without_gil([&] { package.save(path); });
+  const Path weights = to_path(weights_file);
+  without_gil([&] { package.save(path, weights); });
+}
+
+}  // namespace
+
+void bind_package(nb::module_& module) {
+  bind_anchor(module);
+  nb::class_<Program>(module, "Program", "Something that a package can run.")
+      .def_prop_ro("name", [](const Program& self) { return to_str(self.name); })
+      .def_prop_ro("role", [](const Program& self) { return role_name(self.role); })
+      .def_prop_ro("inputs", [](const Program& self) { return to_list(self.inputs); })
+      .def_prop_ro("outputs", [](const Program& self) { return to_list(self.outputs); });
+  nb::class_<Layer>(module, "Layer", "One instruction of a package.")
+      .def_prop_ro("node", [](const Layer& self) { return to_str(self.node); })
+      .def_prop_ro("kernel", [](const Layer& self) { return to_str(self.kernel); })
+      .def_prop_ro("type", [](const Layer& self) { return to_str(self.type); });
+  nb::class_<Package>(module, "Package", "A compiled model.")
+      .def_static("load", &to_package, "files"_a)
+      .def("save", &save, "file"_a, "weights_file"_a = nb::none())
+      .def_prop_ro("anchors", [](const Package& self) { return to_list(self.anchors()); })
+      .def_prop_ro("programs", [](const Package& self) { return to_list(self.programs()); })
+      .def_prop_ro("inputs", [](const Package& self) { return to_list(self.inputs()); })
+      .def_prop_ro("layers", [](const Package& self) { return to_list(self.layers()); })
+      .def_prop_ro("outputs", [](const Package& self) { return to_list(self.outputs()); });
+}
+
+}  // namespace kiln::python

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "opset/attributes.h"
+
+namespace kiln {
+
+/// (x): a user's event, at the point where `x` has been computed. It has no result, and no device
+/// has a kernel for it: the runtime records it when a run is traced.
+struct TracePoint {
+  static constexpr std::string_view kName = "trace";
+  static constexpr bool kHasEffects = true;
+  enum class Phase : uint8_t { kInstant, kBegin, kEnd };
+
+  std::string label;
+  Phase phase = Phase::kInstant;
+  void fields(auto& visit) { visit("label", label), visit("phase", phase); }
+};
+
+}  // namespace kiln

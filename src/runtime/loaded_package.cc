@@ -1,0 +1,146 @@
+#include "runtime/loaded_package.h"
+
+#include <shared_mutex>
+
+#include "runtime/inputs.h"
+
+namespace kiln {
+namespace {
+
+using Role = Program::Role;
+
+LoadedPackage::OpenDevice with_threads(int threads) {
+  return [threads](const Partition& partition) -> std::shared_ptr<Device> {
+    return open_device(partition, threads == 0 ? available_cores() : threads);
+  };
+}
+
+}  // namespace
+
+struct LoadedPackage::Variables {
+  /// The devices outlive the values that lie on them.
+  std::vector<std::shared_ptr<Device>> devices;
+  std::vector<Resident> values;
+  bool are_loaded = false;
+  std::shared_mutex mutex;
+};
+
+LoadedPackage::LoadedPackage(Package package, int threads)
+    : LoadedPackage(std::move(package), with_threads(threads), nullptr) {}
+
+LoadedPackage::LoadedPackage(Package package, const OpenDevice& open)
+    : LoadedPackage(std::move(package), open, nullptr) {}
+
+LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, const LoadedPackage* original)
+    : package_(std::move(package)), contents_(package_.contents()) {
+  const auto is_shared = [&](size_t partition) {
+    return original && !original->devices_[partition]->shares_host_memory();
+  };
+  std::map<std::string, std::shared_ptr<Device>> by_name;
+  for (const Partition& partition : contents_.partitions) {
+    std::shared_ptr<Device>& device = by_name[partition.device];
+    if (is_shared(devices_.size())) device = original->devices_[devices_.size()];
+    if (!device) device = open(partition);
+    devices_.push_back(device);
+  }
+
+  for (size_t i = 0; i < contents_.programs.size(); ++i) {
+    LoadedProgram loaded{contents_, contents_.programs[i], contents_.flows[i]};
+    for (const Call& call : loaded.flow.calls) {
+      loaded.calls.push_back(
+          is_shared(call.partition)
+              ? original->programs_[i].calls[loaded.calls.size()]
+              : std::make_shared<LoadedExecutable>(contents_.executables[call.executable],
+                                                   devices_[call.partition]));
+    }
+    programs_.push_back(std::move(loaded));
+  }
+
+  variables_ = original ? original->variables_ : std::make_shared<Variables>();
+  if (!original) {
+    variables_->devices = devices_;
+    variables_->values.resize(contents_.variable_count);
+  }
+}
+
+LoadedPackage::~LoadedPackage() = default;
+
+std::unique_ptr<LoadedPackage> LoadedPackage::replica() const {
+  return std::unique_ptr<LoadedPackage>(new LoadedPackage(package_, with_threads(threads()), this));
+}
+
+int LoadedPackage::threads() const {
+  int most = 1;
+  for (const auto& device : devices_) most = std::max(most, device->threads().size());
+  return most;
+}
+
+void LoadedPackage::load_weights(const std::map<std::string, Tensor>& overrides) const {
+  std::map<std::string, Tensor> weights = contents_.weights;
+  for (const auto& [name, value] : overrides) {
+    if (contents_.is_replaced_by(name, value)) weights[name] = value.clone();
+  }
+  const std::optional<int> load = contents_.find_program(Role::kLoad);
+  if (!load) return;
+  std::vector<Datum> inputs;
+  for (const int anchor : contents_.programs[*load].inputs) {
+    inputs.emplace_back(weights.at(contents_.anchors[anchor].name));
+  }
+  run(*load, inputs);
+}
+
+std::vector<Blob> LoadedPackage::checkpoint() const {
+  const std::optional<int> save = contents_.find_program(Role::kSave);
+  if (!save) fail("the package has no state to save; it was not compiled for training");
+  std::vector<Blob> blobs;
+  for (const Datum& output : run(*save, {})) {
+    const Anchor& anchor = contents_.anchors[contents_.programs[*save].outputs[blobs.size()]];
+    blobs.push_back(Blob::of_tensor(anchor.name, output.tensor()));
+  }
+  return blobs;
+}
+
+std::vector<Datum> LoadedPackage::run(int program, std::span<const Datum> inputs,
+                                      const RunControl& control) const {
+  const LoadedProgram& loaded = programs_.at(program);
+  check_inputs(contents_, loaded.program, inputs);
+  if (!control.outputs.empty()) {
+    check_output_memory(contents_, loaded.program, inputs, control.outputs);
+  }
+
+  std::shared_lock reading(variables_->mutex, std::defer_lock);
+  std::unique_lock writing(variables_->mutex, std::defer_lock);
+  const bool is_load = loaded.program.role == Role::kLoad;
+  if (!variables_->values.empty()) {
+    (loaded.flow.mutates || !loaded.flow.writes.empty()) ? writing.lock() : reading.lock();
+    if (!is_load && !variables_->are_loaded) {
+      fail("program '{}' needs the weights, so run the load program first", loaded.program.name);
+    }
+  }
+  if (loaded.program.role != Role::kMain) {
+    std::vector<Datum> outputs = Request(loaded).run(inputs, variables_->values, control);
+    if (is_load) variables_->are_loaded = true;
+    return outputs;
+  }
+  const auto give_back = [this](Request* used) { release(used); };
+  const std::unique_ptr<Request, decltype(give_back)> request(acquire(loaded), give_back);
+  return request->run(inputs, variables_->values, control);
+}
+
+Request* LoadedPackage::acquire(const LoadedProgram& main) const {
+  const std::scoped_lock lock(mutex_);
+  if (idle_.empty()) {
+    idle_.reserve(requests_.size() + 1);
+    return requests_.emplace_back(std::make_unique<Request>(main)).get();
+  }
+  Request* request = idle_.back();
+  idle_.pop_back();
+  return request;
+}
+
+void LoadedPackage::release(Request* request) const {
+  const std::scoped_lock lock(mutex_);
+  idle_.push_back(request);
+}
+
+}  // namespace kiln

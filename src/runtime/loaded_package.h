@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/request.h"
+
+namespace kiln {
+
+/// A package on its devices, with the variables that its programs share. Any thread may call it.
+class LoadedPackage {
+ public:
+  /// Gives the device that a partition runs on. Partitions that name one device share it.
+  using OpenDevice = std::function<std::shared_ptr<Device>(const Partition&)>;
+
+  /// Runs no program. With 0 threads, the host's devices use every core that the process may.
+  LoadedPackage(Package package, int threads);
+  LoadedPackage(Package package, const OpenDevice& open);
+  ~LoadedPackage();
+  LoadedPackage(const LoadedPackage&) = delete;
+  LoadedPackage& operator=(const LoadedPackage&) = delete;
+
+  /// One that has host threads of its own, and shares the weights, the state and other devices.
+  std::unique_ptr<LoadedPackage> replica() const;
+
+  /// Runs the load program, if there is one, on the package's weights or copies of `overrides`.
+  void load_weights(const std::map<std::string, Tensor>& overrides = {}) const;
+
+  /// Runs the save program, and gives its outputs as tensor blobs. Throws if there is none.
+  std::vector<Blob> checkpoint() const;
+
+  /// Inputs and outputs are in the program's order, on the host. The outputs belong to the caller.
+  /// A load program may keep its inputs, which must then never change.
+  std::vector<Datum> run(int program, std::span<const Datum> inputs,
+                         const RunControl& control = {}) const;
+
+  const Package& package() const { return package_; }
+  /// The most that any of its devices has.
+  int threads() const;
+  Device& device(int partition) const { return *devices_[partition]; }
+
+ private:
+  struct Variables;
+
+  LoadedPackage(Package package, const OpenDevice& open, const LoadedPackage* original);
+  Request* acquire(const LoadedProgram& main) const;
+  void release(Request* request) const;
+
+  Package package_;
+  const PackageContents& contents_;
+  /// By partition.
+  std::vector<std::shared_ptr<Device>> devices_;
+  std::vector<LoadedProgram> programs_;
+  std::shared_ptr<Variables> variables_;
+  /// Guards the main program's requests.
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<Request>> requests_;
+  mutable std::vector<Request*> idle_;
+};
+
+}  // namespace kiln

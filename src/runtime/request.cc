@@ -1,0 +1,189 @@
+#include "runtime/request.h"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+
+namespace kiln {
+namespace {
+
+constexpr int kKept = std::numeric_limits<int>::max();
+
+Container to_container(const Datum& datum) {
+  if (datum.kind() == Kind::kNone) return {};
+  return Container(datum.kind() == Kind::kTensor ? std::vector{datum.tensor()} : datum.items());
+}
+
+/// Copies, since the items may be the caller's inputs, or constants.
+Datum to_sequence(const Container& container) {
+  if (!container.has_value()) return {};
+  std::vector<Tensor> items;
+  for (const Tensor& item : container.items()) items.push_back(item.clone());
+  return {Kind::kSequence, std::move(items)};
+}
+
+Datum with_kind(const Datum& datum, Kind kind) {
+  if (datum.kind() == Kind::kNone || datum.kind() == kind) return datum;
+  return kind == Kind::kTensor ? Datum(datum.items().at(0)) : Datum(kind, datum.items());
+}
+
+const Datum* memory_for(const RunControl& control, size_t output) {
+  const bool is_given = !control.outputs.empty() && control.outputs[output].kind() == Kind::kTensor;
+  return is_given ? &control.outputs[output] : nullptr;
+}
+
+void fill(const Tensor& memory, const Anchor& anchor, const Tensor& result) {
+  if (memory.shape() != result.shape()) {
+    fail("output '{}' has shape {}, but the memory given for it has {}", anchor.name,
+         shape_text(result.shape()), shape_text(memory.shape()));
+  }
+  if (memory.data() == result.data()) return;
+  std::copy_n(view_of(result).as<std::byte>(), result.byte_size(), view_of(memory).as<std::byte>());
+}
+
+}  // namespace
+
+Request::Request(const LoadedProgram& loaded)
+    : loaded_(loaded),
+      flow_(loaded.flow),
+      values_(loaded.program.inputs.size() + flow_.reads.size()) {
+  int layers = 0;
+  for (int i = 0; i < std::ssize(flow_.calls); ++i) {
+    const Routine& routine = loaded.calls[i]->executable.routines[0];
+    CallState& state = calls_.emplace_back();
+    state.first_result = static_cast<int>(values_.size());
+    if (loaded.program.role == Program::Role::kMain) state.first_layer = layers;
+    layers += static_cast<int>(routine.instructions.size());
+    values_.resize(values_.size() + routine.results.size());
+    for (const int argument : flow_.calls[i].arguments) values_[argument].last_use = i;
+  }
+  for (const int value : flow_.written) values_[value].last_use = kKept;
+  is_shared_.resize(flow_.outputs.size());
+  for (size_t i = flow_.outputs.size(); i-- > 0;) {
+    is_shared_[i] = std::exchange(values_[flow_.outputs[i]].last_use, kKept) == kKept;
+  }
+}
+
+std::vector<Datum> Request::run(std::span<const Datum> inputs, std::span<Resident> variables,
+                                const RunControl& control) {
+  const auto clean_up = [](Request* request) { request->clear(); };
+  const std::unique_ptr<Request, decltype(clean_up)> guard(this, clean_up);
+
+  auto value = values_.begin();
+  for (const Datum& input : inputs) value++->datum = &input;
+  for (const int variable : flow_.reads) {
+    value->datum = &variables[variable].datum;
+    value++->device = variables[variable].device;
+  }
+  for (int i = 0; i < std::ssize(calls_); ++i) run_call(i, control);
+
+  std::vector<Datum> outputs;
+  outputs.reserve(flow_.outputs.size());
+  for (int i = 0; i < std::ssize(flow_.outputs); ++i) {
+    outputs.push_back(take_output(i, memory_for(control, i)));
+  }
+  for (size_t i = 0; i < flow_.writes.size(); ++i) {
+    const Value& written = values_[flow_.written[i]];
+    variables[flow_.writes[i]] = {*written.datum, written.device};
+  }
+  return outputs;
+}
+
+void Request::pass_arguments(int index) {
+  const LoadedExecutable& loaded = *loaded_.calls[index];
+  Device* device = loaded.device->shares_host_memory() ? nullptr : loaded.device.get();
+  const Indices& arguments = flow_.calls[index].arguments;
+  CallState& state = calls_[index];
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Value& value = values_[arguments[i]];
+    const Buffer& buffer = loaded.executable.buffers[loaded.executable.routines[0].arguments[i]];
+    // Reserving keeps the addresses that earlier arguments hold.
+    if (buffer.is_container) {
+      state.containers.reserve(arguments.size());
+      Container& container = state.containers.emplace_back(to_container(*value.datum));
+      state.arguments.push_back({.dtype = buffer.dtype, .container = &container});
+    } else if (value.device == device) {
+      state.arguments.push_back(view_of(value.datum->tensor()));
+    } else {
+      const Tensor& tensor = value.datum->tensor();
+      const Tensor on_host = value.device ? to_host(*value.device, view_of(tensor)) : tensor;
+      state.copies.reserve(arguments.size());
+      state.copies.push_back(device ? to_device(*device, on_host) : on_host);
+      state.arguments.push_back(view_of(state.copies.back()));
+    }
+  }
+}
+
+void Request::run_call(int index, const RunControl& control) {
+  const Call& call = flow_.calls[index];
+  const LoadedExecutable& loaded = *loaded_.calls[index];
+  Device& device = *loaded.device;
+  CallState& state = calls_[index];
+  if (!state.context) state.context = std::make_unique<Context>(loaded);
+  Context& context = *state.context;
+
+  pass_arguments(index);
+  for (size_t i = 0; i < control.outputs.size(); ++i) {
+    const size_t result = flow_.outputs[i] - state.first_result;
+    if (memory_for(control, i) && !is_shared_[i] &&
+        result < loaded.executable.routines[0].results.size()) {
+      context.offer_result_memory(static_cast<int>(result), control.outputs[i].tensor());
+    }
+  }
+  std::optional<Recorder> recorder;
+  if (control.trace) recorder.emplace(*control.trace, device);
+  const std::span<const TensorView> results = context.run(
+      state.arguments, {control.interrupt, recorder ? &*recorder : nullptr, state.first_layer});
+
+  for (int i = 0; i < std::ssize(results); ++i) {
+    Value& value = values_[state.first_result + i];
+    const Container* container = results[i].container;
+    value.owned = container ? to_sequence(*container) : Datum(context.take_result(i));
+    value.datum = &value.owned;
+    value.device = container || device.shares_host_memory() ? nullptr : &device;
+  }
+  device.wait();
+  if (recorder) recorder->finish(loaded_.contents.partitions[call.partition].device);
+
+  state.copies.clear();
+  for (const int argument : call.arguments) {
+    Value& value = values_[argument];
+    if (value.last_use == index && value.datum == &value.owned) value.owned = {};
+  }
+  // Other programs run seldom, and their working memory is not worth keeping.
+  if (loaded_.program.role != Program::Role::kMain) state.context.reset();
+}
+
+Datum Request::take_output(int index, const Datum* memory) {
+  const Anchor& anchor = loaded_.contents.anchors[loaded_.program.outputs[index]];
+  Value& value = values_[flow_.outputs[index]];
+  Datum output;
+  if (value.device) {
+    output = to_host(*value.device, view_of(value.datum->tensor()));
+  } else if (value.datum == &value.owned && !is_shared_[index]) {
+    output = std::move(value.owned);
+  } else if (value.datum->kind() == Kind::kTensor) {
+    output = value.datum->tensor().clone();
+  } else {
+    output = to_sequence(to_container(*value.datum));
+  }
+  if (output.kind() != anchor.kind) output = with_kind(output, anchor.kind);
+  if (!memory) return output;
+  fill(memory->tensor(), anchor, output.tensor());
+  return *memory;
+}
+
+void Request::clear() {
+  for (CallState& state : calls_) {
+    if (state.context) state.context->finish();
+    state.arguments.clear();
+    state.containers.clear();
+    state.copies.clear();
+  }
+  for (Value& value : values_) {
+    if (value.datum == &value.owned) value.owned = {};
+    value.datum = nullptr;
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,39 @@
+#include <memory>
+
+#include "commands.h"
+#include "model.h"
+
+namespace kiln::tool {
+namespace {
+
+struct CompileArguments {
+  ModelArguments model;
+  std::string output;
+  std::string weights_file;
+};
+
+void compile_command(const CompileArguments& arguments) {
+  const std::string& file = onnx_file(arguments.model);
+  refuse_overwriting(file, arguments.output);
+  refuse_overwriting(file, arguments.weights_file);
+  const Package package = compile(file, compile_options(arguments.model));
+  if (arguments.weights_file.empty()) {
+    package.save(arguments.output);
+  } else {
+    package.save(arguments.output, arguments.weights_file);
+  }
+}
+
+}  // namespace
+
+void add_compile_command(const Command& program) {
+  const auto arguments = std::make_shared<CompileArguments>();
+  const Command command = program.subcommand("compile", "Compile a model to a package");
+  add_model_options(command, Takes::kOnnx, arguments->model);
+  command.option("-o,--output", "FILE", "The package to write", into(arguments->output)).required();
+  command.option("--weights-file", "FILE", "Write the weights apart from the program",
+                 into(arguments->weights_file));
+  command.on_run([arguments] { compile_command(*arguments); });
+}
+
+}  // namespace kiln::tool

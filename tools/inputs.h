@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kiln/io.h"
+#include "options.h"
+
+namespace kiln::tool {
+
+/// What a command that runs a model is given.
+struct InputArguments {
+  /// Each is NAME=FILE.
+  std::vector<std::string> assignments;
+  ImageOptions image;
+  int threads = 0;
+};
+
+void add_input_options(const Command& command, InputArguments& arguments);
+
+/// Names that the package lacks are kept, for the runner to refuse.
+NamedData read_inputs(const InputArguments& arguments, const Package& package);
+
+}  // namespace kiln::tool
