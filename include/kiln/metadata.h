@@ -11,8 +11,8 @@ namespace kiln {
 struct Axis {
   static constexpr int64_t kDynamic = -1;
   int64_t size = kDynamic;
-  /// For a dynamic axis: the name that `CompileOptions::dims` knows an input's by, or the formula
-  /// of an output's.
+  /// For an axis that is dynamic in the model: the name that `CompileOptions::dims` knows an
+  /// input's by, or the formula of an output's.
   std::string name;
 };
 

@@ -1,5 +1,6 @@
 #include "compiler/assemble.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -39,7 +40,8 @@ class Assembler {
 
   PackageContents assemble(const Indices& outputs) {
     for (const Part& part : parts_) contents_.partitions.push_back(part.partition);
-    if (!model_.weights.empty()) add_load();
+    const auto loads = [](const Part& part) { return part.lowered.load.has_value(); };
+    if (!model_.weights.empty() || std::ranges::any_of(parts_, loads)) add_load();
     add_main(outputs);
     if (!state_.empty()) add_save();
     return std::move(contents_);
@@ -145,7 +147,11 @@ class Assembler {
     for (int i = 0; i < contents_.variable_count; ++i) flow.reads.push_back(i);
     Indices values(inputs_.size(), -1);
     for (int i = 0; i < first_weight_; ++i) {
-      add_anchor(inputs_[i].name(), Direction::kInput, inputs_[i]);
+      Anchor& anchor = add_anchor(inputs_[i].name(), Direction::kInput, inputs_[i]);
+      for (size_t axis = 0; axis < anchor.shape.size(); ++axis) {
+        const auto fixed = model_.fixed_axes.find({anchor.name, axis});
+        if (fixed != model_.fixed_axes.end()) anchor.shape[axis].name = fixed->second;
+      }
       values[i] = i;
     }
     for (const auto& [weight, variable] : variable_of_) {

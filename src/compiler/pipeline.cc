@@ -1,6 +1,5 @@
 #include "compiler/pipeline.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <numeric>
 
@@ -141,7 +140,7 @@ LoweredGraph lower(Graph& graph, const Backend& backend, const Indices& state_in
   run_pass(Pass<Graph>{"own_constants", own_constants}, graph);
   Hoisted parts{.main = make_schedule(graph),
                 .main_arguments = count_from(0, graph.inputs().size())};
-  if (std::ranges::any_of(graph.inputs(), &Value::is_invariant)) {
+  if (has_work_to_hoist(parts.main)) {
     parts = hoist_invariants(parts.main, backend.shares_host_memory());
   }
   LoweredGraph lowered{.main = finish(std::move(parts.main), graph, backend),

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "opset/elementwise.h"
+#include "opset/quantize.h"
+
 namespace kiln {
 namespace {
 
@@ -12,6 +15,12 @@ void for_each_present(const Buffers& buffers, const Visit& visit) {
   for (const int buffer : buffers) {
     if (buffer != Schedule::kAbsent) visit(buffer);
   }
+}
+
+/// Whether it expands a weight that the package keeps in a narrow form.
+bool widens_weight(const Schedule& schedule, const Schedule::Step& step) {
+  return (step.op.as<Dequantize>() || step.op.as<Cast>()) &&
+         schedule.buffers[step.outputs[0]].is_invariant;
 }
 
 /// Gives `part`, whose numbers are those of `whole`, the buffers that it uses.
@@ -35,9 +44,16 @@ void take_buffers(const Schedule& whole, Schedule& part) {
 
 }  // namespace
 
+bool has_work_to_hoist(const Schedule& schedule) {
+  const auto is_invariant = [&](int buffer) { return schedule.buffers[buffer].is_invariant; };
+  const auto widens = [&](const Schedule::Step& step) { return widens_weight(schedule, step); };
+  return std::ranges::any_of(schedule.arguments, is_invariant) ||
+         std::ranges::any_of(schedule.steps, widens);
+}
+
 Hoisted hoist_invariants(const Schedule& schedule, bool reads_host_weights) {
   const size_t count = schedule.buffers.size();
-  // By buffer: whether it is invariant and comes from an argument, and so is the load's to give.
+  // By buffer: whether it is the load's to give.
   std::vector<bool> is_loaded(count);
   for (const int argument : schedule.arguments) {
     is_loaded[argument] = schedule.buffers[argument].is_invariant;
@@ -47,7 +63,7 @@ Hoisted hoist_invariants(const Schedule& schedule, bool reads_host_weights) {
   };
   for (const Schedule::Step& step : schedule.steps) {
     if (step.outputs.empty() || !schedule.buffers[step.outputs[0]].is_invariant) continue;
-    bool reads_loaded = false;
+    bool reads_loaded = widens_weight(schedule, step);
     bool reads_varying = false;
     for_each_present(step.inputs, [&](int input) {
       reads_loaded |= is_loaded[input];
@@ -60,7 +76,7 @@ Hoisted hoist_invariants(const Schedule& schedule, bool reads_host_weights) {
   std::vector<bool> main_reads(count);
   std::vector<bool> load_reads(count);
   for_each_present(schedule.results, [&](int result) { main_reads[result] = true; });
-  // Steps on constants alone, which were too large to fold, go wherever they are needed.
+  // Other steps on constants alone, which were too large to fold, go wherever they are needed.
   for (auto step = schedule.steps.rbegin(); step != schedule.steps.rend(); ++step) {
     const bool feeds_load =
         std::ranges::any_of(step->outputs, [&](int x) { return load_reads[x]; });

@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-/// A schedule, cut into the work on its invariant arguments and the rest.
+/// A schedule, cut in two: the work on weights that the compiler could not do, and the rest.
 struct Hoisted {
   /// Has no results if there is nothing to do once.
   Schedule load;
@@ -16,6 +16,9 @@ struct Hoisted {
   std::vector<int> load_arguments;
   std::vector<int> main_arguments;
 };
+
+/// Whether it has invariant arguments, or widens constants that are stored narrow.
+bool has_work_to_hoist(const Schedule& schedule);
 
 /// With `reads_host_weights`, `main` takes an invariant argument as it is where no step changes it.
 /// Otherwise `load` passes it on, so that it lies on the device. No buffers may be shared yet.

@@ -18,7 +18,7 @@ ImportedModel import_model(const StoredBytes& source, ExternalData* external,
   ImportedModel imported{std::make_unique<Graph>(folder), {names.begin(), names.end()}};
   Region region(*imported.graph);
   Scope scope(model, region);
-  define_model_inputs(scope, options);
+  imported.fixed_axes = define_model_inputs(scope, options);
   define_weights(scope, options, imported);
   imported.graph->set_outputs(scope.import_graph(model.graph()));
   imported.graph->set_origin({});

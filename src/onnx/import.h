@@ -39,6 +39,9 @@ struct Weight {
   bool is_state = false;
 };
 
+/// By input and axis: the names of the dynamic axes that `dims` has fixed.
+using FixedAxes = std::map<std::pair<std::string, size_t>, std::string>;
+
 struct ImportedModel {
   /// Its inputs carry the model's names. Its constants may be views of the model's mapped files,
   /// which they keep open.
@@ -48,6 +51,7 @@ struct ImportedModel {
   std::vector<Weight> weights;
   /// As in `PackageContents`.
   std::map<std::string, uint64_t> fixed_weights;
+  FixedAxes fixed_axes;
 };
 
 /// Errors do not name the file.

@@ -95,6 +95,8 @@ class InputBuilder {
     }
   }
 
+  FixedAxes fixed_axes;
+
  private:
   static std::string positional_name(const std::string& input, size_t axis) {
     return fmt::format("{}:{}", input, axis);
@@ -133,6 +135,7 @@ class InputBuilder {
         }
         shape[axis] = fixed->second;
         used_dims_.insert(key);
+        fixed_axes[{input, axis}] = name;
       }
     }
   }
@@ -201,7 +204,7 @@ Type declared_type(const TypeProto& proto) {
   return type;
 }
 
-void define_model_inputs(Scope& scope, const ImportOptions& options) {
+FixedAxes define_model_inputs(Scope& scope, const ImportOptions& options) {
   const GraphProto& graph = scope.model().graph();
   std::set<std::string_view> initialized;
   for (const TensorProto& initializer : graph.initializers) initialized.insert(initializer.name);
@@ -227,6 +230,7 @@ void define_model_inputs(Scope& scope, const ImportOptions& options) {
                  [&] { scope.define(input->name, builder.add(*input)); });
   }
   builder.check_dims();
+  return builder.fixed_axes;
 }
 
 }  // namespace kiln::onnx

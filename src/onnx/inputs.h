@@ -10,6 +10,6 @@ namespace kiln::onnx {
 Type declared_type(const TypeProto& proto);
 
 /// Defines the model's inputs in its outermost scope, as the options shape or freeze them.
-void define_model_inputs(Scope& scope, const ImportOptions& options);
+FixedAxes define_model_inputs(Scope& scope, const ImportOptions& options);
 
 }  // namespace kiln::onnx

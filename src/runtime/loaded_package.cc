@@ -22,7 +22,7 @@ struct LoadedPackage::Variables {
   std::vector<std::shared_ptr<Device>> devices;
   std::vector<Resident> values;
   bool are_loaded = false;
-  std::shared_mutex mutex;
+  PerProcess<std::shared_mutex> mutex;
 };
 
 LoadedPackage::LoadedPackage(Package package, int threads)
@@ -108,8 +108,9 @@ std::vector<Datum> LoadedPackage::run(int program, std::span<const Datum> inputs
     check_output_memory(contents_, loaded.program, inputs, control.outputs);
   }
 
-  std::shared_lock reading(variables_->mutex, std::defer_lock);
-  std::unique_lock writing(variables_->mutex, std::defer_lock);
+  std::shared_mutex& mutex = variables_->mutex.get();
+  std::shared_lock reading(mutex, std::defer_lock);
+  std::unique_lock writing(mutex, std::defer_lock);
   const bool is_load = loaded.program.role == Role::kLoad;
   if (!variables_->values.empty()) {
     (loaded.flow.mutates || !loaded.flow.writes.empty()) ? writing.lock() : reading.lock();
@@ -122,23 +123,24 @@ std::vector<Datum> LoadedPackage::run(int program, std::span<const Datum> inputs
     if (is_load) variables_->are_loaded = true;
     return outputs;
   }
-  const auto give_back = [this](Request* used) { release(used); };
-  const std::unique_ptr<Request, decltype(give_back)> request(acquire(loaded), give_back);
+  Pool& pool = pool_.get();
+  const auto give_back = [&](Request* used) { pool.release(used); };
+  const std::unique_ptr<Request, decltype(give_back)> request(pool.acquire(loaded), give_back);
   return request->run(inputs, variables_->values, control);
 }
 
-Request* LoadedPackage::acquire(const LoadedProgram& main) const {
+Request* LoadedPackage::Pool::acquire(const LoadedProgram& main) {
   const std::scoped_lock lock(mutex_);
   if (idle_.empty()) {
-    idle_.reserve(requests_.size() + 1);
-    return requests_.emplace_back(std::make_unique<Request>(main)).get();
+    idle_.reserve(all_.size() + 1);
+    return all_.emplace_back(std::make_unique<Request>(main)).get();
   }
   Request* request = idle_.back();
   idle_.pop_back();
   return request;
 }
 
-void LoadedPackage::release(Request* request) const {
+void LoadedPackage::Pool::release(Request* request) {
   const std::scoped_lock lock(mutex_);
   idle_.push_back(request);
 }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/per_process.h"
 #include "runtime/request.h"
 
 namespace kiln {
@@ -39,6 +40,9 @@ class LoadedPackage {
   std::vector<Datum> run(int program, std::span<const Datum> inputs,
                          const RunControl& control = {}) const;
 
+  /// Whether the main program changes its variables, as a training step does.
+  bool has_state() const { return contents_.flows[contents_.main_program()].mutates; }
+
   const Package& package() const { return package_; }
   /// The most that any of its devices has.
   int threads() const;
@@ -47,9 +51,19 @@ class LoadedPackage {
  private:
   struct Variables;
 
+  /// The main program's requests.
+  class Pool {
+   public:
+    Request* acquire(const LoadedProgram& main);
+    void release(Request* request);
+
+   private:
+    std::mutex mutex_;
+    std::vector<std::unique_ptr<Request>> all_;
+    std::vector<Request*> idle_;
+  };
+
   LoadedPackage(Package package, const OpenDevice& open, const LoadedPackage* original);
-  Request* acquire(const LoadedProgram& main) const;
-  void release(Request* request) const;
 
   Package package_;
   const PackageContents& contents_;
@@ -57,10 +71,7 @@ class LoadedPackage {
   std::vector<std::shared_ptr<Device>> devices_;
   std::vector<LoadedProgram> programs_;
   std::shared_ptr<Variables> variables_;
-  /// Guards the main program's requests.
-  mutable std::mutex mutex_;
-  mutable std::vector<std::unique_ptr<Request>> requests_;
-  mutable std::vector<Request*> idle_;
+  mutable PerProcess<Pool> pool_;
 };
 
 }  // namespace kiln

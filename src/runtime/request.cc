@@ -132,8 +132,18 @@ void Request::run_call(int index, const RunControl& control) {
   }
   std::optional<Recorder> recorder;
   if (control.trace) recorder.emplace(*control.trace, device);
-  const std::span<const TensorView> results = context.run(
-      state.arguments, {control.interrupt, recorder ? &*recorder : nullptr, state.first_layer});
+  // A run that stopped between two updates would leave the state half changed.
+  const Observers observers{flow_.mutates ? nullptr : control.interrupt,
+                            recorder ? &*recorder : nullptr, state.first_layer};
+  std::span<const TensorView> results;
+  try {
+    results = context.run(state.arguments, observers);
+  } catch (...) {
+    // An error that the device still holds is the earlier one, and must not reach the next run.
+    device.wait();
+    throw;
+  }
+  device.wait();
 
   for (int i = 0; i < std::ssize(results); ++i) {
     Value& value = values_[state.first_result + i];
@@ -142,7 +152,6 @@ void Request::run_call(int index, const RunControl& control) {
     value.datum = &value.owned;
     value.device = container || device.shares_host_memory() ? nullptr : &device;
   }
-  device.wait();
   if (recorder) recorder->finish(loaded_.contents.partitions[call.partition].device);
 
   state.copies.clear();

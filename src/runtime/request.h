@@ -11,7 +11,7 @@ namespace kiln {
 
 /// What a caller may add to one run.
 struct RunControl {
-  /// As in `Observers`.
+  /// As in `Observers`. A program that changes its variables in place ignores it.
   const std::function<void()>* interrupt = nullptr;
   const Trace* trace = nullptr;
   /// Empty, or for each output the caller's memory to put it in, or a datum that is not a tensor.
