@@ -46,4 +46,14 @@ void add_bytes(const ByteSum& sum, Workspace& workspace);
 void look_up_bytes(const uint8_t* x, int64_t count, const uint8_t* table, uint8_t* y,
                    Workspace& workspace);
 
+// Pieces of the other kernels, which stay on the calling thread.
+
+/// Quantizes `pixels` floats from each of `channels` planes, and writes them channels last.
+void quantize_planes(const float* x, int64_t plane_stride, int64_t channels, int64_t pixels,
+                     ByteScale scale, uint8_t* y);
+
+/// Looks up a block of a matrix, in place.
+void look_up_block(const uint8_t* table, uint8_t* data, int64_t rows, int64_t columns,
+                   int64_t row_stride);
+
 }  // namespace kiln::cpu

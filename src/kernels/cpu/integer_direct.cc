@@ -1,0 +1,168 @@
+#include "kernels/cpu/integer_direct.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/integer.h"
+#include "base/memory.h"
+#include "kernels/cpu/blocking.h"
+#include "kernels/cpu/integer_finish.h"
+#include "kernels/cpu/integer_format.h"
+#include "kernels/cpu/integer_strip.h"
+#include "kernels/cpu/integer_windows.h"
+
+namespace kiln::cpu {
+namespace {
+
+// Measured on Skylake-SP, which has 1 MB of L2 cache.
+/// A block's rows stay in the cache while the weights stream by.
+constexpr int64_t kMaxBlockRows = 4 * kSumRows;
+constexpr int64_t kMaxBlockBytes = 320 * 1024;
+/// Weights of fewer bytes stay in the cache from one block to the next.
+constexpr int64_t kResidentWeights = 256 * 1024;
+/// A weight from main memory costs as much as this many rows' multiply-adds.
+constexpr int64_t kRowsPerWeight = 8;
+/// More blocks than workers, so that one that was held up can be relieved.
+constexpr int64_t kBlocksPerWorker = 4;
+
+/// How one group's output is cut into blocks.
+struct Grid {
+  Grid(const ConvFilter& filter, int64_t rows, int64_t crew) : m(rows), n(filter.group_outputs()) {
+    const int64_t row_bytes = std::max<int64_t>(filter.group_inputs(), 1);
+    row_parts = ceil_div(m, std::clamp(kMaxBlockBytes / row_bytes, kSumRows, kMaxBlockRows));
+    if (crew == 1 || filter.groups * row_parts >= kBlocksPerWorker * crew) return;
+
+    // Each worker reads all of the operand that is not cut, so cut the larger one.
+    const int64_t strips = ceil_div(n, kSumColumns);
+    if (m >= n * filter.kernel.area() || (strips < crew && m >= crew * kPanelWidth)) {
+      row_parts = std::min(round_up(row_parts, crew), m);
+      return;
+    }
+    // Whole strips are quickest, unless there are too few of them to share fairly.
+    if (strips % crew == 0 || strips >= kBlocksPerWorker * crew) {
+      column_parts = std::min(kBlocksPerWorker, strips / crew) * crew;
+    } else {
+      column_grain = kPanelWidth;
+      column_parts = std::min(crew, ceil_div(n, kPanelWidth));
+    }
+  }
+
+  Range rows(int64_t part) const { return even_share(m, row_parts, part); }
+  Range columns(int64_t part) const {
+    const Range grains = even_share(ceil_div(n, column_grain), column_parts, part);
+    return {grains.begin * column_grain, std::min(grains.end * column_grain, n)};
+  }
+
+  int64_t m;
+  int64_t n;
+  int64_t row_parts = 1;
+  int64_t column_parts = 1;
+  int64_t column_grain = kSumColumns;
+};
+
+void sum_rows(const ByteRows& a, int64_t rows, int32_t* sums) {
+  for (int64_t i = 0; i < rows; ++i) {
+    uint32_t sum = 0;
+    for (int64_t segment = 0; segment < a.segments; ++segment) {
+      const uint8_t* bytes = a.table[segment * a.stride + i];
+      sum = std::accumulate(bytes, bytes + a.depth, sum);
+    }
+    sums[i] = static_cast<int32_t>(sum);
+  }
+}
+
+class Product {
+ public:
+  Product(const IntegerConv& conv, RowScales row_scales, const Grid& grid, Workspace& workspace)
+      : packed_(conv.packed_filter),
+        layout_(conv.filter),
+        header_(*packed_part<IntegerHeader>(packed_, 0)),
+        group_outputs_(grid.n),
+        row_zero_points_(row_scales.zero_points),
+        finisher_(conv, row_scales.scales, workspace),
+        windows_(conv, ceil_div(grid.m, grid.row_parts), workspace) {}
+
+  /// `is_warm` says that this worker has probably read the same weights lately.
+  void multiply_block(int64_t group, Range rows, Range columns, bool is_warm, int worker) const {
+    const ByteRows a = windows_.view(group, rows, worker);
+    int32_t row_sums[kMaxBlockRows], row_zero_points[kMaxBlockRows];
+    if (header_.has_zero_points) sum_rows(a, rows.size(), row_sums);
+    if (row_zero_points_) std::copy_n(row_zero_points_ + rows.begin, rows.size(), row_zero_points);
+
+    alignas(kAlignment) int32_t sums[kSumRows * kSumColumns];
+    LineStream streams[Finisher::kMaxStreams];
+    const int64_t tile_rows = ceil_div(rows.size(), ceil_div(rows.size(), kSumRows));
+    const int64_t share = ceil_div(kSumColumns * layout_.padded_depth * tile_rows, rows.size());
+    for (int64_t column = columns.begin; column < columns.end; column += kSumColumns) {
+      const int64_t width = std::min(columns.end - column, kSumColumns);
+      const int64_t channel = group * group_outputs_ + column;
+      const int64_t offset =
+          layout_.weights + group * layout_.group_size + column * layout_.padded_depth;
+      // Each tile fetches its share of the next strip's weights.
+      int64_t ahead = offset + round_up(width, kPanelWidth) * layout_.padded_depth;
+      for (int64_t done = 0; done < rows.size(); done += tile_rows) {
+        const SumTile tile = {sums, rows.begin + done, std::min(tile_rows, rows.size() - done),
+                              channel, width};
+        const int64_t fetched = is_warm ? 0 : std::min(share, layout_.size - ahead);
+        sum_strip({.rows = tile.rows,
+                   .columns = width,
+                   .a = {a.table + done, a.stride, a.segments, a.depth},
+                   .b = packed_part<int8_t>(packed_, offset),
+                   .panel_stride = layout_.padded_depth * kPanelWidth,
+                   .run = header_.run,
+                   .starts = finisher_.starts + channel,
+                   .sums = sums,
+                   .streams = std::span(streams, finisher_.list_streams(tile, streams)),
+                   .upcoming = std::span(packed_part<int8_t>(packed_, ahead), fetched)});
+        ahead += fetched;
+        if (header_.has_zero_points) {
+          subtract_products(tile, row_sums + done, by_channel(layout_.zero_points, channel));
+        }
+        if (row_zero_points_) {
+          subtract_products(tile, row_zero_points + done,
+                            by_channel(IntegerLayout::kColumnSums, channel));
+        }
+        finisher_.finish(tile);
+      }
+    }
+  }
+
+ private:
+  const int32_t* by_channel(int64_t offset, int64_t channel) const {
+    return packed_part<int32_t>(packed_, offset) + channel;
+  }
+
+  const std::byte* packed_;
+  IntegerLayout layout_;
+  IntegerHeader header_;
+  int64_t group_outputs_;
+  const uint8_t* row_zero_points_;
+  Finisher finisher_;
+  ByteWindows windows_;
+};
+
+}  // namespace
+
+void convolve_bytes_directly(const IntegerConv& conv, RowScales row_scales, Workspace& workspace) {
+  const ConvFilter& filter = conv.filter;
+  const int64_t m = conv.batch * conv.output_size.area();
+  const int64_t weights = filter.groups * IntegerLayout(filter).group_size;
+  // Two multiply-adds of bytes take about as long as one of floats.
+  const int64_t crew =
+      useful_workers(0.5 * std::max(m, kRowsPerWeight) * weights, workspace.workers());
+  const Grid grid(filter, m, crew);
+  const Product product(conv, row_scales, grid, workspace);
+
+  // Groups vary faster than rows, since neighbors share cache lines of the input and the output.
+  const int64_t tasks = grid.column_parts * grid.row_parts * filter.groups;
+  run_tasks(tasks, crew > 1, workspace, [&](int64_t task, int worker) {
+    const int64_t block = task / filter.groups;
+    const int64_t row_part = block % grid.row_parts;
+    const bool starts_share = task * crew % tasks < crew;
+    product.multiply_block(task % filter.groups, grid.rows(row_part),
+                           grid.columns(block / grid.row_parts),
+                           row_part > 0 && !starts_share && weights <= kResidentWeights, worker);
+  });
+}
+
+}  // namespace kiln::cpu
