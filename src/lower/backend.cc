@@ -20,6 +20,18 @@ void list_unsupported(const Backend& backend, const Graph& graph, std::string& l
 
 }  // namespace
 
+std::string Backend::why_unsupported(const Node& node) const {
+  return fmt::format("it has no kernel for {}", node.op().name());
+}
+
+DeviceFigures Backend::figures(int /*index*/, int threads) const {
+  return host_figures(threads, 1);
+}
+
+NodeCost Backend::cost(const Node& node, const Roofline& roofline) const {
+  return {roofline.seconds(node, roofline.operations(node))};
+}
+
 void Backend::check(const Graph& graph) const {
   std::string list;
   list_unsupported(*this, graph, list);

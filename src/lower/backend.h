@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "lower/cost.h"
 #include "lower/schedule.h"
 
 namespace kiln {
@@ -34,6 +35,16 @@ class Backend {
 
   /// Whether the device has a kernel for the node as it stands. If not, the node is decomposed.
   virtual bool supports(const Node& node) const = 0;
+
+  /// Why it does not support the node, such as "it has no kernel for top_k".
+  virtual std::string why_unsupported(const Node& node) const;
+
+  /// Of the backend's device number `index`, for what a device file leaves out. By default they are
+  /// those of plain code on so many of the host's threads.
+  virtual DeviceFigures figures(int index, int threads) const;
+  /// What a node will cost once lowered, judged before the backend's own passes have run. By
+  /// default: the roofline's time for the plain algorithm, with no packing and no scratch.
+  virtual NodeCost cost(const Node& node, const Roofline& roofline) const;
 
   /// Whether a convolution, a pool or an instance norm should see its channels last.
   virtual bool wants_channels_last(const Node& /*node*/) const { return false; }
