@@ -9,6 +9,7 @@ set_target_properties(kiln_compiler PROPERTIES EXPORT_NAME compiler)
 target_compile_features(kiln_runtime INTERFACE cxx_std_20)
 
 install(TARGETS kiln_command)
+install(PROGRAMS tools/model-profiler TYPE BIN)
 install(TARGETS kiln_runtime kiln_compiler EXPORT kiln_targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/kiln TYPE INCLUDE)

@@ -10,6 +10,8 @@ set_target_properties(kiln_command PROPERTIES INSTALL_RPATH "${kiln_command_rpat
 set_target_properties(kiln_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 
 install(TARGETS kiln_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+install(PROGRAMS ${PROJECT_SOURCE_DIR}/tools/model-profiler DESTINATION ${SKBUILD_SCRIPTS_DIR}
+        COMPONENT wheel)
 install(TARGETS kiln_python DESTINATION tensorkiln COMPONENT wheel)
 
 # Each library is stored under the name that the loader asks for, as a wheel cannot hold links.

@@ -3,6 +3,7 @@ add_executable(kiln_command ${sources})
 set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln)
 target_compile_definitions(kiln_command PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln_command PRIVATE kiln::compiler fmt::fmt)
+configure_file(model-profiler ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/model-profiler COPYONLY)
 
 # Optimizing CLI11 and the JSON library doubles their time to compile, for nothing.
 set_source_files_properties(json.cc options.cc PROPERTIES COMPILE_OPTIONS -O0)

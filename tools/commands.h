@@ -12,6 +12,8 @@ void add_run_command(const Command& program);
 void add_bench_command(const Command& program);
 void add_inspect_command(const Command& program);
 void add_verify_command(const Command& program);
+void add_profile_command(const Command& program);
+void add_tune_command(const Command& program);
 void add_weights_command(const Command& program);
 void add_operators_command(const Command& program);
 

@@ -47,6 +47,19 @@ Datum to_datum(const Anchor& input, std::vector<Tensor> tensors) {
 
 }  // namespace
 
+void add_image_options(const Command& command, ImageOptions& image) {
+  command.option("--image-white", "X", "The value of a white pixel (default: 1)",
+                 [&](const std::string& text) { image.white = parse_float(text); });
+  command.option("--image-mean", "R,G,B", "Then subtracted from the channels",
+                 into_channels(image.mean));
+  command.option("--image-std", "R,G,B", "Then divides the channels", into_channels(image.stddev));
+}
+
+void add_threads_option(const Command& command, int& threads) {
+  command.option("--threads", "N", "Threads to run on (default: every core)",
+                 into(threads, 0, 4096));
+}
+
 void add_input_options(const Command& command, InputArguments& arguments) {
   const auto assign = [&](const std::string& text) {
     split_assignment(text, false);
@@ -54,14 +67,8 @@ void add_input_options(const Command& command, InputArguments& arguments) {
   };
   command.option("--input", "NAME=FILE", "An input: .npy, .pb, .raw, .bin, .png or .jpg", assign)
       .repeated();
-  ImageOptions& image = arguments.image;
-  command.option("--image-white", "X", "The value of a white pixel (default: 1)",
-                 [&](const std::string& text) { image.white = parse_float(text); });
-  command.option("--image-mean", "R,G,B", "Then subtracted from the channels",
-                 into_channels(image.mean));
-  command.option("--image-std", "R,G,B", "Then divides the channels", into_channels(image.stddev));
-  command.option("--threads", "N", "Threads to run on (default: every core)",
-                 into(arguments.threads, 0, 4096));
+  add_image_options(command, arguments.image);
+  add_threads_option(command, arguments.threads);
 }
 
 NamedData read_inputs(const InputArguments& arguments, const Package& package) {

@@ -16,6 +16,10 @@ struct InputArguments {
   int threads = 0;
 };
 
+void add_image_options(const Command& command, ImageOptions& image);
+void add_threads_option(const Command& command, int& threads);
+
+/// `--input`, and those above.
 void add_input_options(const Command& command, InputArguments& arguments);
 
 /// Names that the package lacks are kept, for the runner to refuse.

@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "glow.h"
 
 int main(int argc, char** argv) {
   using namespace kiln::tool;
@@ -8,9 +9,10 @@ int main(int argc, char** argv) {
     add_bench_command(program);
     add_inspect_command(program);
     add_verify_command(program);
+    add_profile_command(program);
     add_weights_command(program);
     add_operators_command(program);
   };
   return run_program("kiln", "Kiln compiles ONNX models ahead of time, and runs them.",
-                     {argv + 1, argv + argc}, declare);
+                     translate_glow_flags({argv + 1, argv + argc}), declare);
 }

@@ -6,6 +6,7 @@
 
 #include "kiln/error.h"
 #include "kiln/io.h"
+#include "quantize_options.h"
 
 namespace kiln::tool {
 namespace {
@@ -71,7 +72,7 @@ void add_package_options(const Command& command, CompileOptions& options) {
 }  // namespace
 
 void add_model_options(const Command& command, Takes takes, ModelArguments& model) {
-  const bool is_onnx = takes == Takes::kOnnx;
+  const bool is_onnx = takes != Takes::kOnnxOrPackage;
   const Option files = command.option(
       "MODEL", "", is_onnx ? "An ONNX file" : "An ONNX file, or the files of a package",
       [&](const std::string& file) { model.files.push_back(file); });
@@ -79,8 +80,10 @@ void add_model_options(const Command& command, Takes takes, ModelArguments& mode
   if (!is_onnx) files.repeated();
 
   const Command compiling = command.noting([&](const auto& names) { model.given.insert(names); });
-  add_package_options(compiling, model.options);
   add_shape_options(compiling, model);
+  if (takes == Takes::kOnnxToRead) return;
+  add_package_options(compiling, model.options);
+  add_quantize_options(compiling, model);
 }
 
 bool is_package(const ModelArguments& model) {

@@ -20,7 +20,8 @@ struct ModelArguments {
   std::set<std::string> given;
 };
 
-enum class Takes { kOnnx, kOnnxOrPackage };
+/// `kOnnxToRead` leaves out the options that only shape a package.
+enum class Takes { kOnnx, kOnnxToRead, kOnnxOrPackage };
 
 /// Adds MODEL, and the options for compiling.
 void add_model_options(const Command& command, Takes takes, ModelArguments& model);

@@ -103,5 +103,5 @@ def _tokenizer(model: str) -> Any:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(Published(_TOKENIZERS[model], "tokenizer.json").download())
-    tokenizer.no_padding()
-    return tokenizer
+    tokenizer.padding = None
+    return tokenizer.compile()

@@ -58,7 +58,7 @@ def ort_models(model: str, data: Data) -> dict[str, Path]:
             "QDQ uint8": partial(static, form="QDQ"),
             "QDQ uint8 7-bit": partial(static, form="QDQ", reduce_range=True),
             "QDQ int8": partial(static, form="QDQ", activations="QInt8"),
-            "QOperator uint8": partial(static, form="QOperator"),
+            "QOperator uint8 per tensor": partial(static, form="QOperator", per_channel=False),
         }
     else:
         dynamic = partial(_ort_dynamic, model)
@@ -115,6 +115,7 @@ def _ort_static(
     *,
     form: str,
     activations: str = "QUInt8",
+    per_channel: bool = True,
     reduce_range: bool = False,
 ) -> None:
     from onnxruntime import quantization
@@ -128,7 +129,7 @@ def _ort_static(
             _Reader(data.calibration(model)),
             quant_format=quantization.QuantFormat[form],
             activation_type=quantization.QuantType[activations],
-            per_channel=True,
+            per_channel=per_channel,
             reduce_range=reduce_range,
         )
 

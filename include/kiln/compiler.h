@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kiln/package.h"
+#include "kiln/quantize.h"
 #include "kiln/tensor.h"
 
 namespace kiln {
@@ -32,6 +33,7 @@ struct CompileOptions {
   bool all_replaceable = false;
   /// How many times a `Session` runs the main program each time that it is asked to.
   int repeats = 1;
+  QuantizeOptions quantize;
 };
 
 /// Compiles an ONNX file. The same model and options always give the same package.

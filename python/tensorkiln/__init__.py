@@ -6,20 +6,26 @@ from tensorkiln._core import (
     Error,
     Layer,
     Package,
+    Profile,
     Program,
     Runner,
+    TensorProfile,
     __version__,
     read_weights,
 )
+from tensorkiln._profile import profile
 
 __all__ = [
     "Anchor",
     "Error",
     "Layer",
     "Package",
+    "Profile",
     "Program",
     "Runner",
+    "TensorProfile",
     "__version__",
     "compile",
+    "profile",
     "read_weights",
 ]

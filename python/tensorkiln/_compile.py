@@ -46,12 +46,33 @@ def compile(
     Raises:
         Error: The model cannot be read or compiled, or an option does not fit it.
     """
-    if isinstance(model, bytearray | memoryview):
-        model = bytes(model)
-    elif hasattr(model, "SerializeToString"):
-        model = model.SerializeToString()
-    options = _core.CompileOptions()
+    options = reading_options(dims, input_shapes, frozen_inputs)
     options.set_backend(backend)
+    options.favor_size = bool(favor_size)
+    options.repeats = repeats
+    if replaceable == "all":
+        options.all_replaceable = True
+    else:
+        for name in [replaceable] if isinstance(replaceable, str) else replaceable:
+            options.add_replaceable(name)
+    return _core.compile(model_source(model), options)
+
+
+def model_source(
+    model: str | PathLike[str] | bytes | bytearray | memoryview | ModelProto,
+) -> str | PathLike[str] | bytes:
+    if isinstance(model, bytearray | memoryview):
+        return bytes(model)
+    return model.SerializeToString() if hasattr(model, "SerializeToString") else model
+
+
+def reading_options(
+    dims: Mapping[str, int] | None,
+    input_shapes: Mapping[str, Sequence[int | None]] | None,
+    frozen_inputs: Mapping[str, ArrayLike] | None,
+) -> _core.CompileOptions:
+    """The options that say how to read a model, which profiling and tuning take too."""
+    options = _core.CompileOptions()
     options.set_shapes(
         {name: _size(size) for name, size in (dims or {}).items()},
         {
@@ -60,14 +81,7 @@ def compile(
         },
         dict(frozen_inputs or {}),
     )
-    options.favor_size = bool(favor_size)
-    options.repeats = repeats
-    if replaceable == "all":
-        options.all_replaceable = True
-    else:
-        for name in [replaceable] if isinstance(replaceable, str) else replaceable:
-            options.add_replaceable(name)
-    return _core.compile(model, options)
+    return options
 
 
 def _size(value: int) -> int:

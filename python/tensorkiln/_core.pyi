@@ -136,6 +136,57 @@ class Runner:
     def threads(self) -> int: ...
 
 @final
+class TensorProfile:
+    """The values that one float tensor took. docs/quantization.md describes each field."""
+
+    @property
+    def min(self) -> float: ...
+    @property
+    def max(self) -> float: ...
+    @property
+    def histogram(self) -> list[int]: ...
+    @property
+    def zeros(self) -> int: ...
+    @property
+    def non_finite(self) -> int: ...
+    @property
+    def means(self) -> list[float]: ...
+    @property
+    def mean_axis(self) -> int: ...
+
+@final
+class Profile:
+    """What quantization needs to know about a model's activations. It is immutable."""
+
+    @staticmethod
+    def load(file: _Path) -> Profile: ...
+    def save(self, file: _Path) -> None:
+        """Writes a YAML file, which appears whole or not at all."""
+
+    def __eq__(self, other: object, /) -> bool: ...
+    @property
+    def model(self) -> str:
+        """A fingerprint of the model's nodes and weights, but not of its input sizes."""
+
+    @property
+    def runs(self) -> int: ...
+    @property
+    def tensors(self) -> dict[str, TensorProfile]:
+        """A copy, by the model's own names."""
+
+    @property
+    def float_layers(self) -> list[str]:
+        """The layers that `tune` chose to keep in float."""
+
+@final
+class Profiler:
+    def __init__(
+        self, model: _Path | bytes, options: CompileOptions, bins: int, threads: int, /
+    ) -> None: ...
+    def add(self, feeds: Mapping[str, Any]) -> None: ...
+    def profile(self) -> Profile: ...
+
+@final
 class CompileOptions:
     all_replaceable: bool
     favor_size: bool

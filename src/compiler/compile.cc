@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/pipeline.h"
+#include "kiln/profile.h"
 #include "passes/fold.h"
 
 namespace kiln {
@@ -12,7 +13,8 @@ onnx::ImportOptions import_options(const CompileOptions& options) {
   return {.dims = options.dims,
           .input_shapes = options.input_shapes,
           .frozen_inputs = options.frozen_inputs,
-          .replaceable = {options.replaceable, options.all_replaceable}};
+          .replaceable = {options.replaceable, options.all_replaceable},
+          .for_profile = options.quantize.profile != nullptr};
 }
 
 void check_replaceable(const onnx::ImportedModel& model, const CompileOptions& options) {
@@ -20,6 +22,14 @@ void check_replaceable(const onnx::ImportedModel& model, const CompileOptions& o
     if (std::ranges::count(model.weights, name, &onnx::Weight::name) > 0) continue;
     fail("the model has no initializer '{}' to make replaceable", name);
   }
+}
+
+void check_profile(const onnx::ImportedModel& model, const Profile* profile) {
+  if (!profile || profile->model == model.fingerprint) return;
+  fail(
+      "the profile is for another model, whose nodes or weights differ (its fingerprint is {}, and "
+      "this one's is {}); make a new one with `kiln profile`",
+      profile->model, model.fingerprint);
 }
 
 void set_repeats(PackageContents& contents, int repeats) {
@@ -41,6 +51,7 @@ ModelSource model_in_bytes(Bytes bytes) {
 onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& options) {
   onnx::ImportedModel model = source(import_options(options));
   check_replaceable(model, options);
+  check_profile(model, options.quantize.profile.get());
   return model;
 }
 

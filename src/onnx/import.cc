@@ -1,5 +1,6 @@
 #include "onnx/import.h"
 
+#include "onnx/fingerprint.h"
 #include "onnx/inputs.h"
 #include "onnx/weights.h"
 
@@ -22,6 +23,12 @@ ImportedModel import_model(const StoredBytes& source, ExternalData* external,
   define_weights(scope, options, imported);
   imported.graph->set_outputs(scope.import_graph(model.graph()));
   imported.graph->set_origin({});
+  if (options.for_profile) {
+    imported.fingerprint = fingerprint(source, external);
+    for (const auto& [name, value] : scope.values()) {
+      if (value && value.name() != name) imported.aliases.emplace(value.name(), name);
+    }
+  }
   return imported;
 }
 

@@ -28,6 +28,8 @@ struct ImportOptions {
   /// lifted, which makes it state.
   WeightChoice replaceable;
   WeightChoice lifted;
+  /// Whether to find the fingerprint and the aliases, which takes a pass over the weights.
+  bool for_profile = false;
 };
 
 /// A graph input whose value the load program sets.
@@ -51,6 +53,10 @@ struct ImportedModel {
   std::vector<Weight> weights;
   /// As in `PackageContents`.
   std::map<std::string, uint64_t> fixed_weights;
+  /// See `onnx/fingerprint.h`.
+  std::string fingerprint;
+  /// By a value's name, the model's other names for it, such as that of an Identity's result.
+  std::multimap<std::string, std::string> aliases;
   FixedAxes fixed_axes;
 };
 

@@ -25,6 +25,7 @@ class Scope {
 
   Model& model() const { return model_; }
   Region& region() const { return region_; }
+  const std::unordered_map<std::string_view, Value>& values() const { return values_; }
 
   /// Gives `value` the name too, unless it has one.
   void define(std::string_view name, Value value);

@@ -7,6 +7,7 @@
 #include "ops/reduce.h"
 #include "ops/sampling.h"
 #include "ops/shape.h"
+#include "ops/summary.h"
 #include "ops/window.h"
 #include "passes/patterns.h"
 
@@ -147,6 +148,7 @@ class LayoutChange {
     if (!x) return std::nullopt;
     if (const auto* outer = op.as<Transpose>())
       return Transposed{x->source, pick(x->perm, outer->perm)};
+    if (op.as<Summarize>()) return Transposed{with_first_input(op, node, x->source), {0}};
     if (const auto* gather = op.as<Gather>())
       return sink_through_gather(*gather, node.input(1), *x);
     if (op.as<Reshape>())

@@ -20,6 +20,7 @@ KernelList distance_kernels();
 KernelList fourier_kernels();
 KernelList quantize_kernels();
 KernelList random_kernels();
+KernelList summary_kernels();
 KernelList suppression_kernels();
 KernelList tabular_kernels();
 KernelList text_kernels();
@@ -33,7 +34,7 @@ const KernelList& kernels() {
       sampling_kernels(),      shape_kernels(),     index_kernels(),    math_kernels(),
       window_kernels(),        fourier_kernels(),   quantize_kernels(), random_kernels(),
       suppression_kernels(),   tabular_kernels(),   text_kernels(),     training_kernels(),
-      tree_ensemble_kernels(), distance_kernels(),
+      tree_ensemble_kernels(), distance_kernels(),  summary_kernels(),
   });
   return all;
 }

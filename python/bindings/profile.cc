@@ -1,0 +1,104 @@
+#include "kiln/profile.h"
+
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "common.h"
+#include "data.h"
+#include "kiln/profiler.h"
+
+namespace kiln::python {
+namespace {
+
+/// Names that the model lacks are kept, for the profiler to refuse.
+NamedData to_named_data(nb::handle feeds, const std::vector<Anchor>& inputs, Borrowed& borrowed) {
+  if (!nb::hasattr(feeds, "keys")) {
+    throw Error("expected a dict of inputs by name, but got " + class_name(feeds));
+  }
+  NamedData named;
+  for (const nb::handle key : feeds.attr("keys")()) {
+    const std::string name = to_string(key);
+    const auto input = std::ranges::find(inputs, name, &Anchor::name);
+    named[name] = input == inputs.end()
+                      ? Datum()
+                      : to_datum(borrowed.emplace_back(feeds[key]), *input, borrowed);
+  }
+  return named;
+}
+
+/// `model` is a serialized model if it is `bytes`, and otherwise a path.
+void make_profiler(Profiler* self, nb::handle model, const CompileOptions& compile, int bins,
+                   int threads) {
+  const ProfileOptions options{.compile = compile, .runner = {.threads = threads}, .bins = bins};
+  if (PyBytes_Check(model.ptr())) {
+    const auto bytes = nb::borrow<nb::bytes>(model);
+    const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
+    without_gil([&] { new (self) Profiler(contents, options); });
+  } else {
+    const Path path = to_path(model);
+    without_gil([&] { new (self) Profiler(path, options); });
+  }
+}
+
+void add_feeds(Profiler& profiler, nb::handle feeds) {
+  Borrowed borrowed;
+  const NamedData inputs = to_named_data(feeds, profiler.inputs(), borrowed);
+  without_gil([&] { profiler.add(inputs); });
+}
+
+nb::dict tensors_of(const Profile& profile) {
+  nb::dict tensors;
+  for (const auto& [name, tensor] : profile.tensors) {
+    tensors[to_str(name)] = nb::cast(tensor, nb::rv_policy::copy);
+  }
+  return tensors;
+}
+
+nb::list float_layers_of(const Profile& profile) {
+  nb::list names;
+  for (const std::string& name : profile.float_layers) names.append(to_str(name));
+  return names;
+}
+
+void bind_profile_data(nb::module_& module) {
+  nb::class_<TensorProfile>(module, "TensorProfile", "The values that one tensor took.")
+      .def_ro("min", &TensorProfile::min)
+      .def_ro("max", &TensorProfile::max)
+      .def_ro("histogram", &TensorProfile::histogram)
+      .def_ro("zeros", &TensorProfile::zeros)
+      .def_ro("non_finite", &TensorProfile::non_finite)
+      .def_ro("means", &TensorProfile::means)
+      .def_ro("mean_axis", &TensorProfile::mean_axis);
+
+  const auto load = [](nb::handle file) {
+    const Path path = to_path(file);
+    return without_gil([&] { return Profile::load(path); });
+  };
+  const auto save = [](const Profile& self, nb::handle file) {
+    const Path path = to_path(file);
+    without_gil([&] { self.save(path); });
+  };
+  nb::class_<Profile>(module, "Profile", "What quantization needs to know about activations.")
+      .def_static("load", load, "file"_a)
+      .def("save", save, "file"_a)
+      .def(
+          "__eq__", [](const Profile& a, const Profile& b) { return a == b; }, nb::is_operator())
+      .def_prop_ro("model", [](const Profile& self) { return to_str(self.model); })
+      .def_ro("runs", &Profile::runs)
+      .def_prop_ro("tensors", &tensors_of)
+      .def_prop_ro("float_layers", &float_layers_of);
+}
+
+}  // namespace
+
+void bind_profile(nb::module_& module) {
+  bind_profile_data(module);
+  nb::class_<Profiler>(module, "Profiler")
+      .def("__init__", &make_profiler)
+      .def("add", &add_feeds, "feeds"_a.none())
+      .def("profile",
+           [](const Profiler& self) { return without_gil([&] { return self.profile(); }); });
+}
+
+}  // namespace kiln::python

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cctype>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "options.h"
+
+// Options whose value is one of a few words.
+
+namespace kiln::tool {
+
+template <class Value>
+using Choices = std::vector<std::pair<std::string, Value>>;
+
+/// In lower case, with '-' for '_', so that Glow's and Python's spellings work too.
+inline std::string plain_spelling(std::string word) {
+  for (char& c : word) {
+    c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  }
+  return word;
+}
+
+template <class Value>
+Value choose(const std::string& word, const Choices<Value>& choices) {
+  std::string all;
+  for (const auto& [name, value] : choices) {
+    if (name == plain_spelling(word)) return value;
+    all += (all.empty() ? "" : ", ") + name;
+  }
+  throw UsageError("'" + word + "' is not one of " + all);
+}
+
+template <class Value, class Place>
+Take into_choice(Place& place, Choices<Value> choices) {
+  return [&place, choices](const std::string& word) { place = choose(word, choices); };
+}
+
+}  // namespace kiln::tool

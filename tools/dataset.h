@@ -1,0 +1,73 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "kiln/error.h"
+#include "kiln/io.h"
+#include "options.h"
+
+namespace kiln::tool {
+
+/// One `--input-dataset`.
+struct DataSource {
+  std::string input;
+  FileFormat format = FileFormat::kRawBinary;
+  bool is_list = false;
+  /// The list, or the folder.
+  std::filesystem::path path;
+  /// What a list's relative paths start from.
+  std::filesystem::path base;
+};
+
+struct DataArguments {
+  std::vector<DataSource> sources;
+  ImageOptions image{.fit = ImageOptions::Fit::kCrop};
+  int threads = 0;
+};
+
+void add_data_options(const Command& command, DataArguments& arguments);
+
+/// Throws if a profile cannot be written to `output`, or would replace the model or a list. It is
+/// better to know before the long work than after.
+void check_output(const std::string& model, const DataArguments& data, const std::string& output);
+
+/// Runs `work`, and puts `prefix` in front of any error from it.
+template <class Work>
+auto with_prefix(const std::string& prefix, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Error(prefix + ": " + error.what());
+  }
+}
+
+/// Files for each of a model's inputs. Entry i of each forms run i.
+class DataSet {
+ public:
+  /// Throws unless each input that needs data has some, all are equally long, and every file
+  /// exists.
+  DataSet(const DataArguments& arguments, const std::vector<Anchor>& inputs);
+
+  int64_t size() const;
+  NamedData read(int64_t index) const;
+
+  /// The files of one run, for messages.
+  std::string files_text(int64_t index) const;
+
+  /// Reads classes in the order of the runs. A line holds one, or a file's name and then one.
+  std::vector<int64_t> read_labels(const std::filesystem::path& file) const;
+
+ private:
+  struct Column {
+    DataSource source;
+    Anchor input;
+    std::vector<std::filesystem::path> files;
+  };
+
+  std::vector<Column> columns_;
+  ImageOptions image_;
+};
+
+}  // namespace kiln::tool
