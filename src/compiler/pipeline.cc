@@ -4,7 +4,9 @@
 #include <numeric>
 
 #include "backends/cpu/cpu_backend.h"
+#include "backends/gpu/gpu_backend.h"
 #include "backends/reference/reference_backend.h"
+#include "devices/gpu/apis.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
 #include "lower/emit.h"
@@ -125,7 +127,11 @@ Indices count_from(size_t first, size_t count) {
 std::unique_ptr<Backend> make_backend(const CompileOptions& options) {
   if (options.backend == "cpu") return std::make_unique<CpuBackend>(options.favor_size);
   if (options.backend == "reference") return std::make_unique<ReferenceBackend>();
-  fail("there is no backend '{}'; the backends are 'cpu' and 'reference'", options.backend);
+  if (const gpu::Api* api = gpu::find_api(options.backend)) {
+    return std::make_unique<GpuBackend>(options.backend, api->list);
+  }
+  fail("there is no backend '{}'; the backends are 'cpu', 'reference', 'opencl' and 'cuda'",
+       options.backend);
 }
 
 void prepare(Graph& graph) { run_pipeline(neutral_pipeline(), graph); }

@@ -1,10 +1,15 @@
 #include "devices/cpu/cpu_device.h"
+#include "devices/gpu/apis.h"
+#include "devices/gpu/gpu_device.h"
 
 namespace kiln {
 
 std::unique_ptr<Device> open_device(const Partition& partition, int threads) {
   if (partition.backend == "cpu") return std::make_unique<CpuDevice>(threads, true);
   if (partition.backend == "reference") return std::make_unique<CpuDevice>(threads, false);
+  if (const gpu::Api* api = gpu::find_api(partition.backend)) {
+    return std::make_unique<GpuDevice>(gpu::Gpu::shared(*api, 0));
+  }
   fail("the package needs the backend '{}', which this Kiln lacks", partition.backend);
 }
 

@@ -1,0 +1,44 @@
+#include "kernels/gpu/plan.h"
+
+#include <algorithm>
+
+namespace kiln::gpu {
+
+// Each family is defined in the file of its name.
+PlanList attention_plans();
+PlanList distance_plans();
+PlanList elementwise_plans();
+PlanList gather_plans();
+PlanList line_plans();
+PlanList matmul_plans();
+PlanList movement_plans();
+PlanList quantize_plans();
+PlanList window_plans();
+
+const PlanList& plans() {
+  static const PlanList all = [] {
+    PlanList joined;
+    for (const auto family :
+         {attention_plans, distance_plans, elementwise_plans, gather_plans, line_plans,
+          matmul_plans, movement_plans, quantize_plans, window_plans}) {
+      std::ranges::copy(family(), std::back_inserter(joined));
+    }
+    return joined;
+  }();
+  return all;
+}
+
+const PlanEntry* find_plan(std::string_view op) {
+  const auto found = std::ranges::find(plans(), op, &PlanEntry::op);
+  return found == plans().end() ? nullptr : &*found;
+}
+
+PlacedView::PlacedView(const StridedView& view, const KernelCall& call, int input)
+    : shape(call.sizes(view.shape)), strides(call.sizes(view.strides)) {
+  first = element_of(call.input(input), product(shape) == 0 ? 0 : call.size(view.offset));
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) strides[axis] = 0;
+  }
+}
+
+}  // namespace kiln::gpu

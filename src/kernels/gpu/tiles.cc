@@ -1,0 +1,59 @@
+#include "kernels/gpu/tiles.h"
+
+#include "kernels/gpu/source.h"
+
+namespace kiln::gpu {
+
+std::string tile_functions() {
+  static_assert(kThreads == 16 * 16 && kTile == 4 * 16);
+  return define("TILE", kTile) + std::string(Operand::kSource) + R"(
+// Threads form a square of this side, and a strip is as deep.
+#define SIDE 16
+#define SPAN (TILE / SIDE)
+// A strip is [SIDE][PITCH]. The padding spreads a warp's transposed writes over all banks.
+#define PITCH (TILE + 2)
+
+// A thread's results are SIDE apart, so that neighboring threads touch neighboring columns.
+#define ROW(r) (THREAD / SIDE + (r) * SIDE)
+#define COLUMN(c) (THREAD % SIDE + (c) * SIDE)
+#define FOR_EACH_RESULT(r, c) UNROLL for (int r = 0; r < SPAN; ++r) UNROLL for (int c = 0; c < SPAN; ++c)
+
+// Visits at least one strip, so that every thread plainly meets the barriers inside.
+#define FOR_EACH_STRIP(k, depth) for (int k = 0; k == 0 || k < (depth); k += SIDE)
+
+// The work-group's matrix, and its first row and column there.
+typedef struct { int matrix; int row; int column; } Tile;
+
+FUNCTION Tile find_tile(int rows, int columns) {
+  const int across = (columns + TILE - 1) / TILE;
+  const int down = (rows + TILE - 1) / TILE;
+  Tile tile;
+  tile.matrix = GROUP / across / down;
+  tile.row = GROUP / across % down * TILE;
+  tile.column = GROUP % across * TILE;
+  return tile;
+}
+
+// Copies a strip, with zeros past the operand's edges. Threads line up along its contiguous axis.
+FUNCTION void stage(IN_SHARED float* strip, GLOBAL const stored* x, Operand operand, int first,
+                    int first_k, int depth) {
+  const bool along_depth = operand.depth_stride == 1;
+  UNROLL for (int turn = 0; turn < SPAN; ++turn) {
+    const int i = along_depth ? ROW(turn) : THREAD % TILE;
+    const int k = along_depth ? THREAD % SIDE : THREAD / TILE + turn * (THREADS / TILE);
+    const bool is_inside = first + i < operand.count && first_k + k < depth;
+    strip[k * PITCH + i] =
+        is_inside ? load(x, (first + i) * operand.stride + (first_k + k) * operand.depth_stride) : 0.0f;
+  }
+}
+
+FUNCTION void multiply_strips(IN_SHARED const float* left, IN_SHARED const float* right,
+                              float sums[SPAN][SPAN]) {
+  for (int k = 0; k < SIDE; ++k) {
+    FOR_EACH_RESULT(r, c) sums[r][c] += left[k * PITCH + ROW(r)] * right[k * PITCH + COLUMN(c)];
+  }
+}
+)";
+}
+
+}  // namespace kiln::gpu

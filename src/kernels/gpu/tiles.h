@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "kernels/gpu/launch.h"
+
+// What products, convolutions and distances share. A work-group computes a square tile of results
+// from strips of its two operands, which it stages in shared memory. Each thread keeps 4 x 4
+// results in registers, so it does 16 multiplications for every 8 values that it reads.
+
+namespace kiln::gpu {
+
+inline constexpr int kTile = 64;
+
+/// One operand: `count` rows of the left one or columns of the right one, and the strides from one
+/// of those to the next and along the axis that is summed over.
+KILN_GPU_STRUCT(Operand, int count; int stride; int depth_stride;);
+
+inline Operand operand(int64_t count, int64_t stride, int64_t depth_stride) {
+  return {narrow(count), narrow(stride), narrow(depth_stride)};
+}
+
+/// The work-groups of one matrix of results.
+inline int64_t tile_count(int64_t rows, int64_t columns) {
+  return ceil_div(rows, kTile) * ceil_div(columns, kTile);
+}
+
+/// Declares `find_tile`, `stage`, `multiply_strips` and their macros. It must follow `storage`.
+std::string tile_functions();
+
+}  // namespace kiln::gpu

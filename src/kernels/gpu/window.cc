@@ -1,0 +1,196 @@
+#include "kernels/gpu/program.h"
+#include "kernels/gpu/tiles.h"
+
+// Convolutions and pools of [batch, height, width, channels]. A line is an image of height 1.
+
+namespace kiln::gpu {
+namespace {
+
+/// A window's way along one spatial axis. `step` is the input's stride in memory.
+KILN_GPU_STRUCT(Sweep, int input; int output; int step; int size; int stride; int dilation;
+                int before; int after;);
+
+constexpr std::string_view kSweeps = R"(
+// A result's image, and where its window starts there.
+typedef struct { int image; int top; int left; } Corner;
+
+FUNCTION Corner find_corner(int pixel, Sweep down, Sweep across) {
+  Corner corner;
+  corner.image = pixel / across.output / down.output;
+  corner.top = pixel / across.output % down.output * down.stride - down.before;
+  corner.left = pixel % across.output * across.stride - across.before;
+  return corner;
+}
+
+FUNCTION bool is_inside(int i, Sweep sweep) { return i >= 0 && i < sweep.input; }
+)";
+
+// An implicit product for each group: pixels by taps and channels, times the filter.
+constexpr std::string_view kConv = R"(
+KERNEL(conv)(BUFFER(x), BUFFER(filter), Sweep down, Sweep across, int image_step, int channel_step,
+             int pixels, int group_inputs, int group_outputs, int outputs, EPILOGUE) {
+  INPUT(stored, x); INPUT(stored, filter);
+  SHARED float left[SIDE * PITCH];
+  SHARED float right[SIDE * PITCH];
+  const Tile tile = find_tile(pixels, group_outputs);
+  const int depth = down.size * across.size * group_inputs;
+  const Operand columns = {group_outputs, 1, outputs};
+  x += tile.matrix * group_inputs * channel_step;
+  filter += tile.matrix * group_outputs;
+  Corner corners[SPAN];
+  UNROLL for (int r = 0; r < SPAN; ++r) {
+    corners[r] = find_corner(min(tile.row + ROW(r), pixels - 1), down, across);
+  }
+
+  float sums[SPAN][SPAN];
+  FOR_EACH_RESULT(r, c) sums[r][c] = 0.0f;
+  FOR_EACH_STRIP(first, depth) {
+    const int k = first + THREAD % SIDE;
+    const int tap = min(k, depth - 1) / group_inputs;
+    const int channel = k - tap * group_inputs;
+    UNROLL for (int r = 0; r < SPAN; ++r) {
+      const int i = corners[r].top + tap / across.size * down.dilation;
+      const int j = corners[r].left + tap % across.size * across.dilation;
+      left[THREAD % SIDE * PITCH + ROW(r)] =
+          k < depth && is_inside(i, down) && is_inside(j, across)
+              ? load(x, corners[r].image * image_step + i * down.step + j * across.step +
+                            channel * channel_step)
+              : 0.0f;
+    }
+    stage(right, filter, columns, tile.column, first, depth);
+    SYNC();
+    multiply_strips(left, right, sums);
+    SYNC();
+  }
+
+  FOR_EACH_RESULT(r, c) {
+    const int pixel = tile.row + ROW(r);
+    const int column = tile.column + COLUMN(c);
+    const int output = tile.matrix * group_outputs + column;
+    if (pixel < pixels && column < group_outputs) FINISH(pixel * outputs + output, output, sums[r][c]);
+  }
+}
+)";
+
+// For depthwise and other narrow groups. Neighboring threads take neighboring channels.
+constexpr std::string_view kDirectConv = R"(
+KERNEL(direct_conv)(BUFFER(x), BUFFER(filter), Sweep down, Sweep across, int image_step,
+                    int channel_step, int pixels, int group_inputs, int group_outputs, int outputs,
+                    EPILOGUE) {
+  INPUT(stored, x); INPUT(stored, filter);
+  if (ELEMENT >= pixels * outputs) return;
+  const int output = ELEMENT % outputs;
+  const Corner corner = find_corner(ELEMENT / outputs, down, across);
+  x += corner.image * image_step + output / group_outputs * group_inputs * channel_step;
+  filter += output;
+  float sum = 0.0f;
+  for (int u = 0, i = corner.top; u < down.size; ++u, i += down.dilation) {
+    for (int v = 0, j = corner.left; v < across.size; ++v, j += across.dilation) {
+      const bool is_pixel = is_inside(i, down) && is_inside(j, across);
+      for (int c = 0; c < group_inputs; ++c) {
+        sum += (is_pixel ? load(x, i * down.step + j * across.step + c * channel_step) : 0.0f) *
+               load(filter, ((u * across.size + v) * group_inputs + c) * outputs);
+      }
+    }
+  }
+  FINISH(ELEMENT, output, sum);
+}
+)";
+
+constexpr std::string_view kPool = R"(
+// The taps of a window from `start` that lie before `limit`.
+FUNCTION int taps_before(int limit, int start, Sweep sweep) {
+  return limit <= start ? 0 : min(sweep.size, (limit - start - 1) / sweep.dilation + 1);
+}
+
+KERNEL(pool)(BUFFER(x), BUFFER(y), Sweep down, Sweep across, int image_step, int channels,
+             int count, int fn) {
+  INPUT(stored, x); OUTPUT(stored, y);
+  if (ELEMENT >= count) return;
+  const Corner corner = find_corner(ELEMENT / channels, down, across);
+  x += corner.image * image_step + ELEMENT % channels;
+  const int first_u = taps_before(0, corner.top, down);
+  const int first_v = taps_before(0, corner.left, across);
+  const int end_u = taps_before(down.input, corner.top, down);
+  const int end_v = taps_before(across.input, corner.left, across);
+  float total = fn == MAX ? LOWEST : 0.0f;
+  for (int u = first_u; u < end_u; ++u) {
+    for (int v = first_v; v < end_v; ++v) {
+      const float value = load(x, (corner.top + u * down.dilation) * down.step +
+                                      (corner.left + v * across.dilation) * across.step);
+      total = fn == MAX ? MAXIMUM(total, value) : total + value;
+    }
+  }
+  if (fn == AVERAGE) total /= (float)(end_u - first_u) * (end_v - first_v);
+  if (fn == AVERAGE_WITH_PADDING) {
+    total /= (float)taps_before(down.input + down.after, corner.top, down) *
+             taps_before(across.input + across.after, corner.left, across);
+  }
+  store(y, ELEMENT, total);
+}
+)";
+
+/// The ways down and across an image of this shape and these strides.
+std::array<Sweep, 2> sweeps(const Window& window, IntsView shape, IntsView strides,
+                            const KernelCall& call) {
+  if (window.rank() < 1 || window.rank() > 2) fail("a GPU's windows have one or two axes");
+  std::array<Sweep, 2> result = {Sweep{1, 1, 0, 1, 1, 1, 0, 0}};
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const Sweep sweep = {narrow(shape[1 + axis]),
+                         narrow(call.output(0).dim(1 + axis)),
+                         narrow(strides[1 + axis]),
+                         narrow(window.size[axis]),
+                         narrow(window.strides[axis]),
+                         narrow(window.dilations[axis]),
+                         narrow(call.size(window.pads_before[axis])),
+                         narrow(call.size(window.pads_after[axis]))};
+    // No coordinate that a kernel forms is larger.
+    narrow(int64_t{sweep.input} + std::abs(sweep.before) + std::abs(sweep.after) + sweep.stride +
+           sweep.dilation);
+    result.at(2 - window.rank() + axis) = sweep;
+  }
+  return result;
+}
+
+void conv(const GpuConv& op, const KernelCall& call, Queue& queue) {
+  const PlacedView x(op.x, call, 0);
+  const TensorView y = call.output(0);
+  const auto [down, across] = sweeps(op.window, x.shape, x.strides, call);
+  const int64_t outputs = y.dim(-1);
+  const int64_t pixels = y.size / outputs;
+  launch_with_epilogue(
+      op.finish, call, queue,
+      op.is_direct ? groups_for(y.size) : op.groups * tile_count(pixels, outputs / op.groups),
+      {x.first, call.input(1), down, across, x.strides[0], x.strides.back(), pixels,
+       x.shape.back() / op.groups, outputs / op.groups, outputs});
+}
+
+Plan plan(const GpuConv& op, DType dtype) {
+  const Source source(op.is_direct ? "direct_conv" : "conv",
+                      {storage(dtype), tile_functions(), print_epilogue(op.finish), Sweep::kSource,
+                       kSweeps, op.is_direct ? kDirectConv : kConv});
+  return {{source}, [op](KernelCall& call, Queue& queue) { conv(op, call, queue); }};
+}
+
+void pool(const Pool& op, const KernelCall& call, Queue& queue) {
+  if (!op.channels_last) fail("a GPU pools only with channels last");
+  const TensorView x = call.input(0);
+  const TensorView y = call.output(0);
+  const Extents strides = row_major_strides(x.shape);
+  const auto [down, across] = sweeps(op.window, x.shape, strides, call);
+  queue.launch(groups_for(y.size), {x, y, down, across, strides[0], y.dim(-1), y.size, op.fn});
+}
+
+Plan plan(const Pool& op, DType dtype) {
+  using enum Pool::Fn;
+  const Source source("pool", {storage(dtype), define("MAX", kMax), define("AVERAGE", kAverage),
+                               define("AVERAGE_WITH_PADDING", kAverageWithPadding), Sweep::kSource,
+                               kSweeps, kPool});
+  return {{source}, [op](KernelCall& call, Queue& queue) { pool(op, call, queue); }};
+}
+
+}  // namespace
+
+PlanList window_plans() { return {plan_entry<GpuConv, plan>(), plan_entry<Pool, plan>()}; }
+
+}  // namespace kiln::gpu
