@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "gradients.h"
 #include "kiln/error.h"
 #include "kiln/io.h"
 #include "quantize_options.h"
@@ -81,6 +82,7 @@ void add_model_options(const Command& command, Takes takes, ModelArguments& mode
 
   const Command compiling = command.noting([&](const auto& names) { model.given.insert(names); });
   add_shape_options(compiling, model);
+  add_gradient_options(compiling, model);
   if (takes == Takes::kOnnxToRead) return;
   add_package_options(compiling, model.options);
   add_quantize_options(compiling, model);

@@ -4,11 +4,13 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "kiln/gradients.h"
 #include "kiln/package.h"
 #include "kiln/quantize.h"
 #include "kiln/tensor.h"
@@ -33,6 +35,8 @@ struct CompileOptions {
   bool all_replaceable = false;
   /// How many times a `Session` runs the main program each time that it is asked to.
   int repeats = 1;
+  std::optional<Gradients> gradients;
+  std::optional<Training> training;
   QuantizeOptions quantize;
 };
 

@@ -8,6 +8,7 @@ namespace kiln::python {
 // Each is defined in the file of its name.
 void bind_package(nb::module_& module);
 void bind_compile(nb::module_& module);
+void bind_gradients(nb::module_& module);
 void bind_runner(nb::module_& module);
 void bind_profile(nb::module_& module);
 
@@ -37,6 +38,7 @@ void bind(nb::module_& module) {
 
   bind_package(module);
   bind_compile(module);
+  bind_gradients(module);
   bind_runner(module);
   bind_profile(module);
   module.attr("__version__") = KILN_VERSION;

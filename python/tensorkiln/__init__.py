@@ -13,17 +13,23 @@ from tensorkiln._core import (
     __version__,
     read_weights,
 )
+from tensorkiln._gradients import SGD, Adagrad, Adam, Gradients, Training
 from tensorkiln._profile import profile
 
 __all__ = [
+    "SGD",
+    "Adagrad",
+    "Adam",
     "Anchor",
     "Error",
+    "Gradients",
     "Layer",
     "Package",
     "Profile",
     "Program",
     "Runner",
     "TensorProfile",
+    "Training",
     "__version__",
     "compile",
     "profile",

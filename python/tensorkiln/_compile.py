@@ -3,7 +3,7 @@ from __future__ import annotations
 from operator import index
 from typing import TYPE_CHECKING
 
-from tensorkiln import _core
+from tensorkiln import _core, _gradients
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
@@ -28,6 +28,8 @@ def compile(
     favor_size: bool = False,
     replaceable: Literal["all"] | Iterable[str] = (),
     repeats: int = 1,
+    gradients: _gradients.Gradients | None = None,
+    training: _gradients.Training | None = None,
 ) -> _core.Package:
     """Compiles an ONNX model. The same model and options always give the same package.
 
@@ -42,6 +44,8 @@ def compile(
         replaceable: Initializers that other values can replace with no recompiling, or "all" for
             every float one that is not a scalar.
         repeats: How many times a `Session` runs the main program each time that it is asked to.
+        gradients: Adds outputs that hold gradients.
+        training: Makes a package whose runs train the model's weights.
 
     Raises:
         Error: The model cannot be read or compiled, or an option does not fit it.
@@ -50,6 +54,7 @@ def compile(
     options.set_backend(backend)
     options.favor_size = bool(favor_size)
     options.repeats = repeats
+    _gradients.set_options(options, gradients, training)
     if replaceable == "all":
         options.all_replaceable = True
     else:

@@ -40,7 +40,7 @@ void add_step(const StepPlan& plan, AddState add_state) {
   const UpdateRule& rule = plan.rule;
   const std::vector<Gradient> gradients = backpropagate(plan.loss, plan.weights);
 
-  const Value count = add_state("optimizer/step", {DType::kInt64});
+  const Value count = add_state("step", {DType::kInt64});
   Values inputs = {count, plan.rate};
   for (size_t i = 0; i < plan.weights.size(); ++i) {
     const Value weight = plan.weights[i];
@@ -54,9 +54,9 @@ void add_step(const StepPlan& plan, AddState add_state) {
       inputs.insert(inputs.end(), {gradient.dense(weight), Value()});
     }
     const auto add_moment = [&](bool is_needed, std::string_view name) {
-      inputs.push_back(
-          is_needed ? add_state(fmt::format("optimizer/{}/{}", name, weight.name()), weight.type())
-                    : Value());
+      inputs.push_back(is_needed
+                           ? add_state(fmt::format("{}/{}", name, weight.name()), weight.type())
+                           : Value());
     };
     const bool is_adam = rule.kind == Kind::kAdam;
     add_moment(is_adam || rule.momentum != 0, is_adam ? "mean" : "velocity");

@@ -22,8 +22,8 @@ struct StepPlan {
   std::vector<std::pair<Value, Value>> assignments;
 };
 
-/// Gives a new input that may be overwritten, and starts as zeros.
-using AddState = FunctionRef<Value(const std::string& name, const Type& type)>;
+/// Gives a new input that may be overwritten, and starts as zeros. `key` ends its name.
+using AddState = FunctionRef<Value(const std::string& key, const Type& type)>;
 
 /// Ends the graph with the gradients and a `TakeStep`. Its outputs stay what they were before the
 /// step. Throws if the loss does not depend on some weight.

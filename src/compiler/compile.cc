@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/differentiate.h"
 #include "compiler/pipeline.h"
 #include "kiln/profile.h"
 #include "passes/fold.h"
@@ -49,8 +50,9 @@ ModelSource model_in_bytes(Bytes bytes) {
 }
 
 onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& options) {
-  onnx::ImportedModel model = source(import_options(options));
+  onnx::ImportedModel model = source(with_variables(import_options(options), options));
   check_replaceable(model, options);
+  differentiate(model, options);
   check_profile(model, options.quantize.profile.get());
   return model;
 }

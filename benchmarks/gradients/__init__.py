@@ -1,0 +1,1 @@
+"""Gradients and training steps, against PyTorch's."""
