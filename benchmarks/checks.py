@@ -5,6 +5,9 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import onnx
+import tensorkiln as tk
+from onnx import numpy_helper
 from PIL import Image
 
 from benchmarks import probes
@@ -57,6 +60,26 @@ def same_bits_on_any_threads(subject: Subject) -> str:
         feeds = subject.model.feeds(*sizes)
         require_same_bits(single(feeds), subject.kiln(feeds))
     return "the same bits"
+
+
+def second_checkpoint(subject: Subject) -> str:
+    """A package with replaceable weights gives the answers of a model whose weights all differ."""
+    model = onnx.load(subject.model.fetch())
+    generator = np.random.default_rng(0)
+    for initializer in model.graph.initializer:
+        value = numpy_helper.to_array(initializer)
+        if value.dtype == np.float32 and value.ndim > 0:
+            changed = value * generator.uniform(0.7, 1.3, value.shape).astype(np.float32)
+            initializer.CopyFrom(numpy_helper.from_array(changed, initializer.name))
+    second = subject.package.with_name("second.onnx")
+    onnx.save(model, second)
+
+    program = tk.compile(subject.model.fetch(), replaceable="all").blobs()
+    weights = [tk.Blob.of_tensor(name, value) for name, value in tk.read_weights(second).items()]
+    runner = tk.Runner(tk.Package.from_blobs(program + weights))
+    feeds = subject.model.feeds(*subject.model.sizes[0])
+    error = require_close(runner.run(feeds), ort.load(second, threads=1)(feeds))
+    return f"error {error:.1e}, with {len(weights)} weights given"
 
 
 def padded_batches(subject: Subject) -> str:

@@ -13,7 +13,8 @@ from benchmarks.zoo.catalog import MODELS, Model
 _Check = Callable[[checks.Subject], str]
 
 _SPECIAL_CHECKS: dict[str, dict[str, _Check]] = {
-    "minilm": {"padded batches": checks.padded_batches},
+    "resnet18": {"new checkpoint": checks.second_checkpoint},
+    "minilm": {"padded batches": checks.padded_batches, "new checkpoint": checks.second_checkpoint},
     "gpt2-past": {"greedy tokens": checks.greedy_tokens},
     "gpt2-past-dynamo": {"greedy tokens": checks.greedy_tokens},
     "matmul-stack": {"compile memory": checks.compile_memory},

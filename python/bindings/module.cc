@@ -7,6 +7,9 @@ namespace kiln::python {
 
 // Each is defined in the file of its name.
 void bind_package(nb::module_& module);
+void bind_blob(nb::module_& module);
+void bind_trace(nb::module_& module);
+void bind_session(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_gradients(nb::module_& module);
 void bind_runner(nb::module_& module);
@@ -37,6 +40,9 @@ void bind(nb::module_& module) {
   nb::register_exception_translator(&translate_error, error.inc_ref().ptr());
 
   bind_package(module);
+  bind_blob(module);
+  bind_trace(module);
+  bind_session(module);
   bind_compile(module);
   bind_gradients(module);
   bind_runner(module);

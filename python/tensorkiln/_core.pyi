@@ -1,4 +1,5 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from os import PathLike
 from typing import Any, Literal, TypeAlias, final
 
@@ -96,6 +97,9 @@ class Package:
     def load(files: _Path | Sequence[_Path]) -> Package:
         """Maps the package's files and checks them whole."""
 
+    @staticmethod
+    def from_blobs(blobs: Iterable[Blob]) -> Package: ...
+    def blobs(self) -> list[Blob]: ...
     def save(self, file: _Path, weights_file: _Path | None = None) -> None:
         """Each file appears whole or not at all.
 
@@ -216,3 +220,186 @@ def use_adagrad(options: CompileOptions, optimizer: object, /) -> None: ...
 def use_adam(options: CompileOptions, optimizer: object, /) -> None: ...
 def read_weights(model: _Path) -> dict[str, NDArray[Any]]:
     """An ONNX file's initializers, which are a checkpoint for a package of that model."""
+
+@final
+class Metadata:
+    """What a package says of itself."""
+
+    @property
+    def anchors(self) -> list[Anchor]: ...
+    @property
+    def programs(self) -> list[Program]: ...
+    def renamed(self, handle: str, name: str) -> Metadata:
+        """A copy in which one anchor has another name."""
+
+@final
+class Blob:
+    """One typed piece of a package file. It is immutable."""
+
+    @staticmethod
+    def of_metadata(metadata: Metadata) -> Blob: ...
+    @staticmethod
+    def of_tensor(name: str, value: ArrayLike) -> Blob: ...
+    @staticmethod
+    def of_feed(name: str, entries: ArrayLike) -> Blob:
+        """A data set for the input of this name, with its entries along axis 0."""
+
+    @staticmethod
+    def of_opaque(name: str, data: bytes, executable: str = "") -> Blob: ...
+    @property
+    def kind(
+        self,
+    ) -> Literal["metadata", "executable", "tensor", "feed", "opaque", "flow", "unknown"]: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def byte_size(self) -> int: ...
+    def metadata(self) -> Metadata: ...
+    def tensor(self) -> NDArray[Any]:
+        """Of a tensor or a feed. It is read-only."""
+
+    def executable(self) -> str:
+        """The one that an opaque blob belongs with."""
+
+    def payload(self) -> bytes:
+        """An opaque blob's data."""
+
+def read_blobs(file: _Path) -> list[Blob]:
+    """Maps the file, and checks every byte of it."""
+
+def write_blobs(file: _Path, blobs: Iterable[Blob]) -> None:
+    """The file appears whole or not at all."""
+
+@final
+class Trace:
+    """Collects timed events from any number of threads."""
+
+    def __init__(
+        self, *, instructions: bool = True, user_events: bool = True, max_events: int = 1_000_000
+    ) -> None: ...
+    def mark(self, name: str) -> None: ...
+    def span(self, name: str) -> AbstractContextManager[None]: ...
+    @property
+    def dropped(self) -> int:
+        """The number of events beyond `max_events`."""
+
+    def clear(self) -> None: ...
+    def json(self) -> str:
+        """In Chrome's trace format, which Perfetto opens."""
+
+    def save(self, file: _Path) -> None: ...
+
+@final
+class DeviceInfo:
+    """One device of this machine."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def backend(self) -> str: ...
+    @property
+    def description(self) -> str: ...
+    @property
+    def memory_bytes(self) -> int: ...
+    @property
+    def threads(self) -> int:
+        """Of the host's cores, or 0 for another kind of device."""
+
+@final
+class DeviceLease:
+    """Devices that are the holder's alone, until it and every session that has it are gone."""
+
+    @property
+    def devices(self) -> dict[str, DeviceInfo]:
+        """By the package's name for each."""
+
+@final
+class DeviceManager:
+    """Lists a machine's devices, and hands each to one holder at a time."""
+
+    def __init__(self, *, visible: Iterable[str] = (), host_devices: int = 1) -> None:
+        """`host_devices` shares the host's cores among "cpu:0", "cpu:1"..."""
+
+    @property
+    def devices(self) -> list[DeviceInfo]: ...
+    @property
+    def free_devices(self) -> list[DeviceInfo]: ...
+    def acquire(self, package: Package, timeout: float | None = 0) -> DeviceLease:
+        """All that the package needs. It waits `timeout` seconds, or with None, forever."""
+
+@final
+class AnchorFilter:
+    """Chooses some of a session's anchors. Filters combine with `&`, `|` and `~`."""
+
+    @staticmethod
+    def all() -> AnchorFilter: ...
+    @staticmethod
+    def by_name(name: str) -> AnchorFilter:
+        """By name or by handle."""
+
+    @staticmethod
+    def by_program(name: str) -> AnchorFilter: ...
+    @staticmethod
+    def by_flow(role: Literal["load", "main", "save"]) -> AnchorFilter: ...
+    @staticmethod
+    def unassigned() -> AnchorFilter:
+        """Those that have no callback and no queue yet."""
+
+    def __and__(self, other: AnchorFilter, /) -> AnchorFilter: ...
+    def __or__(self, other: AnchorFilter, /) -> AnchorFilter: ...
+    def __invert__(self) -> AnchorFilter: ...
+
+@final
+class AnchorQueue:
+    """Values on their way to or from one anchor. Iterating pops until it is closed and empty."""
+
+    def push(self, value: object, timeout: float | None = None) -> None:
+        """Copies the value. Raises `Error` if it is closed, or still full after `timeout`."""
+
+    def pop(self, timeout: float | None = None) -> object:
+        """Raises `Error` if it is empty, and is closed or stays so for `timeout`."""
+
+    def close(self) -> None: ...
+    def __iter__(self) -> AnchorQueue: ...
+    def __next__(self) -> object: ...
+
+@final
+class Session:
+    """Runs any of a package's programs, with its anchors bound to callbacks or queues.
+
+    Each method that binds replaces what the chosen anchors had, and returns how many they are.
+    """
+
+    def __init__(
+        self,
+        package: Package | _Path | Sequence[_Path],
+        *,
+        threads: int = 0,
+        devices: DeviceLease | None = None,
+        trace: Trace | None = None,
+    ) -> None:
+        """Runs nothing, so the load program is the caller's to run."""
+
+    def bind_inputs(self, anchors: AnchorFilter, callback: Callable[[Anchor], object]) -> int: ...
+    def bind_outputs(
+        self, anchors: AnchorFilter, callback: Callable[[Anchor, Any], object]
+    ) -> int: ...
+    def bind_empty(self, anchors: AnchorFilter) -> int:
+        """An output is dropped. An input takes the package's tensor or feed, or else zeros."""
+
+    def skip(self, anchors: AnchorFilter) -> int:
+        """Leaves them unassigned, which only an input with a tensor or a feed may be in a run."""
+
+    def input_queue(self, name: str, depth: int = 16) -> AnchorQueue: ...
+    def output_queue(self, name: str, depth: int = 16) -> AnchorQueue: ...
+    def run(self, program: str) -> bool:
+        """Returns False if a feed or a closed queue has run out, or if `stop` was called."""
+
+    def run_flow(self, role: Literal["load", "main", "save"]) -> bool:
+        """The same for the program of this role. If there is none, it does nothing."""
+
+    def stop(self) -> None:
+        """Ends the runs in progress, and closes every queue."""
+
+    @property
+    def package(self) -> Package: ...

@@ -19,6 +19,7 @@
 #include "passes/layout.h"
 #include "passes/recognize.h"
 #include "passes/simplify.h"
+#include "passes/trace_points.h"
 
 namespace kiln {
 namespace {
@@ -55,6 +56,7 @@ GraphPipeline graph_pipeline(const Backend& backend) {
           {"fold_affine", fold_affine},
           {"layout", [=](Graph& graph) { use_channels_last(graph, wants_channels_last); }},
           tidy,
+          {"bypass_traced_transposes", bypass_traced_transposes},
           merge,
       });
   backend.edit(pipeline);

@@ -1,8 +1,11 @@
 #include "devices/cpu/cpu_device.h"
+#include "devices/cpu/host_info.h"
 #include "devices/gpu/apis.h"
 #include "devices/gpu/gpu_device.h"
 
 namespace kiln {
+
+std::vector<DeviceInfo> find_devices() { return {host_info()}; }
 
 std::unique_ptr<Device> open_device(const Partition& partition, int threads) {
   if (partition.backend == "cpu") return std::make_unique<CpuDevice>(threads, true);

@@ -37,6 +37,7 @@ Operators random_operators();
 Operators signal_operators();
 Operators suppression_operators();
 Operators text_operators();
+Operators trace_operators();
 
 const Operators& operators() {
   static const Operators all = [] {
@@ -76,6 +77,7 @@ const Operators& operators() {
         signal_operators(),
         suppression_operators(),
         text_operators(),
+        trace_operators(),
     };
     // clang-format on
     Operators list;

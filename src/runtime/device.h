@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "kiln/metadata.h"
+#include "kiln/device_manager.h"
 #include "package/executable.h"
 #include "package/kernel.h"
 
@@ -60,6 +60,9 @@ class Device {
 Tensor allocate_on(Device& device, DType dtype, Tensor::Shape shape);
 Tensor to_device(Device& device, const Tensor& on_host);
 Tensor to_host(Device& device, const TensorView& on_device);
+
+/// The host, and then whatever else there is. The `devices` layer defines this.
+std::vector<DeviceInfo> find_devices();
 
 /// The device that a partition was compiled for. The `devices` layer defines this.
 std::unique_ptr<Device> open_device(const Partition& partition, int threads);
