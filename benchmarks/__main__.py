@@ -11,6 +11,7 @@ def main() -> int:
     from benchmarks.distance import cdist
     from benchmarks.int8 import accuracy, calibration
     from benchmarks.int8 import speed as int8_speed
+    from benchmarks.gradients import command as gradients
     from benchmarks.speed import command as speed
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -25,6 +26,7 @@ def main() -> int:
         "int8-accuracy": accuracy,
         "int8-calibration": calibration,
         "distance": cdist,
+        "gradients": gradients,
     }
     for name, module in commands.items():
         subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)

@@ -25,21 +25,31 @@ Value dilate(Value filter, int axis, int64_t dilation) {
   return slice(flatten(spread, axis, axis + 2), axis, 0, span);
 }
 
-/// The filter of the Conv, whose output channels are ordered (group, phases..., channel).
+/// The filter of the Conv, whose output channels are ordered (group, phases..., channel). A filter
+/// that is being trained is rearranged on every run, so the taps are padded and reversed while they
+/// are the outermost axes, and move in long runs.
 Value phase_filter(const Window& window, int64_t groups, Value filter) {
   const int rank = window.rank();
-  Dims split = {groups, floor_div(filter.dim(0), groups), filter.dim(1)};
-  Ints order = {0};
+  const Dim inputs = floor_div(filter.dim(0), groups);
+  const Dim outputs = filter.dim(1);
+  filter = reshape(filter, {groups, inputs, outputs, product(window.size)});
+  Dims shape = to_dims(window.size);
+  shape.push_back(outputs * inputs * groups);
+  filter = reshape(transpose(filter, {3, 0, 2, 1}), shape);
+
+  Dims split;
+  Ints order = {2 * rank};
   for (int axis = 0; axis < rank; ++axis) {
     const int64_t stride = window.strides[axis];
     const int64_t taps = ceil_div(window.size[axis], stride);
-    filter = pad_axis(filter, 2 + axis, taps * stride - window.size[axis]);
+    filter = pad_axis(filter, axis, taps * stride - window.size[axis]);
     split.insert(split.end(), {taps, stride});
-    order.push_back(4 + 2 * axis);
+    order.push_back(2 * axis + 1);
   }
-  order.insert(order.end(), {2, 1});
+  split.insert(split.end(), {groups, outputs, inputs});
+  order.insert(order.end(), {2 * rank + 1, 2 * rank + 2});
   filter = reshape(filter, split);
-  for (int axis = 3; axis < filter.rank(); axis += 2) {
+  for (int axis = 0; axis < 2 * rank; axis += 2) {
     filter = slice(filter, axis, split[axis] - 1, split[axis], -1);
     order.push_back(axis);
   }

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorkiln as tk
-from gradient_cases import DECOMPOSED, FUNCTIONS, RULES, conv
+from gradient_cases import DECOMPOSED, FUNCTIONS, RULES, Case, conv
 from harness import Const, assert_same, const, node, op_model, random, run, value_info
 from onnx import TensorProto, numpy_helper
 
@@ -144,6 +144,14 @@ def test_convolutions_of_several_blocks(case):
     for name, expected in gradients(*loss_model(case), "reference").items():
         assert_same(outputs[f"{name}.grad"], expected.astype(np.float32), atol=1e-4, label=name)
     assert_same(tk.Runner(package, threads=3).run(feeds), outputs, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool"])
+def test_pools_of_many_channels_with_ties(op_type):
+    image = np.round(random(3, 37, 9, 8, dtype=np.float64) * 2)
+    case = Case(op_type, [image], {"kernel_shape": [3, 3], "strides": [2, 1], "pads": [1] * 4})
+    model, feeds = loss_model(case, np.float32)
+    assert_same(gradients(model, feeds, "cpu"), gradients(model, feeds, "reference"))
 
 
 @pytest.mark.parametrize("name", ["Conv", "Pool", "MatMul", "Attention", "LayerNorm", "Gather"])

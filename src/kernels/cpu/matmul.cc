@@ -96,8 +96,10 @@ void batched_matmul(const BatchedMatmul& products,
   // A task takes some rows and columns of one product. Cutting the columns repeats no packing.
   const int64_t strip_width = strip_kernels().panels * kPanelWidth;
   const int64_t strips = ceil_div(n, strip_width);
-  const int64_t wanted = count % crew == 0 ? 1 : ceil_div(4 * crew, count);
   const bool gathers = a_strides.column != 1 && k > 1;
+  // Where only rows can be cut, each further part packs the whole right operand again.
+  const int64_t wanted =
+      count % crew == 0 ? 1 : ceil_div(gathers && count == 1 ? crew : 4 * crew, count);
   const int64_t column_parts = std::min(gathers ? 1 : wanted, strips);
   int64_t row_parts = std::min(ceil_div(wanted, column_parts), ceil_div(m, kRowsPerPacking));
   if (gathers) {

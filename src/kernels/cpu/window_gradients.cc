@@ -44,6 +44,12 @@ class Cursor {
     return ((image_ * height_.input + row) * width_.input + column) * channels_;
   }
 
+  /// Whether no tap lies to the left or right of the image.
+  bool has_whole_rows() const {
+    const int64_t first = column_ * width_.stride - width_.pad_begin;
+    return first >= 0 && first + (width_.window - 1) * width_.dilation < width_.input;
+  }
+
   /// Calls `visit(tap, offset)` for the taps that lie in the image.
   HWY_INLINE void for_each_tap(const auto& visit) const {
     for (int64_t row = 0; row < height_.window; ++row) {
@@ -63,29 +69,38 @@ class Cursor {
   int64_t column_;
 };
 
-/// Writes a dense matrix with a row for each of `windows`. A whole row would list `channels` of
-/// each tap in turn; only `columns` of that are written.
+/// Writes a matrix with a row for each of `windows`. A whole row would list `channels` of each tap
+/// in turn; only `columns` of that are written, and then zeros up to a whole panel.
 void gather_patches(const WindowedImages& images, Range windows, Range channels, Range columns,
                     float* patches) {
   const int64_t depth = channels.size();
-  const int64_t first_tap = columns.begin / depth;
-  const int64_t first_row = first_tap / images.width.window;
-  const int64_t first_column = first_tap % images.width.window;
+  const int64_t taps = images.width.window;
+  const int64_t first_row = columns.begin / depth / taps;
+  const int64_t first_column = columns.begin / depth % taps;
   const int64_t first_channel = columns.begin % depth;
+  const int64_t spare = round_up(columns.size(), kPanelWidth) - columns.size();
+  const bool taps_touch = depth == images.channels && images.width.dilation == 1;
+  const auto append = [&](const float* from, int64_t count) KILN_SIMD_LAMBDA {
+    for_each_vector(count, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
+      part.store(from ? part.load(from + i) : zeros(), patches + i);
+    });
+    patches += count;
+  };
   Cursor cursor(images, windows.begin);
   for (int64_t window = windows.begin; window < windows.end; ++window, cursor.advance()) {
+    // With few channels, it pays to copy a row of taps at once.
+    const bool takes_rows = taps_touch && cursor.has_whole_rows();
     int64_t row = first_row, column = first_column, channel = first_channel;
     for (int64_t left = columns.size(); left > 0; channel = 0) {
-      const int64_t count = std::min(depth - channel, left);
+      const int64_t run = takes_rows ? taps - column : 1;
+      const int64_t count = std::min(run * depth - channel, left);
       const int64_t offset = cursor.offset(row, column);
-      const float* from = offset < 0 ? nullptr : images.x + offset + channels.begin + channel;
-      for_each_vector(count, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
-        part.store(from ? part.load(from + i) : zeros(), patches + i);
-      });
-      patches += count;
+      append(offset < 0 ? nullptr : images.x + offset + channels.begin + channel, count);
       left -= count;
-      if (++column == images.width.window) column = 0, ++row;
+      column += run;
+      if (column == taps) column = 0, ++row;
     }
+    append(nullptr, spare);
   }
 }
 
@@ -224,7 +239,8 @@ void conv_filter_gradient(const WindowedImages& images, int64_t output_channels,
       KILN_DISPATCH(gather_patches)
       (images, {first, first + count}, {group * depth, (group + 1) * depth}, columns,
        patches[worker]);
-      pack_matrix(count, columns.size(), patches[worker], {columns.size()}, packed[worker]);
+      const int64_t stride = round_up(columns.size(), kPanelWidth);
+      pack_matrix(count, stride, patches[worker], {stride}, packed[worker]);
       const Epilogue accumulate = {.residual = first == own.begin ? nullptr : c,
                                    .residual_stride = width};
       matmul_serial(
