@@ -101,17 +101,20 @@ class ByteWriter {
     const auto low = KILN_X86(adds_epi16)(KILN_X86(packs_epi32)(whole(0), whole(1)), zero_point);
     const auto high = KILN_X86(adds_epi16)(KILN_X86(packs_epi32)(whole(2), whole(3)), zero_point);
     const Ints lowest = hn::Mul(convert(lo_), hn::Set(IntTag(), 0x01010101));
-    Ints bytes = {KILN_X86(max_epu8)(KILN_X86(packus_epi16)(low, high), lowest.raw)};
-    // Each 128 bits were packed by themselves.
-#if HWY_TARGET == HWY_AVX3
-    bytes.raw = _mm512_permutexvar_epi32(
-        _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), bytes.raw);
-#elif HWY_TARGET == HWY_AVX2
-    bytes.raw = _mm256_permutevar8x32_epi32(bytes.raw, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-#endif
-    hn::StoreU(hn::BitCast(ByteTag(), bytes), ByteTag(), to);
+    store_packed({KILN_X86(max_epu8)(KILN_X86(packus_epi16)(low, high), lowest.raw)}, to);
 #else
     for (int i = 0; i < 4; ++i) write(v[i], to + i * kLanes);
+#endif
+  }
+
+  /// Quicker still, given no zero point, no bounds, and floats in the range of int32.
+  HWY_INLINE void write_plainly(const Floats (&v)[4], uint8_t* to) const {
+#ifdef KILN_X86
+    const auto low = KILN_X86(packs_epi32)(nearest_ints(v[0]).raw, nearest_ints(v[1]).raw);
+    const auto high = KILN_X86(packs_epi32)(nearest_ints(v[2]).raw, nearest_ints(v[3]).raw);
+    store_packed({KILN_X86(packus_epi16)(low, high)}, to);
+#else
+    write(v, to);
 #endif
   }
 
@@ -131,6 +134,19 @@ class ByteWriter {
   }
 
  private:
+#ifdef KILN_X86
+  /// Each 128 bits were packed by themselves.
+  static HWY_INLINE void store_packed(Ints bytes, uint8_t* to) {
+#if HWY_TARGET == HWY_AVX3
+    bytes.raw = _mm512_permutexvar_epi32(
+        _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), bytes.raw);
+#elif HWY_TARGET == HWY_AVX2
+    bytes.raw = _mm256_permutevar8x32_epi32(bytes.raw, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+#endif
+    hn::StoreU(hn::BitCast(ByteTag(), bytes), ByteTag(), to);
+  }
+#endif
+
   /// NaN gives `lo`.
   static HWY_INLINE Floats bound(Floats v, Floats lo, Floats hi) {
 #ifdef KILN_X86

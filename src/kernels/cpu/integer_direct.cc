@@ -18,8 +18,6 @@ namespace {
 /// A block's rows stay in the cache while the weights stream by.
 constexpr int64_t kMaxBlockRows = 4 * kSumRows;
 constexpr int64_t kMaxBlockBytes = 320 * 1024;
-/// Weights of fewer bytes stay in the cache from one block to the next.
-constexpr int64_t kResidentWeights = 256 * 1024;
 /// A weight from main memory costs as much as this many rows' multiply-adds.
 constexpr int64_t kRowsPerWeight = 8;
 /// More blocks than workers, so that one that was held up can be relieved.
@@ -47,6 +45,7 @@ struct Grid {
     }
   }
 
+  int64_t max_rows() const { return ceil_div(m, row_parts); }
   Range rows(int64_t part) const { return even_share(m, row_parts, part); }
   Range columns(int64_t part) const {
     const Range grains = even_share(ceil_div(n, column_grain), column_parts, part);
@@ -80,41 +79,36 @@ class Product {
         group_outputs_(grid.n),
         row_zero_points_(row_scales.zero_points),
         finisher_(conv, row_scales.scales, workspace),
-        windows_(conv, ceil_div(grid.m, grid.row_parts), workspace) {}
+        windows_(conv, grid.max_rows(), workspace) {}
 
-  /// `is_warm` says that this worker has probably read the same weights lately.
-  void multiply_block(int64_t group, Range rows, Range columns, bool is_warm, int worker) const {
+  void multiply_block(int64_t group, Range rows, Range columns, int worker) const {
     const ByteRows a = windows_.view(group, rows, worker);
     int32_t row_sums[kMaxBlockRows], row_zero_points[kMaxBlockRows];
     if (header_.has_zero_points) sum_rows(a, rows.size(), row_sums);
     if (row_zero_points_) std::copy_n(row_zero_points_ + rows.begin, rows.size(), row_zero_points);
 
     alignas(kAlignment) int32_t sums[kSumRows * kSumColumns];
-    LineStream streams[Finisher::kMaxStreams];
     const int64_t tile_rows = ceil_div(rows.size(), ceil_div(rows.size(), kSumRows));
-    const int64_t share = ceil_div(kSumColumns * layout_.padded_depth * tile_rows, rows.size());
     for (int64_t column = columns.begin; column < columns.end; column += kSumColumns) {
       const int64_t width = std::min(columns.end - column, kSumColumns);
       const int64_t channel = group * group_outputs_ + column;
-      const int64_t offset =
-          layout_.weights + group * layout_.group_size + column * layout_.padded_depth;
-      // Each tile fetches its share of the next strip's weights.
-      int64_t ahead = offset + round_up(width, kPanelWidth) * layout_.padded_depth;
+      const int64_t panel = group * layout_.group_panels + column / kPanelWidth;
       for (int64_t done = 0; done < rows.size(); done += tile_rows) {
-        const SumTile tile = {sums, rows.begin + done, std::min(tile_rows, rows.size() - done),
-                              channel, width};
-        const int64_t fetched = is_warm ? 0 : std::min(share, layout_.size - ahead);
+        SumTile tile = {sums, rows.begin + done, std::min(tile_rows, rows.size() - done), channel,
+                        width};
+        const bool starts_over = done + tile.rows == rows.size() && column + width < columns.end;
+        tile.rows_to_next = starts_over ? -done : tile.rows;
+        tile.columns_to_next = starts_over ? width : 0;
         sum_strip({.rows = tile.rows,
                    .columns = width,
                    .a = {a.table + done, a.stride, a.segments, a.depth},
-                   .b = packed_part<int8_t>(packed_, offset),
-                   .panel_stride = layout_.padded_depth * kPanelWidth,
-                   .run = header_.run,
+                   .b = packed_part<int8_t>(packed_, layout_.weights + panel * layout_.panel_size),
+                   .panel_stride = layout_.panel_size,
+                   .runs = packed_part<uint8_t>(packed_, layout_.runs + panel * layout_.panel_runs),
+                   .runs_stride = layout_.panel_runs,
+                   .shortest_run = header_.run,
                    .starts = finisher_.starts + channel,
-                   .sums = sums,
-                   .streams = std::span(streams, finisher_.list_streams(tile, streams)),
-                   .upcoming = std::span(packed_part<int8_t>(packed_, ahead), fetched)});
-        ahead += fetched;
+                   .sums = sums});
         if (header_.has_zero_points) {
           subtract_products(tile, row_sums + done, by_channel(layout_.zero_points, channel));
         }
@@ -146,7 +140,7 @@ class Product {
 void convolve_bytes_directly(const IntegerConv& conv, RowScales row_scales, Workspace& workspace) {
   const ConvFilter& filter = conv.filter;
   const int64_t m = conv.batch * conv.output_size.area();
-  const int64_t weights = filter.groups * IntegerLayout(filter).group_size;
+  const int64_t weights = IntegerLayout(filter).size;
   // Two multiply-adds of bytes take about as long as one of floats.
   const int64_t crew =
       useful_workers(0.5 * std::max(m, kRowsPerWeight) * weights, workspace.workers());
@@ -157,11 +151,8 @@ void convolve_bytes_directly(const IntegerConv& conv, RowScales row_scales, Work
   const int64_t tasks = grid.column_parts * grid.row_parts * filter.groups;
   run_tasks(tasks, crew > 1, workspace, [&](int64_t task, int worker) {
     const int64_t block = task / filter.groups;
-    const int64_t row_part = block % grid.row_parts;
-    const bool starts_share = task * crew % tasks < crew;
-    product.multiply_block(task % filter.groups, grid.rows(row_part),
-                           grid.columns(block / grid.row_parts),
-                           row_part > 0 && !starts_share && weights <= kResidentWeights, worker);
+    product.multiply_block(task % filter.groups, grid.rows(block % grid.row_parts),
+                           grid.columns(block / grid.row_parts), worker);
   });
 }
 

@@ -1,9 +1,11 @@
 #include "kernels/cpu/integer_finish.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "kernels/cpu/addressing.h"
 #include "kernels/cpu/elementwise.h"
 #include "kernels/cpu/integer_arrays.h"
 #include "kernels/cpu/integer_format.h"
@@ -19,55 +21,95 @@ HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Turns `kVectors` vectors of each row into bytes, from column `first` of the tile on.
-template <int kVectors, bool kHasResidual, class Part>
-HWY_INLINE void requantize_columns(const Finisher& finisher, const SumTile& tile, int64_t first,
-                                   const ByteWriter& writer, Part part) {
-  const IntegerEpilogue& epilogue = finisher.epilogue;
-  const int64_t column = tile.column + first;
-  Floats scales[kVectors], biases[kVectors];
-  for (int j = 0; j < kVectors; ++j) {
-    scales[j] = load(finisher.scales + column + j * kLanes);
-    biases[j] = load(finisher.biases + column + j * kLanes);
-  }
-  const Ints residual_zero = hn::Set(IntTag(), epilogue.residual_scale.zero_point);
-  const Floats residual_scale = splat(epilogue.residual_scale.scale);
-  const int64_t stride = epilogue.output_stride, residual_stride = epilogue.residual_stride;
-  const int32_t* sums = tile.sums + first;
-  const uint8_t* residual =
-      kHasResidual ? epilogue.byte_residual + tile.row * residual_stride + column : nullptr;
-  uint8_t* output = epilogue.bytes + tile.row * stride + column;
+/// The common cases, in one pass: bytes, with no float residual, row scales or `post`.
+template <ByteCase kCase>
+class Requantizer {
+ public:
+  HWY_INLINE Requantizer(const Finisher& finisher, const SumTile& tile)
+      : writer_(finisher.epilogue.output_scale.zero_point, finisher.epilogue.lo,
+                finisher.epilogue.hi),
+        residual_zero_(hn::Set(IntTag(), finisher.epilogue.residual_scale.zero_point)),
+        residual_scale_(splat(finisher.epilogue.residual_scale.scale)),
+        finisher_(finisher),
+        tile_(tile) {}
 
-  for (int64_t i = 0, rows = tile.rows; i < rows; ++i, sums += kSumColumns) {
-    Floats y[kVectors];
-    HWY_UNROLL(4)
+  HWY_INLINE void run() const {
+    int64_t done = 0;
+    for (; done + 4 * kLanes <= tile_.columns; done += 4 * kLanes) write<4, 1>(0, done);
+    if (done == tile_.columns) return;
+    // Four vectors at a time are quickest, so narrower columns take several rows together.
+    const int64_t narrow = done;
+    if constexpr (kLanes >= 8) {
+      if (done + 2 * kLanes <= tile_.columns) write<2, 2>(0, done), done += 2 * kLanes;
+      if (done + kLanes <= tile_.columns) write<1, 4>(0, done), done += kLanes;
+    }
+    for_each_vector(tile_.columns - narrow, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
+      const int64_t rows_done = narrow + i < done ? tile_.rows / 4 * 4 : 0;
+      if (rows_done < tile_.rows) write<1, 1>(rows_done, narrow + i, part);
+    });
+  }
+
+ private:
+  /// Writes `kVectors` vectors from column `first` on, `kRows` rows at a time. With several, it
+  /// stops at a multiple of four.
+  template <int kVectors, int kRows, class Part = WholeVector>
+  HWY_INLINE void write(int64_t row, int64_t first, Part part = {}) const {
+    constexpr bool kHasResidual = kCase == ByteCase::kResidual;
+    const IntegerEpilogue& epilogue = finisher_.epilogue;
+    const int64_t column = tile_.column + first;
+    Floats scales[kVectors], biases[kVectors];
     for (int j = 0; j < kVectors; ++j) {
-      y[j] = hn::Add(hn::Mul(to_floats(load_ints(sums + j * kLanes)), scales[j]), biases[j]);
-      if constexpr (kHasResidual) {
-        const uint8_t* from = residual + i * residual_stride + j * kLanes;
-        y[j] = hn::Add(y[j], load_scaled(from, residual_zero, residual_scale, part));
+      scales[j] = load(finisher_.scales + column + j * kLanes);
+      biases[j] = load(finisher_.biases + column + j * kLanes);
+    }
+    const int64_t stride = epilogue.output_stride, residual_stride = epilogue.residual_stride;
+    const int64_t ahead = tile_.rows_to_next * stride + tile_.columns_to_next;
+    const int64_t residual_ahead = tile_.rows_to_next * residual_stride + tile_.columns_to_next;
+    uint8_t* output = epilogue.bytes + (tile_.row + row) * stride + column;
+    const uint8_t* residual = epilogue.byte_residual;
+    if constexpr (kHasResidual) residual += (tile_.row + row) * residual_stride + column;
+    const int32_t* sums = tile_.sums + row * kSumColumns + first;
+    const int32_t* end = sums + (kRows == 1 ? tile_.rows - row : tile_.rows / 4 * 4) * kSumColumns;
+
+    for (; sums != end; sums += kRows * kSumColumns) {
+      Floats y[kRows * kVectors];
+      HWY_UNROLL(4)
+      for (int v = 0; v < kRows * kVectors; ++v) {
+        const int i = v / kVectors, j = v % kVectors;
+        y[v] = hn::Mul(to_floats(load_ints(sums + i * kSumColumns + j * kLanes)), scales[j]);
+        if constexpr (kCase != ByteCase::kPlain) y[v] = hn::Add(y[v], biases[j]);
+        if constexpr (kHasResidual) {
+          y[v] = hn::Add(y[v],
+                         load_scaled(residual + j * kLanes, residual_zero_, residual_scale_, part));
+          if (j == 0) prefetch_to_l2(residual, residual_ahead);
+          if (j == kVectors - 1) advance(residual, residual_stride);
+        }
+      }
+      uint8_t packed[4 * kLanes];
+      uint8_t* to = kRows == 1 ? output : packed;
+      if constexpr (kRows * kVectors == 1) {
+        writer_.write(y[0], to, part);
+      } else {
+        kCase == ByteCase::kPlain ? writer_.write_plainly(y, to) : writer_.write(y, to);
+      }
+      HWY_UNROLL(4)
+      for (int i = 0; i < kRows; ++i, advance(output, stride)) {
+        if (kRows > 1) std::memcpy(output, packed + i * kVectors * kLanes, kVectors * kLanes);
+        prefetch_to_l2(output, ahead);
       }
     }
-    if constexpr (kVectors == 1) {
-      writer.write(y[0], output + i * stride, part);
-    } else {
-      writer.write(y, output + i * stride);
-    }
   }
-}
 
-/// The common case, in one pass: bytes, with no float residual, row scales or `post`.
-template <bool kHasResidual>
-void requantize(const Finisher& finisher, const SumTile& tile) {
-  const IntegerEpilogue& epilogue = finisher.epilogue;
-  const ByteWriter writer(epilogue.output_scale.zero_point, epilogue.lo, epilogue.hi);
-  int64_t done = 0;
-  for (; done + 4 * kLanes <= tile.columns; done += 4 * kLanes) {
-    requantize_columns<4, kHasResidual>(finisher, tile, done, writer, WholeVector());
-  }
-  for_each_vector(tile.columns - done, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
-    requantize_columns<1, kHasResidual>(finisher, tile, done + i, writer, part);
-  });
+  ByteWriter writer_;
+  Ints residual_zero_;
+  Floats residual_scale_;
+  const Finisher& finisher_;
+  const SumTile& tile_;
+};
+
+template <ByteCase kCase>
+HWY_NOINLINE void requantize(const Finisher& finisher, const SumTile& tile) {
+  Requantizer<kCase>(finisher, tile).run();
 }
 
 /// All that comes before `post`.
@@ -79,6 +121,7 @@ void scale_sums(const Finisher& finisher, const SumTile tile, float* output, int
   const Ints residual_zero = hn::Set(IntTag(), epilogue.residual_scale.zero_point);
   const Floats residual_scale = splat(epilogue.residual_scale.scale);
   const Floats lo = splat(epilogue.lo), hi = splat(epilogue.hi);
+  const int64_t ahead = (tile.rows_to_next * stride + tile.columns_to_next) * sizeof(float);
   for (int64_t i = 0; i < tile.rows; ++i) {
     const Floats row_scale = splat(row_scales ? row_scales[tile.row + i] : 1);
     const int64_t residual = (tile.row + i) * epilogue.residual_stride + tile.column;
@@ -92,6 +135,7 @@ void scale_sums(const Finisher& finisher, const SumTile tile, float* output, int
         y = hn::Add(y, load_scaled(epilogue.byte_residual + residual + j, residual_zero,
                                    residual_scale, part));
       }
+      prefetch_to_l2(output + i * stride + j, ahead);
       part.store(clamp(y, lo, hi), output + i * stride + j);
     });
   }
@@ -128,10 +172,12 @@ void finish_tile(const Finisher& finisher, const SumTile& tile) {
     scale_sums(finisher, tile, output, stride);
     if (epilogue.post) apply_in_place(*epilogue.post, output, tile.rows, tile.columns, stride);
   } else {
-    if (epilogue.post || epilogue.float_residual || finisher.row_scales) {
-      requantize_through_floats(finisher, tile);
-    } else {
-      (epilogue.byte_residual ? requantize<true> : requantize<false>)(finisher, tile);
+    using enum ByteCase;
+    switch (finisher.byte_case) {
+      case kPlain: requantize<kPlain>(finisher, tile); break;
+      case kBiased: requantize<kBiased>(finisher, tile); break;
+      case kResidual: requantize<kResidual>(finisher, tile); break;
+      case kThroughFloats: requantize_through_floats(finisher, tile); break;
     }
     if (epilogue.table) {
       look_up_block(epilogue.table, epilogue.bytes + corner, tile.rows, tile.columns, stride);
@@ -149,25 +195,31 @@ void subtract_from_tile(const SumTile tile, const int32_t* by_row, const int32_t
   }
 }
 
-/// Fills the arrays that have an element for each column. `unit` is that of the results.
-void prepare_columns(const IntegerConv& conv, float unit, const Finisher& finisher) {
+/// Fills the arrays that have an element for each column. `unit` is that of the results. Tells
+/// whether all the scales are below 1 in size.
+bool prepare_columns(const IntegerConv& conv, float unit, const Finisher& finisher) {
   const IntegerEpilogue epilogue = conv.epilogue;
   const auto* column_sums = packed_part<int32_t>(conv.packed_filter, IntegerLayout::kColumnSums);
   const Ints zero_point = hn::Set(IntTag(), conv.input_scale.zero_point);
   const Floats input_scale = splat(conv.input_scale.scale);
   const Floats common = splat(epilogue.weight_scale_count == 1 ? epilogue.weight_scales[0] : 1);
   const int64_t columns = conv.filter.output_channels;
+  bool are_small = true;
   for_each_vector(columns, [&](int64_t j, auto part) KILN_SIMD_LAMBDA {
     store_ints(hn::Neg(hn::Mul(load_ints(column_sums + j), zero_point)), finisher.starts + j);
     const Floats scale =
         epilogue.weight_scale_count > 1 ? part.load(epilogue.weight_scales + j) : common;
-    store(hn::Div(hn::Mul(input_scale, scale), splat(unit)), finisher.scales + j);
+    const Floats folded = hn::Div(hn::Mul(input_scale, scale), splat(unit));
+    store(folded, finisher.scales + j);
+    are_small &= hn::AllTrue(FloatTag(), hn::Lt(hn::Abs(folded), splat(1)));
     store(epilogue.bias ? hn::Div(part.load(epilogue.bias + j), splat(unit)) : zeros(),
           finisher.biases + j);
   });
-  if (!epilogue.integer_bias) return;
-  auto* starts = reinterpret_cast<uint32_t*>(finisher.starts);
-  for (int64_t j = 0; j < columns; ++j) starts[j] += epilogue.integer_bias[j];
+  if (epilogue.integer_bias) {
+    auto* starts = reinterpret_cast<uint32_t*>(finisher.starts);
+    for (int64_t j = 0; j < columns; ++j) starts[j] += epilogue.integer_bias[j];
+  }
+  return are_small;
 }
 
 }  // namespace kiln::cpu::HWY_NAMESPACE
@@ -184,16 +236,6 @@ T* column_array(const ConvFilter& filter, Workspace& workspace) {
   T* array = workspace.scratch<T>(size);
   std::fill(array + filter.output_channels, array + size, T());
   return array;
-}
-
-/// Adds a stream for each cache line of a tile's rows, if `matrix` is set.
-template <class T>
-void add_streams(const T* matrix, int64_t stride, const SumTile& tile, LineStream*& streams) {
-  if (!matrix) return;
-  const T* corner = matrix + tile.row * stride + tile.column;
-  for (int64_t j = 0; j < tile.columns; j += kAlignment / sizeof(T)) {
-    *streams++ = {reinterpret_cast<uintptr_t>(corner + j), stride * sizeof(T)};
-  }
 }
 
 }  // namespace
@@ -213,23 +255,21 @@ Finisher::Finisher(const IntegerConv& conv, const float* row_scales, Workspace& 
   epilogue.output_scale.scale /= unit;
   epilogue.lo /= unit;
   epilogue.hi /= unit;
-  KILN_DISPATCH(prepare_columns)(conv, unit, *this);
+  const bool has_small_scales = KILN_DISPATCH(prepare_columns)(conv, unit, *this);
+
+  // A bound has no effect if it rounds to the end of the range.
+  const bool clamps = !(epilogue.lo < 0.5f && epilogue.hi > 254.5f);
+  if (epilogue.post || epilogue.float_residual || row_scales) {
+    byte_case = ByteCase::kThroughFloats;
+  } else if (epilogue.byte_residual) {
+    byte_case = ByteCase::kResidual;
+  } else if (epilogue.bias || epilogue.output_scale.zero_point != 0 || clamps ||
+             !has_small_scales) {
+    byte_case = ByteCase::kBiased;
+  }
 }
 
 void Finisher::finish(const SumTile& tile) const { KILN_DISPATCH(finish_tile)(*this, tile); }
-
-int64_t Finisher::list_streams(const SumTile& tile, LineStream* streams) const {
-  LineStream* end = streams;
-  if (epilogue.byte_residual != epilogue.bytes) {
-    add_streams(epilogue.byte_residual, epilogue.residual_stride, tile, end);
-  }
-  if (epilogue.float_residual != epilogue.floats && !epilogue.byte_residual) {
-    add_streams(epilogue.float_residual, epilogue.residual_stride, tile, end);
-  }
-  add_streams(epilogue.bytes, epilogue.output_stride, tile, end);
-  add_streams(epilogue.floats, epilogue.output_stride, tile, end);
-  return end - streams;
-}
 
 void subtract_products(const SumTile& tile, const int32_t* by_row, const int32_t* by_column) {
   KILN_DISPATCH(subtract_from_tile)(tile, by_row, by_column);

@@ -15,26 +15,32 @@ struct SumTile {
   int64_t rows = 0;
   int64_t column = 0;
   int64_t columns = 0;
+  /// How far the tile that comes next lies from this one. Its memory is fetched meanwhile.
+  int64_t rows_to_next = 0;
+  int64_t columns_to_next = 0;
+};
+
+/// The ways to make bytes of sums, from the quickest to the most general.
+enum class ByteCase : uint8_t {
+  kPlain,  ///< Only a scale below 1, and saturation: what follows most ReLUs.
+  kBiased,
+  kResidual,
+  kThroughFloats,
 };
 
 /// An `IntegerEpilogue` made ready for one run, with its scales multiplied together.
 struct Finisher {
-  /// The most streams that `list_streams` writes.
-  static constexpr int64_t kMaxStreams = 8;
-
   /// Takes scratch memory. `row_scales` is optional, and multiplies the input's scale.
   Finisher(const IntegerConv& conv, const float* row_scales, Workspace& workspace);
 
   /// Writes the tile's part of the output.
   void finish(const SumTile& tile) const;
 
-  /// Lists the memory that `finish` will touch, and returns the number of streams.
-  int64_t list_streams(const SumTile& tile, LineStream* streams) const;
-
   /// Where bytes are written with no `post`, all scales, biases and bounds are in the output's
   /// units. `residual_scale` applies to a float residual too.
   IntegerEpilogue epilogue;
   const float* row_scales;
+  ByteCase byte_case = ByteCase::kPlain;
   /// For each column, with `IntegerLayout::padded_channels` elements. Sums are to begin at
   /// `starts`, which hold the integer bias and undo the input's zero point.
   int32_t* starts;

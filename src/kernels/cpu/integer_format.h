@@ -1,10 +1,8 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
-#include "base/integer.h"
 #include "kernels/cpu/conv.h"
 #include "kernels/cpu/packing.h"
 
@@ -12,8 +10,10 @@
 //   - an `IntegerHeader`;
 //   - for each output channel, the int32 sum of its weights less their zero point;
 //   - for each output channel, its int32 zero point;
+//   - for each panel, a byte for each `kRunDepth` of its depth: the longest run that is safe there;
 //   - for each group, panels of int8, indexed [k / 4][column][k % 4] and filled out with zeros.
-//     A depthwise filter has float32 [tap][channel] instead, with the zero points subtracted.
+//     A depthwise filter has float32 [tap][channel] instead, with the zero points subtracted,
+//     and has no runs.
 // Unsigned weights and their zero points are lowered by 128.
 
 namespace kiln::cpu {
@@ -22,26 +22,18 @@ namespace kiln::cpu {
 inline constexpr int64_t kQuad = 4;
 /// A panel's depth is a multiple of this, and kernels read as many bytes of a row at a time.
 inline constexpr int64_t kDepthGrain = 2 * kQuad;
+/// The depth of the longest run.
+inline constexpr int64_t kRunDepth = 4 * kQuad;
 
 struct IntegerHeader {
-  int32_t run = 0;
+  int32_t run = 0;  ///< The shortest of any panel.
   int32_t has_zero_points = 0;
   int32_t unused[14] = {};
 };
 
 /// Sizes and offsets are in bytes.
 struct IntegerLayout {
-  explicit IntegerLayout(const ConvFilter& filter)
-      : is_depthwise(filter.groups > 1 && filter.group_inputs() == 1 &&
-                     filter.group_outputs() == 1),
-        depth(checked_mul(filter.kernel.area(), filter.group_inputs())),
-        padded_depth(std::max(round_up(depth, kDepthGrain), kDepthGrain)),
-        padded_channels(round_up(filter.output_channels, kPanelWidth) + kPanelWidth),
-        group_size(checked_mul(padded_depth, round_up(filter.group_outputs(), kPanelWidth))),
-        zero_points(kColumnSums + checked_mul(padded_channels, sizeof(int32_t))),
-        weights(checked_add(zero_points, zero_points - kColumnSums)),
-        size(checked_add(weights, is_depthwise ? checked_mul(depth, padded_channels * sizeof(float))
-                                               : checked_mul(filter.groups, group_size))) {}
+  explicit IntegerLayout(const ConvFilter& filter);
 
   static constexpr int64_t kColumnSums = sizeof(IntegerHeader);
 
@@ -50,8 +42,11 @@ struct IntegerLayout {
   int64_t padded_depth;
   /// The length of an array with an element for each channel. A panel may be read from any of them.
   int64_t padded_channels;
-  int64_t group_size;
+  int64_t group_panels;
+  int64_t panel_size;
+  int64_t panel_runs;
   int64_t zero_points;
+  int64_t runs;
   int64_t weights;
   int64_t size;
 };

@@ -149,7 +149,9 @@ struct WideStep {
 // Some processors of an instruction set sum a quad in one instruction, exactly. It is written in
 // assembly so that it can be inlined into code that is compiled for the others too.
 
+#undef KILN_HAS_DOT_STEP
 #if HWY_TARGET == HWY_AVX3
+#define KILN_HAS_DOT_STEP
 
 inline bool has_dot_step() { return __builtin_cpu_supports("avx512vnni"); }
 
@@ -164,8 +166,12 @@ struct DotStep : NarrowStep<kCount, 1> {
 };
 
 #elif HWY_TARGET == HWY_NEON && defined(__linux__)
+#define KILN_HAS_DOT_STEP
 
-inline bool has_dot_step() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+inline bool has_dot_step() {
+  static const bool has_it = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  return has_it;
+}
 
 /// Both factors must be signed, so this lowers the bytes by 128 and makes up for it.
 template <int kCount>
@@ -193,13 +199,6 @@ struct DotStep {
     return hn::Sub(sums, lowering);
   }
 };
-
-#else
-
-inline bool has_dot_step() { return false; }
-
-template <int kCount>
-using DotStep = WideStep;
 
 #endif
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/integer.h"
-#include "base/memory.h"
 #include "kernels/cpu/addressing.h"
+#include "kernels/cpu/integer_weights.h"
 #include "kernels/cpu/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -13,9 +13,9 @@
 
 #include "kernels/cpu/integer_steps-inl.h"
 
-// Unlike a float product, this one keeps its weights in registers and its sums in the L1 cache. A
-// pass takes a few quads of weights down all the rows. It has arithmetic enough to hide the loads
-// and stores of the sums, and one loop serves any number of rows.
+// Two loops share the work. A pass keeps a few weights in registers and takes them down any number
+// of rows, whose sums stay in the L1 cache. A band keeps its sums in registers, as a float product
+// does. On Skylake-SP, passes are 15% quicker for short sums, and bands 10% for long ones.
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
@@ -23,45 +23,10 @@ namespace {
 
 /// Vectors of columns in a pass. Their weights fill half of the registers.
 constexpr int kPassVectors = kLanes == 16 ? 4 : kLanes == 1 ? 1 : 2;
-constexpr int64_t kPassColumns = kPassVectors * kLanes;
+/// The bytes of a quad of one panel.
+constexpr int64_t kLine = kQuad * kPanelWidth;
 
-/// Gives each pass of a strip something to fetch, a line or less for each row.
-class Fetcher {
- public:
-  explicit Fetcher(const IntegerStrip& strip)
-      : streams_(strip.streams),
-        weights_{reinterpret_cast<uintptr_t>(strip.upcoming.data()), 0},
-        rows_(strip.rows) {
-    if (strip.upcoming.empty()) {
-      weights_.address = reinterpret_cast<uintptr_t>(strip.starts);
-      return;
-    }
-    // Counted in passes of four quads.
-    const int64_t passes = ceil_div(strip.columns, kPassColumns) * strip.a.segments *
-                           ceil_div(strip.a.depth, 4 * kQuad);
-    const int64_t turns = std::max<int64_t>(passes - std::ssize(streams_), 1) * rows_;
-    weights_.step = std::min<int64_t>(ceil_div(std::ssize(strip.upcoming), turns), kAlignment);
-  }
-
-  template <int kQuads>
-  HWY_INLINE LineStream next() {
-    if (!streams_.empty()) {
-      const LineStream stream = streams_.front();
-      streams_ = streams_.subspan(1);
-      return stream;
-    }
-    const LineStream stream = {weights_.address, (weights_.step * kQuads + 3) / 4};
-    weights_.address += stream.step * rows_;
-    return stream;
-  }
-
- private:
-  std::span<const LineStream> streams_;
-  LineStream weights_;
-  int64_t rows_;
-};
-
-/// A walk along `k`, for one pass's width of a strip.
+/// Takes passes along `k`, for `kVectors` vectors of a strip's columns.
 template <int kVectors>
 struct Walk {
   const int8_t* b;
@@ -73,81 +38,191 @@ struct Walk {
   int64_t earlier_stride = 0;
 
   template <class Step>
-  HWY_INLINE void pass(const uint8_t* const* table, int64_t k, Fetcher& fetcher) {
+  HWY_INLINE void pass(const uint8_t* const* table, int64_t k) {
     Step steps[kVectors];
+    const int8_t* panel = b;
     HWY_UNROLL(4)
     for (int j = 0; j < kVectors; ++j) {
-      steps[j].load(b + j * kLanes / kPanelWidth * panel_stride + j * kLanes % kPanelWidth * kQuad);
+      const int64_t lane = j * kLanes % kPanelWidth;
+      if (j > 0 && lane == 0) advance(panel, panel_stride);
+      steps[j].load(panel + lane * kQuad);
+      // The same weights of the next strip.
+      for (int q = 0; q < Step::kQuads && lane == 0; ++q) {
+        prefetch_to_l2(panel + q * kLine, kSumColumns / kPanelWidth * panel_stride);
+      }
     }
-    LineStream ahead = fetcher.next<Step::kQuads>();
     const int32_t* from = earlier;
     int32_t* to = sums;
     for (const uint8_t* const* end = table + rows; table != end; ++table) {
       const uint8_t* row = *table;
       advance(row, k);
       const auto factors = Step::read(row);
-      prefetch_to_l2(nullptr, ahead.address);
       HWY_UNROLL(4)
       for (int j = 0; j < kVectors; ++j) {
         store_ints(steps[j].add(load_ints(from + j * kLanes), factors), to + j * kLanes);
       }
-      ahead.address += ahead.step;
       advance(from, earlier_stride);
       advance(to, kSumColumns);
     }
-    b += Step::kQuads * kQuad * kPanelWidth;
+    b += Step::kQuads * kLine;
     earlier = sums;
     earlier_stride = kSumColumns;
   }
 };
 
-/// `ShortStep` takes `kDepthGrain` bytes, and `LongStep` as many or twice as many.
-template <class LongStep, class ShortStep, int kVectors = kPassVectors>
-void sum_columns(const IntegerStrip& strip, int64_t column, Fetcher& fetcher) {
+/// Computes the rows from `row` on, of a pass's columns. Each pass takes the quickest step that is
+/// exact for its own weights, so a few large ones slow little else.
+template <int kVectors = kPassVectors>
+HWY_NOINLINE void sum_in_passes(const IntegerStrip& strip, int64_t row, uint32_t column) {
   if constexpr (kVectors > 1) {
     if (strip.columns - column <= (kVectors - 1) * kLanes) {
-      return sum_columns<LongStep, ShortStep, kVectors - 1>(strip, column, fetcher);
+      return sum_in_passes<kVectors - 1>(strip, row, column);
     }
   }
-  constexpr int64_t kLongDepth = LongStep::kQuads * kQuad;
   const ByteRows a = strip.a;
-  const int64_t depth = std::max(round_up(a.depth, kDepthGrain), kDepthGrain);
+  const int64_t padded_depth = std::max(round_up(a.depth, kDepthGrain), kDepthGrain);
+  const uint8_t* runs = strip.runs + column / kPanelWidth * strip.runs_stride;
   Walk<kVectors> walk = {
       .b = strip.b + column / kPanelWidth * strip.panel_stride + column % kPanelWidth * kQuad,
       .panel_stride = strip.panel_stride,
-      .rows = strip.rows,
-      .sums = strip.sums + column,
+      .rows = strip.rows - row,
+      .sums = strip.sums + row * kSumColumns + column,
       .earlier = strip.starts + column};
   for (int64_t segment = 0; segment < a.segments; ++segment) {
-    const uint8_t* const* table = a.table + segment * a.stride;
-    int64_t k = 0;
-    for (; k + kLongDepth <= depth; k += kLongDepth) {
-      walk.template pass<LongStep>(table, k, fetcher);
-    }
-    if constexpr (kLongDepth > kDepthGrain) {
-      if (k < depth) walk.template pass<ShortStep>(table, k, fetcher);
+    const uint8_t* const* table = a.table + segment * a.stride + row;
+    for (int64_t k = 0; k < padded_depth; k += kRunDepth, ++runs) {
+      [[maybe_unused]] const bool is_whole = k + kRunDepth <= padded_depth;
+#ifdef KILN_HAS_DOT_STEP
+      if (has_dot_step()) {
+        is_whole ? walk.template pass<DotStep<4>>(table, k)
+                 : walk.template pass<DotStep<2>>(table, k);
+        continue;
+      }
+#endif
+#ifdef KILN_X86
+      int run = strip.shortest_run;
+      if (run != kLongestRun) {
+        run = *runs;
+        for (int j = 1; j < kVectors * kLanes / kPanelWidth; ++j) {
+          run = std::min<int>(run, runs[j * strip.runs_stride]);
+        }
+      }
+      if (is_whole && run > 0) {
+        run == 4   ? walk.template pass<NarrowStep<4, 4>>(table, k)
+        : run == 2 ? walk.template pass<NarrowStep<4, 2>>(table, k)
+                   : walk.template pass<NarrowStep<4, 1>>(table, k);
+        continue;
+      }
+      if (run > 1) {
+        walk.template pass<NarrowStep<2, 2>>(table, k);
+        continue;
+      }
+#endif
+      HWY_UNROLL(1)
+      for (int64_t i = k; i < std::min(k + kRunDepth, padded_depth); i += kDepthGrain) {
+        walk.template pass<WideStep>(table, i);
+      }
     }
   }
 }
 
-auto choose_kernel([[maybe_unused]] int run) {
-  static const bool has_dot = has_dot_step();
-  if (has_dot) return &sum_columns<DotStep<4>, DotStep<2>>;
-#ifdef KILN_X86
-  if (run == 4) return &sum_columns<NarrowStep<4, 4>, NarrowStep<2, 2>>;
-  if (run == 2) return &sum_columns<NarrowStep<2, 2>, NarrowStep<2, 2>>;
-  if (run == 1) return &sum_columns<NarrowStep<2, 1>, NarrowStep<2, 1>>;
-#endif
-  return &sum_columns<WideStep, WideStep>;
+#if HWY_TARGET == HWY_AVX3
+
+/// The shortest sums that are computed in bands.
+constexpr int64_t kMinBandDepth = 64;
+
+/// Computes `kRows` rows of `kPanels` panels, and fetches what lies `ahead` of their weights.
+template <class Step, int kRows, int kPanels>
+HWY_NOINLINE void sum_band(const IntegerStrip& strip, int64_t row, uint64_t column,
+                           uintptr_t ahead) {
+  const int8_t* b[kPanels];
+  Ints sums[kRows][kPanels];
+  HWY_UNROLL(2)
+  for (int j = 0; j < kPanels; ++j) {
+    b[j] = strip.b + (column / kPanelWidth + j) * strip.panel_stride;
+    HWY_UNROLL(8)
+    for (int i = 0; i < kRows; ++i) sums[i][j] = load_ints(strip.starts + column + j * kLanes);
+  }
+  int32_t* output = strip.sums + row * kSumColumns + column;
+  const uint8_t* const* table = strip.a.table + row;
+  int64_t segments = strip.a.segments;
+  do {
+    const uint8_t* a[kRows];
+    HWY_UNROLL(8)
+    for (int i = 0; i < kRows; ++i) a[i] = table[i];
+    int64_t k = 0;
+    do {
+      Step steps[kPanels];
+      HWY_UNROLL(2)
+      for (int j = 0; j < kPanels; ++j) {
+        steps[j].load(b[j]);
+        prefetch_to_l2(b[j], ahead);
+        advance(b[j], Step::kQuads * kLine);
+      }
+      HWY_UNROLL(8)
+      for (int i = 0; i < kRows; ++i) {
+        const auto factors = Step::read(a[i] + k);
+        HWY_UNROLL(2)
+        for (int j = 0; j < kPanels; ++j) {
+          sums[i][j] = steps[j].add(sums[i][j], factors);
+          // Keeps g++ from mixing the rows, whose terms would not all fit in registers.
+          asm volatile("" : "+v"(sums[i][j].raw));
+        }
+      }
+      k += Step::kQuads * kQuad;
+      asm volatile("" : "+r"(k));
+    } while (k != strip.a.depth);
+    table += strip.a.stride;
+  } while (--segments > 0);
+  HWY_UNROLL(8)
+  for (int i = 0; i < kRows; ++i) {
+    HWY_UNROLL(2)
+    for (int j = 0; j < kPanels; ++j) store_ints(sums[i][j], output + i * kSumColumns + j * kLanes);
+  }
 }
+
+/// Computes the rows that make whole bands, of seven or eight, and returns their number.
+template <class Step>
+int64_t sum_in_bands(const IntegerStrip& strip) {
+  if (strip.a.depth % kRunDepth != 0 || strip.a.segments * strip.a.depth < kMinBandDepth) {
+    return 0;
+  }
+  int64_t row = 0;
+  for (int64_t column = 0; column < strip.columns; column += 2 * kPanelWidth) {
+    const bool is_pair = strip.columns - column > kPanelWidth;
+    row = 0;
+    for (uintptr_t band = 0; strip.rows - row >= 7; ++band) {
+      // The first bands each fetch one line in four of the next two panels.
+      const uintptr_t ahead =
+          band < 4 ? 2 * strip.panel_stride + (band % 2 * 2 + band / 2) * kLine : 0;
+      const int64_t left = strip.rows - row;
+      const bool is_tall = left % 7 != 0;
+      (is_tall   ? is_pair ? sum_band<Step, 8, 2> : sum_band<Step, 8, 1>
+       : is_pair ? sum_band<Step, 7, 2>
+                 : sum_band<Step, 7, 1>)(strip, row, column, ahead);
+      row += is_tall ? 8 : 7;
+    }
+  }
+  return row;
+}
+
+#endif
 
 }  // namespace
 
 void target_sum_strip(const IntegerStrip& strip) {
-  const auto kernel = choose_kernel(strip.run);
-  Fetcher fetcher(strip);
-  for (int64_t column = 0; column < strip.columns; column += kPassColumns) {
-    kernel(strip, column, fetcher);
+  int64_t row = 0;
+#if HWY_TARGET == HWY_AVX3
+  if (has_dot_step()) {
+    row = sum_in_bands<DotStep<4>>(strip);
+  } else if (strip.shortest_run == 4) {
+    row = sum_in_bands<NarrowStep<4, 4>>(strip);
+  } else if (strip.shortest_run == 2) {
+    row = sum_in_bands<NarrowStep<4, 2>>(strip);
+  }
+#endif
+  for (int64_t j = 0; j < strip.columns && row < strip.rows; j += kPassVectors * kLanes) {
+    sum_in_passes(strip, row, j);
   }
 }
 

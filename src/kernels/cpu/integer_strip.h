@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 namespace kiln::cpu {
 
@@ -19,12 +18,6 @@ struct ByteRows {
   int64_t depth = 0;
 };
 
-/// A cache line to fetch for each row of a tile.
-struct LineStream {
-  uintptr_t address = 0;
-  uintptr_t step = 0;
-};
-
 /// Fills a tile with `starts[n]` plus the products of bytes and packed weights.
 struct IntegerStrip {
   int64_t rows = 0;     ///< From 1 to `kSumRows`.
@@ -32,13 +25,12 @@ struct IntegerStrip {
   ByteRows a;
   const int8_t* b = nullptr;
   int64_t panel_stride = 0;
-  int run = 0;  ///< The weights' `safe_run`.
+  /// The first panel's safe runs, and the least of all panels'.
+  const uint8_t* runs = nullptr;
+  int64_t runs_stride = 0;
+  int shortest_run = 0;
   const int32_t* starts = nullptr;
   int32_t* sums = nullptr;
-
-  /// Memory to fetch meanwhile: what the epilogue will touch, and then weights for later.
-  std::span<const LineStream> streams;
-  std::span<const int8_t> upcoming;
 };
 
 void sum_strip(const IntegerStrip& strip);

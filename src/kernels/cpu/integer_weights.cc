@@ -1,10 +1,14 @@
 #include "kernels/cpu/integer_weights.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
+#include <numeric>
 #include <vector>
 
 #include "base/error.h"
+#include "base/integer.h"
+#include "base/memory.h"
 #include "kernels/cpu/integer_format.h"
 
 namespace kiln::cpu {
@@ -21,20 +25,68 @@ int32_t zero_point_of(const IntegerWeights& weights, int64_t channel) {
 }
 
 /// Reads one output channel's weights, in the order [y][x][input channel].
-void read_column(const ConvFilter& filter, const IntegerWeights& weights, FilterStrides strides,
-                 int64_t channel, float* column) {
+void read_column(const ConvFilter& filter, IntegerWeights weights, FilterStrides strides,
+                 int64_t channel, int8_t* __restrict column) {
   const int64_t inputs = filter.group_inputs();
   for (int64_t y = 0; y < filter.kernel.height; ++y) {
-    for (int64_t x = 0; x < filter.kernel.width; ++x) {
+    for (int64_t x = 0; x < filter.kernel.width; ++x, column += inputs) {
       const int64_t first = channel * strides.output + y * strides.y + x * strides.x;
       for (int64_t i = 0; i < inputs; ++i) {
-        *column++ = read_signed(weights.data, first + i * strides.input, weights.is_unsigned);
+        column[i] = read_signed(weights.data, first + i * strides.input, weights.is_unsigned);
       }
     }
   }
 }
 
+/// The longest run that is safe for `kRunDepth` weights of a column.
+int longest_run(const int8_t* weights) {
+  // Each word holds four sums of 16 bits: for each pair of a quad, that of its positive weights and
+  // that of its negative ones.
+  uint64_t sums[kLongestRun] = {};
+  for (int k = 0; k < kRunDepth; ++k) {
+    const uint64_t size = std::abs(weights[k]);
+    sums[k / kQuad] += size << (k % kQuad / 2 * 32 + (weights[k] < 0) * 16);
+  }
+  const auto fits = [](uint64_t word) {
+    constexpr uint64_t kEach = 0x0001'0001'0001'0001;
+    return ((word + kEach * (0x7FFF - kGroupLimit)) & kEach * 0x8000) == 0;
+  };
+  if (fits(sums[0] + sums[1] + sums[2] + sums[3])) return 4;
+  if (fits(sums[0] + sums[1]) && fits(sums[2] + sums[3])) return 2;
+  return std::ranges::all_of(sums, fits) ? 1 : 0;
+}
+
+/// Writes a column, which is filled out to whole runs, and lowers its panel's runs to suit it.
+void pack_column(const IntegerLayout& layout, const int8_t* column, int64_t panel, int64_t lane,
+                 std::byte* packed) {
+  std::byte* quads = packed + layout.weights + panel * layout.panel_size + lane * kQuad;
+  for (int64_t k = 0; k < layout.padded_depth; k += kQuad) {
+    std::memcpy(quads + k * kPanelWidth, column + k, kQuad);
+  }
+  auto* runs = reinterpret_cast<uint8_t*>(packed + layout.runs) + panel * layout.panel_runs;
+  for (int64_t i = 0; i < layout.panel_runs; ++i) {
+    runs[i] = std::min<int>(lane == 0 ? kLongestRun : runs[i], longest_run(column + i * kRunDepth));
+  }
+}
+
 }  // namespace
+
+IntegerLayout::IntegerLayout(const ConvFilter& filter)
+    : is_depthwise(filter.groups > 1 && filter.group_inputs() == 1 && filter.group_outputs() == 1),
+      depth(checked_mul(filter.kernel.area(), filter.group_inputs())),
+      padded_depth(std::max(round_up(depth, kDepthGrain), kDepthGrain)),
+      padded_channels(round_up(filter.output_channels, kPanelWidth) + kPanelWidth),
+      group_panels(is_depthwise ? 0 : ceil_div(filter.group_outputs(), kPanelWidth)),
+      panel_size(checked_mul(padded_depth, kPanelWidth)),
+      panel_runs(ceil_div(padded_depth, kRunDepth)) {
+  const int64_t channel_array = checked_mul(padded_channels, sizeof(int32_t));
+  const int64_t panels = checked_mul(filter.groups, group_panels);
+  zero_points = checked_add(kColumnSums, channel_array);
+  runs = checked_add(zero_points, channel_array);
+  weights = checked_add(runs, round_up(checked_mul(panels, panel_runs), kAlignment));
+  size = checked_add(
+      weights, is_depthwise ? checked_mul(depth, channel_array) : checked_mul(panels, panel_size));
+}
 
 int64_t packed_integer_matrix_size(int64_t k, int64_t n) {
   return packed_integer_filter_size(matrix_filter(k, n));
@@ -57,14 +109,11 @@ void pack_integer_filter(const ConvFilter& filter, const IntegerWeights& weights
   auto* zero_points = reinterpret_cast<int32_t*>(packed + layout.zero_points);
 
   IntegerHeader header = {.run = kLongestRun};
-  std::vector<float> column(layout.depth);
+  std::vector<int8_t> column(layout.panel_runs * kRunDepth);
   for (int64_t channel = 0; channel < filter.output_channels; ++channel) {
     read_column(filter, weights, strides, channel, column.data());
     const int32_t zero_point = zero_point_of(weights, channel);
-    uint32_t sum = 0;
-    for (const float weight : column) sum += static_cast<int32_t>(weight) - zero_point;
-    sums[channel] = sum;
-
+    sums[channel] = std::accumulate(column.begin(), column.end(), -layout.depth * zero_point);
     if (layout.is_depthwise) {
       float* taps = reinterpret_cast<float*>(packed + layout.weights) + channel;
       for (int64_t k = 0; k < layout.depth; ++k) {
@@ -74,16 +123,14 @@ void pack_integer_filter(const ConvFilter& filter, const IntegerWeights& weights
     }
     zero_points[channel] = zero_point;
     header.has_zero_points |= zero_point != 0;
-    while (header.run > 0 && largest_group_sum(column, header.run) > kGroupLimit) header.run /= 2;
-
     const int64_t place = channel % filter.group_outputs();
-    const int64_t lane = place % kPanelWidth;
-    auto* quads = reinterpret_cast<int8_t*>(packed + layout.weights) +
-                  channel / filter.group_outputs() * layout.group_size +
-                  (place - lane) * layout.padded_depth + lane * kQuad;
-    for (int64_t k = 0; k < layout.depth; ++k) {
-      quads[k / kQuad * kQuad * kPanelWidth + k % kQuad] = static_cast<int8_t>(column[k]);
-    }
+    pack_column(layout, column.data(),
+                channel / filter.group_outputs() * layout.group_panels + place / kPanelWidth,
+                place % kPanelWidth, packed);
+  }
+  const auto* runs = packed_part<uint8_t>(packed, layout.runs);
+  for (int64_t i = 0; i < filter.groups * layout.group_panels * layout.panel_runs; ++i) {
+    header.run = std::min<int32_t>(header.run, runs[i]);
   }
   std::memcpy(packed, &header, sizeof(header));
 }

@@ -12,7 +12,8 @@
 // Without VNNI, x86 multiplies bytes into 16-bit sums of pairs. Adding `run` such sums before
 // widening them saves instructions, and is exact if the weights that meet in one sum are small
 // enough together. On Skylake-SP a run of 1, 2 or 4 peaks at 43, 51 or 57 multiply-adds a cycle,
-// weights that allow no run at 32, and float32 at 32.
+// weights that allow no run at 28, and float32 at 32. Packing records the longest safe run for each
+// 16 x 16 weights. A layer is quickest if all of it allows the longest.
 
 namespace kiln::cpu {
 
@@ -48,9 +49,9 @@ struct IntegerWeights {
   int64_t zero_point_count = 0;
 };
 
-// Packed weights carry their column sums, their zero points, and the longest run that is safe for
-// all of them. Sizes are in bytes, and multiples of 64. Packing writes every byte, the same on
-// every processor. `packed` must be aligned to 4 bytes, and is fastest at `kAlignment`.
+// Packed weights carry their column sums, their zero points and their safe runs. Sizes are in
+// bytes, and multiples of 64. Packing writes every byte, the same on every processor. `packed` must
+// be aligned to 4 bytes, and is fastest at `kAlignment`.
 
 int64_t packed_integer_matrix_size(int64_t k, int64_t n);
 void pack_integer_matrix(int64_t k, int64_t n, const IntegerWeights& weights, MatrixStrides strides,
@@ -61,7 +62,7 @@ int64_t packed_integer_filter_size(const ConvFilter& filter);
 void pack_integer_filter(const ConvFilter& filter, const IntegerWeights& weights,
                          FilterStrides strides, std::byte* packed);
 
-/// The run that packing proved: 4, 2, 1, or 0 if even a pair could saturate.
+/// The run that is safe for all the weights: 4, 2, 1, or 0 if even a pair could saturate.
 int safe_run(const std::byte* packed);
 
 }  // namespace kiln::cpu

@@ -123,6 +123,16 @@ void expect_results(const Sums& sums, Dice& dice, const Kernel& kernel) {
   if (residual == 1) base.byte_residual = bytes.data();
   if (dice.flip()) base.lo = -0.5f;
   if (dice.flip()) base.hi = 0.75f;
+  if (dice.flip()) base.output_scale.zero_point = 0;
+  if (dice.between(0, 3) == 0) {
+    // What follows most ReLUs has a path of its own.
+    base = {.output_stride = stride,
+            .integer_bias = base.integer_bias,
+            .weight_scales = scales.data(),
+            .weight_scale_count = columns,
+            .lo = 0,
+            .output_scale = {0.004f}};
+  }
   const bool in_place = dice.flip();
 
   const std::vector<int32_t> unwritten(size, -7);
@@ -160,7 +170,7 @@ void expect_results(const Sums& sums, Dice& dice, const Kernel& kernel) {
   });
 }
 
-int random_run(Dice& dice) { return (1 << dice.between(0, 3)) / 2; }
+int random_run(Dice& dice) { return dice.flip() ? kLongestRun : dice.between(0, 2); }
 
 void check_matmul(int64_t m, int64_t n, int64_t k, Dice& dice) {
   SCOPED_TRACE(fmt::format("{}x{}x{}", m, n, k));
@@ -285,6 +295,11 @@ TEST(IntegerMatmul, CutsLargeProductsAmongThreads) {
   check_matmul(1, 1000, 200, dice);
 }
 
+TEST(IntegerMatmul, TakesLongSumsOfAnyNumberOfRows) {
+  Dice dice(8);
+  for (int64_t m = 6; m < 31; ++m) check_matmul(m, dice.between(1, 70), 80, dice);
+}
+
 TEST(IntegerMatmul, TakesEmptySizes) {
   Dice dice(3);
   check_matmul(0, 5, 8, dice);
@@ -324,6 +339,34 @@ TEST(IntegerWeights, ProveTheLongestRunThatCannotSaturate) {
   }
   EXPECT_EQ(run_of({127, -128, -128, 127}), kLongestRun);
   EXPECT_EQ(run_of(std::vector<int8_t>(4096, -128)), 0);
+}
+
+TEST(IntegerWeights, AFewLargeOnesAreSummedExactly) {
+  constexpr int64_t kInputs = 32, kOutputs = 80, kDepth = 3 * kInputs;
+  const ConvFilter filter = {2 * kInputs, 2 * kOutputs, 2, {1, 3}};
+  const std::vector<uint8_t> input(2 * kDepth, 255);
+  std::vector<std::byte> packed(packed_integer_filter_size(filter));
+  Dice dice(7);
+  for (int trial = 0; trial < 20; ++trial) {
+    std::vector<int8_t> weights(2 * kOutputs * kDepth, 1);
+    for (int i = 0; i < 12; ++i) {
+      const int64_t at = dice.between(0, std::ssize(weights) - 9);
+      weights[at] = weights[at + (1 << dice.between(0, 3))] = dice.flip() ? 100 : -100;
+    }
+    pack_integer_filter(filter, {weights.data()}, {kDepth, 1, 0, kInputs}, packed.data());
+    std::vector<int32_t> expected(2 * kOutputs);
+    for (int64_t i = 0; i < std::ssize(weights); ++i) expected[i / kDepth] += 255 * weights[i];
+    expect_exactly(std::vector<int32_t>(2 * kOutputs), expected,
+                   [&](int32_t* sums, Workspace& work) {
+                     integer_convolve({.filter = filter,
+                                       .packed_filter = packed.data(),
+                                       .input_size = filter.kernel,
+                                       .input = input.data(),
+                                       .input_stride = 2 * kInputs,
+                                       .epilogue = {sums}},
+                                      work);
+                   });
+  }
 }
 
 TEST(IntegerConv, MatchesPlainLoops) {
