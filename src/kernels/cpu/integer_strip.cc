@@ -118,8 +118,8 @@ HWY_NOINLINE void sum_in_passes(const IntegerStrip& strip, int64_t row, uint32_t
         continue;
       }
 #endif
-      HWY_UNROLL(1)
-      for (int64_t i = k; i < std::min(k + kRunDepth, padded_depth); i += kDepthGrain) {
+      const int64_t end = std::min(k + kRunDepth, padded_depth);
+      for (int64_t i = k; i < end; i += kDepthGrain) {
         walk.template pass<WideStep>(table, i);
       }
     }
