@@ -8,10 +8,10 @@ def main() -> int:
     # Imported here so that a missing requirement gets advice instead of a traceback.
     from benchmarks import fetch, scaling, startup, verify
     from benchmarks.common import BenchmarkError
-    from benchmarks.distance import cdist
+    from benchmarks.distance import cdist, transe
+    from benchmarks.gradients import command as gradients
     from benchmarks.int8 import accuracy, calibration
     from benchmarks.int8 import speed as int8_speed
-    from benchmarks.gradients import command as gradients
     from benchmarks.speed import command as speed
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -26,6 +26,7 @@ def main() -> int:
         "int8-accuracy": accuracy,
         "int8-calibration": calibration,
         "distance": cdist,
+        "transe": transe,
         "gradients": gradients,
     }
     for name, module in commands.items():

@@ -1,0 +1,1 @@
+"""Trains TransE embeddings on a folder of triples."""
