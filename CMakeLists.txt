@@ -22,6 +22,7 @@ if(KILN_TESTS)
   add_subdirectory(tests/cpp)
   add_subdirectory(benchmarks/kernels)
   add_subdirectory(examples/cpp)
+  add_subdirectory(examples/plugin)
   # Linking all of the runtime, used or not, proves that no part of it needs the compiler.
   set_target_properties(classify_digit PROPERTIES LINK_LIBRARY_OVERRIDE_kiln_runtime WHOLE_ARCHIVE)
   target_link_options(classify_digit PRIVATE LINKER:--no-gc-sections)

@@ -14,7 +14,7 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 
 BIN := $(abspath $(VENV))/bin
-CXX_FILES = $(shell find benchmarks examples include python src tests tools -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find benchmarks examples include python src tests tools -name '*.cc' -o -name '*.[ch]')
 CONFIGURE = cmake -S . -G Ninja -DKILN_TESTS=ON -DKILN_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 export PYTHONPATH := $(abspath $(BUILD))/python
 

@@ -6,11 +6,12 @@ include(GNUInstallDirs)
 set(kiln_config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
 set_target_properties(kiln_runtime PROPERTIES EXPORT_NAME runtime)
 set_target_properties(kiln_compiler PROPERTIES EXPORT_NAME compiler)
+set_target_properties(kiln_plugin PROPERTIES EXPORT_NAME plugin)
 target_compile_features(kiln_runtime INTERFACE cxx_std_20)
 
 install(TARGETS kiln_command)
 install(PROGRAMS tools/model-profiler TYPE BIN)
-install(TARGETS kiln_runtime kiln_compiler EXPORT kiln_targets
+install(TARGETS kiln_runtime kiln_compiler kiln_plugin EXPORT kiln_targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/kiln TYPE INCLUDE)
 install(EXPORT kiln_targets FILE kiln-targets.cmake NAMESPACE kiln::

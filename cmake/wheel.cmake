@@ -13,6 +13,9 @@ install(TARGETS kiln_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
 install(PROGRAMS ${PROJECT_SOURCE_DIR}/tools/model-profiler DESTINATION ${SKBUILD_SCRIPTS_DIR}
         COMPONENT wheel)
 install(TARGETS kiln_python DESTINATION tensorkiln COMPONENT wheel)
+install(FILES ${PROJECT_SOURCE_DIR}/include/kiln/plugin.h
+              ${PROJECT_SOURCE_DIR}/include/kiln/plugin_wrapper.h
+        DESTINATION tensorkiln/include/kiln COMPONENT wheel)
 
 # Each library is stored under the name that the loader asks for, as a wheel cannot hold links.
 install(CODE [[

@@ -25,7 +25,7 @@ add_custom_command(
 
 add_custom_target(kiln_schema DEPENDS ${schema})
 
-kiln_library(runtime -O2 base opset package kernels runtime devices)
+kiln_library(runtime -O2 base opset package plugins kernels runtime devices)
 add_dependencies(kiln_runtime kiln_schema)
 target_include_directories(kiln_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(kiln_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} ${KILN_RE2}
@@ -39,3 +39,9 @@ set_source_files_properties(${tuned_kernels} PROPERTIES COMPILE_OPTIONS $<$<CONF
 kiln_library(compiler -O1 ir ops onnx io passes autodiff quantize lower partition backends
              compiler)
 target_link_libraries(kiln_compiler PUBLIC kiln::runtime PRIVATE yaml-cpp)
+
+# A plugin needs only the headers.
+add_library(kiln_plugin INTERFACE)
+add_library(kiln::plugin ALIAS kiln_plugin)
+target_include_directories(kiln_plugin INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(kiln_plugin INTERFACE cxx_std_20)

@@ -110,6 +110,13 @@ void print_package(const Package& package) {
   print_table("<<<>", std::move(partitions));
   fmt::print("\n");
 
+  if (const std::vector<std::string> names = package.plugins(); !names.empty()) {
+    std::vector<Row> plugins = {{"Plugin"}};
+    for (const std::string& name : names) plugins.push_back({name});
+    print_table("<", std::move(plugins));
+    fmt::print("\n");
+  }
+
   std::vector<Row> layers = {{"Kernel", "Type", "Node"}};
   for (const Layer& layer : package.layers()) {
     layers.push_back({layer.kernel, layer.type, layer.node});

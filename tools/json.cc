@@ -74,6 +74,7 @@ std::string package_json(const Package& package) {
                   {"programs", describe(package.programs())},
                   {"blobs", describe(package.blobs())},
                   {"partitions", describe(package.partitions())},
+                  {"plugins", package.plugins()},
                   {"layers", describe(package.layers())}});
 }
 

@@ -56,6 +56,9 @@ class Package {
   /// The main program's instructions, in order.
   std::vector<Layer> layers() const;
 
+  /// The names of the plugins that a runner must be given, sorted.
+  std::vector<std::string> plugins() const;
+
   /// For Kiln's own use: `PackageContents` is not public.
   explicit Package(std::shared_ptr<const PackageContents> contents);
   const PackageContents& contents() const { return *contents_; }

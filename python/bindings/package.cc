@@ -77,6 +77,12 @@ void bind_package(nb::module_& module) {
       .def_prop_ro("anchors", [](const Package& self) { return to_list(self.anchors()); })
       .def_prop_ro("programs", [](const Package& self) { return to_list(self.programs()); })
       .def_prop_ro("inputs", [](const Package& self) { return to_list(self.inputs()); })
+      .def_prop_ro("plugins",
+                   [](const Package& self) {
+                     nb::list names;
+                     for (const std::string& name : self.plugins()) names.append(to_str(name));
+                     return names;
+                   })
       .def_prop_ro("layers", [](const Package& self) { return to_list(self.layers()); })
       .def_prop_ro("outputs", [](const Package& self) { return to_list(self.outputs()); });
 }

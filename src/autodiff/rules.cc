@@ -5,6 +5,7 @@
 namespace kiln {
 
 // Each family is defined in the file of its name.
+GradientRules custom_rules();
 GradientRules distance_rules();
 GradientRules elementwise_rules();
 GradientRules index_rules();
@@ -17,6 +18,7 @@ const GradientRule* find_gradient_rule(const Op& op) {
   static const GradientRules all = [] {
     // clang-format off
     const std::initializer_list<GradientRules> families = {
+        custom_rules(),
         distance_rules(),
         elementwise_rules(),
         index_rules(),

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "ops/custom.h"
+#include "opset/distance.h"
 #include "opset/linear.h"
 #include "opset/recurrent.h"
 #include "opset/shape.h"
@@ -52,7 +54,10 @@ double Roofline::operations(const Node& node) const {
   if (op.as<Attention>()) return 2 * (results + elements(node.input(0))) * axis(1, 2);
   if (op.as<Lstm>() || op.as<Gru>()) return 2 * axis(0, 0) * axis(0, 1) * elements(node.input(1));
   if (const auto* pool = op.as<Pool>()) return results * product(pool->window.size);
-  return results;
+  if (op.as<Distance>()) return 3 * results * axis(0, 1);
+  if (op.as<DistanceGrad>()) return 6 * results * axis(2, 0);
+  const auto size_of = [&](const Dim& size) { return static_cast<int64_t>(extent(size)); };
+  return custom_operations(node, size_of).value_or(results);
 }
 
 double Roofline::seconds(const Node& node, double operations, int64_t packing) const {

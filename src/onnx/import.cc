@@ -10,6 +10,7 @@ namespace {
 ImportedModel import_model(const StoredBytes& source, ExternalData* external,
                            const ImportOptions& options, Folder folder) {
   Model model(source, external);
+  model.resolve_operators(Plugins(options.plugins));
   const Names names = model.graph().output_names();
   if (names.empty()) fail("the model has no outputs");
   for (const std::string_view name : names) {

@@ -30,6 +30,7 @@ struct ImportOptions {
   WeightChoice lifted;
   /// Whether to find the fingerprint and the aliases, which takes a pass over the weights.
   bool for_profile = false;
+  std::vector<std::filesystem::path> plugins;
 };
 
 /// A graph input whose value the load program sets.

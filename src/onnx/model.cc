@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnx/custom.h"
 #include "onnx/errors.h"
 #include "onnx/limits.h"
 #include "onnx/node_order.h"
@@ -99,6 +100,7 @@ class Survey {
   }
 
   void check_operator(const NodeProto& node, const Callee& callee, const FunctionProto* within) {
+    if (callee.custom) return;
     const int64_t newest = find_version(kNewestOpsets, node.domain);
     if (newest != 0 && callee.opset > newest) {
       fail(
@@ -107,6 +109,7 @@ class Survey {
           callee.opset, node.domain, newest);
     }
     if (callee.op) return;
+    has_foreign_domain_ = has_foreign_domain_ || newest == 0;
     const std::string opset = callee.opset == 0 ? "for which the model names no opset"
                                                 : fmt::format("opset {}", callee.opset);
     unsupported_[fmt::format("{} (domain {}, {})", node.op_type, node.domain, opset)].push_back(
@@ -124,6 +127,8 @@ class Survey {
       text += fmt::format("\n  {}: node{} {}", op, count == 1 ? "" : "s", quoted_list(nodes));
       if (count > kNodesShown) text += fmt::format(" and {} more", count - kNodesShown);
     }
+    if (has_foreign_domain_)
+      text += "\nif a plugin defines one, pass its library with --plugin or plugins=";
     return text;
   }
 
@@ -131,6 +136,7 @@ class Survey {
   /// A function's entry is empty while it is being visited.
   std::map<const FunctionProto*, std::optional<Extent>> functions_;
   std::map<std::string, std::vector<std::string>> unsupported_;
+  bool has_foreign_domain_ = false;
 };
 
 }  // namespace
@@ -145,12 +151,20 @@ Model::Model(const StoredBytes& source, ExternalData* external)
       fail("the model defines the function '{}' twice", function.name);
     }
   }
+}
+
+void Model::resolve_operators(Plugins plugins) {
+  check_not_built_in(plugins);
+  plugins_ = std::move(plugins);
   imports_left_ = Survey(*this).run() * kMaxImportsPerNode + kSpareImports;
 }
 
 Callee Model::callee(const NodeProto& node, const FunctionProto* within) const {
   int64_t opset = within ? find_version(within->opsets, node.domain) : 0;
   if (opset == 0) opset = find_version(proto_.opsets, node.domain);
+  if (const PluginOperator* custom = plugins_.find(node.domain, node.op_type, opset)) {
+    return {.opset = opset, .custom = custom};
+  }
   const auto function = functions_.find({node.domain, node.op_type, node.overload});
   if (function != functions_.end()) return {nullptr, function->second, opset};
   return {find_operator(node, opset), nullptr, opset};

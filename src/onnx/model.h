@@ -6,26 +6,31 @@
 
 #include "onnx/model_file.h"
 #include "onnx/node_context.h"
+#include "plugins/plugins.h"
 
 namespace kiln::onnx {
 
-/// What a node runs. Both pointers are null if Kiln does not know it.
+/// What a node runs. The pointers are null if Kiln does not know it.
 struct Callee {
   const Operator* op = nullptr;
   const FunctionProto* function = nullptr;
   /// Of the node's domain, or 0 if the model names none.
   int64_t opset = 0;
+  const PluginOperator* custom = nullptr;
 };
 
 /// A parsed model, with what all of its scopes share during one import.
 class Model {
  public:
-  /// Throws unless Kiln knows every operator in it. `external` may be null.
+  /// `external` may be null.
   Model(const StoredBytes& source, ExternalData* external);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
 
   const GraphProto& graph() const { return *proto_.graph; }
+
+  /// Must come before any import. Throws unless Kiln or a plugin has every operator in the model.
+  void resolve_operators(Plugins plugins);
 
   /// `within` is the function that holds the node, or null.
   Callee callee(const NodeProto& node, const FunctionProto* within) const;
@@ -42,6 +47,7 @@ class Model {
   ModelProto proto_;
   std::shared_ptr<const MappedFile> file_;
   ExternalData* external_;
+  Plugins plugins_;
   /// By domain, name and overload.
   std::map<Key, const FunctionProto*> functions_;
   std::unordered_map<const TensorProto*, Tensor> tensors_;

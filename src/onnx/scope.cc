@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "onnx/custom.h"
 #include "onnx/errors.h"
 #include "onnx/operators/conditional.h"
 #include "onnx/remedy.h"
@@ -158,6 +159,7 @@ Values Scope::import_node(const NodeProto& node, Sequel sequel) {
     const Callee callee = model_.callee(node, call_ ? &call_->function : nullptr);
     if (callee.function) return import_call(node, *callee.function, sequel);
     const NodeContext context(node, *this, static_cast<int>(callee.opset));
+    if (callee.custom) return import_custom(context, *callee.custom);
     return node.op_type == "If" ? import_conditional(context, sequel) : callee.op->import(context);
   } catch (const DynamicLength& error) {
     refuse("{}: {}, but {}", origin_of(node).text(), error.what(),

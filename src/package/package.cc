@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/error.h"
+#include "opset/custom.h"
 #include "package/blobs.h"
 #include "package/serialize.h"
 
@@ -134,6 +136,19 @@ std::vector<Layer> Package::layers() const {
     for (const int result : executable.routines[0].results) values.push_back(labels[result]);
   }
   return layers;
+}
+
+std::vector<std::string> Package::plugins() const {
+  std::set<std::string> names;
+  for (const Executable& executable : contents_->executables) {
+    for (const Routine& routine : executable.routines) {
+      for (const Instruction& instruction : routine.instructions) {
+        if (!is_custom(instruction.kernel)) continue;
+        names.insert(from_attributes<Custom>(instruction.attributes).plugin);
+      }
+    }
+  }
+  return {names.begin(), names.end()};
 }
 
 }  // namespace kiln

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "opset/custom.h"
 #include "opset/trace.h"
+#include "plugins/kernels.h"
 
 namespace kiln {
 namespace {
@@ -16,7 +18,8 @@ std::string describe(const Instruction& instruction) {
 
 }  // namespace
 
-LoadedExecutable::LoadedExecutable(const Executable& executable, std::shared_ptr<Device> opened)
+LoadedExecutable::LoadedExecutable(const Executable& executable, std::shared_ptr<Device> opened,
+                                   const Plugins& plugins)
     : executable(executable), device(std::move(opened)) {
   for (const Tensor& constant : executable.constants) constants.push_back(device->upload(constant));
   for (const Routine& routine : executable.routines) {
@@ -26,8 +29,12 @@ LoadedExecutable::LoadedExecutable(const Executable& executable, std::shared_ptr
         prepared.emplace_back([](KernelCall&) {});
         continue;
       }
-      prepared.push_back(with_context([&] { return describe(instruction); },
-                                      [&] { return device->prepare(instruction, executable); }));
+      const auto prepare = [&] {
+        return is_custom(instruction.kernel) && device->shares_host_memory()
+                   ? prepare_custom(instruction, executable, plugins)
+                   : device->prepare(instruction, executable);
+      };
+      prepared.push_back(with_context([&] { return describe(instruction); }, prepare));
     }
   }
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "plugins/plugins.h"
 #include "runtime/device.h"
 #include "runtime/recorder.h"
 
@@ -13,7 +14,8 @@ namespace kiln {
 
 /// An executable on its device, with its kernels prepared. All requests share it.
 struct LoadedExecutable {
-  LoadedExecutable(const Executable& executable, std::shared_ptr<Device> device);
+  LoadedExecutable(const Executable& executable, std::shared_ptr<Device> device,
+                   const Plugins& plugins);
 
   const Executable& executable;
   std::shared_ptr<Device> device;

@@ -25,14 +25,15 @@ struct LoadedPackage::Variables {
   PerProcess<std::shared_mutex> mutex;
 };
 
-LoadedPackage::LoadedPackage(Package package, int threads)
-    : LoadedPackage(std::move(package), with_threads(threads), nullptr) {}
+LoadedPackage::LoadedPackage(Package package, int threads, Plugins plugins)
+    : LoadedPackage(std::move(package), with_threads(threads), std::move(plugins), nullptr) {}
 
-LoadedPackage::LoadedPackage(Package package, const OpenDevice& open)
-    : LoadedPackage(std::move(package), open, nullptr) {}
+LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, Plugins plugins)
+    : LoadedPackage(std::move(package), open, std::move(plugins), nullptr) {}
 
-LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, const LoadedPackage* original)
-    : package_(std::move(package)), contents_(package_.contents()) {
+LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, Plugins plugins,
+                             const LoadedPackage* original)
+    : package_(std::move(package)), contents_(package_.contents()), plugins_(std::move(plugins)) {
   const auto is_shared = [&](size_t partition) {
     return original && !original->devices_[partition]->shares_host_memory();
   };
@@ -51,7 +52,7 @@ LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, const Load
           is_shared(call.partition)
               ? original->programs_[i].calls[loaded.calls.size()]
               : std::make_shared<LoadedExecutable>(contents_.executables[call.executable],
-                                                   devices_[call.partition]));
+                                                   devices_[call.partition], plugins_));
     }
     programs_.push_back(std::move(loaded));
   }
@@ -66,7 +67,8 @@ LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, const Load
 LoadedPackage::~LoadedPackage() = default;
 
 std::unique_ptr<LoadedPackage> LoadedPackage::replica() const {
-  return std::unique_ptr<LoadedPackage>(new LoadedPackage(package_, with_threads(threads()), this));
+  return std::unique_ptr<LoadedPackage>(
+      new LoadedPackage(package_, with_threads(threads()), plugins_, this));
 }
 
 int LoadedPackage::threads() const {

@@ -20,8 +20,8 @@ class LoadedPackage {
   using OpenDevice = std::function<std::shared_ptr<Device>(const Partition&)>;
 
   /// Runs no program. With 0 threads, the host's devices use every core that the process may.
-  LoadedPackage(Package package, int threads);
-  LoadedPackage(Package package, const OpenDevice& open);
+  LoadedPackage(Package package, int threads, Plugins plugins = {});
+  LoadedPackage(Package package, const OpenDevice& open, Plugins plugins = {});
   ~LoadedPackage();
   LoadedPackage(const LoadedPackage&) = delete;
   LoadedPackage& operator=(const LoadedPackage&) = delete;
@@ -63,10 +63,12 @@ class LoadedPackage {
     std::vector<Request*> idle_;
   };
 
-  LoadedPackage(Package package, const OpenDevice& open, const LoadedPackage* original);
+  LoadedPackage(Package package, const OpenDevice& open, Plugins plugins,
+                const LoadedPackage* original);
 
   Package package_;
   const PackageContents& contents_;
+  Plugins plugins_;
   /// By partition.
   std::vector<std::shared_ptr<Device>> devices_;
   std::vector<LoadedProgram> programs_;

@@ -41,6 +41,7 @@ def test_one_message_lists_every_unsupported_operator():
         "  InBranch (domain ai.onnx, opset 21): nodes 'deep', 'deep'",
         "  InFunction (domain ai.onnx, opset 17): node 'F/inner'",
         "  Many (domain acme, opset 1): nodes 'm0', 'm1', 'm2' and 7 more",
+        "if a plugin defines one, pass its library with --plugin or plugins=",
     ]
 
 

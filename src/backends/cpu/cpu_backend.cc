@@ -3,6 +3,7 @@
 #include "backends/cpu/gradients.h"
 #include "backends/cpu/passes.h"
 #include "kernels/portable/kernels.h"
+#include "opset/custom.h"
 #include "opset/linear.h"
 #include "opset/normalize.h"
 #include "opset/window.h"
@@ -17,7 +18,8 @@ bool CpuBackend::supports(const Node& node) const {
     return node.output().dtype() == DType::kFloat32;
   }
   if (cpu::has_tuned_gradient(node)) return true;
-  return op.name().starts_with("cpu.") || find_kernel(portable::kernels(), op.name());
+  return op.name().starts_with("cpu.") || is_custom(op.name()) ||
+         find_kernel(portable::kernels(), op.name());
 }
 
 bool CpuBackend::wants_channels_last(const Node& node) const {

@@ -1,11 +1,13 @@
 #include "backends/reference/reference_backend.h"
 
 #include "kernels/portable/kernels.h"
+#include "opset/custom.h"
 
 namespace kiln {
 
 bool ReferenceBackend::supports(const Node& node) const {
-  return find_kernel(portable::kernels(), node.op().name()) != nullptr;
+  return is_custom(node.op().name()) ||
+         find_kernel(portable::kernels(), node.op().name()) != nullptr;
 }
 
 void ReferenceBackend::edit(GraphPipeline& pipeline) const {
