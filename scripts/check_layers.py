@@ -22,7 +22,7 @@ LAYERS: dict[str, list[str]] = {
     "io": ["onnx"],
     "passes": ["ops", "kernels/portable"],
     "autodiff": ["passes"],
-    "quantize": ["passes"],
+    "quantize": ["passes", "kernels/cpu"],  # For the bound on weights that keeps sums in 16 bits.
     "lower": ["ops"],
     "partition": ["lower", "passes"],
     "backends": ["lower", "passes", "kernels/cpu"],

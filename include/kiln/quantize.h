@@ -28,7 +28,7 @@ enum class Calibration : uint8_t { kMinMax, kKl, kPercentile, kLeastError };
 
 /// Where the scale of a matrix product's input comes from. A convolution's is always static.
 enum class Activations : uint8_t {
-  /// With a profile, dynamic for products over sequences, as in transformers, and otherwise static.
+  /// With a profile: dynamic if the model has attention or layer norms, and otherwise static.
   kAuto,
   /// From the profile.
   kStatic,

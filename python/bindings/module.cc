@@ -12,6 +12,7 @@ void bind_trace(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_gradients(nb::module_& module);
+void bind_quantize(nb::module_& module);
 void bind_runner(nb::module_& module);
 void bind_profile(nb::module_& module);
 
@@ -45,6 +46,7 @@ void bind(nb::module_& module) {
   bind_session(module);
   bind_compile(module);
   bind_gradients(module);
+  bind_quantize(module);
   bind_runner(module);
   bind_profile(module);
   module.attr("__version__") = KILN_VERSION;

@@ -26,6 +26,7 @@ from tensorkiln._core import (
 )
 from tensorkiln._gradients import SGD, Adagrad, Adam, Gradients, Training
 from tensorkiln._profile import profile
+from tensorkiln._quantize import QuantizableLayer, QuantizeOptions, quantizable_layers
 
 __all__ = [
     "SGD",
@@ -45,6 +46,8 @@ __all__ = [
     "Package",
     "Profile",
     "Program",
+    "QuantizableLayer",
+    "QuantizeOptions",
     "Runner",
     "Session",
     "TensorProfile",
@@ -53,6 +56,7 @@ __all__ = [
     "__version__",
     "compile",
     "profile",
+    "quantizable_layers",
     "read_blobs",
     "read_weights",
     "write_blobs",

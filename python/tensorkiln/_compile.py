@@ -4,6 +4,7 @@ from operator import index
 from typing import TYPE_CHECKING
 
 from tensorkiln import _core, _gradients
+from tensorkiln._quantize import QuantizeOptions, set_quantize
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
@@ -28,6 +29,8 @@ def compile(
     favor_size: bool = False,
     replaceable: Literal["all"] | Iterable[str] = (),
     repeats: int = 1,
+    profile: _core.Profile | str | PathLike[str] | None = None,
+    quantize: QuantizeOptions | None = None,
     gradients: _gradients.Gradients | None = None,
     training: _gradients.Training | None = None,
 ) -> _core.Package:
@@ -44,6 +47,8 @@ def compile(
         replaceable: Initializers that other values can replace with no recompiling, or "all" for
             every float one that is not a scalar.
         repeats: How many times a `Session` runs the main program each time that it is asked to.
+        profile: Quantizes the model to int8, by this result of `profile` or this file.
+        quantize: How to quantize, with a profile or without.
         gradients: Adds outputs that hold gradients.
         training: Makes a package whose runs train the model's weights.
 
@@ -54,6 +59,7 @@ def compile(
     options.set_backend(backend)
     options.favor_size = bool(favor_size)
     options.repeats = repeats
+    set_quantize(options, profile, quantize)
     _gradients.set_options(options, gradients, training)
     if replaceable == "all":
         options.all_replaceable = True

@@ -4,6 +4,7 @@
 
 #include "compiler/differentiate.h"
 #include "compiler/pipeline.h"
+#include "compiler/quantization.h"
 #include "kiln/profile.h"
 #include "passes/fold.h"
 
@@ -49,11 +50,17 @@ ModelSource model_in_bytes(Bytes bytes) {
   return [bytes](const auto& options) { return onnx::import_bytes(bytes, options, fold_small); };
 }
 
-onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& options) {
+onnx::ImportedModel read_float_model(const ModelSource& source, const CompileOptions& options) {
   onnx::ImportedModel model = source(with_variables(import_options(options), options));
   check_replaceable(model, options);
   differentiate(model, options);
   check_profile(model, options.quantize.profile.get());
+  return model;
+}
+
+onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& options) {
+  onnx::ImportedModel model = read_float_model(source, options);
+  quantize_model(model, options);
   return model;
 }
 

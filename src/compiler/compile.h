@@ -17,6 +17,8 @@ ModelSource model_in_bytes(Bytes bytes);
 
 /// Imports the model, and does all that the options ask for before a backend sees it.
 onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& options);
+/// The same, but for quantizing.
+onnx::ImportedModel read_float_model(const ModelSource& source, const CompileOptions& options);
 
 Package compile(const ModelSource& source, const CompileOptions& options);
 

@@ -1,12 +1,15 @@
 #pragma once
 
 #include "ir/graph.h"
-#include "opset/window.h"
-
-// Exact int32 products of 8-bit tensors. float32 holds every integer up to 2^24, so they run on the
-// float kernels, in pieces so short that no partial sum can pass that.
+#include "opset/integer_linear.h"
 
 namespace kiln {
+
+Types infer(const MatMulInteger& op, TypeRules& rules);
+Types infer(const ConvInteger& op, TypeRules& rules);
+
+Value decompose(const MatMulInteger& op, const Values& inputs);
+Value decompose(const ConvInteger& op, const Values& inputs);
 
 /// An int8 or uint8 tensor that stands for `values - zero_point`.
 struct ShiftedBytes {
@@ -17,9 +20,8 @@ struct ShiftedBytes {
   Value difference(DType dtype) const;
 };
 
+/// As `matmul`, so either operand may be a vector.
 Value integer_matmul(const ShiftedBytes& a, const ShiftedBytes& b);
-
-/// The layout is channels-first.
 Value integer_conv(const Conv& op, const ShiftedBytes& x, const ShiftedBytes& filter);
 
 }  // namespace kiln

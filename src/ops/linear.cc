@@ -5,6 +5,7 @@
 #include "ir/type_rules.h"
 #include "ops/constants.h"
 #include "ops/elementwise.h"
+#include "ops/linear_shapes.h"
 #include "ops/normalize.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
@@ -22,9 +23,7 @@ Value repeat_heads(Value x, const Dim& heads) {
 
 }  // namespace
 
-Types infer(const MatMul& /*op*/, TypeRules& rules) {
-  rules.require_real(0);
-  rules.require_same_dtype(0, 1);
+Dims product_shape(TypeRules& rules) {
   rules.require_min_rank(0, 2);
   rules.require_min_rank(1, 2);
   const Dims a = rules.input(0).shape;
@@ -36,7 +35,13 @@ Types infer(const MatMul& /*op*/, TypeRules& rules) {
   Dims shape = rules.broadcast({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
   shape.push_back(a.end()[-2]);
   shape.push_back(b.back());
-  return {{rules.input(0).dtype, shape}};
+  return shape;
+}
+
+Types infer(const MatMul& /*op*/, TypeRules& rules) {
+  rules.require_real(0);
+  rules.require_same_dtype(0, 1);
+  return {{rules.input(0).dtype, product_shape(rules)}};
 }
 
 Types infer(const Attention& /*op*/, TypeRules& rules) {

@@ -1,6 +1,9 @@
 #include "ops/quantize.h"
 
 #include "ir/type_rules.h"
+#include "ops/constants.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
 #include "ops/shape.h"
 
 namespace kiln {
@@ -63,6 +66,18 @@ Types infer(const Dequantize& op, TypeRules& rules) {
   return {{rules.input(1).dtype, rules.input(0).shape}};
 }
 
+Types infer(const RoundRows& /*op*/, TypeRules& rules) {
+  rules.require_float(0);
+  rules.require_min_rank(0, 2);
+  return {rules.input(0)};
+}
+
+Value decompose(const RoundRows& op, const Values& inputs) {
+  const Value x = inputs[0];
+  const Quantized rows = quantize_by_range(flatten(x, 0, x.rank() - 1), op.to, true);
+  return reshape(dequantize({}, rows.values, rows.scale, rows.zero_point), x.shape());
+}
+
 Value quantize(Quantize op, Value x, Value scale, Value zero_point) {
   const Values inputs = normalize(op.granularity, x, scale, zero_point);
   return x.graph().add(op, inputs);
@@ -71,6 +86,18 @@ Value quantize(Quantize op, Value x, Value scale, Value zero_point) {
 Value dequantize(Dequantize op, Value x, Value scale, Value zero_point) {
   const Values inputs = normalize(op.granularity, x, scale, zero_point);
   return x.graph().add(op, inputs);
+}
+
+Quantized quantize_by_range(Value x, DType to, bool per_row) {
+  const Ints axes = axis_range(per_row ? 1 : 0, x.rank());
+  const auto extreme = [&](Reduce::Fn fn) { return squeeze(reduce(fn, x, axes), axes); };
+  const Value zero = scalar_like(x, 0);
+  const Value low = minimum(extreme(Reduce::Fn::kMin), zero);
+  const Value range = maximum(extreme(Reduce::Fn::kMax), zero) - low;
+  const auto steps = static_cast<double>(integer_limits(to).max);
+  const Value scale = select(equal(range, zero), scalar_like(x, 1), range / steps);
+  const Value zero_point = quantize({to}, -low, scale, {});
+  return {quantize({to}, x, scale, zero_point), scale, zero_point};
 }
 
 }  // namespace kiln

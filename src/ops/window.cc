@@ -4,6 +4,7 @@
 
 #include "ir/type_rules.h"
 #include "ops/elementwise.h"
+#include "ops/linear_shapes.h"
 #include "ops/shape.h"
 
 namespace kiln {
@@ -70,9 +71,7 @@ Dims pooled_shape(const Window& window, bool channels_last, bool ceil_mode, Type
                         ceil_mode ? Overhang::kLastWindow : Overhang::kOnlyWindow, rules);
 }
 
-Types infer(const Conv& op, TypeRules& rules) {
-  rules.require_real(0);
-  rules.require_same_dtype(0, 1);
+Dims convolved_shape(const Conv& op, TypeRules& rules) {
   rules.require_rank(1, op.window.rank() + 2);
   if (op.groups < 1) fail("the number of groups must be positive, not {}", op.groups);
   Dims shape = windowed_shape(op.window, op.channels_last, Overhang::kNone, rules);
@@ -85,7 +84,13 @@ Types infer(const Conv& op, TypeRules& rules) {
     rules.require_equal(filter[i + 2], op.window.size[i], "the sizes of the filter and the kernel");
   }
   channels = filter[0];
-  return {{rules.input(0).dtype, shape}};
+  return shape;
+}
+
+Types infer(const Conv& op, TypeRules& rules) {
+  rules.require_real(0);
+  rules.require_same_dtype(0, 1);
+  return {{rules.input(0).dtype, convolved_shape(op, rules)}};
 }
 
 Types infer(const Pool& op, TypeRules& rules) {

@@ -3,8 +3,8 @@
 #include "base/dtype.h"
 #include "opset/attributes.h"
 
-// Both ops take (x, scale, zero point). The zero point is optional, and has the scale's shape and
-// the quantized type.
+// `Quantize` and `Dequantize` take (x, scale, zero point). The zero point is optional, and has the
+// scale's shape and the quantized type.
 
 namespace kiln {
 
@@ -36,6 +36,13 @@ struct Dequantize {
   static constexpr std::string_view kName = "dequantize";
   Granularity granularity;
   void fields(auto& visit) { visit("granularity", granularity); }
+};
+
+/// Quantizes each row to the unsigned type `to`, over the row's own range, and dequantizes it.
+struct RoundRows {
+  static constexpr std::string_view kName = "round_rows";
+  DType to = DType::kUint8;
+  void fields(auto& visit) { visit("to", to); }
 };
 
 }  // namespace kiln

@@ -6,6 +6,7 @@
 #include "opset/shape.h"
 #include "passes/evaluate.h"
 #include "passes/fold_sizes.h"
+#include "passes/stored_weights.h"
 
 namespace kiln {
 namespace {
@@ -39,11 +40,17 @@ Values fold(const KernelList& kernels, Node& node, int64_t (*limit)(int64_t)) {
 }  // namespace
 
 Values fold_small(Node& node) {
+  // Who will read it is not known yet.
+  if (node.op().as<Dequantize>() && is_stored_weight(node.output())) return {};
   Values results = fold(portable::kernels(), node, [](int64_t) { return kSmallElements; });
   return results.empty() ? fold_sizes(node) : results;
 }
 
 Values fold_constants(Node& node) {
+  if (node.output_count() == 1) {
+    if (should_stay_stored(node.output())) return {};
+    if (const Value absorbed = absorb_into_weight(node)) return {absorbed};
+  }
   // Twice, for weights that are stored two to a byte.
   Values results =
       fold(portable::kernels(), node, [](int64_t inputs) { return 2 * inputs + kMaxGrowth; });

@@ -19,7 +19,8 @@ class Producer {
  public:
   static std::optional<Producer> of(Value x, const FusedOps& ops) {
     if (const auto reshaped = x.match_sole<Reshape>()) x = reshaped->input(0);
-    const Finish* finish = is_used_once(x) ? ops.finish_of(x.node().op()) : nullptr;
+    const Finish* finish =
+        is_used_once(x) && is_float(x.dtype()) ? ops.finish_of(x.node().op()) : nullptr;
     return finish ? std::optional(Producer(x.node(), *finish, ops)) : std::nullopt;
   }
 

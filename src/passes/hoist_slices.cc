@@ -5,6 +5,7 @@
 #include "ops/linear.h"
 #include "ops/normalize.h"
 #include "ops/shape.h"
+#include "passes/moves.h"
 #include "passes/patterns.h"
 
 namespace kiln {
@@ -80,7 +81,10 @@ Value part_of_result(const Node& node, const Part& part) {
   if (op.as<Unary>() || op.as<Binary>() || op.as<Select>() || op.as<Cast>()) {
     return with_parts_of(node, part, axis_range(0, std::ssize(node.inputs())));
   }
-  if (op.as<LayerNorm>() && part.axis != last) return with_parts_of(node, part, {0});
+  if (converts_per_tensor(node) ||
+      ((op.as<LayerNorm>() || op.as<RoundRows>()) && part.axis != last)) {
+    return with_parts_of(node, part, {0});
+  }
   if (op.as<MatMul>() && part.axis == last - 1) return with_parts_of(node, part, {0});
   if (const auto* attention = op.as<Attention>();
       attention && !attention->causal && part.axis == 2) {

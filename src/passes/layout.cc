@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ops/integer_linear.h"
 #include "ops/normalize.h"
 #include "ops/reduce.h"
 #include "ops/sampling.h"
 #include "ops/shape.h"
 #include "ops/summary.h"
 #include "ops/window.h"
+#include "passes/moves.h"
 #include "passes/patterns.h"
 
 namespace kiln {
@@ -33,6 +35,7 @@ std::optional<Op> channels_last_form(const Node& node) {
 /// all axes alike and keeps the rank.
 std::optional<Op> commuted(const Node& node, const Ints& perm) {
   const Op& op = node.op();
+  if (converts_per_tensor(node)) return op;
   const Ints inverse = inverse_permutation(perm);
   if (const auto* slice = op.as<Slice>()) {
     return Slice{pick(slice->starts, inverse), pick(slice->steps, inverse),
@@ -130,8 +133,8 @@ class LayoutChange {
   }
 
   std::optional<Transposed> converted(const Node& node) const {
-    for (const auto form :
-         {channels_last_form<Conv>, channels_last_form<Pool>, channels_last_form<InstanceNorm>}) {
+    for (const auto form : {channels_last_form<Conv>, channels_last_form<ConvInteger>,
+                            channels_last_form<Pool>, channels_last_form<InstanceNorm>}) {
       const std::optional<Op> op = form(node);
       if (!op || !wants_(node)) continue;
       Ints to_last = axis_range(0, node.output().rank());

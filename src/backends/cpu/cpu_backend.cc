@@ -1,11 +1,14 @@
 #include "backends/cpu/cpu_backend.h"
 
 #include "backends/cpu/gradients.h"
+#include "backends/cpu/integer_passes.h"
 #include "backends/cpu/passes.h"
 #include "kernels/portable/kernels.h"
 #include "opset/custom.h"
+#include "opset/integer_linear.h"
 #include "opset/linear.h"
 #include "opset/normalize.h"
+#include "opset/quantize.h"
 #include "opset/window.h"
 #include "passes/cleanup.h"
 #include "passes/widen.h"
@@ -17,29 +20,39 @@ bool CpuBackend::supports(const Node& node) const {
   if (op.as<Attention>() || op.as<Softmax>() || op.as<LayerNorm>() || op.as<InstanceNorm>()) {
     return node.output().dtype() == DType::kFloat32;
   }
+  if (op.as<MatMulInteger>() || op.as<ConvInteger>()) return cpu::has_tuned_integer_sums(node);
+  if (const auto* rounding = op.as<RoundRows>()) return rounding->to == DType::kUint8;
   if (cpu::has_tuned_gradient(node)) return true;
   return op.name().starts_with("cpu.") || is_custom(op.name()) ||
          find_kernel(portable::kernels(), op.name());
 }
 
 bool CpuBackend::wants_channels_last(const Node& node) const {
-  return node.op().as<Conv>() ? cpu::has_tuned_conv(node)
-                              : node.output().dtype() == DType::kFloat32;
+  if (node.op().as<Conv>()) return cpu::has_tuned_conv(node);
+  const DType dtype = node.output().dtype();
+  return node.op().as<ConvInteger>() || dtype == DType::kFloat32 || dtype == DType::kUint8 ||
+         dtype == DType::kInt8;
 }
 
 void CpuBackend::edit(GraphPipeline& pipeline) const {
+  const auto select_kernels = [this](Graph& graph) {
+    // Winograd's weights would undo what quantizing saved.
+    cpu::select_kernels(graph, favor_size_ || cpu::has_integer_layers(graph));
+  };
   pipeline.insert(find_pass(pipeline, "simplify"), {"widen_half_floats", widen_half_floats});
-  pipeline.insert(
-      pipeline.end(),
-      {
-          {"merge_projections", cpu::merge_projections},
-          {"select_kernels", [this](Graph& graph) { cpu::select_kernels(graph, favor_size_); }},
-          {"fuse_gates", cpu::fuse_gates},
-          {"fuse_epilogues", cpu::fuse_epilogues},
-          {"fuse_elementwise", cpu::fuse_elementwise},
-          {"fuse_conv_chains", cpu::fuse_conv_chains},
-          {"remove_dead_code", remove_dead_code},
-      });
+  pipeline.insert(pipeline.end(), {
+                                      {"normalize_integers", cpu::normalize_integers},
+                                      {"merge_projections", cpu::merge_projections},
+                                      {"select_integer_layers", cpu::select_integer_layers},
+                                      {"select_kernels", select_kernels},
+                                      {"fuse_gates", cpu::fuse_gates},
+                                      {"fuse_epilogues", cpu::fuse_epilogues},
+                                      {"keep_bytes", cpu::keep_bytes},
+                                      {"fuse_elementwise", cpu::fuse_elementwise},
+                                      {"fuse_conversions", cpu::fuse_conversions},
+                                      {"fuse_conv_chains", cpu::fuse_conv_chains},
+                                      {"remove_dead_code", remove_dead_code},
+                                  });
 }
 
 }  // namespace kiln

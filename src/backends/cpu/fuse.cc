@@ -1,5 +1,6 @@
 #include "passes/fuse.h"
 
+#include "backends/cpu/integer_ops.h"
 #include "backends/cpu/ops.h"
 #include "backends/cpu/passes.h"
 
@@ -8,7 +9,9 @@ namespace {
 
 bool is_float32(const Node& node) { return node.output().dtype() == DType::kFloat32; }
 
-constexpr FusedOps kFusedOps = FusedOps::of<Fused, PackedMatMul, PackedConv>(is_float32);
+constexpr FusedOps kFusedOps =
+    FusedOps::of<Fused, PackedMatMul, PackedConv, PackedIntegerMatMul, PackedIntegerConv>(
+        is_float32);
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 #include "ops/shape.h"
 #include "passes/fold.h"
 #include "passes/patterns.h"
+#include "passes/stored_weights.h"
 
 namespace kiln::cpu {
 namespace {
@@ -52,7 +53,7 @@ std::optional<Value> merge(Match<Attention> match) {
     biases.push_back(
         as_vector(part.bias ? part.bias : scalar_like(part.x, 0), part.weights.dim(1)));
   }
-  const Value merged = matmul(parts[0].x, concat(weights, 1)) + concat(biases, 0);
+  const Value merged = matmul(parts[0].x, join_columns(weights)) + concat(biases, 0);
 
   Values inputs = match.node.inputs();
   Dim start = 0;

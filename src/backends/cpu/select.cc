@@ -1,3 +1,4 @@
+#include "backends/cpu/filter_format.h"
 #include "backends/cpu/ops.h"
 #include "backends/cpu/passes.h"
 #include "kernels/cpu/weights.h"
@@ -33,22 +34,9 @@ Rewritten select_matmul(Match<MatMul> match) {
   return a.graph().add(StridedMatMul{left.view, right.view, shape}, {left.base, right.base});
 }
 
-/// A 1-D convolution is a 2-D one of height 1.
-template <class T>
-std::vector<T> as_pair(std::vector<T> values, int64_t height) {
-  if (values.size() == 1) values.insert(values.begin(), height);
-  return values;
-}
-
 FilterFormat choose_format(Match<kiln::Conv> match, bool favor_size) {
-  const Window& window = match.op.window;
   const Value filter = match.input(1);
-  FilterFormat format{filter.dim(1).offset() * match.op.groups,
-                      filter.dim(0).offset(),
-                      match.op.groups,
-                      as_pair(window.size, 1),
-                      as_pair(window.strides, 1),
-                      as_pair(window.dilations, 1)};
+  FilterFormat format = filter_format(match.op, filter);
   const Dims shape = match.output().shape();
   const std::optional<Ints> image = to_ints(as_pair(Dims(shape.begin() + 1, shape.end() - 1), 1));
   // Weights that are packed on every run are not worth transforming.
@@ -64,16 +52,11 @@ Values select_conv(Node& node, bool favor_size) {
   PackedConv op{choose_format(*match, favor_size), as_pair(match->op.window.pads_before, 0), false,
                 match->output().shape()};
 
-  // A picture's few planes are interleaved on the fly, in place of a transpose.
-  constexpr int64_t kMaxPlanes = 4;
-  Value x = match->input(0);
-  const auto planes = x.match_sole<Transpose>();
   const ConvAlgorithm algorithm = conv_algorithm(op.format);
-  if (planes && planes->op.perm == Ints{0, 2, 3, 1} && op.format.input_channels <= kMaxPlanes &&
-      (algorithm == ConvAlgorithm::kDirect || algorithm == ConvAlgorithm::kWidened)) {
-    x = planes->input(0);
-    op.planar_input = true;
-  }
+  const Value planes = picture_planes(match->input(0));
+  op.planar_input =
+      planes && (algorithm == ConvAlgorithm::kDirect || algorithm == ConvAlgorithm::kWidened);
+  const Value x = op.planar_input ? planes : match->input(0);
   const Value packed = node.graph().add(PackFilter{op.format}, {match->input(1)});
   return {node.graph().add(op, {x, packed, {}, {}})};
 }

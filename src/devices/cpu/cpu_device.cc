@@ -1,6 +1,7 @@
 #include "devices/cpu/cpu_device.h"
 
 #include "devices/cpu/distance_kernels.h"
+#include "devices/cpu/integer_kernels.h"
 #include "devices/cpu/kernel_choice.h"
 #include "devices/cpu/training_kernels.h"
 #include "devices/cpu/tuned_kernels.h"
@@ -28,6 +29,7 @@ Kernel choose_cast_kernel(const cpu::TypedInstruction& typed) {
 constexpr cpu::KernelChooser kChoosers[] = {
     choose_float_kernel,
     choose_cast_kernel,
+    cpu::choose_integer_kernel,
     cpu::choose_training_kernel,
 };
 

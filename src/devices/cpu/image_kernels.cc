@@ -1,6 +1,7 @@
 #include <array>
 #include <optional>
 
+#include "devices/cpu/image_geometry.h"
 #include "devices/cpu/tuned_kernels.h"
 #include "kernels/cpu/conv_chain.h"
 #include "kernels/cpu/copy.h"
@@ -9,36 +10,6 @@
 
 namespace kiln::cpu {
 namespace {
-
-/// Of [batch, height, width, channels] or [batch, width, channels].
-Extent image_size(IntsView shape) {
-  return {shape.size() == 4 ? shape[1] : 1, shape[shape.size() - 2]};
-}
-
-bool accepts(const Pool& op) {
-  return op.channels_last && op.window.rank() <= 2 && op.fn != Pool::Fn::kSum;
-}
-
-/// The pool's result is the call's.
-PoolParams describe_pool(const Pool& op, const KernelCall& call, Extent input) {
-  const TensorView y = call.output(0);
-  const Window& window = op.window;
-  const auto axis = [&](int i, int64_t size) -> PoolAxis {
-    if (i < 0) return {};
-    return {size,
-            y.dim(i + 1),
-            window.size[i],
-            window.strides[i],
-            window.dilations[i],
-            call.size(window.pads_before[i]),
-            call.size(window.pads_after[i])};
-  };
-  const PoolKind kind = op.fn == Pool::Fn::kMax       ? PoolKind::kMax
-                        : op.fn == Pool::Fn::kAverage ? PoolKind::kAverage
-                                                      : PoolKind::kAverageWithPadding;
-  return {y.dim(0), y.dim(-1), axis(window.rank() - 2, input.height),
-          axis(window.rank() - 1, input.width), kind};
-}
 
 void run(const Pool& op, KernelCall& call) {
   const TensorView x = call.input(0);
@@ -96,7 +67,7 @@ class ChainKernel {
       : stages_(op.stages.begin(), op.stages.end()), first_input_(first_input) {
     if (!op.pools.empty()) pool_ = op.pools[0];
     if (stages_.size() > ConvChain::kMaxConvs || op.pools.size() > 1 ||
-        (pool_ && (stages_.empty() || !accepts(*pool_)))) {
+        (pool_ && (stages_.empty() || !is_tuned_pool(*pool_)))) {
       fail("a chain of convolutions is malformed");
     }
   }
@@ -167,7 +138,7 @@ KernelList image_kernels() {
       prepared_kernel<PackedConv, ConvStage>(),
       prepared_kernel<kiln::ConvChain, ChainKernel>(),
       prepared_kernel<ConvConcat, ConcatKernel>(),
-      partial_kernel<Pool, run, accepts>(),
+      partial_kernel<Pool, run, is_tuned_pool>(),
   };
 }
 

@@ -6,7 +6,6 @@
 #include "ops/elementwise.h"
 #include "ops/integer_linear.h"
 #include "ops/linear.h"
-#include "ops/reduce.h"
 #include "ops/shape.h"
 
 namespace kiln::onnx {
@@ -46,16 +45,8 @@ Values dequantize_linear(const NodeContext& node) {
 }
 
 Values dynamic_quantize_linear(const NodeContext& node) {
-  const Value x = node.input(0);
-  const auto extreme = [&](Reduce::Fn fn) {
-    return reshape(reduce(fn, x, axis_range(0, x.rank())), {});
-  };
-  const Value zero = scalar_like(x, 0);
-  const Value low = minimum(extreme(Reduce::Fn::kMin), zero);
-  const Value range = maximum(extreme(Reduce::Fn::kMax), zero) - low;
-  const Value scale = select(equal(range, zero), scalar_like(x, 1), range / 255);
-  const Value zero_point = quantize({}, -low, scale, {});
-  return {quantize({}, x, scale, zero_point), scale, zero_point};
+  const Quantized y = quantize_by_range(node.input(0), DType::kUint8, false);
+  return {y.values, y.scale, y.zero_point};
 }
 
 /// Shapes a scale or a zero point, which may be null, so that a vector runs along `axis` of a

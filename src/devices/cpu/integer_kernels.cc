@@ -1,0 +1,185 @@
+#include "devices/cpu/integer_kernels.h"
+
+#include "devices/cpu/image_geometry.h"
+#include "devices/cpu/tuned_kernels.h"
+#include "kernels/cpu/integer_arrays.h"
+#include "kernels/cpu/integer_conv.h"
+#include "kernels/cpu/integer_matmul.h"
+#include "kernels/cpu/integer_pool.h"
+#include "kernels/cpu/quantized_weights.h"
+#include "kernels/cpu/weights.h"
+#include "opset/cpu_integer.h"
+#include "opset/quantize.h"
+
+namespace kiln::cpu {
+namespace {
+
+using enum IntegerLayer::Input;
+
+template <class T>
+const T* elements_or_null(const KernelCall& call, int index) {
+  return call.has_input(index) ? call.input(index).as<T>() : nullptr;
+}
+
+ByteScale byte_scale(const ByteUnit& unit) {
+  return {unit.scale, static_cast<int32_t>(unit.zero_point)};
+}
+
+/// From an optional scalar scale, and an optional zero point in the input after it.
+ByteScale byte_scale(const KernelCall& call, int index) {
+  const auto* scale = elements_or_null<float>(call, index);
+  const auto* zero_point = elements_or_null<uint8_t>(call, index + 1);
+  return {scale ? *scale : 1, zero_point ? *zero_point : 0};
+}
+
+IntegerEpilogue describe_epilogue(const IntegerLayer& op, const KernelCall& call) {
+  const TensorView y = call.output(0);
+  IntegerEpilogue epilogue;
+  if (op.to == DType::kInt32) {
+    epilogue.sums = y.as<int32_t>();
+  } else if (op.to == DType::kFloat32) {
+    epilogue.floats = y.as<float>();
+  } else {
+    epilogue.bytes = y.as<uint8_t>();
+  }
+  epilogue.output_stride = epilogue.residual_stride = y.dim(-1);
+  epilogue.integer_bias = elements_or_null<int32_t>(call, kIntegerBias);
+  epilogue.weight_scales = floats_or_null(call, kWeightScales);
+  epilogue.weight_scale_count = epilogue.weight_scales ? call.input(kWeightScales).size : 0;
+  epilogue.bias = floats_or_null(call, kBias);
+  if (call.has_input(kResidual) && call.input(kResidual).dtype == DType::kUint8) {
+    epilogue.byte_residual = call.input(kResidual).as<uint8_t>();
+  } else {
+    epilogue.float_residual = floats_or_null(call, kResidual);
+  }
+  epilogue.residual_scale = byte_scale(op.residual_unit);
+  epilogue.lo = op.finish.low;
+  epilogue.hi = op.finish.high;
+  epilogue.post = op.finish.post.steps.empty() ? nullptr : &op.finish.post;
+  epilogue.output_scale = byte_scale(op.output_unit);
+  epilogue.table = elements_or_null<uint8_t>(call, kTable);
+  return epilogue;
+}
+
+void run(const PackedIntegerMatMul& op, KernelCall& call) {
+  const TensorView a = call.input(kX);
+  const TensorView c = call.output(0);
+  IntegerMatmul product{.m = c.size / c.dim(-1),
+                        .n = c.dim(-1),
+                        .k = a.dim(-1),
+                        .a = a.as<uint8_t>(),
+                        .a_stride = a.dim(-1),
+                        .packed_b = call.input(kPacked).as<std::byte>(),
+                        .epilogue = describe_epilogue(op, call)};
+  if (call.has_input(kScale) && call.input(kScale).rank() > 0) {
+    product.row_scales = call.input(kScale).as<float>();
+    product.row_zero_points = call.input(kZeroPoint).as<uint8_t>();
+  } else {
+    product.a_scale = byte_scale(call, kScale);
+  }
+  integer_matmul(product, call.workspace());
+}
+
+void run(const PackedIntegerConv& op, KernelCall& call) {
+  const TensorView x = call.input(kX);
+  const TensorView y = call.output(0);
+  integer_convolve({.filter = conv_filter(op.format),
+                    .packed_filter = call.input(kPacked).as<std::byte>(),
+                    .batch = y.dim(0),
+                    .input_size = op.planar_input ? Extent{x.dim(2), x.dim(3)} : image_size(x.shape),
+                    .output_size = image_size(y.shape),
+                    .padding = {call.size(op.padding.at(0)), call.size(op.padding.at(1))},
+                    .input = op.planar_input ? nullptr : x.as<uint8_t>(),
+                    .input_stride = op.format.input_channels,
+                    .planar_input = op.planar_input ? x.as<float>() : nullptr,
+                    .input_scale = byte_scale(call, kScale),
+                    .epilogue = describe_epilogue(op, call)},
+                   call.workspace());
+}
+
+/// The entry for a layer, whose program is checked as the package loads.
+template <class Op>
+KernelEntry layer_kernel() {
+  return {Op::kName, [](const Attributes& attributes) {
+            check_program(from_attributes<Op>(attributes).finish.post);
+            return kernel<Op, run>().prepare(attributes);
+          }};
+}
+
+void run(const QuantizeRows& /*op*/, KernelCall& call) {
+  const TensorView x = call.input(0);
+  quantize_rows(x.as<float>(), call.output(1).size, x.dim(-1), call.output(0).as<uint8_t>(),
+                call.output(1).as<float>(), call.output(2).as<uint8_t>(), call.workspace());
+}
+
+void run(const AddBytes& op, KernelCall& call) {
+  const TensorView y = call.output(0);
+  add_bytes({y.size, call.input(0).as<uint8_t>(), byte_scale(op.a_unit),
+             call.input(1).as<uint8_t>(), byte_scale(op.b_unit), op.low, op.high, y.as<uint8_t>(),
+             byte_scale(op.output_unit)},
+            call.workspace());
+}
+
+void run(const LookUpBytes& /*op*/, KernelCall& call) {
+  const TensorView x = call.input(0);
+  look_up_bytes(x.as<uint8_t>(), x.size, call.input(1).as<uint8_t>(), call.output(0).as<uint8_t>(),
+                call.workspace());
+}
+
+void run(const AverageBytes& op, KernelCall& call) {
+  const TensorView x = call.input(0);
+  average_pixels(x.as<uint8_t>(), x.dim(0), x.size_between(1, x.rank() - 1), x.dim(-1),
+                 byte_scale(op.unit), call.output(0).as<float>(), call.workspace());
+}
+
+void run(const Pool& op, KernelCall& call) {
+  const TensorView x = call.input(0);
+  max_pool_bytes(describe_pool(op, call, image_size(x.shape)), x.as<uint8_t>(),
+                 call.output(0).as<uint8_t>(), call.workspace());
+}
+
+bool accepts(const Pool& op) { return is_tuned_pool(op) && op.fn == Pool::Fn::kMax; }
+
+void quantize_tensor(KernelCall& call) {
+  const TensorView x = call.input(0);
+  quantize_bytes(x.as<float>(), x.size, byte_scale(call, 1), call.output(0).as<uint8_t>(),
+                 call.workspace());
+}
+
+void dequantize_tensor(KernelCall& call) {
+  const TensorView x = call.input(0);
+  dequantize_bytes(x.as<uint8_t>(), x.size, byte_scale(call, 1), call.output(0).as<float>(),
+                   call.workspace());
+}
+
+/// Uses `convert` where the whole tensor has one scale.
+Kernel per_tensor_kernel(const TypedInstruction& typed, void (*convert)(KernelCall&)) {
+  return [convert, general = typed.prepare_from(portable::kernels())](KernelCall& call) {
+    call.input(1).rank() == 0 ? convert(call) : general(call);
+  };
+}
+
+}  // namespace
+
+Kernel choose_integer_kernel(const TypedInstruction& typed) {
+  static const KernelList own = join({{layer_kernel<PackedIntegerMatMul>(),
+                                       layer_kernel<PackedIntegerConv>(),
+                                       kernel<QuantizeRows, run>(), kernel<AddBytes, run>(),
+                                       kernel<LookUpBytes, run>(), kernel<AverageBytes, run>()},
+                                      integer_packing_kernels()});
+  const Instruction& instruction = typed.instruction;
+  const bool reads_bytes = typed.input(0) == DType::kUint8;
+  if (instruction.kernel == Pool::kName && reads_bytes) {
+    return partial_kernel<Pool, run, accepts>().prepare(instruction.attributes);
+  }
+  if (instruction.kernel == Dequantize::kName && reads_bytes && typed.input(1) == DType::kFloat32) {
+    return per_tensor_kernel(typed, dequantize_tensor);
+  }
+  if (instruction.kernel == Quantize::kName && typed.input(0) == DType::kFloat32 &&
+      from_attributes<Quantize>(instruction.attributes).to == DType::kUint8) {
+    return per_tensor_kernel(typed, quantize_tensor);
+  }
+  return typed.prepare_from(own);
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/type_rules.h"
+#include "opset/window.h"
+
+// The shapes of the results of `MatMul` and `Conv`, for the ops that do the same to other types.
+
+namespace kiln {
+
+Dims product_shape(TypeRules& rules);
+Dims convolved_shape(const Conv& op, TypeRules& rules);
+
+}  // namespace kiln

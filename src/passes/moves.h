@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ops/quantize.h"
+#include "ops/shape.h"
+#include "ops/window.h"
+
+namespace kiln {
+
+/// Whether each element of the result is one of its only input's, picked by place or by size. Such
+/// an op commutes with quantizing.
+inline bool picks_elements(const Op& op) {
+  const auto* pool = op.as<Pool>();
+  return op.as<Reshape>() || op.as<Transpose>() || op.as<Slice>() ||
+         (pool && pool->fn == Pool::Fn::kMax);
+}
+
+/// Whether it is a `Quantize` or a `Dequantize` with one scale, and so treats all elements alike.
+inline bool converts_per_tensor(const Node& node) {
+  return (node.op().as<Quantize>() || node.op().as<Dequantize>()) && node.input(1).rank() == 0;
+}
+
+}  // namespace kiln

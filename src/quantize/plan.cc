@@ -1,0 +1,165 @@
+#include "quantize/plan.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/constants.h"
+#include "opset/linear.h"
+#include "opset/normalize.h"
+#include "opset/shape.h"
+#include "opset/window.h"
+#include "passes/patterns.h"
+#include "passes/stored_weights.h"
+#include "quantize/kinds.h"
+
+namespace kiln {
+namespace {
+
+using Treatment = LayerPlan::Treatment;
+
+/// The nearest tensor of the model that has the same values, apart from zeros. Null if none.
+Value named_source(Value x) {
+  while (x.name().empty()) {
+    const auto padded = x.match<Pad>();
+    const bool adds_zeros = padded && (!padded->input(1) || scalar_value(padded->input(1)) == 0.0);
+    if (!adds_zeros && !x.match<Reshape>() && !x.match<Transpose>()) return {};
+    x = x.node().input(0);
+  }
+  return x;
+}
+
+bool is_layer(const Node& node) {
+  if (!node.op().as<Conv>() && !node.op().as<MatMul>()) return false;
+  const Value weights = node.input(1);
+  return is_float(weights.dtype()) && weights.is_invariant() && weights.type().size() != 0;
+}
+
+/// The ranges of their activations differ widely from token to token.
+bool is_transformer(const Graph& graph) {
+  return std::ranges::any_of(graph, [](const Node& node) {
+    return node.op().as<Attention>() || node.op().as<LayerNorm>();
+  });
+}
+
+struct Verdict {
+  Treatment treatment;
+  std::string reason;
+};
+
+class Planner {
+ public:
+  Planner(const Graph& graph, const QuantizeOptions& options)
+      : top_(graph),
+        options_(options),
+        prefers_dynamic_(options.activations == Activations::kDynamic ||
+                         (options.activations == Activations::kAuto && options.profile &&
+                          is_transformer(graph))) {}
+
+  void add_layers(Graph& graph, std::vector<LayerPlan>& plans) const {
+    for (Node& node : graph) {
+      for (const auto& region : node.regions()) add_layers(*region, plans);
+      if (!is_layer(node)) continue;
+      const bool is_profiled = options_.profile && &graph == &top_;
+      const TensorProfile* input =
+          is_profiled ? find_entry(*options_.profile, node.input(0)) : nullptr;
+      Verdict verdict = judge(node, input);
+      const QuantizableLayer summary{node.origin().name, node.origin().op_type,
+                                     node.input(1).type().size().offset(),
+                                     std::move(verdict.reason)};
+      plans.push_back({&node, summary, verdict.treatment, input});
+    }
+  }
+
+ private:
+  Verdict judge(const Node& node, const TensorProfile* input) const {
+    const Value weights = node.input(1);
+    if (is_exempt(node, options_)) {
+      const bool by_kind = names_operator(options_.float_kinds, node.origin().op_type);
+      return {Treatment::kExempt, by_kind ? "it is in float_kinds" : "it is in float_layers"};
+    }
+    if (is_stored_weight(weights)) return {Treatment::kExempt, "it is quantized already"};
+    if (!weights.constant()) {
+      return {Treatment::kRefused, "its weights are replaceable, and scales depend on the weights"};
+    }
+    if (weights.dtype() != DType::kFloat32) {
+      return {Treatment::kRefused,
+              fmt::format("it computes in {}, not float32", dtype_name(weights.dtype()))};
+    }
+    if (node.op().as<MatMul>() && weights.rank() > 2) {
+      return {Treatment::kFloat, "its weights are a batch of matrices"};
+    }
+    const Node* bias = find_bias(node);
+    if (!is_finite(*weights.constant()) || (bias && !is_finite(*bias->input(1).constant()))) {
+      return {Treatment::kFloat, "its weights are not all finite"};
+    }
+    Verdict verdict = judge_activations(node, input);
+    const bool only_narrows = verdict.treatment == Treatment::kFloat && options_.weights;
+    return only_narrows ? Verdict{Treatment::kNarrowWeights} : verdict;
+  }
+
+  Verdict judge_activations(const Node& node, const TensorProfile* input) const {
+    const bool is_product = node.op().as<MatMul>() != nullptr;
+    if (is_product && prefers_dynamic_) return {Treatment::kDynamic};
+    if (!options_.profile) return {Treatment::kFloat, "there is no profile"};
+    if (!is_product && node.output().rank() > 4) {
+      return {Treatment::kFloat, "it has more than two spatial axes"};
+    }
+    if (input && input->non_finite > 0) {
+      return {Treatment::kFloat, "its input held infinities or NaN"};
+    }
+    if (input) return {Treatment::kStatic};
+
+    const bool is_nested = &node.graph() != &top_;
+    if (const Value source = named_source(node.input(0));
+        source && !is_nested && !source.is_invariant()) {
+      return {Treatment::kRefused,
+              fmt::format("the profile has no entry for its input '{}'", source.name())};
+    }
+    if (is_product && options_.activations == Activations::kAuto) return {Treatment::kDynamic};
+    return {Treatment::kFloat, is_nested ? "profiles do not cover loops and branches"
+                                         : "its input is not a tensor of the model"};
+  }
+
+  const Graph& top_;
+  const QuantizeOptions& options_;
+  bool prefers_dynamic_;
+};
+
+}  // namespace
+
+std::vector<LayerPlan> plan_layers(Graph& graph, const QuantizeOptions& options) {
+  std::vector<LayerPlan> plans;
+  Planner(graph, options).add_layers(graph, plans);
+  return plans;
+}
+
+bool is_exempt(const Node& node, const QuantizeOptions& options) {
+  return names_operator(options.float_kinds, node.origin().op_type) ||
+         std::ranges::count(options.float_layers, node.origin().name) > 0;
+}
+
+const TensorProfile* find_entry(const Profile& profile, Value x) {
+  const Value source = named_source(x);
+  const auto entry = source ? profile.tensors.find(source.name()) : profile.tensors.end();
+  return entry == profile.tensors.end() ? nullptr : &entry->second;
+}
+
+int64_t channel_axis(const Node& layer) {
+  return layer.op().as<Conv>() ? 1 : layer.output().rank() - 1;
+}
+
+Node* find_bias(const Node& layer) {
+  const Value sums = layer.output();
+  if (!is_used_once(sums) || !sums.uses()[0].user->op().as<Binary>()) return nullptr;
+  Node* user = sums.uses()[0].user;
+  const auto sum = match_binary(user->output(), BinaryFn::kAdd);
+  return sum && sum->b.constant() && is_vector_along(sum->b, sums.shape(), channel_axis(layer))
+             ? user
+             : nullptr;
+}
+
+bool is_finite(const Tensor& floats) {
+  return std::ranges::all_of(floats.elements<float>(), [](float x) { return std::isfinite(x); });
+}
+
+}  // namespace kiln
