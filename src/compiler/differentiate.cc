@@ -224,6 +224,9 @@ onnx::ImportOptions with_variables(onnx::ImportOptions import, const CompileOpti
 
 void differentiate(ImportedModel& model, const CompileOptions& options) {
   if (!options.gradients && !options.training) return;
+  if (options.training && options.backend != "cpu" && options.backend != "reference") {
+    fail("training needs the backend 'cpu' or 'reference', not '{}'", options.backend);
+  }
   prepare(*model.graph);
   if (options.gradients) {
     with_context([] { return std::string("gradients"); },

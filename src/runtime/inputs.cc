@@ -40,6 +40,19 @@ void check_shape(const Anchor& anchor, const Tensor& tensor) {
        expected_shape(anchor));
 }
 
+bool trains(const Metadata& metadata) {
+  return std::ranges::count(metadata.programs, Program::Role::kSave, &Program::role) > 0;
+}
+
+/// Elsewhere the result shows whether its memory fits, but by then a training step has been taken.
+void check_shape_ahead(const Anchor& anchor, const Tensor& memory) {
+  if (std::ranges::equal(anchor.shape, memory.shape(), {}, &Axis::size)) return;
+  fail(
+      "output '{}' has shape {}, but the memory given for it has {}; in training, the shape must "
+      "be fixed and equal",
+      anchor.name, expected_shape(anchor), shape_text(memory.shape()));
+}
+
 bool overlap(const Datum& a, const Tensor& b) {
   const auto meets = [&](const Tensor& tensor) {
     const auto first = reinterpret_cast<uintptr_t>(tensor.data());
@@ -96,6 +109,7 @@ void check_output_memory(const Metadata& metadata, const Program& program,
       fail("output '{}' has type {}, but the memory given for it has {}", anchor.name,
            dtype_name(anchor.dtype), dtype_name(memory.dtype()));
     }
+    if (trains(metadata)) check_shape_ahead(anchor, memory);
     if (memory.size() > 0 && !memory.data())
       fail("the memory for output '{}' is null", anchor.name);
     const auto meets = [&](const Datum& other) { return overlap(other, memory); };

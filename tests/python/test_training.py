@@ -218,6 +218,11 @@ def test_bad_requests(arguments, message):
     assert_refused(embedding_model()[0], message, training=training)
 
 
+def test_a_gpu_backend_is_refused():
+    with pytest.raises(tk.Error, match="training needs the backend 'cpu' or 'reference'"):
+        trainer(embedding_model()[0], tk.SGD(), "opencl")
+
+
 def test_command(kiln):
     model, _ = embedding_model()
     onnx.save(model, "model.onnx")

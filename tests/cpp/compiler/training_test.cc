@@ -1,0 +1,39 @@
+#include <gtest/gtest.h>
+
+#include "base/convert.h"
+#include "compiler/compile.h"
+#include "ops/elementwise.h"
+#include "runtime/loaded_package.h"
+
+namespace kiln {
+namespace {
+
+/// y = x * w, for any number of x and one weight, which starts at 3.
+onnx::ImportedModel scaling_model(const onnx::ImportOptions& /*options*/) {
+  onnx::ImportedModel model{std::make_unique<Graph>(), {"y"}};
+  Graph& graph = *model.graph;
+  const Dim count = graph.facts().new_symbol("n", "the length of x", {});
+  const Value x = graph.add_input({DType::kFloat32, {count}}, "x", {{count}});
+  graph.set_outputs({x * graph.add_input({DType::kFloat32, {1}}, "w")});
+  model.weights = {{"w", to_tensor<float>({3}), true}};
+  return model;
+}
+
+TEST(Training, RefusesOutputMemoryBeforeItTakesAStep) {
+  CompileOptions options;
+  options.training = Training{.loss = "y", .weights = {"w"}, .optimizer = SGD{0.5}};
+  const Package package = compile(scaling_model, options);
+  const LoadedPackage loaded(package, 1);
+  loaded.load_weights({});
+  const int main = package.contents().main_program();
+  const std::vector<Datum> inputs = {to_tensor<float>({1, 1})};
+  const auto step = [&] { return to_vector<float>(loaded.run(main, inputs)[0].tensor()); };
+
+  const std::vector<Datum> too_short = {to_tensor<float>({0})};
+  EXPECT_THROW(loaded.run(main, inputs, {.outputs = too_short}), Error);
+  EXPECT_EQ(step(), std::vector<float>({3, 3}));
+  EXPECT_EQ(step(), std::vector<float>({2, 2}));
+}
+
+}  // namespace
+}  // namespace kiln
