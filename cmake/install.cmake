@@ -11,7 +11,7 @@ target_compile_features(kiln_runtime INTERFACE cxx_std_20)
 
 install(TARGETS kiln_command)
 install(PROGRAMS tools/model-profiler TYPE BIN)
-install(TARGETS kiln_runtime kiln_compiler kiln_plugin EXPORT kiln_targets
+install(TARGETS kiln_runtime kiln_c kiln_compiler kiln_plugin EXPORT kiln_targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/kiln TYPE INCLUDE)
 install(EXPORT kiln_targets FILE kiln-targets.cmake NAMESPACE kiln::

@@ -11,6 +11,7 @@
 #include <memory>
 #include <string>
 
+#include "dlpack.h"
 #include "text.h"
 
 namespace kiln::python {
@@ -136,6 +137,31 @@ Tensor without_stray_bits(Tensor tensor) {
   return copy;
 }
 
+bool is_foreign(nb::handle value) {
+  return !PyArray_Check(value.ptr()) && nb::hasattr(value, "__dlpack__");
+}
+
+Tensor view_of(const ForeignArray& foreign, Borrowed& borrowed) {
+  borrowed.push_back(foreign.owner);
+  return Tensor::view(foreign.dtype, foreign.shape, foreign.data);
+}
+
+/// A dense copy of an array with other strides. Its elements are opaque, so any type will do.
+Tensor gathered(const ForeignArray& foreign) {
+  const std::string opaque = "V" + std::to_string(element_size(foreign.dtype));
+  const auto wrap = [&](void* data, const int64_t* strides) {
+    PyArray_Descr* descriptor = nullptr;
+    if (!PyArray_DescrConverter(to_str(opaque).ptr(), &descriptor)) throw nb::python_error();
+    return checked(
+        PyArray_NewFromDescr(&PyArray_Type, descriptor, static_cast<int>(foreign.shape.size()),
+                             foreign.shape.data(), strides, data, NPY_ARRAY_WRITEABLE, nullptr));
+  };
+  Tensor copy(foreign.dtype, foreign.shape);
+  const nb::object source = wrap(foreign.data, foreign.byte_strides.data());
+  if (PyArray_CopyInto(raw(wrap(copy.data(), nullptr)), raw(source)) < 0) throw nb::python_error();
+  return copy;
+}
+
 }  // namespace
 
 void import_numpy() {
@@ -143,6 +169,10 @@ void import_numpy() {
 }
 
 Tensor to_tensor(nb::handle value, Borrowed& borrowed) {
+  if (is_foreign(value)) {
+    const ForeignArray foreign = import_dlpack(value);
+    return without_stray_bits(foreign.is_dense() ? view_of(foreign, borrowed) : gathered(foreign));
+  }
   const bool is_plain = PyArray_Check(value.ptr()) && PyArray_ISCARRAY_RO(raw(value));
   nb::object array = is_plain ? nb::borrow(value) : plain_array(value, nullptr);
   const DType dtype = dtype_of(array);
@@ -150,6 +180,18 @@ Tensor to_tensor(nb::handle value, Borrowed& borrowed) {
   Tensor tensor = Tensor::view(dtype, shape_of(array), PyArray_DATA(raw(array)));
   borrowed.push_back(std::move(array));
   return without_stray_bits(std::move(tensor));
+}
+
+Tensor to_writable_tensor(nb::handle value, Borrowed& borrowed) {
+  if (is_foreign(value)) {
+    const ForeignArray foreign = import_dlpack(value);
+    if (foreign.is_writable && foreign.is_dense()) return view_of(foreign, borrowed);
+  } else if (PyArray_Check(value.ptr()) && PyArray_ISCARRAY(raw(value)) &&
+             dtype_of(value) != DType::kString) {
+    borrowed.push_back(nb::borrow(value));
+    return Tensor::view(dtype_of(value), shape_of(value), PyArray_DATA(raw(value)));
+  }
+  throw Error("it must be an array of numbers that is writable, contiguous and aligned");
 }
 
 Tensor list_to_tensor(nb::handle list, DType dtype, Borrowed& borrowed) {

@@ -16,9 +16,12 @@ using Borrowed = std::vector<nb::object>;
 /// Must come before any other function here.
 void import_numpy();
 
-/// Takes whatever `numpy.asarray` does, and keeps its element type. The tensor refers to the
-/// array's own memory if that is contiguous, aligned and in native byte order.
+/// Takes whatever `numpy.asarray` or DLPack does, and keeps its element type. The tensor refers to
+/// the array's own memory if that is contiguous, aligned and in native byte order.
 Tensor to_tensor(nb::handle value, Borrowed& borrowed);
+
+/// Always refers to the array's own memory, and throws if Kiln cannot write a tensor there.
+Tensor to_writable_tensor(nb::handle value, Borrowed& borrowed);
 
 /// Makes a vector of a list of Python numbers or strings, which have no element type of their own.
 /// Integers may become floats, but floats never become integers.

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "gil.h"
 #include "kiln/package.h"
 #include "text.h"
 
@@ -14,12 +15,6 @@ namespace kiln::python {
 
 using nb::literals::operator""_a;
 using Path = std::filesystem::path;
-
-template <class Work>
-auto without_gil(const Work& work) {
-  const nb::gil_scoped_release release;
-  return work();
-}
 
 template <class Item>
 nb::list to_list(const std::vector<Item>& items) {

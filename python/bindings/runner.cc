@@ -1,101 +1,315 @@
 #include "kiln/runner.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "common.h"
-#include "data.h"
+#include "completion.h"
+#include "signature.h"
 
 namespace kiln::python {
 namespace {
 
-/// A runner, and its anchors' names as Python strings, so that a run converts and hashes none.
-class DictRunner {
- public:
-  DictRunner(nb::handle source, int threads)
-      : runner_(to_package(source), {.threads = threads}),
-        input_names_(names_of(runner_.package().inputs())),
-        output_names_(names_of(runner_.package().outputs())) {}
+using std::chrono::nanoseconds;
 
-  nb::dict run(nb::handle feeds) const {
-    Borrowed borrowed;
-    const std::vector<Datum> inputs = read_inputs(as_dict(feeds), borrowed);
-    const std::vector<Datum> outputs = without_gil([&] { return runner_.run_in_order(inputs); });
-    nb::dict result;
-    for (size_t i = 0; i < outputs.size(); ++i) result[output_names_[i]] = to_object(outputs[i]);
-    return result;
+/// Thirty years stand for anything longer, which keeps times from overflowing.
+nanoseconds to_duration(nb::handle timeout) {
+  constexpr double kForever = 1e9;
+  double seconds = 0;
+  if (!nb::try_cast(timeout, seconds) || std::isnan(seconds)) {
+    throw Error("a timeout must be a number of seconds");
   }
+  return nanoseconds(std::llround(std::clamp(seconds, -kForever, kForever) * 1e9));
+}
 
-  const Runner& runner() const { return runner_; }
+template <class Integer>
+Integer to_integer(nb::handle value, const char* name) {
+  Integer result = 0;
+  if (nb::try_cast(value, result)) return result;
+  throw Error(std::string(name) + " is out of range: " + to_string(nb::repr(value)));
+}
 
- private:
-  static std::vector<nb::object> names_of(const std::vector<Anchor>& anchors) {
-    std::vector<nb::object> names;
-    names.reserve(anchors.size());
-    for (const Anchor& anchor : anchors) {
-      PyObject* name = to_str(anchor.name).release().ptr();
-      PyUnicode_InternInPlace(&name);
-      names.push_back(nb::steal(name));
+/// Reads each value in the form of the input with its name, or else as a tensor.
+NamedData to_named_data(nb::handle mapping, const std::vector<Anchor>& inputs, Borrowed& borrowed) {
+  NamedData data;
+  for (const auto [key, value] : as_dict(mapping, "inputs")) {
+    const Anchor weight{.name = to_string(key)};
+    const auto input = std::ranges::find(inputs, weight.name, &Anchor::name);
+    data[weight.name] = to_datum(value, input == inputs.end() ? weight : *input, borrowed);
+  }
+  return data;
+}
+
+Datum copy_of(const Datum& datum) {
+  if (datum.kind() == Kind::kTensor) return datum.tensor().clone();
+  std::vector<Tensor> items;
+  for (const Tensor& item : datum.items()) items.push_back(item.clone());
+  return {datum.kind(), std::move(items)};
+}
+
+/// The arguments of one call, and the Python objects that they refer to.
+struct Call {
+  Call(const Signature& signature, nb::handle feeds, nb::handle outputs, nb::handle timeout,
+       const std::stop_source* stop)
+      : inputs(signature.read_inputs(feeds, borrowed)) {
+    if (!timeout.is_none()) {
+      options.deadline = std::chrono::steady_clock::now() + to_duration(timeout);
     }
-    return names;
-  }
-
-  static nb::dict as_dict(nb::handle feeds) {
-    if (PyDict_CheckExact(feeds.ptr())) return nb::borrow<nb::dict>(feeds);
-    if (!nb::hasattr(feeds, "keys")) {
-      throw Error("expected a dict of inputs by name, but got " + class_name(feeds));
-    }
-    nb::dict copy;
-    copy.update(feeds);
-    return copy;
-  }
-
-  std::vector<Datum> read_inputs(const nb::dict& feeds, Borrowed& borrowed) const {
-    const std::vector<Anchor>& anchors = runner_.package().inputs();
-    std::vector<Datum> inputs(anchors.size());
-    borrowed.reserve(anchors.size());
-    size_t found = 0;
-    bool complete = true;
-    for (size_t i = 0; i < anchors.size(); ++i) {
-      const nb::object value = feeds.get(input_names_[i], nb::handle());
-      if (value.is_valid()) {
-        inputs[i] = to_datum(value, anchors[i], borrowed);
-        ++found;
-      } else if (!anchors[i].optional) {
-        complete = false;
+    if (stop) options.stop = stop->get_token();
+    if (outputs.is_none()) return;
+    given = checked(PyDict_Copy(as_dict(outputs, "outputs").ptr()));
+    for (const auto [key, value] : nb::borrow<nb::dict>(given)) {
+      const std::string name = to_string(key);
+      try {
+        options.outputs[name] = to_writable_tensor(value, borrowed);
+      } catch (const Error& error) {
+        throw Error("the memory given for output '" + name + "': " + error.what());
       }
     }
-    if (!complete || found != feeds.size()) refuse_names(feeds);
+  }
+
+  Borrowed borrowed;
+  std::vector<Datum> inputs;
+  RunOptions options;
+  /// A dict of the caller's output arrays, or null.
+  nb::object given;
+};
+
+/// A `Runner` or a `Stream` that takes and gives dicts.
+template <class Target>
+class Endpoint {
+ public:
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+
+  nb::dict run(nb::handle feeds, nb::handle outputs, nb::handle timeout,
+               const std::stop_source* stop) const {
+    const Call call(signature_, feeds, outputs, timeout, stop);
+    return signature_.to_result(
+        without_gil([&] { return target.run_in_order(call.inputs, call.options); }), call.given);
+  }
+
+  /// `self` is this object in Python, which the request keeps alive.
+  void submit(nb::handle self, nb::handle feeds, nb::handle outputs, nb::handle timeout,
+              const std::stop_source& stop, nb::object done) const {
+    Call call(signature_, feeds, outputs, timeout, &stop);
+    call.borrowed.push_back(nb::borrow(self));
+    start_request(
+        [&](Completion completion) {
+          target.run_in_order_async(std::move(call.inputs), std::move(completion),
+                                    std::move(call.options));
+        },
+        [this, borrowed = std::move(call.borrowed), given = std::move(call.given)](
+            const std::vector<Datum>& results) { return signature_.to_result(results, given); },
+        std::move(done));
+  }
+
+  const Target target;
+
+ protected:
+  /// `describe` gives the anchors that requests feed.
+  template <class Describe>
+  Endpoint(Target made, const Describe& describe, const Package& package,
+           const std::set<std::string>& hidden)
+      : target(std::move(made)),
+        signature_(describe(target), package.outputs(), hidden,
+                   [this](const NamedData& names) { target.order_inputs(names); }) {}
+  ~Endpoint() = default;
+
+ private:
+  Signature signature_;
+};
+
+class DictRunner : public Endpoint<Runner> {
+ public:
+  DictRunner(const Package& package, const RunnerOptions& options, nb::handle frozen_inputs)
+      : Endpoint(load(package, options, frozen_inputs),
+                 [](const Runner& runner) { return runner.inputs(); }, package, {}) {}
+
+  /// A worker may be waiting for the GIL, on its way out of a completion.
+  ~DictRunner() { close(true); }
+
+  void close(bool cancel) const {
+    without_gil(
+        [&] { target.close(cancel ? Runner::Pending::kCancel : Runner::Pending::kFinish); });
+  }
+
+ private:
+  static Runner load(const Package& package, RunnerOptions options, nb::handle frozen_inputs) {
+    Borrowed borrowed;
+    options.frozen_inputs = to_named_data(frozen_inputs, package.inputs(), borrowed);
+    return without_gil([&] { return Runner(package, options); });
+  }
+};
+
+class DictStream : public Endpoint<Stream> {
+ public:
+  using Feedback = std::map<std::string, std::string>;
+
+  DictStream(const DictRunner& runner, const nb::dict& feedback, nb::handle state)
+      : DictStream(runner.target, to_feedback(feedback), state) {}
+
+  nb::dict state() const {
+    nb::dict values;
+    for (const auto& [name, value] : without_gil([&] { return target.state(); })) {
+      values[to_str(name)] = to_object(copy_of(value));
+    }
+    return values;
+  }
+
+ private:
+  DictStream(const Runner& runner, const Feedback& feedback, nb::handle state)
+      : Endpoint(
+            open(runner, feedback, state),
+            [&](const Stream&) { return inputs_of(runner, feedback); }, runner.package(),
+            outputs_of(feedback)) {}
+
+  static Feedback to_feedback(const nb::dict& names) {
+    Feedback feedback;
+    for (const auto [output, input] : names) feedback[to_string(output)] = to_string(input);
+    return feedback;
+  }
+
+  static Stream open(const Runner& runner, const Feedback& feedback, nb::handle state) {
+    Borrowed borrowed;
+    return runner.stream(feedback, to_named_data(state, runner.inputs(), borrowed));
+  }
+
+  static std::vector<Anchor> inputs_of(const Runner& runner, const Feedback& feedback) {
+    std::vector<Anchor> inputs = runner.inputs();
+    for (const auto& pair : feedback) {
+      std::ranges::find(inputs, pair.second, &Anchor::name)->optional = true;
+    }
     return inputs;
   }
 
-  /// Has the runner say what is wrong with the names, in the words that it has for C++ callers.
-  [[noreturn]] void refuse_names(const nb::dict& feeds) const {
-    NamedData names;
-    for (const auto [name, value] : feeds) {
-      if (PyUnicode_Check(name.ptr())) names.emplace(to_string(name), Tensor());
-    }
-    if (names.size() == feeds.size()) runner_.order_inputs(names);
-    throw Error("the names of inputs must be strings");
+  static std::set<std::string> outputs_of(const Feedback& feedback) {
+    std::set<std::string> names;
+    for (const auto& pair : feedback) names.insert(pair.first);
+    return names;
   }
-
-  Runner runner_;
-  std::vector<nb::object> input_names_;
-  std::vector<nb::object> output_names_;
 };
+
+nb::tuple in_seconds(const Latency& latency) {
+  const auto seconds = [](nanoseconds time) { return std::chrono::duration<double>(time).count(); };
+  return nb::make_tuple(seconds(latency.mean), seconds(latency.p50), seconds(latency.p90),
+                        seconds(latency.p99), seconds(latency.max));
+}
+
+nb::tuple statistics_of(const DictRunner& runner) {
+  const Statistics statistics = runner.target.statistics();
+  nb::dict counts;
+  counts["completed"] = statistics.completed;
+  counts["failed"] = statistics.failed;
+  counts["refused"] = statistics.refused;
+  counts["expired"] = statistics.expired;
+  counts["cancelled"] = statistics.cancelled;
+  counts["waiting"] = statistics.waiting;
+  counts["runs"] = statistics.runs;
+  return nb::make_tuple(counts, in_seconds(statistics.latency), in_seconds(statistics.queue_time));
+}
+
+void make_options(RunnerOptions* self, nb::handle threads, nb::handle replicas,
+                  nb::handle queue_size, const Trace* trace) {
+  new (self) RunnerOptions{.threads = to_integer<int>(threads, "threads"),
+                           .replicas = to_integer<int>(replicas, "replicas"),
+                           .queue_size = to_integer<int64_t>(queue_size, "queue_size"),
+                           .trace = trace ? std::optional(*trace) : std::nullopt};
+}
+
+void set_batching(RunnerOptions& options, nb::handle axis, nb::handle max_size, nb::handle timeout,
+                  const nb::dict& padding) {
+  Batching& batching = options.batching.emplace(Batching{
+      .max_size = to_integer<int64_t>(max_size, "max_size"), .timeout = to_duration(timeout)});
+  if (PyUnicode_Check(axis.ptr())) {
+    batching.axis = to_string(axis);
+  } else {
+    batching.axis = to_integer<int>(axis, "axis");
+  }
+  for (const auto [name, value] : padding) {
+    batching.padding[to_string(name)] = nb::cast<double>(value);
+  }
+}
+
+template <class Thrown>
+void bind_error(nb::module_& module, const std::string& name, const char* doc) {
+  const nb::object type = checked(PyErr_NewExceptionWithDoc(
+      ("tensorkiln." + name).c_str(), doc, nb::object(module.attr("Error")).ptr(), nullptr));
+  module.attr(name.c_str()) = type;
+  nb::register_exception_translator(
+      [](const std::exception_ptr& exception, void* python_type) {
+        try {
+          std::rethrow_exception(exception);
+        } catch (const Thrown& error) {
+          PyErr_SetString(static_cast<PyObject*>(python_type), error.what());
+        }
+      },
+      type.inc_ref().ptr());
+}
+
+template <class Bound>
+nb::class_<Bound> bind_endpoint(nb::module_& module, const char* name) {
+  return nb::class_<Bound>(module, name)
+      .def(
+          "run",
+          [](const Bound& self, nb::handle feeds, nb::handle outputs, nb::handle timeout) {
+            return self.run(feeds, outputs, timeout, nullptr);
+          },
+          "feeds"_a, nb::kw_only(), "outputs"_a = nb::none(), "timeout"_a = nb::none())
+      .def(
+          "_run",
+          [](const Bound& self, nb::handle feeds, nb::handle outputs,
+             const std::stop_source* stop) { return self.run(feeds, outputs, nb::none(), stop); },
+          nb::arg(), nb::arg().none(), nb::arg().none())
+      .def(
+          "_submit",
+          [](nb::pointer_and_handle<Bound> self, nb::handle feeds, nb::handle outputs,
+             nb::handle timeout, const std::stop_source& stop, nb::object done) {
+            self.p->submit(self.h, feeds, outputs, timeout, stop, std::move(done));
+          },
+          nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
+}
 
 }  // namespace
 
 void bind_runner(nb::module_& module) {
-  nb::class_<DictRunner>(module, "Runner", "Runs a package. Threads may share one.")
-      .def(nb::init<nb::handle, int>(), "package"_a, "threads"_a = 0)
-      .def("run", &DictRunner::run, "feeds"_a)
+  bind_error<QueueFull>(module, "QueueFull", "Too many requests are waiting.");
+  bind_error<DeadlineExceeded>(module, "DeadlineExceeded", "The request's timeout has passed.");
+  bind_error<Cancelled>(module, "Cancelled", "The request was stopped, or its runner was closed.");
+
+  nb::class_<std::stop_source>(module, "StopSource")
+      .def(nb::init<>())
+      .def("request_stop",
+           [](const std::stop_source& self) { without_gil([&] { self.request_stop(); }); })
+      .def_prop_ro("stop_requested",
+                   [](const std::stop_source& self) { return self.stop_requested(); });
+  nb::class_<RunnerOptions>(module, "RunnerOptions")
+      .def("__init__", &make_options, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("add_plugin", [](RunnerOptions& self,
+                            nb::handle library) { self.plugins.push_back(to_path(library)); })
+      .def("set_batching", &set_batching);
+
+  bind_endpoint<DictRunner>(module, "Runner")
+      .def(nb::init<const Package&, const RunnerOptions&, nb::handle>())
+      .def("_statistics", &statistics_of)
+      .def("close", &DictRunner::close, nb::kw_only(), "cancel"_a = false)
       .def(
           "save_checkpoint",
           [](const DictRunner& self, nb::handle file) {
             const Path path = to_path(file);
-            without_gil([&] { self.runner().save_checkpoint(path); });
+            without_gil([&] { self.target.save_checkpoint(path); });
           },
           "file"_a)
-      .def_prop_ro("package", [](const DictRunner& self) { return self.runner().package(); })
-      .def_prop_ro("threads", [](const DictRunner& self) { return self.runner().threads(); });
+      .def_prop_ro("package", [](const DictRunner& self) { return self.target.package(); })
+      .def_prop_ro("inputs", [](const DictRunner& self) { return to_list(self.target.inputs()); })
+      .def_prop_ro("threads", [](const DictRunner& self) { return self.target.threads(); });
+  bind_endpoint<DictStream>(module, "Stream")
+      .def(nb::init<const DictRunner&, const nb::dict&, nb::handle>(), nb::keep_alive<1, 2>())
+      .def("state", &DictStream::state);
+
+  module.def("end_requests", &end_requests);
+  module.def("is_package_file",
+             [](nb::handle file) { return Package::is_package_file(to_path(file)); });
 }
 
 }  // namespace kiln::python

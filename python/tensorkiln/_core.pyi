@@ -118,26 +118,98 @@ class Package:
     def layers(self) -> list[Layer]:
         """What the model became, in the order that it runs."""
 
-class Runner:
-    """Runs a package. Any number of threads may call `run` at once."""
+class QueueFull(Error):
+    """Too many requests are waiting."""
 
-    def __init__(self, package: Package | _Path | Sequence[_Path], threads: int = 0) -> None:
-        """`threads` share each request. With 0, every core that the process may use."""
+class DeadlineExceeded(Error):
+    """The request's timeout has passed."""
 
-    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        """Gives every output by name, in the model's order. The outputs belong to the caller.
+class Cancelled(Error):
+    """The request was stopped, or its runner was closed."""
+
+@final
+class StopSource:
+    def request_stop(self) -> None: ...
+    @property
+    def stop_requested(self) -> bool: ...
+
+@final
+class RunnerOptions:
+    def __init__(
+        self, threads: int, replicas: int, queue_size: int, trace: Trace | None, /
+    ) -> None: ...
+    def add_plugin(self, library: _Path, /) -> None: ...
+    def set_batching(
+        self, axis: str | int, max_size: int, timeout: float, padding: dict[str, float], /
+    ) -> None: ...
+
+class _Endpoint:
+    def run(
+        self,
+        feeds: Mapping[str, Any],
+        *,
+        outputs: Mapping[str, Any] | None = None,
+        timeout: float | None = None,
+    ) -> dict[str, Any]:
+        """Gives the outputs by name, in the model's order. They belong to the caller.
 
         A tensor is an array of exactly the model's element type, a sequence is a list of arrays,
-        a map is a dict, and an empty optional is None.
+        a map is a dict, and an empty optional is None. A stream takes the inputs that are left out
+        from its state, and keeps the outputs that become its state.
+
+        Args:
+            outputs: Arrays to write some or all outputs to, each of exactly its type and shape.
+            timeout: Seconds from now, after which the request ends with `DeadlineExceeded`.
         """
 
+    def _run(
+        self,
+        feeds: Mapping[str, Any],
+        outputs: Mapping[str, Any] | None,
+        stop: StopSource | None,
+        /,
+    ) -> dict[str, Any]: ...
+    def _submit(
+        self,
+        feeds: Mapping[str, Any],
+        outputs: Mapping[str, Any] | None,
+        timeout: float | None,
+        stop: StopSource,
+        done: Callable[[dict[str, Any] | BaseException], object],
+        /,
+    ) -> None: ...
+
+class Runner(_Endpoint):
+    def __init__(
+        self, package: Package, options: RunnerOptions, frozen_inputs: Mapping[str, Any], /
+    ) -> None: ...
     def save_checkpoint(self, file: _Path) -> None:
         """Writes a training package's state, as a file to load after a package's."""
+
+    def close(self, *, cancel: bool = False) -> None:
+        """Refuses new requests, and waits until those in the queue are finished or cancelled."""
 
     @property
     def package(self) -> Package: ...
     @property
-    def threads(self) -> int: ...
+    def inputs(self) -> list[Anchor]:
+        """The package's inputs, less the frozen ones."""
+
+    @property
+    def threads(self) -> int:
+        """For each replica."""
+
+    def _statistics(self) -> tuple[dict[str, int], tuple[float, ...], tuple[float, ...]]: ...
+
+class Stream(_Endpoint):
+    def __init__(
+        self, runner: Runner, feedback: dict[str, str], state: Mapping[str, Any], /
+    ) -> None: ...
+    def state(self) -> dict[str, Any]:
+        """A copy of the state, by input name."""
+
+def end_requests(cancel_all: Callable[[], None], /) -> None: ...
+def is_package_file(file: _Path, /) -> bool: ...
 
 @final
 class TensorProfile:

@@ -4,9 +4,7 @@ A model is compiled as it is. Only if Kiln refuses it for want of an input's val
 fed, say) or of an input's rank does compiling wait for `run`, which then specializes on the feeds.
 """
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,8 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
-from tensorkiln import Error, Runner, compile
+from tensorkiln import Error, Runner
+from tensorkiln._specialize import Specializer
 
 __all__ = [
     "Backend",
@@ -26,16 +25,6 @@ __all__ = [
     "supports_device",
 ]
 
-_FREEZE_ADVICE = re.compile(r"freeze ('.*') \(--freeze NAME=FILE\)$", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class _Needs:
-    """The inputs whose values, and whose shapes, the compiler has asked for."""
-
-    values: frozenset[str] = frozenset()
-    shapes: frozenset[str] = frozenset()
-
 
 class PreparedModel(base.BackendRep):
     """A model that is ready to run. `options` are those of `tensorkiln.compile`."""
@@ -44,39 +33,27 @@ class PreparedModel(base.BackendRep):
         graph = model.graph
         constants = {tensor.name for tensor in graph.initializer}
         constants |= {sparse.values.name for sparse in graph.sparse_initializer}
-        self._frozen = dict(options.pop("frozen_inputs", None) or {})
-        self._shapes = dict(options.pop("input_shapes", None) or {})
-        constants |= self._frozen.keys()
+        constants |= set(options.get("frozen_inputs") or ())
         self._inputs = [value for value in graph.input if value.name not in constants]
         self._output_names = [value.name for value in graph.output]
         self._outputs_type = base.namedtupledict("Outputs", self._output_names)
-        self._model = model.SerializeToString()
-        self._threads = threads
-        self._options = options
-        self._needs = _Needs()
-        # The newest runner, with the fed values and shapes that it was compiled for.
-        self._latest: tuple[object, Runner] | None = None
-        try:
-            self._runner_for_needs({}, self._needs)
-        except Error as error:
-            self._needs = self._needs_after(error, self._needs)
+        self._specializer = Specializer(
+            model.SerializeToString(),
+            [value.name for value in self._inputs],
+            [value.name for value in self._inputs if _lacks_rank(value.type)],
+            lambda package: Runner(package, threads=threads),
+            **options,
+        )
 
     @property
     def specialized(self) -> bool:
         """Whether the model is compiled again whenever certain feeds change."""
-        return self._needs != _Needs()
+        return self._specializer.general is None
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a dict, a list in the model's order, or one array."""
-        feeds = self._by_name(inputs)
-        while True:
-            needs = self._needs
-            try:
-                runner = self._runner_for_needs(feeds, needs)
-                break
-            except Error as error:
-                self._needs = self._needs_after(error, needs)
-        outputs = runner.run({k: v for k, v in feeds.items() if k not in needs.values})
+        runner, feeds = self._specializer.prepare(self._by_name(inputs))
+        outputs = runner.run(feeds)
         return self._outputs_type(*(outputs[name] for name in self._output_names))
 
     def _by_name(self, inputs: Any) -> Mapping[str, Any]:
@@ -86,38 +63,6 @@ class PreparedModel(base.BackendRep):
         if len(values) > len(self._inputs):
             raise Error(f"the model has {len(self._inputs)} inputs, but {len(values)} were given")
         return {value.name: fed for value, fed in zip(self._inputs, values, strict=False)}
-
-    def _runner_for_needs(self, feeds: Mapping[str, Any], needs: _Needs) -> Runner:
-        if missing := sorted((needs.values | needs.shapes) - feeds.keys()):
-            raise Error(f"input '{missing[0]}' is missing")
-        values = {name: np.asarray(feeds[name]) for name in needs.values}
-        shapes = {name: np.shape(feeds[name]) for name in needs.shapes - needs.values}
-        key = (shapes, {name: _fingerprint(value) for name, value in values.items()})
-        latest = self._latest
-        if latest is None or latest[0] != key:
-            package = compile(
-                self._model,
-                frozen_inputs=self._frozen | values,
-                input_shapes=self._shapes | shapes,
-                **self._options,
-            )
-            latest = self._latest = (key, Runner(package, threads=self._threads))
-        return latest[1]
-
-    def _needs_after(self, error: Error, needs: _Needs) -> _Needs:
-        """Follows the advice in the compiler's error. Raises the error if that is no help."""
-        values, shapes = needs.values, needs.shapes
-        if advice := _FREEZE_ADVICE.search(str(error)):
-            values |= {value.name for value in self._inputs if f"'{value.name}'" in advice[1]}
-        elif "--shape" in str(error):
-            shapes |= {value.name for value in self._inputs if _lacks_rank(value.type)}
-        if _Needs(values, shapes) == needs:
-            raise error
-        return _Needs(values, shapes)
-
-
-def _fingerprint(array: np.ndarray[Any, Any]) -> object:
-    return array.dtype, array.shape, array.tolist() if array.dtype.hasobject else array.tobytes()
 
 
 def _lacks_rank(type_: onnx.TypeProto) -> bool:

@@ -1,72 +1,214 @@
 #include "kiln/runner.h"
 
-#include <algorithm>
+#include <utility>
 
-#include "runtime/inputs.h"
-#include "runtime/loaded_package.h"
+#include "runtime/per_process.h"
+#include "runtime/serving/named_data.h"
+#include "runtime/serving/scheduler.h"
+#include "runtime/serving/stream_state.h"
 
 namespace kiln {
 
+using serving::Scheduler;
+using serving::StreamState;
+
+/// Decides whether a call runs at once or waits in the queue. Everywhere, `stream` may be null.
 class Runner::Impl {
  public:
   Impl(Package package, const RunnerOptions& options)
-      : loaded(std::move(package), options.threads),
-        main(loaded.package().contents().main_program()),
-        trace(options.trace) {
-    loaded.load_weights();
+      : engine(std::make_shared<serving::Engine>(std::move(package), options)) {}
+
+  std::vector<Datum> run(std::span<const Datum> inputs, const RunOptions& options,
+                         const std::shared_ptr<StreamState>& stream) {
+    if (stream ? stream->unfinished > 0 : engine->is_batching()) {
+      if (!scheduler()->is_own_thread()) return run_in_queue(inputs, options, stream);
+      fail("a completion cannot wait for the queue that its thread serves; use run_async there");
+    }
+    const auto arrival = std::chrono::steady_clock::now();
+    try {
+      if (is_closed_) std::rethrow_exception(serving::closed_error());
+      std::vector<Datum> outputs = engine->run_now(inputs, options, stream.get());
+      engine->counters().add(nullptr, arrival);
+      return outputs;
+    } catch (...) {
+      engine->counters().add(std::current_exception(), arrival);
+      throw;
+    }
   }
 
-  const LoadedPackage loaded;
-  const int main;
-  const std::optional<Trace> trace;
+  void submit(std::vector<Datum> inputs, Completion done, RunOptions options,
+              const std::shared_ptr<StreamState>& stream) {
+    if (!done) fail("the completion is empty");
+    const auto request = std::make_shared<serving::Request>();
+    request->inputs = std::move(inputs);
+    request->options = std::move(options);
+    request->done = std::move(done);
+    request->stream = stream;
+    engine->prepare(*request);
+    if (stream) ++stream->unfinished;
+    try {
+      if (is_closed_) std::rethrow_exception(serving::closed_error());
+      scheduler()->submit(request);
+    } catch (...) {
+      if (stream) --stream->unfinished;
+      engine->counters().add(std::current_exception(), request->arrival);
+      throw;
+    }
+  }
+
+  NamedData run(const NamedData& inputs, const RunOptions& options,
+                const std::shared_ptr<StreamState>& stream) {
+    return by_name(engine->package(), run(in_order(inputs, stream.get()), options, stream),
+                   stream.get());
+  }
+
+  std::future<NamedData> run_async(const NamedData& inputs, RunOptions options,
+                                   const std::shared_ptr<StreamState>& stream) {
+    const auto promise = std::make_shared<std::promise<NamedData>>();
+    std::future<NamedData> future = promise->get_future();
+    std::vector<Datum> ordered;
+    try {
+      ordered = in_order(inputs, stream.get());
+    } catch (const Error&) {
+      promise->set_exception(std::current_exception());
+      return future;
+    }
+    // The engine is what calls this, so it is alive.
+    const auto done = [promise, stream, &package = engine->package()](std::vector<Datum> outputs,
+                                                                      std::exception_ptr error) {
+      if (error) return promise->set_exception(std::move(error));
+      promise->set_value(by_name(package, std::move(outputs), stream.get()));
+    };
+    submit(std::move(ordered), done, std::move(options), stream);
+    return future;
+  }
+
+  std::vector<Datum> in_order(const NamedData& inputs, const StreamState* stream) const {
+    return serving::in_order(stream ? stream->inputs() : engine->inputs(), inputs);
+  }
+
+  void close(Pending pending) {
+    is_closed_ = true;
+    scheduler()->close(pending);
+  }
+
+  /// A copy, since a completion may destroy the runner in the middle of a call on it.
+  std::shared_ptr<Scheduler> scheduler() {
+    return scheduler_.get([&] { return std::make_shared<Scheduler>(engine); });
+  }
+
+  const std::shared_ptr<serving::Engine> engine;
+
+ private:
+  static NamedData by_name(const Package& package, std::vector<Datum> outputs,
+                           const StreamState* stream) {
+    NamedData named;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (stream && stream->keeps(i)) continue;
+      named.emplace(package.outputs()[i].name, std::move(outputs[i]));
+    }
+    return named;
+  }
+
+  std::vector<Datum> run_in_queue(std::span<const Datum> inputs, const RunOptions& options,
+                                  const std::shared_ptr<StreamState>& stream) {
+    const auto promise = std::make_shared<std::promise<std::vector<Datum>>>();
+    std::future<std::vector<Datum>> future = promise->get_future();
+    const auto done = [promise](std::vector<Datum> outputs, std::exception_ptr error) {
+      error ? promise->set_exception(std::move(error)) : promise->set_value(std::move(outputs));
+    };
+    submit({inputs.begin(), inputs.end()}, done, options, stream);
+    return future.get();
+  }
+
+  PerProcess<std::shared_ptr<Scheduler>> scheduler_;
+  /// The scheduler knows this too, but a forked child has a new one.
+  std::atomic<bool> is_closed_ = false;
 };
 
 Runner::Runner(Package package, const RunnerOptions& options)
-    : impl_(std::make_unique<Impl>(std::move(package), options)) {}
+    : impl_(std::make_shared<Impl>(std::move(package), options)) {}
 
 Runner::Runner(Runner&&) noexcept = default;
-Runner& Runner::operator=(Runner&&) noexcept = default;
-Runner::~Runner() = default;
 
-const Package& Runner::package() const { return impl_->loaded.package(); }
-int Runner::threads() const { return impl_->loaded.threads(); }
+Runner& Runner::operator=(Runner&& other) noexcept {
+  Runner replaced(std::move(other));
+  impl_.swap(replaced.impl_);
+  return *this;
+}
 
-void Runner::save_checkpoint(const std::filesystem::path& file) const {
-  write_blobs(file, impl_->loaded.checkpoint());
+Runner::~Runner() {
+  if (impl_) close(Pending::kCancel);
+}
+
+NamedData Runner::run(const NamedData& inputs, const RunOptions& options) const {
+  return impl_->run(inputs, options, nullptr);
+}
+
+std::future<NamedData> Runner::run_async(const NamedData& inputs, RunOptions options) const {
+  return impl_->run_async(inputs, std::move(options), nullptr);
+}
+
+std::vector<Datum> Runner::run_in_order(std::span<const Datum> inputs,
+                                        const RunOptions& options) const {
+  return impl_->run(inputs, options, nullptr);
+}
+
+void Runner::run_in_order_async(std::vector<Datum> inputs, Completion done,
+                                RunOptions options) const {
+  impl_->submit(std::move(inputs), std::move(done), std::move(options), nullptr);
 }
 
 std::vector<Datum> Runner::order_inputs(const NamedData& inputs) const {
-  const std::vector<Anchor>& anchors = package().inputs();
-  std::vector<Datum> ordered;
-  const Anchor* missing = nullptr;
-  size_t found = 0;
-  for (const Anchor& anchor : anchors) {
-    const auto input = inputs.find(anchor.name);
-    ordered.push_back(input == inputs.end() ? Datum() : input->second);
-    if (input != inputs.end()) ++found;
-    if (input == inputs.end() && !anchor.optional && !missing) missing = &anchor;
-  }
-  for (auto input = inputs.begin(); found < inputs.size(); ++input) {
-    if (std::ranges::find(anchors, input->first, &Anchor::name) != anchors.end()) continue;
-    fail("the model has no input '{}'; its inputs are {}", input->first, quoted_names(anchors));
-  }
-  if (missing) {
-    fail("input '{}' is missing; the model's inputs are {}", missing->name, quoted_names(anchors));
-  }
-  return ordered;
+  return impl_->in_order(inputs, nullptr);
 }
 
-std::vector<Datum> Runner::run_in_order(std::span<const Datum> inputs) const {
-  return impl_->loaded.run(impl_->main, inputs, {.trace = impl_->trace ? &*impl_->trace : nullptr});
+Stream Runner::stream(const std::map<std::string, std::string>& feedback,
+                      const NamedData& state) const {
+  return {impl_, std::make_shared<StreamState>(package(), inputs(), feedback, state)};
 }
 
-NamedData Runner::run(const NamedData& inputs) const {
-  std::vector<Datum> outputs = run_in_order(order_inputs(inputs));
-  NamedData named;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    named.emplace(package().outputs()[i].name, std::move(outputs[i]));
-  }
-  return named;
+void Runner::save_checkpoint(const std::filesystem::path& file) const {
+  write_blobs(file, impl_->engine->first_replica().checkpoint());
 }
+
+void Runner::close(Pending pending) const { impl_->close(pending); }
+
+Statistics Runner::statistics() const {
+  Statistics statistics = impl_->engine->counters().snapshot();
+  statistics.waiting = impl_->scheduler()->waiting();
+  return statistics;
+}
+
+const Package& Runner::package() const { return impl_->engine->package(); }
+const std::vector<Anchor>& Runner::inputs() const { return impl_->engine->inputs(); }
+int Runner::threads() const { return impl_->engine->first_replica().threads(); }
+
+Stream::Stream(std::shared_ptr<Runner::Impl> runner, std::shared_ptr<StreamState> state)
+    : runner_(std::move(runner)), state_(std::move(state)) {}
+
+NamedData Stream::run(const NamedData& inputs, const RunOptions& options) const {
+  return runner_->run(inputs, options, state_);
+}
+
+std::future<NamedData> Stream::run_async(const NamedData& inputs, RunOptions options) const {
+  return runner_->run_async(inputs, std::move(options), state_);
+}
+
+std::vector<Datum> Stream::run_in_order(std::span<const Datum> inputs,
+                                        const RunOptions& options) const {
+  return runner_->run(inputs, options, state_);
+}
+
+void Stream::run_in_order_async(std::vector<Datum> inputs, Completion done,
+                                RunOptions options) const {
+  runner_->submit(std::move(inputs), std::move(done), std::move(options), state_);
+}
+
+std::vector<Datum> Stream::order_inputs(const NamedData& inputs) const {
+  return runner_->in_order(inputs, state_.get());
+}
+
+NamedData Stream::state() const { return state_->values(); }
 
 }  // namespace kiln

@@ -39,6 +39,20 @@ def test_runtime_alone(examples):
     assert call(examples / "classify_digit", examples / "digits.kiln") == "7\n"
 
 
+def test_batched_requests(examples):
+    digits, summary = call(examples / "serve_digits", examples / "digits.kiln").splitlines()
+    assert digits == "1" * 32
+    assert summary.startswith("32 requests in ")
+
+
+def test_scale_and_add(examples, tmp_path):
+    scripts, program = samples.ROOT / "examples" / "scale_and_add", tmp_path / "program.kiln"
+    call(sys.executable, scripts / "make_package.py", tmp_path)
+    expected = [f"{way}: 12.0 26.0" for way in ("blocking", "asynchronous", "callbacks")]
+    assert call(examples / "scale_and_add", program).splitlines() == expected
+    assert call(sys.executable, scripts / "run.py", program).splitlines() == expected
+
+
 def test_layer_check_finds_a_forbidden_include(tmp_path):
     (tmp_path / "src/runtime").mkdir(parents=True)
     (tmp_path / "src/runtime/a.cc").write_text('#include "base/dim.h"\n#include "ir/graph.h"\n')

@@ -1,0 +1,11 @@
+# libkiln.so: the runtime behind <kiln/kiln.h>, for programs that are not linked as C++.
+
+set(kiln_c_exports ${PROJECT_BINARY_DIR}/kiln_c.map)
+file(CONFIGURE OUTPUT ${kiln_c_exports} CONTENT "{ global: kiln_*; local: *; };\n")
+
+add_library(kiln_c SHARED src/runtime/c_api.cc)
+add_library(kiln::c ALIAS kiln_c)
+set_target_properties(kiln_c PROPERTIES OUTPUT_NAME kiln EXPORT_NAME c SOVERSION 0)
+target_include_directories(kiln_c INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(kiln_c PRIVATE kiln::runtime kiln_internals)
+target_link_options(kiln_c PRIVATE LINKER:--version-script=${kiln_c_exports} LINKER:--no-undefined)

@@ -1,0 +1,133 @@
+"""ONNX Runtime's options and module-level functions, as far as ordinary code uses them."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from tensorkiln import _core
+
+CPU_PROVIDER = "CPUExecutionProvider"
+
+
+class GraphOptimizationLevel(IntEnum):
+    """Accepted for compatibility. Kiln always optimizes."""
+
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(IntEnum):
+    """Accepted for compatibility."""
+
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class ExecutionOrder(IntEnum):
+    """Accepted for compatibility."""
+
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
+class SessionOptions:
+    """Threads, profiling and dimension overrides take effect. The rest tune ONNX Runtime alone."""
+
+    def __init__(self) -> None:
+        self.intra_op_num_threads = 0
+        self.enable_profiling = False
+        self.profile_file_prefix = "onnxruntime_profile_"
+
+        self.inter_op_num_threads = 0
+        self.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_ALL
+        self.execution_mode = ExecutionMode.ORT_SEQUENTIAL
+        self.execution_order = ExecutionOrder.DEFAULT
+        self.enable_cpu_mem_arena = True
+        self.enable_mem_pattern = True
+        self.enable_mem_reuse = True
+        self.use_deterministic_compute = False
+        self.use_per_session_threads = True
+        self.optimized_model_filepath = ""
+        self.log_severity_level = -1
+        self.log_verbosity_level = 0
+        self.logid = ""
+
+        self._dims: dict[str, int] = {}
+        self._entries: dict[str, str] = {}
+
+    def add_free_dimension_override_by_name(self, name: str, value: int, /) -> None:
+        self._dims[name] = value
+
+    def add_session_config_entry(self, key: str, value: str, /) -> None:
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str, /) -> str:
+        return _entry(self._entries, key)
+
+
+class RunOptions:
+    """`terminate` takes effect. The rest tune ONNX Runtime alone."""
+
+    def __init__(self) -> None:
+        self.log_severity_level = -1
+        self.log_verbosity_level = 0
+        self.logid = ""
+        self.only_execute_path_to_fetches = False
+        self._stop = _core.StopSource()
+        self._entries: dict[str, str] = {}
+
+    @property
+    def terminate(self) -> bool:
+        """While this is true, every run with these options ends with `Cancelled`."""
+        return self._stop.stop_requested
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        if value:
+            self._stop.request_stop()
+        elif self.terminate:
+            self._stop = _core.StopSource()
+
+    def add_run_config_entry(self, key: str, value: str, /) -> None:
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str, /) -> str:
+        return _entry(self._entries, key)
+
+
+def _entry(entries: dict[str, str], key: str) -> str:
+    if key not in entries:
+        raise _core.Error(f"the options have no entry '{key}'")
+    return entries[key]
+
+
+def get_available_providers() -> list[str]:
+    return [CPU_PROVIDER]
+
+
+def get_all_providers() -> list[str]:
+    return [CPU_PROVIDER]
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def set_default_logger_severity(severity: int, /) -> None:
+    """Does nothing: Kiln writes no log."""
+
+
+def set_default_logger_verbosity(verbosity: int, /) -> None:
+    """Does nothing: Kiln writes no log."""
+
+
+def disable_telemetry_events() -> None:
+    """Does nothing: Kiln has no telemetry."""
+
+
+def enable_telemetry_events() -> None:
+    """Does nothing: Kiln has no telemetry."""

@@ -1,0 +1,252 @@
+"""ONNX Runtime's `InferenceSession`, over `compile` and `Runner`."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import time
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorkiln import _core
+from tensorkiln._compile import compile
+from tensorkiln._core import Error, Package
+from tensorkiln._ort_model import (
+    Declarations,
+    ModelMetadata,
+    NodeArg,
+    describe_anchor,
+    dtype_of,
+    read_declarations,
+)
+from tensorkiln._ort_options import CPU_PROVIDER, RunOptions, SessionOptions
+from tensorkiln._ort_values import IOBinding, OrtValue
+from tensorkiln._runner import Runner
+from tensorkiln._specialize import Specializer
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+
+    _Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
+
+
+class InferenceSession:
+    """Compiles an ONNX model, or opens a package, and runs it as ONNX Runtime's session does."""
+
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes,
+        sess_options: SessionOptions | None = None,
+        providers: _Providers | None = None,
+        provider_options: Sequence[Mapping[Any, Any]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self._options = options = sess_options or SessionOptions()
+        self.set_providers(providers)
+        if options.optimized_model_filepath:
+            message = "Kiln writes no optimized model; save tensorkiln.compile(model) instead"
+            warnings.warn(message, stacklevel=2)
+        trace = self._trace = _core.Trace() if options.enable_profiling else None
+        threads = max(options.intra_op_num_threads, 0)
+
+        self._specializer: Specializer | None = None
+        self._runner: Runner | None
+        if not isinstance(path_or_bytes, bytes) and _core.is_package_file(path_or_bytes):
+            self._runner = Runner(path_or_bytes, threads, trace=trace)
+            self._declared = _declarations_of(self._runner.package)
+        else:
+            self._declared = declared = _read(path_or_bytes)
+            self._specializer = Specializer(
+                path_or_bytes,
+                [arg.name for arg in declared.inputs],
+                [arg.name for arg in declared.inputs if arg.name in declared.unranked],
+                lambda package: Runner(package, threads, trace=trace),
+                dims=_apply_dims(declared, options._dims),
+            )
+            self._runner = self._specializer.general
+            if self._runner is not None:
+                _complete_outputs(declared, self._runner.package)
+
+        self._output_names = [arg.name for arg in self._declared.outputs]
+        self._overridable = {arg.name for arg in self._declared.overridable}
+        fed = self._declared.inputs + self._declared.overridable
+        self._dtypes = {arg.name: dtype_of(arg) for arg in fed}
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        """Gives the named outputs, or with None all. A list takes its input's element type."""
+        return self._run(output_names, input_feed, None, run_options)
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Calls `callback(outputs, user_data, error)`. The error is empty if the run succeeded."""
+        names = self._checked(output_names)
+        runner, feeds = self._prepare(input_feed)
+
+        def finish(outcome: dict[str, Any] | BaseException) -> None:
+            if isinstance(outcome, dict):
+                callback([outcome[name] for name in names], user_data, "")
+            else:
+                callback([], user_data, str(outcome))
+
+        stop = run_options._stop if run_options else _core.StopSource()
+        runner._submit(feeds, None, None, stop, finish)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return [OrtValue(v) for v in self.run(output_names, input_dict_ort_values, run_options)]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        bound = iobinding._outputs
+        if not bound:
+            raise Error("the binding has no outputs")
+        memory = {name: array for name, array in bound.items() if array is not None}
+        iobinding._results = self._run(list(bound), iobinding._inputs, memory, run_options)
+
+    def get_inputs(self) -> list[NodeArg]:
+        return list(self._declared.inputs)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(self._declared.outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """Feeding one of these a new value compiles the model again."""
+        return list(self._declared.overridable)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._declared.metadata
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
+
+    def get_providers(self) -> list[str]:
+        return [CPU_PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU_PROVIDER: {}}
+
+    def set_providers(
+        self,
+        providers: _Providers | None = None,
+        provider_options: Sequence[Mapping[Any, Any]] | None = None,
+    ) -> None:
+        """Warns of each provider but the CPU, as ONNX Runtime does of those that it lacks."""
+        for provider in providers or ():
+            name = provider if isinstance(provider, str) else provider[0]
+            if name != CPU_PROVIDER:
+                message = f"the provider '{name}' is not available, so the model runs on the CPU"
+                warnings.warn(message, stacklevel=2)
+
+    def disable_fallback(self) -> None:
+        """Does nothing: there is one provider."""
+
+    def enable_fallback(self) -> None:
+        """Does nothing: there is one provider."""
+
+    def end_profiling(self) -> str:
+        """Writes a Chrome trace and gives its path, or gives "" if profiling is off."""
+        if self._trace is None:
+            return ""
+        path = f"{self._options.profile_file_prefix}_{time.strftime('%Y-%m-%d_%H-%M-%S')}.json"
+        self._trace.save(path)
+        return path
+
+    def _run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        memory: Mapping[str, Any] | None,
+        run_options: RunOptions | None,
+    ) -> list[Any]:
+        names = self._checked(output_names) if output_names else self._output_names
+        runner, feeds = self._prepare(input_feed)
+        outputs = runner._run(feeds, memory, run_options._stop if run_options else None)
+        return [outputs[name] for name in names]
+
+    def _checked(self, output_names: Sequence[str] | None) -> Sequence[str]:
+        for name in output_names or ():
+            if name not in self._output_names:
+                known = ", ".join(map(repr, self._output_names))
+                raise Error(f"the model has no output '{name}'; its outputs are {known}")
+        return output_names or self._output_names
+
+    def _prepare(self, feeds: Mapping[str, Any]) -> tuple[Runner, Mapping[str, Any]]:
+        for value in feeds.values():
+            if type(value) is not np.ndarray:
+                feeds = {name: self._convert(name, fed) for name, fed in feeds.items()}
+                break
+        if self._runner is not None and self._overridable.isdisjoint(feeds):
+            return self._runner, feeds
+        assert self._specializer is not None
+        return self._specializer.prepare(feeds, self._overridable.intersection(feeds))
+
+    def _convert(self, name: str, value: Any) -> Any:
+        if isinstance(value, OrtValue):
+            return value._value
+        dtype = self._dtypes.get(name)
+        if dtype is None or not isinstance(value, list):
+            return value
+        try:
+            return np.array(value, object if dtype == "string" else dtype)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise Error(f"input '{name}': cannot make {dtype} of this list: {error}") from None
+
+
+def _read(model: str | os.PathLike[str] | bytes) -> Declarations:
+    if isinstance(model, bytes):
+        declared = read_declarations(memoryview(model))
+    else:
+        try:
+            with open(model, "rb") as file:
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            declared = read_declarations(memoryview(mapped))
+        except (OSError, ValueError):
+            declared = None
+    # The compiler knows best how to say what is wrong with a file.
+    return declared or _declarations_of(compile(model))
+
+
+def _declarations_of(package: Package) -> Declarations:
+    return Declarations(
+        inputs=[describe_anchor(anchor) for anchor in package.inputs],
+        outputs=[describe_anchor(anchor) for anchor in package.outputs],
+    )
+
+
+def _apply_dims(declared: Declarations, overrides: Mapping[str, int]) -> dict[str, int]:
+    """Fixes the declared axes. Gives the overrides that an input has, as the others are ignored."""
+    used = {size for arg in declared.inputs for size in arg.shape}
+    dims = {name: size for name, size in overrides.items() if name in used}
+    for arg in declared.inputs + declared.outputs:
+        arg.shape = [dims.get(size, size) if isinstance(size, str) else size for size in arg.shape]
+    return dims
+
+
+def _complete_outputs(declared: Declarations, package: Package) -> None:
+    """Fills in what the model leaves undeclared."""
+    inferred = {anchor.name: describe_anchor(anchor) for anchor in package.outputs}
+    declared.outputs = [
+        inferred[arg.name] if not arg.type or arg.name in declared.unranked else arg
+        for arg in declared.outputs
+    ]

@@ -1,0 +1,176 @@
+// How a `Batcher` reads a package's anchors. What it does with requests is in batcher.cc.
+
+#include <algorithm>
+
+#include "base/convert.h"
+#include "runtime/serving/batcher.h"
+
+namespace kiln::serving {
+namespace {
+
+constexpr int64_t kDefaultMaxRows = 32;
+
+std::string_view role(const Anchor& anchor) {
+  return anchor.direction == Anchor::Direction::kInput ? "input" : "output";
+}
+
+void require_tensor(const Anchor& anchor) {
+  if (anchor.kind == Kind::kTensor && !anchor.optional) return;
+  fail("{} '{}' is not a plain tensor", role(anchor), anchor.name);
+}
+
+/// The position of the one axis that matches, or -1 if none does.
+template <class Matches>
+int only_axis(const Anchor& anchor, const Matches& matches) {
+  if (std::ranges::count_if(anchor.shape, matches) > 1) {
+    fail("more than one axis of {} '{}' could be the batch axis; give its position", role(anchor),
+         anchor.name);
+  }
+  const auto found = std::ranges::find_if(anchor.shape, matches);
+  return found == anchor.shape.end() ? -1 : static_cast<int>(found - anchor.shape.begin());
+}
+
+Tensor padding_value(const Anchor& input, double value) {
+  const DType dtype = input.dtype;
+  if (!is_float(dtype) && !is_integer(dtype) && dtype != DType::kBool) {
+    fail("input '{}' is {}, which a number cannot pad", input.name, dtype_name(dtype));
+  }
+  Tensor element = to_tensor(std::vector{value}, dtype);
+  if (!is_float(dtype) && to_vector<double>(element)[0] != value) {
+    fail("input '{}' is {}, which cannot hold the padding {}", input.name, dtype_name(dtype),
+         value);
+  }
+  return element;
+}
+
+}  // namespace
+
+Batcher::Batcher(const Batching& options, const std::vector<Anchor>& inputs,
+                 const std::vector<Anchor>& outputs, std::span<const std::optional<Datum>> frozen) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!frozen[i]) require_tensor(inputs[i]);
+    inputs_.push_back({.anchor = inputs[i],
+                       .lengths = std::vector(inputs[i].shape.size(), kNone),
+                       .is_frozen = frozen[i].has_value()});
+  }
+  for (const Anchor& output : outputs) {
+    require_tensor(output);
+    outputs_.push_back({.anchor = output, .lengths = std::vector(output.shape.size(), kNone)});
+  }
+
+  if (const int* position = std::get_if<int>(&options.axis)) {
+    find_axis_by_position(*position);
+  } else {
+    find_axis_by_name(std::get<std::string>(options.axis));
+  }
+  for (const Layout& output : outputs_) {
+    if (output.batch_axis != kNone) continue;
+    fail("output '{}' has no batch axis, so it cannot be shared out", output.anchor.name);
+  }
+  for (Layout& input : inputs_) {
+    if (input.batch_axis == kNone) continue;
+    Axis& axis = input.anchor.shape[input.batch_axis];
+    axis = {Axis::kDynamic, axis.name.empty() ? "batch" : axis.name};
+  }
+  set_max_rows(options.max_size);
+  set_padding(options.padding);
+  if (!padded_axes_.empty()) plan_trimming();
+}
+
+void Batcher::find_axis_by_name(const std::string& name) {
+  const auto is_named = [&](const Axis& axis) { return !name.empty() && axis.name == name; };
+  bool is_found = false;
+  for (Layout& input : inputs_) {
+    input.batch_axis = only_axis(input.anchor, is_named);
+    if (input.batch_axis == kNone) continue;
+    if (input.is_frozen) fail("input '{}' is frozen, but has the batch axis", input.anchor.name);
+    fixed_rows_ = input.anchor.shape[input.batch_axis].size;
+    is_found = true;
+  }
+  if (!is_found) fail("no input has an axis '{}'; give a name that one has, or a position", name);
+
+  // Once an axis is fixed, only its size tells it apart in the outputs.
+  for (Layout& output : outputs_) {
+    output.batch_axis = only_axis(output.anchor, [&](const Axis& axis) {
+      return fixed_rows_ == Axis::kDynamic ? is_named(axis) : axis.size == fixed_rows_;
+    });
+  }
+}
+
+void Batcher::find_axis_by_position(int position) {
+  const auto size_at_position = [&](const Layout& layout) -> std::optional<int64_t> {
+    if (position < 0 || position >= std::ssize(layout.anchor.shape)) return std::nullopt;
+    return layout.anchor.shape[position].size;
+  };
+  if (!outputs_.empty()) fixed_rows_ = size_at_position(outputs_[0]).value_or(Axis::kDynamic);
+  bool is_found = false;
+  for (Layout& input : inputs_) {
+    if (input.is_frozen || size_at_position(input) != fixed_rows_) continue;
+    input.batch_axis = position;
+    is_found = true;
+  }
+  if (!is_found) fail("no input has an axis {} that matches the first output's", position);
+  for (Layout& output : outputs_) {
+    if (size_at_position(output) == fixed_rows_) output.batch_axis = position;
+  }
+}
+
+void Batcher::set_max_rows(int64_t wanted) {
+  const bool is_fixed = fixed_rows_ != Axis::kDynamic;
+  max_rows_ = wanted != 0 ? wanted : is_fixed ? fixed_rows_ : kDefaultMaxRows;
+  if (max_rows_ < 1) fail("max_size must be at least 1, not {}", max_rows_);
+  if (is_fixed && max_rows_ > fixed_rows_) {
+    fail("max_size is {}, but the package's batch is fixed at {}", max_rows_, fixed_rows_);
+  }
+}
+
+void Batcher::set_padding(const std::map<std::string, double>& padding) {
+  for (const auto& entry : padding) {
+    const std::string& name = entry.first;
+    const auto input = std::ranges::find_if(
+        inputs_, [&](const Layout& layout) { return layout.anchor.name == name; });
+    if (input == inputs_.end() || input->batch_axis == kNone) {
+      fail("'{}' has a padding value, but is not an input with the batch axis", name);
+    }
+    input->padding = padding_value(input->anchor, entry.second);
+    for (int i = 0; i < std::ssize(input->anchor.shape); ++i) {
+      const Axis& axis = input->anchor.shape[i];
+      const bool is_padded = i != input->batch_axis && axis.size == Axis::kDynamic;
+      if (is_padded && std::ranges::count(padded_axes_, axis.name) == 0) {
+        padded_axes_.push_back(axis.name);
+      }
+    }
+  }
+}
+
+void Batcher::plan_trimming() {
+  const auto for_each_other_dynamic_axis = [](std::vector<Layout>& layouts, const auto& visit) {
+    for (Layout& layout : layouts) {
+      for (int i = 0; i < std::ssize(layout.anchor.shape); ++i) {
+        const Axis& axis = layout.anchor.shape[i];
+        if (i != layout.batch_axis && axis.size == Axis::kDynamic) visit(layout, i, axis.name);
+      }
+    }
+  };
+  const auto length_index = [&](const std::string& name) {
+    const auto found = std::ranges::find(padded_axes_, name);
+    return found == padded_axes_.end() ? kNone : static_cast<int>(found - padded_axes_.begin());
+  };
+
+  std::vector<std::string> input_axes;
+  for_each_other_dynamic_axis(inputs_, [&](Layout& input, int axis, const std::string& name) {
+    input.lengths[axis] = length_index(name);
+    input_axes.push_back(name);
+  });
+  for_each_other_dynamic_axis(outputs_, [&](Layout& output, int axis, const std::string& name) {
+    if (std::ranges::count(input_axes, name) == 0) {
+      fail(
+          "axis {} of output '{}' has the size '{}', which is no input's, so padding could not be "
+          "trimmed from it; declare no padding, and requests are grouped by shape",
+          axis, output.anchor.name, name);
+    }
+    output.lengths[axis] = length_index(name);
+  });
+}
+
+}  // namespace kiln::serving

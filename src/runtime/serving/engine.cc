@@ -1,0 +1,259 @@
+#include "runtime/serving/engine.h"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+#include <utility>
+
+#include "runtime/inputs.h"
+#include "runtime/serving/named_data.h"
+#include "runtime/serving/stream_state.h"
+
+namespace kiln::serving {
+namespace {
+
+constexpr int kMaxReplicas = 1024;
+
+/// Carries the reason for stopping out of a run. An `Error` would lose its type on the way.
+struct Interruption {
+  std::exception_ptr reason;
+};
+
+int count_devices(const Package& package) {
+  std::set<std::string> devices;
+  for (const Partition& partition : package.partitions()) devices.insert(partition.device);
+  return std::max(1, static_cast<int>(devices.size()));
+}
+
+void copy_to_caller(const std::string& name, const Tensor& result, Tensor& memory) {
+  if (memory.shape() != result.shape()) {
+    fail("output '{}' has shape {}, but the memory given for it has {}", name,
+         shape_text(result.shape()), shape_text(memory.shape()));
+  }
+  if (result.size() > 0) std::memcpy(memory.data(), result.data(), result.byte_size());
+}
+
+}  // namespace
+
+Engine::Engine(Package package, const RunnerOptions& options)
+    : main_program_(package.contents().main_program()),
+      has_state_(package.contents().flows[main_program_].mutates),
+      queue_size_(options.queue_size),
+      trace_(options.trace) {
+  if (options.replicas < 1 || options.replicas > kMaxReplicas) {
+    fail("the number of replicas must be from 1 to {}, not {}", kMaxReplicas, options.replicas);
+  }
+  if (queue_size_ < 1) fail("queue_size must be at least 1, not {}", queue_size_);
+  // Steps that change the weights cannot overlap, and one worker keeps them in order.
+  if (!has_state_) max_in_flight_ = options.replicas * count_devices(package);
+
+  const int threads =
+      options.threads != 0 ? options.threads : std::max(1, available_cores() / options.replicas);
+  replicas_.emplace_back().loaded =
+      std::make_unique<LoadedPackage>(std::move(package), threads, Plugins(options.plugins));
+  freeze(options.frozen_inputs);
+  while (std::ssize(replicas_) < options.replicas) {
+    replicas_.emplace_back().loaded = first_replica().replica();
+  }
+
+  if (!options.batching) return;
+  with_context([] { return "cannot batch"; },
+               [&] {
+                 if (has_state_) fail("each run of the package changes its weights");
+                 batch_timeout_ = options.batching->timeout;
+                 if (batch_timeout_.count() < 0) fail("the timeout must not be negative");
+                 batcher_.emplace(*options.batching, this->package().inputs(),
+                                  this->package().outputs(), frozen_);
+               });
+}
+
+void Engine::freeze(const NamedData& values) {
+  NamedData others = values;
+  for (const Anchor& input : package().inputs()) {
+    std::optional<Datum>& frozen = frozen_.emplace_back();
+    if (const auto value = others.extract(input.name)) {
+      check_input(input, value.mapped());
+      frozen = without_views(value.mapped());
+    } else {
+      inputs_.push_back(input);
+    }
+  }
+  std::map<std::string, Tensor> weights;
+  for (const auto& [name, value] : others) {
+    if (value.kind() != Kind::kTensor || (value.tensor().size() > 0 && !value.tensor().data())) {
+      fail("frozen input '{}' is no input of the model's, and no tensor to replace a weight", name);
+    }
+    weights.emplace(name, value.tensor());
+  }
+  first_replica().load_weights(weights);
+}
+
+std::vector<Datum> Engine::with_frozen(std::span<const Datum> inputs) const {
+  if (inputs.size() != inputs_.size()) {
+    fail("{} inputs were given, but the model's are {}", inputs.size(), quoted_names(inputs_));
+  }
+  std::vector<Datum> all;
+  all.reserve(frozen_.size());
+  auto next = inputs.begin();
+  for (const std::optional<Datum>& frozen : frozen_) all.push_back(frozen ? *frozen : *next++);
+  return all;
+}
+
+std::vector<Datum> Engine::output_memory(const RunOptions& options) const {
+  if (options.outputs.empty()) return {};
+  std::vector<Datum> memory(package().outputs().size());
+  for (const auto& [name, tensor] : options.outputs) {
+    memory[index_of(package().outputs(), name, "output")] = tensor;
+  }
+  return memory;
+}
+
+Engine::Replica& Engine::claim_replica() {
+  const auto load = [](const Replica& replica) { return replica.runs_in_progress.load(); };
+  for (;;) {
+    Replica* best = &replicas_[0];
+    int least = load(*best);
+    for (auto other = replicas_.begin() + 1; least > 0 && other != replicas_.end(); ++other) {
+      if (const int runs = load(*other); runs < least) best = &*other, least = runs;
+    }
+    if (best->runs_in_progress.compare_exchange_weak(least, least + 1)) return *best;
+  }
+}
+
+std::vector<Datum> Engine::run_main(std::span<const Datum> inputs, std::span<const Datum> memory,
+                                    const std::function<void()>* interrupt) {
+  const auto release = [](Replica* replica) { --replica->runs_in_progress; };
+  const std::unique_ptr<Replica, decltype(release)> replica(&claim_replica(), release);
+  ++counters_.runs;
+  try {
+    return replica->loaded->run(main_program_, inputs,
+                                {interrupt, trace_ ? &*trace_ : nullptr, memory});
+  } catch (const Interruption& interruption) {
+    std::rethrow_exception(interruption.reason);
+  }
+}
+
+std::exception_ptr Engine::reason_to_drop(const RunOptions& options, bool is_job) const {
+  if (std::exception_ptr reason = reason_to_stop(options)) return reason;
+  return is_job && are_jobs_interrupted_ ? closed_error() : nullptr;
+}
+
+std::vector<Datum> Engine::run_alone(std::span<const Datum> inputs, const RunOptions& options,
+                                     StreamState* stream, bool is_job) {
+  const auto run = [&](std::span<const Datum> completed) {
+    const std::vector<Datum> memory = output_memory(options);
+    if (!is_job && !options.deadline && !options.stop.stop_possible()) {
+      return run_main(completed, memory, nullptr);
+    }
+    if (const auto reason = reason_to_drop(options, is_job)) std::rethrow_exception(reason);
+    if (has_state_) return run_main(completed, memory, nullptr);
+
+    const std::function<void()> interrupt = [&] {
+      if (auto reason = reason_to_drop(options, is_job)) throw Interruption{std::move(reason)};
+    };
+    std::vector<Datum> outputs = run_main(completed, memory, &interrupt);
+    if (const auto reason = reason_to_stop(options)) std::rethrow_exception(reason);
+    return outputs;
+  };
+  return stream ? stream->step(inputs, options, run) : run(inputs);
+}
+
+std::vector<Datum> Engine::run_now(std::span<const Datum> inputs, const RunOptions& options,
+                                   StreamState* stream) {
+  if (inputs.size() == frozen_.size() && inputs.size() == inputs_.size()) {
+    return run_alone(inputs, options, stream, false);
+  }
+  return run_alone(with_frozen(inputs), options, stream, false);
+}
+
+void Engine::prepare(Request& request) const {
+  try {
+    request.inputs = with_frozen(request.inputs);
+    if (!batcher_ || request.stream) return;
+    BatchShape shape = batcher_->shape_of(request.inputs);
+    if (!request.options.outputs.empty()) {
+      const PackageContents& contents = package().contents();
+      check_output_memory(contents, contents.programs[main_program_], request.inputs,
+                          output_memory(request.options));
+    }
+    if (shape.rows > 0) request.batch = std::move(shape);
+  } catch (const Error&) {
+    request.error = std::current_exception();
+  }
+}
+
+void Engine::run_batch(std::span<Part> parts) {
+  const auto is_unwanted = [&](const Part& part) {
+    return are_jobs_interrupted_ || should_stop(part.request->options);
+  };
+  const std::function<void()> interrupt = [&] {
+    if (std::ranges::all_of(parts, is_unwanted)) throw Interruption{closed_error()};
+  };
+  std::exception_ptr error;
+  try {
+    std::vector<Rows> rows;
+    for (const Part& part : parts) {
+      rows.push_back({part.request->inputs, &*part.request->batch, part.begin, part.end});
+    }
+    auto shares = batcher_->scatter(rows, run_main(batcher_->gather(rows), {}, &interrupt));
+    for (size_t i = 0; i < parts.size(); ++i) parts[i].outputs = std::move(shares[i]);
+  } catch (...) {
+    error = std::current_exception();
+  }
+
+  for (Part& part : parts) {
+    part.error = reason_to_drop(part.request->options, error != nullptr);
+    if (part.error || !error) continue;
+    // Only a run of its own can tell whether this request was the bad one.
+    if (parts.size() > 1) {
+      run_batch({&part, 1});
+    } else {
+      part.error = std::move(error);
+    }
+  }
+}
+
+void Engine::run(Job& job) {
+  Part& first = job[0];
+  const Request& request = *first.request;
+  if (request.batch) return run_batch(job);
+  try {
+    first.outputs = run_alone(request.inputs, request.options, request.stream.get(), true);
+  } catch (...) {
+    first.error = std::current_exception();
+  }
+}
+
+std::vector<Datum> Engine::collect_outputs(Request& request) const {
+  if (!request.batch) return std::move(request.results.at(0));
+  std::vector<std::vector<Datum>> parts;
+  for (auto& result : request.results) parts.push_back(std::move(result.second));
+  std::vector<Datum> outputs = batcher_->join(std::move(parts));
+  for (auto& [name, memory] : request.options.outputs) {
+    Datum& output = outputs[index_of(package().outputs(), name, "output")];
+    copy_to_caller(name, output.tensor(), memory);
+    output = memory;
+  }
+  return outputs;
+}
+
+void Engine::finish(Request& request) {
+  std::vector<Datum> outputs;
+  std::exception_ptr error = std::move(request.error);
+  try {
+    if (!error) outputs = collect_outputs(request);
+  } catch (...) {
+    error = std::current_exception();
+  }
+  counters_.add(error, request.arrival);
+  request.inputs.clear();
+  request.options.outputs.clear();
+  if (request.stream) --request.stream->unfinished;
+  try {
+    std::exchange(request.done, nullptr)(std::move(outputs), std::move(error));
+  } catch (...) {
+    ++counters_.callback_errors;
+  }
+}
+
+}  // namespace kiln::serving

@@ -1,0 +1,139 @@
+#include "runtime/serving/request_queue.h"
+
+#include <algorithm>
+
+namespace kiln::serving {
+namespace {
+
+/// Padding is computed like anything else, so a request joins a batch only while the batch stays
+/// within this multiple of its real elements.
+constexpr double kMaxPaddedSize = 1.15;
+
+/// The size of a growing batch, with and without its padding.
+class BatchVolume {
+ public:
+  /// Returns false, and adds nothing, if that would take too much padding.
+  bool try_add(int64_t rows, IntsView lengths) {
+    Ints longest(lengths.begin(), lengths.end());
+    for (size_t i = 0; i < longest_.size(); ++i) longest[i] = std::max(longest[i], longest_[i]);
+    const double real = real_ + volume(rows, lengths);
+    if (volume(rows_ + rows, longest) > kMaxPaddedSize * real) return false;
+    longest_ = std::move(longest);
+    rows_ += rows;
+    real_ = real;
+    return true;
+  }
+
+  int64_t rows() const { return rows_; }
+
+ private:
+  static double volume(int64_t rows, IntsView lengths) {
+    auto result = static_cast<double>(rows);
+    for (const int64_t length : lengths) result *= static_cast<double>(length);
+    return result;
+  }
+
+  int64_t rows_ = 0;
+  Ints longest_;
+  double real_ = 0;
+};
+
+}  // namespace
+
+void RequestQueue::push(std::shared_ptr<Request> request) {
+  Entry& entry = entries_.emplace_back(Entry{std::move(request)});
+  Request& added = *entry.request;
+  added.is_queued = true;
+  if (!added.batch) return;
+
+  entry.group = &*groups_.try_emplace(added.batch->key).first;
+  entry.group->second += added.batch->rows;
+  // Waiting for company may take half of the time that the request has.
+  const TimePoint deadline = added.options.deadline.value_or(TimePoint::max());
+  entry.due = added.arrival + std::min(batch_timeout_, (deadline - added.arrival) / 2);
+}
+
+RequestQueue::Next RequestQueue::take(TimePoint now) {
+  TimePoint ready_at = TimePoint::max();
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+    if (entry->group) {
+      if (entry->due <= now || entry->group->second >= max_rows_) return {take_batch(entry)};
+      ready_at = std::min(ready_at, entry->due);
+      continue;
+    }
+    const StreamState* stream = entry->request->stream.get();
+    if (!stream || busy_streams_.insert(stream).second) return {{Part{erase(entry)}}};
+  }
+  return {{}, ready_at};
+}
+
+Job RequestQueue::take_batch(Position first) {
+  Job job;
+  BatchVolume volume;
+  const Groups::value_type* group = first->group;
+  int64_t unseen = group->second;
+  const auto consider = [&](Position entry) {
+    const int64_t left = entry->rows_left();
+    const int64_t rows = std::min(left, max_rows_ - volume.rows());
+    unseen -= left;
+    // Only a request that no batch could hold is split.
+    if (rows < left && left <= max_rows_) return;
+    if (!volume.try_add(rows, entry->request->batch->lengths)) return;
+    job.push_back({entry->request, entry->next_row, entry->next_row + rows});
+    if (rows == left) {
+      erase(entry);
+    } else {
+      consume(*entry, rows);
+    }
+  };
+
+  // A deadline can make a request due before the older ones of its group, so start from the front.
+  const Request* leader = first->request.get();
+  consider(first);
+  for (auto next = entries_.begin();
+       unseen > 0 && volume.rows() < max_rows_ && next != entries_.end();) {
+    const auto entry = next++;
+    if (entry->group == group && entry->request.get() != leader) consider(entry);
+  }
+  return job;
+}
+
+void RequestQueue::consume(Entry& entry, int64_t rows) {
+  entry.next_row += rows;
+  entry.group->second -= rows;
+  if (entry.group->second == 0) groups_.erase(groups_.find(entry.group->first));
+}
+
+std::shared_ptr<Request> RequestQueue::erase(Position position) {
+  if (position->group) consume(*position, position->rows_left());
+  std::shared_ptr<Request> request = std::move(position->request);
+  request->is_queued = false;
+  entries_.erase(position);
+  return request;
+}
+
+std::vector<std::shared_ptr<Request>> RequestQueue::remove_if(
+    FunctionRef<bool(const Request&)> matches) {
+  std::vector<std::shared_ptr<Request>> removed;
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto entry = next++;
+    if (matches(*entry->request)) removed.push_back(erase(entry));
+  }
+  return removed;
+}
+
+std::shared_ptr<Request> RequestQueue::remove(const Request& request) {
+  if (!request.is_queued) return nullptr;
+  return erase(std::ranges::find_if(
+      entries_, [&](const Entry& entry) { return entry.request.get() == &request; }));
+}
+
+TimePoint RequestQueue::earliest_deadline() const {
+  TimePoint earliest = TimePoint::max();
+  for (const Entry& entry : entries_) {
+    earliest = std::min(earliest, entry.request->options.deadline.value_or(earliest));
+  }
+  return earliest;
+}
+
+}  // namespace kiln::serving

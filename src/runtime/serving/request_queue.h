@@ -1,0 +1,72 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "runtime/serving/request.h"
+
+namespace kiln::serving {
+
+/// The requests that wait, and the rule for what runs next. It has no threads, lock or clock.
+///
+/// The oldest request that is ready goes first. One that runs alone is ready unless its stream is
+/// busy. One that is batched is ready once its batch is full, or its time to wait is up.
+class RequestQueue {
+ public:
+  RequestQueue(int64_t max_rows, std::chrono::nanoseconds batch_timeout)
+      : max_rows_(max_rows), batch_timeout_(batch_timeout) {}
+
+  size_t size() const { return entries_.size(); }
+
+  void push(std::shared_ptr<Request> request);
+
+  struct Next {
+    /// Empty if nothing is ready.
+    Job job;
+    /// If so, when that will change by itself.
+    TimePoint ready_at = TimePoint::max();
+  };
+  Next take(TimePoint now);
+
+  /// Lets the stream's next request be taken.
+  void release(const StreamState* stream) { busy_streams_.erase(stream); }
+
+  std::vector<std::shared_ptr<Request>> remove_if(FunctionRef<bool(const Request&)> matches);
+  /// Null if it is not here.
+  std::shared_ptr<Request> remove(const Request& request);
+
+  TimePoint earliest_deadline() const;
+
+ private:
+  /// For each `BatchShape::key`, the rows that wait.
+  using Groups = std::unordered_map<std::string, int64_t>;
+
+  struct Entry {
+    std::shared_ptr<Request> request;
+    /// Null if it runs alone.
+    Groups::value_type* group = nullptr;
+    TimePoint due;
+    int64_t next_row = 0;
+
+    int64_t rows_left() const { return request->batch->rows - next_row; }
+  };
+  using Position = std::list<Entry>::iterator;
+
+  Job take_batch(Position first);
+  /// Takes rows from an entry and from its group.
+  void consume(Entry& entry, int64_t rows);
+  std::shared_ptr<Request> erase(Position position);
+
+  int64_t max_rows_;
+  std::chrono::nanoseconds batch_timeout_;
+  std::list<Entry> entries_;
+  Groups groups_;
+  std::unordered_set<const StreamState*> busy_streams_;
+};
+
+}  // namespace kiln::serving

@@ -1,0 +1,83 @@
+#include "runtime/serving/stream_state.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "runtime/inputs.h"
+#include "runtime/serving/named_data.h"
+
+namespace kiln::serving {
+namespace {
+
+bool can_feed(const Anchor& output, const Anchor& input) {
+  const auto fits = [](const Axis& a, const Axis& b) {
+    return a.size == b.size || a.size == Axis::kDynamic || b.size == Axis::kDynamic;
+  };
+  return output.kind == input.kind && output.dtype == input.dtype &&
+         (output.optional || input.optional || std::ranges::equal(output.shape, input.shape, fits));
+}
+
+}  // namespace
+
+StreamState::StreamState(Package package, const std::vector<Anchor>& unfrozen,
+                         const std::map<std::string, std::string>& feedback, const NamedData& state)
+    : package_(std::move(package)), inputs_(unfrozen) {
+  const auto find_carried = [&](const std::string& input) {
+    return std::ranges::find(carried_, index_of(package_.inputs(), input, "input"),
+                             &Carried::input);
+  };
+  for (const auto& [from, to] : feedback) {
+    const size_t output = index_of(package_.outputs(), from, "output");
+    inputs_[index_of(inputs_, to, "input")].optional = true;
+    const size_t input = index_of(package_.inputs(), to, "input");
+    if (!can_feed(package_.outputs()[output], package_.inputs()[input])) {
+      fail("output '{}' cannot feed input '{}', since their types or shapes differ", from, to);
+    }
+    if (find_carried(to) != carried_.end()) fail("more than one output feeds input '{}'", to);
+    carried_.push_back({output, input});
+  }
+  for (const auto& [name, value] : state) {
+    const auto carried = find_carried(name);
+    if (carried == carried_.end()) fail("the state has input '{}', which no output feeds", name);
+    check_input(package_.inputs()[carried->input], value);
+    carried->value = without_views(value);
+  }
+}
+
+std::vector<Datum> StreamState::step(std::span<const Datum> inputs, const RunOptions& options,
+                                     Run run) {
+  std::vector<Datum> completed(inputs.begin(), inputs.end());
+  const std::scoped_lock lock(mutex_);
+  for (const Carried& carried : carried_) {
+    const std::string& output = package_.outputs()[carried.output].name;
+    if (options.outputs.contains(output)) {
+      fail("output '{}' stays in the stream, so it cannot go to the caller's memory", output);
+    }
+    Datum& input = completed[carried.input];
+    if (input.kind() == Kind::kNone) input = carried.value;
+    if (const Anchor& anchor = package_.inputs()[carried.input];
+        input.kind() == Kind::kNone && !anchor.optional) {
+      fail("input '{}' is missing, and the stream has no state for it yet", anchor.name);
+    }
+  }
+  std::vector<Datum> outputs = run(completed);
+  for (Carried& carried : carried_) carried.value = std::exchange(outputs[carried.output], {});
+  return outputs;
+}
+
+bool StreamState::keeps(size_t output) const {
+  return std::ranges::find(carried_, output, &Carried::output) != carried_.end();
+}
+
+NamedData StreamState::values() const {
+  const std::scoped_lock lock(mutex_);
+  NamedData values;
+  for (const Carried& carried : carried_) {
+    if (carried.value.kind() == Kind::kNone) continue;
+    values.emplace(package_.inputs()[carried.input].name, carried.value);
+  }
+  return values;
+}
+
+}  // namespace kiln::serving

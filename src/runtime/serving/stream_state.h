@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "kiln/runner.h"
+
+namespace kiln::serving {
+
+/// What a `Stream` carries from one run to the next.
+class StreamState {
+ public:
+  using Run = FunctionRef<std::vector<Datum>(std::span<const Datum> inputs)>;
+
+  /// `unfrozen` are the inputs that requests give. The rest is as for `Runner::stream`.
+  StreamState(Package package, const std::vector<Anchor>& unfrozen,
+              const std::map<std::string, std::string>& feedback, const NamedData& state);
+
+  /// The inputs that requests give, with those that the state can supply made optional.
+  const std::vector<Anchor>& inputs() const { return inputs_; }
+
+  /// Completes `inputs`, which are in the package's order, runs, and keeps the new state.
+  std::vector<Datum> step(std::span<const Datum> inputs, const RunOptions& options, Run run);
+
+  NamedData values() const;
+
+  /// Whether the output becomes state.
+  bool keeps(size_t output) const;
+
+  /// Its requests that went to the scheduler, and have not ended.
+  std::atomic<int64_t> unfinished = 0;
+
+ private:
+  struct Carried {
+    size_t output;
+    size_t input;
+    Datum value;
+  };
+
+  Package package_;
+  std::vector<Anchor> inputs_;
+  /// Held for the whole of a step.
+  mutable std::mutex mutex_;
+  std::vector<Carried> carried_;
+};
+
+}  // namespace kiln::serving

@@ -1,0 +1,33 @@
+"""Writes the two packages that stress.cc runs, one with a dynamic batch and one with a batch of 4.
+
+values[b, i, c] = 8 * ids[b, i] + c + carry[b] for an id below 100, and next[b] = carry[b] + 1.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import tensorkiln as tk
+from onnx import TensorProto, helper, numpy_helper
+
+graph = helper.make_graph(
+    [
+        helper.make_node("Gather", ["table", "ids"], ["rows"]),
+        helper.make_node("Add", ["rows", "carry"], ["values"]),
+        helper.make_node("Add", ["carry", "one"], ["next"]),
+    ],
+    "stress",
+    [
+        helper.make_tensor_value_info("ids", TensorProto.INT64, ["batch", "length"]),
+        helper.make_tensor_value_info("carry", TensorProto.FLOAT, ["batch", 1, 1]),
+    ],
+    [helper.make_empty_tensor_value_info(name) for name in ("values", "next")],
+    [
+        numpy_helper.from_array(np.arange(800, dtype=np.float32).reshape(100, 8), "table"),
+        numpy_helper.from_array(np.array(1, np.float32), "one"),
+    ],
+)
+model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
+folder = Path(sys.argv[1])
+tk.compile(model, replaceable=["table"]).save(folder / "dynamic.kiln")
+tk.compile(model, dims={"batch": 4}).save(folder / "fixed.kiln")
