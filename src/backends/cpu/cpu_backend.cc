@@ -2,6 +2,7 @@
 
 #include "backends/cpu/gradients.h"
 #include "backends/cpu/integer_passes.h"
+#include "backends/cpu/narrow.h"
 #include "backends/cpu/passes.h"
 #include "kernels/portable/kernels.h"
 #include "opset/custom.h"
@@ -11,6 +12,7 @@
 #include "opset/quantize.h"
 #include "opset/window.h"
 #include "passes/cleanup.h"
+#include "passes/recognize_bags.h"
 #include "passes/widen.h"
 
 namespace kiln {
@@ -40,10 +42,12 @@ void CpuBackend::edit(GraphPipeline& pipeline) const {
     cpu::select_kernels(graph, favor_size_ || cpu::has_integer_layers(graph));
   };
   pipeline.insert(find_pass(pipeline, "simplify"), {"widen_half_floats", widen_half_floats});
+  pipeline.insert(find_pass(pipeline, "decompose"), {"recognize_bags", recognize_bags});
   pipeline.insert(pipeline.end(), {
                                       {"normalize_integers", cpu::normalize_integers},
                                       {"merge_projections", cpu::merge_projections},
                                       {"select_integer_layers", cpu::select_integer_layers},
+                                      {"select_narrow_products", cpu::select_narrow_products},
                                       {"select_kernels", select_kernels},
                                       {"fuse_gates", cpu::fuse_gates},
                                       {"fuse_epilogues", cpu::fuse_epilogues},

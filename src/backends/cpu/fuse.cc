@@ -1,6 +1,7 @@
 #include "passes/fuse.h"
 
 #include "backends/cpu/integer_ops.h"
+#include "backends/cpu/narrow.h"
 #include "backends/cpu/ops.h"
 #include "backends/cpu/passes.h"
 
@@ -9,9 +10,8 @@ namespace {
 
 bool is_float32(const Node& node) { return node.output().dtype() == DType::kFloat32; }
 
-constexpr FusedOps kFusedOps =
-    FusedOps::of<Fused, PackedMatMul, PackedConv, PackedIntegerMatMul, PackedIntegerConv>(
-        is_float32);
+constexpr FusedOps kFusedOps = FusedOps::of<Fused, PackedMatMul, NarrowMatMul, PackedConv,
+                                            PackedIntegerMatMul, PackedIntegerConv>(is_float32);
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include "devices/cpu/distance_kernels.h"
 #include "devices/cpu/integer_kernels.h"
 #include "devices/cpu/kernel_choice.h"
+#include "devices/cpu/narrow_kernels.h"
 #include "devices/cpu/training_kernels.h"
 #include "devices/cpu/tuned_kernels.h"
 #include "kernels/cpu/weights.h"
@@ -27,10 +28,8 @@ Kernel choose_cast_kernel(const cpu::TypedInstruction& typed) {
 
 /// The first that gives a kernel wins.
 constexpr cpu::KernelChooser kChoosers[] = {
-    choose_float_kernel,
-    choose_cast_kernel,
-    cpu::choose_integer_kernel,
-    cpu::choose_training_kernel,
+    choose_float_kernel,       choose_cast_kernel,          cpu::choose_integer_kernel,
+    cpu::choose_narrow_kernel, cpu::choose_training_kernel,
 };
 
 }  // namespace

@@ -75,6 +75,9 @@ HWY_INLINE void convert(const From* x, To* y, int64_t count) {
 }
 
 void widen(const uint16_t* x, float* y, int64_t count) { convert(x, y, count); }
+void widen_brain(const uint16_t* x, float* y, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) y[i] = std::bit_cast<float>(uint32_t{x[i]} << 16);
+}
 void narrow(const float* x, uint16_t* y, int64_t count) { convert(x, y, count); }
 
 }  // namespace
@@ -88,6 +91,10 @@ void float16_to_float32(const uint16_t* x, float* y, int64_t count, Workspace& w
   for_row_ranges(count, 1, workspace, [&](int64_t begin, int64_t end) {
     KILN_DISPATCH(widen)(x + begin, y + begin, end - begin);
   });
+}
+
+void widen_halves(DType dtype, const uint16_t* x, float* y, int64_t count) {
+  (dtype == DType::kFloat16 ? KILN_DISPATCH(widen) : KILN_DISPATCH(widen_brain))(x, y, count);
 }
 
 void float32_to_float16(const float* x, uint16_t* y, int64_t count, Workspace& workspace) {

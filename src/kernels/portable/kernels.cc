@@ -4,6 +4,7 @@ namespace kiln::portable {
 
 // Each family is defined in the file of its name.
 KernelList elementwise_kernels();
+KernelList embedding_kernels();
 KernelList cast_kernels();
 KernelList linear_kernels();
 KernelList container_kernels();
@@ -34,7 +35,7 @@ const KernelList& kernels() {
       sampling_kernels(),      shape_kernels(),     index_kernels(),    math_kernels(),
       window_kernels(),        fourier_kernels(),   quantize_kernels(), random_kernels(),
       suppression_kernels(),   tabular_kernels(),   text_kernels(),     training_kernels(),
-      tree_ensemble_kernels(), distance_kernels(),  summary_kernels(),
+      tree_ensemble_kernels(), distance_kernels(),  summary_kernels(),  embedding_kernels(),
   });
   return all;
 }

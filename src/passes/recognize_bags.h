@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ir/graph.h"
+
+// `EmbeddingBag` has no gradient and no decomposition, so these are not part of `recognize`. Each
+// takes a simplified graph.
+
+namespace kiln {
+
+/// Finds the loops that PyTorch exports for `nn.EmbeddingBag`.
+void recognize_bag_loops(Graph& graph);
+
+/// Finds those, sums and means of looked-up rows, and any other lookup in a row-wise quantized table.
+void recognize_bags(Graph& graph);
+
+}  // namespace kiln
