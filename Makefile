@@ -3,6 +3,7 @@
 #   make        builds build/bin/kiln and build/python/tensorkiln
 #   make demo   compiles a small model and classifies a digit
 #   make test   runs the C++ and Python tests
+#   make stress sends runners 100,000 requests under ThreadSanitizer and AddressSanitizer
 #   make lint   checks format, layers, types and clang-tidy's rules
 #   make format rewrites the sources in the project's format
 #   make docs   brings the table in docs/operators.md up to date
@@ -18,7 +19,7 @@ CXX_FILES = $(shell find benchmarks examples include python src tests tools -nam
 CONFIGURE = cmake -S . -G Ninja -DKILN_TESTS=ON -DKILN_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 export PYTHONPATH := $(abspath $(BUILD))/python
 
-.PHONY: all demo test lint format docs packages configure
+.PHONY: all demo test stress lint format docs packages configure
 .NOTPARALLEL:
 
 all: configure
@@ -32,6 +33,12 @@ test: configure $(VENV)/test.installed
 	cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(BIN)/python -m pytest -q
+
+stress: all $(VENV)/test.installed
+	cmake --build $(BUILD) --parallel $(JOBS) --target kiln_stress_thread kiln_stress_address
+	$(BIN)/python tests/stress/make_packages.py $(BUILD)/tests/stress
+	$(BUILD)/bin/kiln_stress_thread $(BUILD)/tests/stress
+	$(BUILD)/bin/kiln_stress_address $(BUILD)/tests/stress
 
 # clang-tidy cannot read GCC's precompiled header, so it has a build folder of its own.
 lint: packages $(VENV)/build.installed $(VENV)/lint.installed

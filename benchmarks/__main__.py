@@ -12,6 +12,7 @@ def main() -> int:
     from benchmarks.gradients import command as gradients
     from benchmarks.int8 import accuracy, calibration
     from benchmarks.int8 import speed as int8_speed
+    from benchmarks.serving import clients, overhead, throughput
     from benchmarks.speed import command as speed
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -22,6 +23,9 @@ def main() -> int:
         "startup": startup,
         "scaling": scaling,
         "verify": verify,
+        "throughput": throughput,
+        "overhead": overhead,
+        "clients": clients,
         "int8-speed": int8_speed,
         "int8-accuracy": accuracy,
         "int8-calibration": calibration,
