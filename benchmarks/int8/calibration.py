@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> bool:
         progress("  ".join(rows[-1]))
 
     with cache.scratch() as folder:
-        files = []
+        files: list[Path] = []
         for feeds in islice(args.data.calibration(_MODEL), args.images):
             files.append(folder / f"{len(files)}.npy")
             np.save(files[-1], feeds["image"])

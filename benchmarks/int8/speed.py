@@ -81,7 +81,8 @@ def _measure(name: str, args: argparse.Namespace, folder: Path) -> list[_Result]
     expected = reference.evaluate(path, feeds)
     workload = Workload(path, feeds, expected.sizes, case.transformer)
     package = models.kiln_package(case.model, args.data, folder)
-    engines = {_INT8: {"defaults": partial(kiln.load, package)}, _FP32: kiln.settings(workload)}
+    int8: Settings = {"defaults": partial(kiln.load, package)}
+    engines = {_INT8: int8, _FP32: kiln.settings(workload)}
     if name in _WITH_PEERS and not args.no_peers:
         engines |= _peers(case.model, args.data, workload)
 
