@@ -47,7 +47,8 @@ std::optional<Lookup> match_widened(Value rows, std::initializer_list<DType> sto
 /// levels[indices] * scales[indices] + offsets[indices], all of constants.
 std::optional<Lookup> match_rowwise(Value rows) {
   const auto sum = match_binary(rows, BinaryFn::kAdd);
-  const auto product = sum && is_used_once(sum->a) ? match_binary(sum->a, BinaryFn::kMul) : std::nullopt;
+  const auto product =
+      sum && is_used_once(sum->a) ? match_binary(sum->a, BinaryFn::kMul) : std::nullopt;
   auto lookup = product ? match_widened(product->a, {DType::kUint8, DType::kUint4}) : std::nullopt;
   if (!lookup || !lookup->table.constant() || rows.dtype() != DType::kFloat32) return std::nullopt;
   const auto column_behind = [&](Value x) {
@@ -207,7 +208,8 @@ class BagLoop {
     for (const Node& node : body_) {
       const auto item = node.op().as<ReadSizes>() ? node.input(0).match<Gather>() : std::nullopt;
       if (!item || item->input(0).rank() != 1 || !is_turn(item->input(1))) continue;
-      if (const Value values = outer(item->input(0))) bounds.push_back({node.new_sizes()[0], values});
+      if (const Value values = outer(item->input(0)))
+        bounds.push_back({node.new_sizes()[0], values});
     }
     if (bounds.size() != 2) return false;
     start_ = bounds[0], end_ = bounds[1];
@@ -251,7 +253,7 @@ Values fuse_loop(Node& node) {
 void recognize_bag_loops(Graph& graph) { rewrite(graph, {fuse_loop}); }
 
 void recognize_bags(Graph& graph) {
-  rewrite(graph, {fuse_loop, fuse_sum});
+  rewrite(graph, {fuse_sum});
   rewrite(graph, {fuse_rowwise});
 }
 

@@ -10,7 +10,8 @@ namespace kiln {
 /// Finds the loops that PyTorch exports for `nn.EmbeddingBag`.
 void recognize_bag_loops(Graph& graph);
 
-/// Finds those, sums and means of looked-up rows, and any other lookup in a row-wise quantized table.
+/// Finds sums and means of looked-up rows, and any other lookup in a row-wise quantized table. It
+/// comes second, since it would change the bodies of those loops.
 void recognize_bags(Graph& graph);
 
 }  // namespace kiln

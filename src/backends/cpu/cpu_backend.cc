@@ -42,7 +42,8 @@ void CpuBackend::edit(GraphPipeline& pipeline) const {
     cpu::select_kernels(graph, favor_size_ || cpu::has_integer_layers(graph));
   };
   pipeline.insert(find_pass(pipeline, "simplify"), {"widen_half_floats", widen_half_floats});
-  pipeline.insert(find_pass(pipeline, "decompose"), {"recognize_bags", recognize_bags});
+  pipeline.insert(find_pass(pipeline, "decompose"), {{"recognize_bag_loops", recognize_bag_loops},
+                                                     {"recognize_bags", recognize_bags}});
   pipeline.insert(pipeline.end(), {
                                       {"normalize_integers", cpu::normalize_integers},
                                       {"merge_projections", cpu::merge_projections},
