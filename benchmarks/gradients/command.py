@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> bool:
     rows = []
     worst = 0.0
     with tempfile.TemporaryDirectory() as folder:
-        command = [export_python(), "-m", "benchmarks.gradients.torch_steps"]
+        command = [str(export_python()), "-m", "benchmarks.gradients.torch_steps"]
         pipe = subprocess.PIPE
         with subprocess.Popen(
             [*command, str(args.threads), folder],

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-not-found, misc"
 """Runs in PyTorch's environment: exports each model named on standard input, and times a turn."""
 
 import json
