@@ -8,7 +8,6 @@
 #include "ops/quantize.h"
 #include "passes/moves.h"
 #include "passes/patterns.h"
-#include "quantize/calibrate.h"
 
 namespace kiln {
 namespace {
@@ -20,23 +19,37 @@ NodeSet find_integer_results(const Graph& graph, const NodeSet& layers) {
   NodeSet results = layers;
   const auto is_result = [&](Value x) { return x && results.contains(&x.node()); };
   for (const Node& node : graph) {
-    const Op& op = node.op();
-    const bool follows = picks_elements(op) || op.as<Unary>() || op.as<Binary>() || op.as<Concat>();
-    if (follows && std::ranges::any_of(node.inputs(), is_result)) results.insert(&node);
+    if (lies_between_layers(node.op()) && std::ranges::any_of(node.inputs(), is_result)) {
+      results.insert(&node);
+    }
   }
   return results;
 }
 
+/// Whether one of `layers` is a convolution that gives `x`, and it has one user.
+bool is_convolution(Value x, const NodeSet& layers) {
+  const auto biased = match_binary(x, BinaryFn::kAdd);
+  const Value sums = biased && biased->b.constant() ? biased->a : x;
+  return is_used_once(x) && sums.match<Conv>() && layers.contains(&sums.node());
+}
+
 /// Whether `x` is the second of two convolutions that are added up, as in a projecting shortcut.
 bool is_shortcut(Value x, const NodeSet& layers) {
-  const auto is_convolution = [&](Value y) {
-    const auto biased = match_binary(y, BinaryFn::kAdd);
-    const Value sums = biased && biased->b.constant() ? biased->a : y;
-    return is_used_once(y) && sums.match<Conv>() && layers.contains(&sums.node());
-  };
-  if (!is_convolution(x) || !x.uses()[0].user->op().as<Binary>()) return false;
+  if (!is_convolution(x, layers) || !x.uses()[0].user->op().as<Binary>()) return false;
   const auto sum = match_binary(x.uses()[0].user->output(), BinaryFn::kAdd);
-  return sum && sum->b == x && sum->a.shape() == x.shape() && is_convolution(sum->a);
+  return sum && sum->b == x && sum->a.shape() == x.shape() && is_convolution(sum->a, layers);
+}
+
+/// For a smooth relative of ReLU, the input below which it is as good as zero.
+std::optional<float> flat_below(const Op& op) {
+  const auto* unary = op.as<Unary>();
+  switch (unary ? unary->fn : UnaryFn::kNeg) {
+    case UnaryFn::kHardSwish: return -3;
+    case UnaryFn::kGelu:
+    case UnaryFn::kGeluTanh: return -3.5F;
+    case UnaryFn::kSilu: return -8;
+    default: return std::nullopt;
+  }
 }
 
 /// Makes the users of `x` read `change(x)`.
@@ -64,7 +77,7 @@ void StaticActivations::round_between_layers(Graph& graph, const std::vector<Lay
   };
 
   for (auto position = graph.begin(); position != graph.end();) {
-    const Node& node = *position++;
+    Node& node = *position++;
     if (!integer_results.contains(&node)) continue;
     const Value x = node.output();
     const TensorProfile* entry = find_entry(*options_.profile, x);
@@ -72,10 +85,28 @@ void StaticActivations::round_between_layers(Graph& graph, const std::vector<Lay
         !(std::ranges::any_of(x.uses(), needs_integers) || is_shortcut(x, layers))) {
       continue;
     }
+    const Grid grid = grid_for(x, *entry);
+    if (flat_below(node.op()) && is_convolution(node.input(0), layers) &&
+        !is_exempt(node, options_)) {
+      round_operand(node, *entry);
+    }
     graph.insert_before(*position);
     graph.set_origin(node.origin());
-    interpose(x, [&] { return rounded(x, grid_for(x, *entry)); });
+    interpose(x, [&] { return rounded(x, grid); });
   }
+}
+
+void StaticActivations::round_operand(Node& activation, const TensorProfile& result) {
+  // None of those functions lies farther below its operand than this.
+  constexpr float kLargestDip = 0.4F;
+  const Value x = activation.input(0);
+  const TensorProfile* entry = find_entry(*options_.profile, x);
+  if (!entry || entry->non_finite > 0 || options_.precision != DType::kInt8) return;
+  const Grid grid = choose_grid(std::max(entry->min, *flat_below(activation.op())),
+                                std::min(entry->max, range_of(result).max + kLargestDip),
+                                options_.schema, options_.precision);
+  x.graph().insert_before(activation);
+  interpose(x, [&] { return rounded(x, grid); });
 }
 
 Value StaticActivations::rounded_input(const LayerPlan& plan) {
@@ -89,11 +120,13 @@ Grid StaticActivations::grid_for(Value x, const TensorProfile& entry) {
   if (const auto inherited = made_.find(&x.node()); inherited != made_.end()) {
     return inherited->second;
   }
+  const CalibratedRange range = range_of(entry);
+  return choose_grid(range.min, range.max, options_.schema, options_.precision);
+}
+
+CalibratedRange StaticActivations::range_of(const TensorProfile& entry) {
   const auto [found, is_new] = calibrated_.try_emplace(&entry);
-  if (is_new) {
-    const CalibratedRange range = calibrate(entry, options_);
-    found->second = choose_grid(range.min, range.max, options_.schema, options_.precision);
-  }
+  if (is_new) found->second = calibrate(entry, options_);
   return found->second;
 }
 

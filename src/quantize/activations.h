@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "quantize/calibrate.h"
 #include "quantize/plan.h"
 #include "quantize/schema.h"
 
@@ -21,11 +22,15 @@ class StaticActivations {
   Value rounded_input(const LayerPlan& plan);
 
  private:
+  /// With bytes on both sides, an activation function becomes a table of 256 entries, which is
+  /// quicker and the same on every processor.
+  void round_operand(Node& activation, const TensorProfile& result);
   Grid grid_for(Value x, const TensorProfile& entry);
+  CalibratedRange range_of(const TensorProfile& entry);
   Value rounded(Value x, Grid grid);
 
   const QuantizeOptions& options_;
-  std::map<const TensorProfile*, Grid> calibrated_;
+  std::map<const TensorProfile*, CalibratedRange> calibrated_;
   /// The `Dequantize` nodes that this made.
   std::map<const Node*, Grid> made_;
 };

@@ -2,20 +2,26 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "ops/constants.h"
 #include "opset/linear.h"
 #include "opset/normalize.h"
 #include "opset/shape.h"
 #include "opset/window.h"
+#include "passes/moves.h"
 #include "passes/patterns.h"
 #include "passes/stored_weights.h"
 #include "quantize/kinds.h"
+#include "quantize/speed.h"
 
 namespace kiln {
 namespace {
 
 using Treatment = LayerPlan::Treatment;
+/// Of the layers that are to compute in integers.
+using PlansByNode = std::unordered_map<const Node*, LayerPlan*>;
 
 /// The nearest tensor of the model that has the same values, apart from zeros. Null if none.
 Value named_source(Value x) {
@@ -125,11 +131,55 @@ class Planner {
   bool prefers_dynamic_;
 };
 
+/// The nodes whose results reach a static layer through nothing but `lies_between_layers`.
+std::unordered_set<const Node*> find_feeders(const Graph& graph, const PlansByNode& plans) {
+  std::unordered_set<const Node*> feeders;
+  for (auto position = graph.end(); position != graph.begin();) {
+    const Node& node = *--position;
+    const auto plan = plans.find(&node);
+    const bool is_static = plan != plans.end() && plan->second->treatment == Treatment::kStatic;
+    if (!is_static && !(feeders.contains(&node) && lies_between_layers(node.op()))) continue;
+    for (const Value input : node.inputs()) feeders.insert(&input.node());
+  }
+  return feeders;
+}
+
+/// Goes forward, so that a run of narrow layers returns to float one by one.
+void spare_slow_layers(const Graph& graph, const PlansByNode& plans, bool narrows_weights) {
+  const std::unordered_set<const Node*> feeders = find_feeders(graph, plans);
+  std::unordered_set<const Node*> in_bytes;
+  for (const Node& node : graph) {
+    for (const auto& region : node.regions()) spare_slow_layers(*region, plans, narrows_weights);
+    const bool gets_bytes = std::ranges::any_of(
+        node.inputs(), [&](Value x) { return x && in_bytes.contains(&x.node()); });
+    if (gets_bytes && lies_between_layers(node.op())) in_bytes.insert(&node);
+    const auto found = plans.find(&node);
+    if (found == plans.end()) continue;
+    LayerPlan& plan = *found->second;
+    const bool is_dynamic = plan.treatment == Treatment::kDynamic;
+    if (!is_faster_in_float(node, {is_dynamic, gets_bytes, feeders.contains(&node)})) {
+      in_bytes.insert(&node);
+    } else if (narrows_weights) {
+      plan.treatment = Treatment::kNarrowWeights;
+    } else {
+      plan.treatment = Treatment::kFloat;
+      plan.summary.reason = "it is faster in float";
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<LayerPlan> plan_layers(Graph& graph, const QuantizeOptions& options) {
   std::vector<LayerPlan> plans;
   Planner(graph, options).add_layers(graph, plans);
+  if (options.precision != DType::kInt8 || options.assert_all_quantized) return plans;
+  PlansByNode in_integers;
+  for (LayerPlan& plan : plans) {
+    if (plan.treatment != Treatment::kStatic && plan.treatment != Treatment::kDynamic) continue;
+    in_integers[plan.node] = &plan;
+  }
+  spare_slow_layers(graph, in_integers, options.weights.has_value());
   return plans;
 }
 
@@ -142,6 +192,10 @@ const TensorProfile* find_entry(const Profile& profile, Value x) {
   const Value source = named_source(x);
   const auto entry = source ? profile.tensors.find(source.name()) : profile.tensors.end();
   return entry == profile.tensors.end() ? nullptr : &entry->second;
+}
+
+bool lies_between_layers(const Op& op) {
+  return picks_elements(op) || op.as<Unary>() || op.as<Binary>() || op.as<Concat>();
 }
 
 int64_t channel_axis(const Node& layer) {

@@ -39,6 +39,9 @@ bool is_exempt(const Node& node, const QuantizeOptions& options);
 /// The entry for `x`, or for a tensor that has the same values in other places. Null if none.
 const TensorProfile* find_entry(const Profile& profile, Value x);
 
+/// Whether a backend can compute the op from integers, on their way from one layer to the next.
+bool lies_between_layers(const Op& op);
+
 /// Of the result of a convolution or a product.
 int64_t channel_axis(const Node& layer);
 

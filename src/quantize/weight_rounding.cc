@@ -1,6 +1,7 @@
 #include "quantize/weight_rounding.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/convert.h"
@@ -14,11 +15,11 @@ namespace {
 /// Keeps products of scales from becoming denormal.
 constexpr float kLeastScale = 1e-20F;
 
-// These two were chosen by the accuracy of ResNet, MobileNetV2, MiniLM and DistilBERT.
 /// Clipping always shrinks the largest weights, which does more harm than noise of the same size.
 constexpr double kClippingPenalty = 2;
-/// A layer takes the longest run whose error is at most this fraction of its weights.
-constexpr double kTolerableError = 0.025;
+/// A layer takes the longest run whose error is at most this fraction of its weights. Trained
+/// layers of ResNet and BERT come to between 0.012 and 0.034 with the longest.
+constexpr double kTolerableError = 0.04;
 
 /// To nearest even, for sizes below 2^22, in a form that compilers vectorize.
 float round_small(float x) { return (x + 0x1.8p23F) - 0x1.8p23F; }
@@ -35,19 +36,26 @@ struct Group {
   float count = 0;
 };
 
-/// The group's place in the result of `sum_groups`.
-size_t group_of(int64_t k, float weight, int run) {
-  return 2 * cpu::weight_group(k, run) + (weight < 0 ? 1 : 0);
+/// The groups of the weights that one run sums: two of pairs, each split by sign.
+using Groups = std::array<Group, 4>;
+
+size_t group_in_run(size_t k, float weight) {
+  return 2 * cpu::weight_group(static_cast<int64_t>(k), cpu::kLongestRun) + std::signbit(weight);
 }
 
-std::vector<Group> sum_groups(std::span<const float> weights, int run) {
-  std::vector<Group> groups(4 * ceil_div(std::ssize(weights), int64_t{4} * run));
-  for (int64_t k = 0; k < std::ssize(weights); ++k) {
-    Group& group = groups[group_of(k, weights[k], run)];
-    group.sum += std::abs(weights[k]);
-    group.count += 1;
+/// Calls `visit(first weight's number, count, groups)` for each run of 4 * `run` weights.
+void for_each_run(std::span<const float> weights, int run, const auto& visit) {
+  const size_t length = size_t{4} * run;
+  for (size_t begin = 0; begin < weights.size(); begin += length) {
+    const size_t count = std::min(length, weights.size() - begin);
+    Groups groups;
+    for (size_t k = 0; k < count; ++k) {
+      Group& group = groups[group_in_run(k, weights[begin + k])];
+      group.sum += std::abs(weights[begin + k]);
+      group.count += 1;
+    }
+    visit(begin, count, groups);
   }
-  return groups;
 }
 
 struct ScaleChoice {
@@ -59,9 +67,16 @@ struct ScaleChoice {
 ScaleChoice least_error_scale(std::span<const float> weights, int run) {
   constexpr int kSteps = 20;
   constexpr double kStep = 0.02;
-  std::vector<Group> groups = sum_groups(weights, run);
-  const double largest = std::ranges::max(groups, {}, &Group::sum).sum;
-  std::erase_if(groups, [&](Group group) { return group.sum <= largest * (1 - kSteps * kStep); });
+  std::vector<Group> groups;
+  double largest = 0;
+  const auto always_fits = [&](Group group) { return group.sum <= largest * (1 - kSteps * kStep); };
+  for_each_run(weights, run, [&](size_t, size_t, const Groups& found) {
+    for (const Group group : found) {
+      largest = std::max(largest, double{group.sum});
+      if (!always_fits(group)) groups.push_back(group);
+    }
+  });
+  std::erase_if(groups, always_fits);
   ScaleChoice best;
   for (int step = 0; step <= kSteps; ++step) {
     const double limit = largest * (1 - step * kStep);
@@ -105,11 +120,14 @@ struct Rounding {
   void balance_window(int64_t input, int64_t inputs, float limit) const {
     float total = 0;
     for (int64_t k = input; k < std::ssize(whole); k += inputs) total += error(k);
-    const float sign = total < 0 ? -1 : 1;
+    const float sign = std::copysign(1.0F, total);
     for (auto turns = static_cast<int>(round_small(total * sign)); turns > 0; --turns) {
       int64_t worst = input;
+      float largest = 0;
       for (int64_t k = input; k < std::ssize(whole); k += inputs) {
-        if (error(k) * sign > error(worst) * sign) worst = k;
+        const float size = error(k) * sign;
+        worst = size > largest ? k : worst;
+        largest = std::max(largest, size);
       }
       if (std::abs(whole[worst] - sign) > limit) return;
       whole[worst] -= sign;
@@ -118,22 +136,24 @@ struct Rounding {
 
   /// Shrinks each group that is too large, a step at a time, where a step adds the least error.
   void bound_groups(int run) const {
-    const std::vector<Group> groups = sum_groups(whole, run);
-    const int64_t span = int64_t{4} * run;
-    for (size_t group = 0; group < groups.size(); ++group) {
-      const float sign = group % 2 == 0 ? 1 : -1;
-      const int64_t begin = static_cast<int64_t>(group / 4) * span;
-      const int64_t end = std::min(begin + span, std::ssize(whole));
-      for (int excess = static_cast<int>(groups[group].sum) - cpu::kGroupLimit; excess > 0;
-           --excess) {
-        int64_t best = -1;
-        for (int64_t k = begin; k < end; ++k) {
-          if (whole[k] == 0 || group_of(k, whole[k], run) != group) continue;
-          if (best < 0 || error(k) * sign > error(best) * sign) best = k;
-        }
-        whole[best] -= sign;
+    for_each_run(whole, run, [&](size_t begin, size_t count, const Groups& groups) {
+      const Rounding part{exact.subspan(begin, count), whole.subspan(begin, count)};
+      for (size_t group = 0; group < groups.size(); ++group) {
+        const int excess = static_cast<int>(groups[group].sum) - cpu::kGroupLimit;
+        for (int step = 0; step < excess; ++step) part.shrink(group);
       }
+    });
+  }
+
+  /// For the weights of one run.
+  void shrink(size_t group) const {
+    const float sign = group % 2 == 0 ? 1 : -1;
+    int64_t best = -1;
+    for (int64_t k = 0; k < std::ssize(whole); ++k) {
+      if (whole[k] == 0 || group_in_run(k, whole[k]) != group) continue;
+      if (best < 0 || error(k) * sign > error(best) * sign) best = k;
     }
+    whole[best] -= sign;
   }
 };
 
@@ -227,7 +247,7 @@ std::vector<float> round_weights(Channels& weights, const WeightFormat& format) 
     const Rounding rounding{exact, weights[channel]};
     const float scale = scales[channel];
     for (size_t k = 0; k < exact.size(); ++k) {
-      exact[k] = std::clamp(rounding.whole[k] / scale, -limit, limit);
+      exact[k] = std::min(std::max(rounding.whole[k] / scale, -limit), limit);
       rounding.whole[k] = round_small(exact[k]);
     }
     for (int64_t input = 0; weights.taps() > 1 && input < weights.inputs(); ++input) {

@@ -147,6 +147,31 @@ def test_each_option_is_near_float_and_nearer_the_reference(images, texts, optio
         assert relative_error(result, case.run(backend="reference", **options)) < 0.004
 
 
+def conv_chain(channels, activation):
+    nodes = [node("Conv", "x w", "a", pads=[1] * 4), node(activation, "a", "b")]
+    nodes.append(node("Conv", "b w", "y"))
+    x = random(1, channels, 48, 48)
+    model = make_model(nodes, {"x": x}, "y", {"w": weights(channels, channels, 3, 3) * 4})
+    return Case(model, lambda seed: {"x": random(*x.shape, seed=seed)})
+
+
+def test_narrow_layers_stay_in_float_unless_all_must_be_quantized():
+    case = conv_chain(2, "Relu")
+    assert CONV not in case.kernels()
+    assert case.error() < 1e-5
+    assert case.kernels(assert_all_quantized=True).count(CONV) == 2
+
+
+@pytest.mark.parametrize("activation", ["HardSwish", "Gelu"])
+def test_a_smooth_activation_between_convolutions_is_a_table(activation):
+    case = conv_chain(16, activation)
+    assert case.kernels() == ["quantize", "transpose", CONV, CONV, "transpose"]
+    assert [layer.kernel for layer in case.compile(backend="reference").layers].count(
+        "quantize"
+    ) == 3
+    assert case.error() < 0.05
+
+
 def test_int16_is_far_more_accurate(images, texts):
     for case in (images, texts):
         assert 0 < case.error(precision="int16", calibration="min_max") < case.error() / 10
@@ -282,8 +307,15 @@ def test_replaceable_weights_are_refused_unless_they_stay_in_float(images, texts
     assert relative_error(tk.Runner(package).run(images.feeds)["y"], images.exact) < 0.05
 
 
+def test_training_is_refused(images):
+    with pytest.raises(tk.Error, match="trains or gives gradients cannot be quantized"):
+        tk.compile(images.model, profile=images.profile, gradients=tk.Gradients("y", ["x"]))
+
+
 def test_float16_refuses_a_weight_that_it_cannot_hold():
-    model = make_model([node("MatMul", "x w", "y")], {"x": random(1, 2)}, "y", {"w": np.eye(2, dtype="f") * 1e5})
+    model = make_model(
+        [node("MatMul", "x w", "y")], {"x": random(1, 2)}, "y", {"w": np.eye(2, dtype="f") * 1e5}
+    )
     with pytest.raises(tk.Error, match="node 'y' .* float16 cannot hold the weight 100000"):
         tk.compile(model, quantize=Options(weights="float16"))
 
@@ -299,7 +331,9 @@ def test_every_instruction_set_gives_the_same_bits(images, tmp_path):
     for name in ("scalar", "sse4", "avx2", "avx512", "neon"):
         environment = os.environ | {"KILN_CPU": name}
         command = [sys.executable, "-c", script]
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
         assert done.returncode == 0 or "KILN_CPU" in done.stderr
         results.add(done.stdout.strip())
     assert results - {""} == {images.run().tobytes().hex()}
