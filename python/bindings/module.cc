@@ -15,6 +15,7 @@ void bind_gradients(nb::module_& module);
 void bind_quantize(nb::module_& module);
 void bind_runner(nb::module_& module);
 void bind_profile(nb::module_& module);
+void bind_tune(nb::module_& module);
 
 namespace {
 
@@ -49,6 +50,7 @@ void bind(nb::module_& module) {
   bind_quantize(module);
   bind_runner(module);
   bind_profile(module);
+  bind_tune(module);
   module.attr("__version__") = KILN_VERSION;
 }
 

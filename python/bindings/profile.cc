@@ -2,30 +2,12 @@
 
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-
 #include "common.h"
-#include "data.h"
+#include "feeds.h"
 #include "kiln/profiler.h"
 
 namespace kiln::python {
 namespace {
-
-/// Names that the model lacks are kept, for the profiler to refuse.
-NamedData to_named_data(nb::handle feeds, const std::vector<Anchor>& inputs, Borrowed& borrowed) {
-  if (!nb::hasattr(feeds, "keys")) {
-    throw Error("expected a dict of inputs by name, but got " + class_name(feeds));
-  }
-  NamedData named;
-  for (const nb::handle key : feeds.attr("keys")()) {
-    const std::string name = to_string(key);
-    const auto input = std::ranges::find(inputs, name, &Anchor::name);
-    named[name] = input == inputs.end()
-                      ? Datum()
-                      : to_datum(borrowed.emplace_back(feeds[key]), *input, borrowed);
-  }
-  return named;
-}
 
 /// `model` is a serialized model if it is `bytes`, and otherwise a path.
 void make_profiler(Profiler* self, nb::handle model, const CompileOptions& compile, int bins,

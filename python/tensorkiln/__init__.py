@@ -47,6 +47,7 @@ from tensorkiln._ort_values import IOBinding, OrtValue
 from tensorkiln._profile import profile
 from tensorkiln._quantize import QuantizableLayer, QuantizeOptions, quantizable_layers
 from tensorkiln._runner import Batching, Latency, Runner, Statistics, Stream
+from tensorkiln._tune import LayerHarm, Quality, Tuning, tune
 
 __all__ = [
     "SGD",
@@ -71,6 +72,7 @@ __all__ = [
     "InferenceSession",
     "Latency",
     "Layer",
+    "LayerHarm",
     "Metadata",
     "ModelMetadata",
     "NodeArg",
@@ -78,6 +80,7 @@ __all__ = [
     "Package",
     "Profile",
     "Program",
+    "Quality",
     "QuantizableLayer",
     "QuantizeOptions",
     "QueueFull",
@@ -90,6 +93,7 @@ __all__ = [
     "TensorProfile",
     "Trace",
     "Training",
+    "Tuning",
     "__version__",
     "compile",
     "disable_telemetry_events",
@@ -103,5 +107,6 @@ __all__ = [
     "read_weights",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "tune",
     "write_blobs",
 ]

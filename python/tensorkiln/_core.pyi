@@ -294,6 +294,17 @@ def set_quantize(options: CompileOptions, quantize: object, profile: Profile | N
 def quantizable_layers(
     model: _Path, options: CompileOptions, /
 ) -> list[tuple[str, str, int, str]]: ...
+def tune(
+    model: _Path,
+    feeds: Iterable[Mapping[str, Any]],
+    labels: list[int],
+    options: CompileOptions,
+    max_error: float | None,
+    max_top1_drop: float | None,
+    ranking_runs: int,
+    threads: int,
+    progress: Callable[[int, int], None],
+) -> tuple[Profile, list[tuple[str, str, float, bool]], list[tuple[float, float | None]]]: ...
 def read_weights(model: _Path) -> dict[str, NDArray[Any]]:
     """An ONNX file's initializers, which are a checkpoint for a package of that model."""
 
