@@ -4,6 +4,7 @@
 
 #include "runtime/inputs.h"
 #include "runtime/serving/blocks.h"
+#include "runtime/serving/output_sizes.h"
 
 namespace kiln::serving {
 namespace {
@@ -41,9 +42,26 @@ Ints Batcher::lengths_of(std::span<const Datum> inputs) const {
   return lengths;
 }
 
+bool Batcher::can_trim(std::span<const Datum> inputs, IntsView lengths) const {
+  std::vector<TracedShape> shapes(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].kind() != Kind::kTensor) continue;
+    for (const int64_t size : inputs[i].tensor().shape()) shapes[i].push_back({size});
+  }
+  shapes = trace_output_sizes(package_.contents(), std::move(shapes));
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    for (size_t axis = 0; axis < outputs_[i].lengths.size(); ++axis) {
+      const int index = outputs_[i].lengths[axis];
+      if (index != kNone && shapes[i][axis].value != lengths[index]) return false;
+    }
+  }
+  return true;
+}
+
 BatchShape Batcher::shape_of(std::span<const Datum> inputs) const {
   for (size_t i = 0; i < inputs.size(); ++i) check_input(inputs_[i].anchor, inputs[i]);
   BatchShape shape{.lengths = lengths_of(inputs)};
+  if (!shape.lengths.empty() && !can_trim(inputs, shape.lengths)) shape.lengths.clear();
   const bool is_padded = !shape.lengths.empty();
   shape.key = is_padded ? "padded" : "exact";
 

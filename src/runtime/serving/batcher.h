@@ -32,10 +32,9 @@ struct Rows {
 /// Knows where a package's batch axis lies. It joins requests' inputs, and takes the outputs apart.
 class Batcher {
  public:
-  /// `inputs` and `outputs` are the package's, and `frozen` has a value for each frozen input.
-  /// Throws if the package cannot be batched as `options` ask.
-  Batcher(const Batching& options, const std::vector<Anchor>& inputs,
-          const std::vector<Anchor>& outputs, std::span<const std::optional<Datum>> frozen);
+  /// `frozen` has a value for each of the package's inputs that is frozen. Throws if the package
+  /// cannot be batched as `options` ask.
+  Batcher(const Batching& options, Package package, std::span<const std::optional<Datum>> frozen);
 
   int64_t max_rows() const { return max_rows_; }
 
@@ -73,9 +72,12 @@ class Batcher {
 
   /// Empty if two axes with one name differ, since that leaves open what to trim an output to.
   Ints lengths_of(std::span<const Datum> inputs) const;
+  /// Whether each output axis that padding would lengthen is just as long as what is padded.
+  bool can_trim(std::span<const Datum> inputs, IntsView lengths) const;
   int64_t rows_in_run(std::span<const Rows> parts) const;
   Tensor gather_input(size_t index, std::span<const Rows> parts) const;
 
+  Package package_;
   std::vector<Layout> inputs_;
   std::vector<Layout> outputs_;
   /// The package's size for the batch axis, or `Axis::kDynamic`.

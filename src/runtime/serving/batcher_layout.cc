@@ -4,6 +4,7 @@
 
 #include "base/convert.h"
 #include "runtime/serving/batcher.h"
+#include "runtime/serving/output_sizes.h"
 
 namespace kiln::serving {
 namespace {
@@ -45,15 +46,17 @@ Tensor padding_value(const Anchor& input, double value) {
 
 }  // namespace
 
-Batcher::Batcher(const Batching& options, const std::vector<Anchor>& inputs,
-                 const std::vector<Anchor>& outputs, std::span<const std::optional<Datum>> frozen) {
+Batcher::Batcher(const Batching& options, Package package,
+                 std::span<const std::optional<Datum>> frozen)
+    : package_(std::move(package)) {
+  const std::vector<Anchor>& inputs = package_.inputs();
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!frozen[i]) require_tensor(inputs[i]);
     inputs_.push_back({.anchor = inputs[i],
                        .lengths = std::vector(inputs[i].shape.size(), kNone),
                        .is_frozen = frozen[i].has_value()});
   }
-  for (const Anchor& output : outputs) {
+  for (const Anchor& output : package_.outputs()) {
     require_tensor(output);
     outputs_.push_back({.anchor = output, .lengths = std::vector(output.shape.size(), kNone)});
   }
@@ -144,33 +147,33 @@ void Batcher::set_padding(const std::map<std::string, double>& padding) {
 }
 
 void Batcher::plan_trimming() {
-  const auto for_each_other_dynamic_axis = [](std::vector<Layout>& layouts, const auto& visit) {
-    for (Layout& layout : layouts) {
-      for (int i = 0; i < std::ssize(layout.anchor.shape); ++i) {
-        const Axis& axis = layout.anchor.shape[i];
-        if (i != layout.batch_axis && axis.size == Axis::kDynamic) visit(layout, i, axis.name);
+  static_assert(kNone == TracedSize::kNoLength);
+  std::vector<TracedShape> shapes;
+  for (Layout& input : inputs_) {
+    TracedShape& shape = shapes.emplace_back();
+    for (int i = 0; i < std::ssize(input.anchor.shape); ++i) {
+      const Axis& axis = input.anchor.shape[i];
+      const auto padded = std::ranges::find(padded_axes_, axis.name);
+      if (i != input.batch_axis && axis.size == Axis::kDynamic && padded != padded_axes_.end()) {
+        input.lengths[i] = static_cast<int>(padded - padded_axes_.begin());
       }
+      shape.push_back({1, input.lengths[i]});
     }
-  };
-  const auto length_index = [&](const std::string& name) {
-    const auto found = std::ranges::find(padded_axes_, name);
-    return found == padded_axes_.end() ? kNone : static_cast<int>(found - padded_axes_.begin());
-  };
+  }
 
-  std::vector<std::string> input_axes;
-  for_each_other_dynamic_axis(inputs_, [&](Layout& input, int axis, const std::string& name) {
-    input.lengths[axis] = length_index(name);
-    input_axes.push_back(name);
-  });
-  for_each_other_dynamic_axis(outputs_, [&](Layout& output, int axis, const std::string& name) {
-    if (std::ranges::count(input_axes, name) == 0) {
+  shapes = trace_output_sizes(package_.contents(), std::move(shapes));
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    Layout& output = outputs_[i];
+    for (int axis = 0; axis < std::ssize(output.lengths); ++axis) {
+      if (axis == output.batch_axis) continue;
+      output.lengths[axis] = shapes[i].at(axis).length;
+      if (output.lengths[axis] != TracedSize::kUnknown) continue;
       fail(
-          "axis {} of output '{}' has the size '{}', which is no input's, so padding could not be "
-          "trimmed from it; declare no padding, and requests are grouped by shape",
-          axis, output.anchor.name, name);
+          "axis {} of output '{}' has the size '{}', so padding could not be trimmed from it; "
+          "declare no padding, and requests are grouped by shape",
+          axis, output.anchor.name, output.anchor.shape[axis].name);
     }
-    output.lengths[axis] = length_index(name);
-  });
+  }
 }
 
 }  // namespace kiln::serving

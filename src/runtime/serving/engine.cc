@@ -62,8 +62,7 @@ Engine::Engine(Package package, const RunnerOptions& options)
                  if (has_state_) fail("each run of the package changes its weights");
                  batch_timeout_ = options.batching->timeout;
                  if (batch_timeout_.count() < 0) fail("the timeout must not be negative");
-                 batcher_.emplace(*options.batching, this->package().inputs(),
-                                  this->package().outputs(), frozen_);
+                 batcher_.emplace(*options.batching, this->package(), frozen_);
                });
 }
 

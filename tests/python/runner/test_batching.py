@@ -174,8 +174,18 @@ def test_what_cannot_be_batched_is_named(package, batching, pattern):
         tk.Runner(package, batching=batching)
 
 
-def test_padding_is_refused_where_it_could_not_be_trimmed():
+def test_padding_is_used_only_where_an_output_has_its_inputs_length():
+    constants = {"start": [0], "end": [21], "axis": [1]}
     spec = ("float32", ["batch", "length"])
-    model = make_model([node("Concat", "x x", "y", axis=1)], {"x": spec}, "y")
-    with pytest.raises(tk.Error, match=r"output 'y' has the size '2\*length'"):
-        runner_for(model, batching=tk.Batching("batch", padding={"x": 0}))
+    model = make_model([node("Slice", "x start end axis", "y")], {"x": spec}, "y", constants)
+    requests = [{"x": random(1, length)} for length in (20, 21, 22, 23)]
+    futures, runs = send(tk.compile(model), requests, padding={"x": 0})
+    assert_same([f.result()["y"] for f in futures], [feeds["x"][:, :21] for feeds in requests])
+    assert runs == 3
+
+
+def test_padding_is_refused_where_it_could_never_be_trimmed():
+    inputs = {name: ("float32", ["batch", name]) for name in "ab"}
+    model = make_model([node("Concat", "a b", "y", axis=1)], inputs, "y")
+    with pytest.raises(tk.Error, match="axis 1 of output 'y'"):
+        runner_for(model, batching=tk.Batching("batch", padding={"a": 0, "b": 0}))
