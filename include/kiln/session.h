@@ -66,6 +66,8 @@ struct SessionConfig {
   /// The session holds it for as long as it lives.
   std::optional<DeviceLease> devices;
   std::optional<Trace> trace;
+  /// As in `RunnerOptions`.
+  std::vector<std::filesystem::path> plugins;
 };
 
 /// Runs any of a package's programs, with its anchors bound to callbacks or queues. Callbacks are

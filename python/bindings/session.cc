@@ -74,8 +74,9 @@ int bind_outputs(nb::pointer_and_handle<Session> self, const AnchorFilter& filte
 void push(const AnchorQueue& queue, nb::handle value, nb::handle timeout) {
   const Datum datum = to_owned_datum(value, queue.anchor());
   bool is_pushed = false;
-  wait_in_turns(to_wait(timeout),
-                [&](Wait turn) { return (is_pushed = queue.push(datum, turn)) || queue.is_closed(); });
+  wait_in_turns(to_wait(timeout), [&](Wait turn) {
+    return (is_pushed = queue.push(datum, turn)) || queue.is_closed();
+  });
   if (!is_pushed) throw Error(queue.is_closed() ? "the queue is closed" : "the queue is full");
 }
 
@@ -92,12 +93,16 @@ std::optional<Datum> pop(const AnchorQueue& queue, Wait wait) {
 void bind_queue(nb::module_& module) {
   nb::class_<AnchorQueue>(module, "AnchorQueue", "Values on their way to or from one anchor.")
       .def("push", &push, "value"_a.none(), "timeout"_a = nb::none())
-      .def("pop", [](const AnchorQueue& self, nb::handle timeout) {
+      .def(
+          "pop",
+          [](const AnchorQueue& self, nb::handle timeout) {
             if (const auto value = pop(self, to_wait(timeout))) return to_object(*value);
             throw Error(self.is_closed() ? "the queue is closed" : "the queue is empty");
-          }, "timeout"_a = nb::none())
+          },
+          "timeout"_a = nb::none())
       .def("__iter__", [](nb::handle self) { return nb::borrow(self); })
-      .def("__next__", [](const AnchorQueue& self) {
+      .def("__next__",
+           [](const AnchorQueue& self) {
              if (const auto value = pop(self, Wait::max())) return to_object(*value);
              throw nb::stop_iteration();
            })
@@ -108,12 +113,18 @@ void bind_filter(nb::module_& module) {
   using Filter = AnchorFilter;
   nb::class_<Filter>(module, "AnchorFilter", "Chooses some of a session's anchors.")
       .def_static("all", &Filter::all)
-      .def_static("by_name", [](nb::handle name) { return Filter::by_name(to_string(name)); }, "name"_a)
-      .def_static("by_program", [](nb::handle name) { return Filter::by_program(to_string(name)); }, "name"_a)
-      .def_static("by_flow", [](nb::handle role) { return Filter::by_flow(to_role(role)); }, "role"_a)
+      .def_static(
+          "by_name", [](nb::handle name) { return Filter::by_name(to_string(name)); }, "name"_a)
+      .def_static(
+          "by_program", [](nb::handle name) { return Filter::by_program(to_string(name)); },
+          "name"_a)
+      .def_static(
+          "by_flow", [](nb::handle role) { return Filter::by_flow(to_role(role)); }, "role"_a)
       .def_static("unassigned", &Filter::unassigned)
-      .def("__and__", [](const Filter& a, const Filter& b) { return a & b; }, nb::is_operator())
-      .def("__or__", [](const Filter& a, const Filter& b) { return a | b; }, nb::is_operator())
+      .def(
+          "__and__", [](const Filter& a, const Filter& b) { return a & b; }, nb::is_operator())
+      .def(
+          "__or__", [](const Filter& a, const Filter& b) { return a | b; }, nb::is_operator())
       .def("__invert__", [](const Filter& a) { return ~a; });
 }
 
@@ -143,15 +154,18 @@ void bind_devices(nb::module_& module) {
         return devices;
       });
   nb::class_<DeviceManager>(module, "DeviceManager", "Hands each device to one holder at a time.")
-      .def("__init__", &make_manager, nb::kw_only(), "visible"_a = nb::tuple(), "host_devices"_a = 1)
+      .def("__init__", &make_manager, nb::kw_only(), "visible"_a = nb::tuple(),
+           "host_devices"_a = 1)
       .def_prop_ro("devices", [](const DeviceManager& self) { return to_list(self.devices()); })
-      .def_prop_ro("free_devices", [](const DeviceManager& self) { return to_list(self.free_devices()); })
+      .def_prop_ro("free_devices",
+                   [](const DeviceManager& self) { return to_list(self.free_devices()); })
       .def("acquire", &acquire, "package"_a, "timeout"_a.none() = 0);
 }
 
 void make_session(Session* self, nb::handle source, int threads, const DeviceLease* devices,
-                  const Trace* trace) {
+                  const Trace* trace, const nb::iterable& plugins) {
   SessionConfig config{.threads = threads};
+  for (const nb::handle library : plugins) config.plugins.push_back(to_path(library));
   if (devices) config.devices = *devices;
   if (trace) config.trace = *trace;
   const Package package = to_package(source);
@@ -174,16 +188,27 @@ void bind_session(nb::module_& module) {
   bind_queue(module);
   bind_filter(module);
   bind_devices(module);
-  nb::class_<Session>(module, "Session", "Runs programs, with anchors bound to callbacks or queues.",
+  nb::class_<Session>(module, "Session",
+                      "Runs programs, with anchors bound to callbacks or queues.",
                       nb::dynamic_attr())
       .def("__init__", &make_session, "package"_a, nb::kw_only(), "threads"_a = 0,
-           "devices"_a = nb::none(), "trace"_a = nb::none())
+           "devices"_a = nb::none(), "trace"_a = nb::none(), "plugins"_a = nb::tuple())
       .def("bind_inputs", &bind_inputs, "anchors"_a, "callback"_a)
       .def("bind_outputs", &bind_outputs, "anchors"_a, "callback"_a)
       .def("bind_empty", &Session::bind_empty, "anchors"_a)
       .def("skip", &Session::skip, "anchors"_a)
-      .def("input_queue", [](Session& self, nb::handle name, int depth) { return self.input_queue(to_string(name), depth); }, "name"_a, "depth"_a = 16)
-      .def("output_queue", [](Session& self, nb::handle name, int depth) { return self.output_queue(to_string(name), depth); }, "name"_a, "depth"_a = 16)
+      .def(
+          "input_queue",
+          [](Session& self, nb::handle name, int depth) {
+            return self.input_queue(to_string(name), depth);
+          },
+          "name"_a, "depth"_a = 16)
+      .def(
+          "output_queue",
+          [](Session& self, nb::handle name, int depth) {
+            return self.output_queue(to_string(name), depth);
+          },
+          "name"_a, "depth"_a = 16)
       .def("run", &run, "program"_a)
       .def("run_flow", &run_flow, "role"_a)
       .def("stop", &Session::stop)

@@ -115,6 +115,10 @@ class Package:
     @property
     def outputs(self) -> list[Anchor]: ...
     @property
+    def plugins(self) -> list[str]:
+        """The names of the plugins that a runner must be given."""
+
+    @property
     def layers(self) -> list[Layer]:
         """What the model became, in the order that it runs."""
 
@@ -275,6 +279,7 @@ class CompileOptions:
         frozen_inputs: dict[str, ArrayLike],
         /,
     ) -> None: ...
+    def add_plugin(self, library: _Path, /) -> None: ...
     def add_replaceable(self, name: str, /) -> None: ...
 
 def compile(model: _Path | bytes, options: CompileOptions, /) -> Package: ...
@@ -464,6 +469,7 @@ class Session:
         threads: int = 0,
         devices: DeviceLease | None = None,
         trace: Trace | None = None,
+        plugins: Sequence[_Path] = (),
     ) -> None:
         """Runs nothing, so the load program is the caller's to run."""
 

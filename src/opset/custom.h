@@ -3,7 +3,7 @@
 #include "base/dtype.h"
 #include "opset/attributes.h"
 
-struct kiln_plugin_operator;
+struct kiln_plugin_operator;  // NOLINT(readability-identifier-naming): a C name.
 
 namespace kiln {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-struct kiln_plugin_operator;
+struct kiln_plugin_operator;  // NOLINT(readability-identifier-naming): a C name.
 
 namespace kiln {
 

@@ -24,9 +24,11 @@ struct Binding {
 Datum zeros(const Anchor& anchor) {
   if (anchor.optional) return {};
   if (anchor.kind == Kind::kSequence) return {Kind::kSequence, {}};
-  if (anchor.kind != Kind::kTensor) fail("input '{}' is a map, so it needs a callback", anchor.name);
+  if (anchor.kind != Kind::kTensor)
+    fail("input '{}' is a map, so it needs a callback", anchor.name);
   Tensor::Shape shape;
-  for (const Axis& axis : anchor.shape) shape.push_back(axis.size == Axis::kDynamic ? 1 : axis.size);
+  for (const Axis& axis : anchor.shape)
+    shape.push_back(axis.size == Axis::kDynamic ? 1 : axis.size);
   Tensor tensor(anchor.dtype, shape);
   if (anchor.dtype != DType::kString) std::memset(tensor.data(), 0, tensor.byte_size());
   return tensor;
@@ -67,7 +69,7 @@ class Session::Impl {
  public:
   Impl(Package package, const SessionConfig& config)
       : config_(config),
-        loaded_(std::move(package), open_devices(config)),
+        loaded_(std::move(package), open_devices(config), Plugins(config.plugins)),
         contents_(loaded_.package().contents()),
         bindings_(contents_.anchors.size()),
         stored_(contents_.anchors.size()) {
@@ -89,7 +91,9 @@ class Session::Impl {
     return count;
   }
 
-  bool is_input(int anchor) const { return contents_.anchors[anchor].direction == Direction::kInput; }
+  bool is_input(int anchor) const {
+    return contents_.anchors[anchor].direction == Direction::kInput;
+  }
 
   Binding empty_binding(int anchor) const {
     if (!is_input(anchor)) return {.take = [](const Anchor&, const Datum&) {}};
@@ -185,8 +189,9 @@ class Session::Impl {
         value = value.tensor().clone();
       }
     }
-    std::vector<Datum> outputs = loaded_.run(
-        index, inputs, {.interrupt = &interrupt, .trace = config_.trace ? &*config_.trace : nullptr});
+    std::vector<Datum> outputs =
+        loaded_.run(index, inputs,
+                    {.interrupt = &interrupt, .trace = config_.trace ? &*config_.trace : nullptr});
     for (size_t i = 0; i < outputs.size(); ++i) {
       binding++->take(contents_.anchors[program.outputs[i]], std::move(outputs[i]));
     }
@@ -223,7 +228,8 @@ int Session::bind_outputs(const AnchorFilter& filter, const OutputCallback& call
 }
 
 int Session::bind_empty(const AnchorFilter& filter) {
-  return impl_->bind(filter, [&](int anchor) { return std::optional(impl_->empty_binding(anchor)); });
+  return impl_->bind(filter,
+                     [&](int anchor) { return std::optional(impl_->empty_binding(anchor)); });
 }
 
 int Session::skip(const AnchorFilter& filter) {
