@@ -13,8 +13,8 @@ KILN_GPU_STRUCT(HeadStrides, int batch; int head; int row; int column;);
 // it computes the scores as one tiled product and adds the weighted values as a second, rescaling
 // its sums as the largest score grows. So the scores never reach the device's memory.
 constexpr std::string_view kAttention = R"(
-// Scores are kept by key and then by query, which makes SIDE keys of them a strip.
-#define SCORE(query, key) scores[(key) * PITCH + (query)]
+// The SIDE threads that share a query exchange one value each through a strip.
+#define SHARE(thread, r) left[(thread) * PITCH + ROW(r)]
 
 KERNEL(attention)(BUFFER(q), HeadStrides qs, BUFFER(k), HeadStrides ks, BUFFER(v), HeadStrides vs,
                   BUFFER(mask), HeadStrides ms, BUFFER(y), int heads, int heads_per_key,
@@ -23,11 +23,8 @@ KERNEL(attention)(BUFFER(q), HeadStrides qs, BUFFER(k), HeadStrides ks, BUFFER(v
   INPUT(stored, q); INPUT(stored, k); INPUT(stored, v); INPUT(stored, mask); OUTPUT(stored, y);
   SHARED float left[SIDE * PITCH];
   SHARED float right[SIDE * PITCH];
-  SHARED float scores[TILE * PITCH];
-  // By query: the largest score so far, the sum of the weights, and what older sums are now worth.
-  SHARED float peaks[TILE];
-  SHARED float totals[TILE];
-  SHARED float decays[TILE];
+  // By key and then by query, which makes SIDE keys of them a strip.
+  SHARED float weights[TILE * PITCH];
 
   const Tile tile = find_tile(queries, width);
   const int batch = tile.matrix / heads;
@@ -41,68 +38,72 @@ KERNEL(attention)(BUFFER(q), HeadStrides qs, BUFFER(k), HeadStrides ks, BUFFER(v
   const Operand value_columns = {width, vs.column, vs.row};
   const int visible_keys = (int)min((i64)keys, (i64)tile.row + TILE + causal_offset);
 
-  if (THREAD < TILE) {
-    peaks[THREAD] = -INFINITY;
-    totals[THREAD] = 0.0f;
-  }
+  // For each query: the largest score so far, and the sum of this thread's own weights.
+  float peaks[SPAN];
+  float totals[SPAN];
+  UNROLL for (int r = 0; r < SPAN; ++r) peaks[r] = -INFINITY, totals[r] = 0.0f;
   float sums[SPAN][SPAN];
   FOR_EACH_RESULT(r, c) sums[r][c] = 0.0f;
 
   int first_key = 0;
   do {
-    float products[SPAN][SPAN];
-    FOR_EACH_RESULT(r, c) products[r][c] = 0.0f;
+    float scores[SPAN][SPAN];
+    FOR_EACH_RESULT(r, c) scores[r][c] = 0.0f;
     FOR_EACH_STRIP(first, depth) {
       stage(left, q, query_rows, tile.row, first, depth);
       stage(right, k, key_rows, first_key, first, depth);
       SYNC();
-      multiply_strips(left, right, products);
+      multiply_strips(left, right, scores);
       SYNC();
     }
-    FOR_EACH_RESULT(r, c) {
+    UNROLL for (int r = 0; r < SPAN; ++r) {
       const int query = tile.row + ROW(r);
-      const int key = first_key + COLUMN(c);
-      float score = -INFINITY;
-      if (query < queries && key < keys && key - query <= causal_offset) {
-        score = products[r][c] * scale;
-        if (mask_memory) score += load(mask, query * ms.row + key * ms.column);
+      float peak = peaks[r];
+      UNROLL for (int c = 0; c < SPAN; ++c) {
+        const int key = first_key + COLUMN(c);
+        const bool is_seen = query < queries && key < keys && key - query <= causal_offset;
+        const float bias = is_seen && mask_memory ? load(mask, query * ms.row + key * ms.column) : 0.0f;
+        scores[r][c] = is_seen ? scores[r][c] * scale + bias : -INFINITY;
+        peak = fmax(peak, scores[r][c]);
       }
-      SCORE(ROW(r), COLUMN(c)) = score;
+      SHARE(THREAD % SIDE, r) = peak;
     }
     SYNC();
 
-    if (THREAD < TILE) {
-      float peak = peaks[THREAD];
-      for (int key = 0; key < TILE; ++key) peak = fmax(peak, SCORE(THREAD, key));
-      decays[THREAD] = peak == -INFINITY ? 0.0f : exp(peaks[THREAD] - peak);
-      peaks[THREAD] = peak;
+    UNROLL for (int r = 0; r < SPAN; ++r) {
+      float peak = -INFINITY;
+      UNROLL for (int thread = 0; thread < SIDE; ++thread) peak = fmax(peak, SHARE(thread, r));
+      // While every score is minus infinity, so that each weight is 0.
+      const float base = peak == -INFINITY ? 0.0f : peak;
+      const float decay = exp(peaks[r] - base);
+      peaks[r] = peak;
+      totals[r] *= decay;
+      UNROLL for (int c = 0; c < SPAN; ++c) {
+        const float weight = exp(scores[r][c] - base);
+        weights[COLUMN(c) * PITCH + ROW(r)] = weight;
+        totals[r] += weight;
+        sums[r][c] *= decay;
+      }
     }
-    SYNC();
-    for (int i = THREAD; i < TILE * TILE; i += THREADS) {
-      const float score = SCORE(i % TILE, i / TILE);
-      SCORE(i % TILE, i / TILE) = score == -INFINITY ? 0.0f : exp(score - peaks[i % TILE]);
-    }
-    SYNC();
-    if (THREAD < TILE) {
-      float total = 0.0f;
-      for (int key = 0; key < TILE; ++key) total += SCORE(THREAD, key);
-      totals[THREAD] = totals[THREAD] * decays[THREAD] + total;
-    }
-
-    FOR_EACH_RESULT(r, c) sums[r][c] *= decays[ROW(r)];
     for (int first = 0; first < TILE; first += SIDE) {
       stage(right, v, value_columns, tile.column, first_key + first, keys);
       SYNC();
-      multiply_strips(&SCORE(0, first), right, sums);
+      multiply_strips(weights + first * PITCH, right, sums);
       SYNC();
     }
     first_key += TILE;
   } while (first_key < visible_keys);
 
+  UNROLL for (int r = 0; r < SPAN; ++r) SHARE(THREAD % SIDE, r) = totals[r];
+  SYNC();
+  UNROLL for (int r = 0; r < SPAN; ++r) {
+    totals[r] = 0.0f;
+    UNROLL for (int thread = 0; thread < SIDE; ++thread) totals[r] += SHARE(thread, r);
+  }
   FOR_EACH_RESULT(r, c) {
     const int query = tile.row + ROW(r);
     const int column = tile.column + COLUMN(c);
-    const float total = totals[ROW(r)];
+    const float total = totals[r];
     if (query < queries && column < width) {
       store(y, ((batch * queries + query) * heads + head) * width + column,
             total == 0.0f && (zero_masked_rows || keys == 0) ? 0.0f : sums[r][c] / total);

@@ -22,7 +22,7 @@ KERNEL(distance)(BUFFER(a), BUFFER(b), BUFFER(y), Operand rows, Operand columns,
     stage(left, a, rows, tile.row, first, depth);
     stage(right, b, columns, tile.column, first, depth);
     SYNC();
-    for (int k = 0; k < SIDE; ++k) {
+    UNROLL for (int k = 0; k < SIDE; ++k) {
       FOR_EACH_RESULT(r, c) {
         const float difference = left[k * PITCH + ROW(r)] - right[k * PITCH + COLUMN(c)];
         sums[r][c] += IS_L1 ? fabs(difference) : difference * difference;
@@ -67,7 +67,7 @@ KERNEL(distance_grad)(BUFFER(g), BUFFER(d), BUFFER(own), BUFFER(other), BUFFER(y
     SYNC();
     if (d_memory) {
       UNROLL for (int r = 0; r < SPAN; ++r) {
-        const int i = THREAD % SIDE * PITCH + ROW(r);
+        const int i = THREAD % SIDE * PITCH + STAGED_ROW(r);
         weights[i] = distances[i] == 0.0f ? 0.0f : weights[i] / distances[i];
       }
     }

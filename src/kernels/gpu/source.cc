@@ -11,9 +11,10 @@ constexpr std::string_view kOpenCl = R"(
 typedef long i64;
 typedef unsigned long u64;
 #define KERNEL(name) __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void kiln_##name
-#define FUNCTION static inline
+// Unless every call is inlined, PoCL 3.1 miscompiles the attention kernel.
+#define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global
-#define SHARED __local
+#define SHARED __local __attribute__((aligned(16)))
 #define IN_SHARED __local
 #define THREAD ((int)get_local_id(0))
 #define GROUP ((int)get_group_id(0))
@@ -36,7 +37,7 @@ typedef unsigned long long u64;
 #define KERNEL(name) extern "C" __global__ __launch_bounds__(THREADS) void kiln_##name
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
-#define SHARED __shared__
+#define SHARED __shared__ __align__(16)
 #define IN_SHARED
 #define THREAD ((int)threadIdx.x)
 #define GROUP ((int)blockIdx.x)

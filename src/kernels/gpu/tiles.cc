@@ -10,12 +10,14 @@ std::string tile_functions() {
 // Threads form a square of this side, and a strip is as deep.
 #define SIDE 16
 #define SPAN (TILE / SIDE)
-// A strip is [SIDE][PITCH]. The padding spreads a warp's transposed writes over all banks.
-#define PITCH (TILE + 2)
+// A strip is [SIDE][PITCH]. The padding spreads a warp's transposed writes over the banks.
+#define PITCH (TILE + SPAN)
 
-// A thread's results are SIDE apart, so that neighboring threads touch neighboring columns.
-#define ROW(r) (THREAD / SIDE + (r) * SIDE)
-#define COLUMN(c) (THREAD % SIDE + (c) * SIDE)
+// A thread's results are neighbors, so it reads its part of a strip's line as one vector.
+#define ROW(r) (THREAD / SIDE * SPAN + (r))
+#define COLUMN(c) (THREAD % SIDE * SPAN + (c))
+// The rows that a thread stages, each at the depth THREAD % SIDE.
+#define STAGED_ROW(turn) (THREAD / SIDE + (turn) * SIDE)
 #define FOR_EACH_RESULT(r, c) UNROLL for (int r = 0; r < SPAN; ++r) UNROLL for (int c = 0; c < SPAN; ++c)
 
 // Visits at least one strip, so that every thread plainly meets the barriers inside.
@@ -39,7 +41,7 @@ FUNCTION void stage(IN_SHARED float* strip, GLOBAL const stored* x, Operand oper
                     int first_k, int depth) {
   const bool along_depth = operand.depth_stride == 1;
   UNROLL for (int turn = 0; turn < SPAN; ++turn) {
-    const int i = along_depth ? ROW(turn) : THREAD % TILE;
+    const int i = along_depth ? STAGED_ROW(turn) : THREAD % TILE;
     const int k = along_depth ? THREAD % SIDE : THREAD / TILE + turn * (THREADS / TILE);
     const bool is_inside = first + i < operand.count && first_k + k < depth;
     strip[k * PITCH + i] =
@@ -49,7 +51,7 @@ FUNCTION void stage(IN_SHARED float* strip, GLOBAL const stored* x, Operand oper
 
 FUNCTION void multiply_strips(IN_SHARED const float* left, IN_SHARED const float* right,
                               float sums[SPAN][SPAN]) {
-  for (int k = 0; k < SIDE; ++k) {
+  UNROLL for (int k = 0; k < SIDE; ++k) {
     FOR_EACH_RESULT(r, c) sums[r][c] += left[k * PITCH + ROW(r)] * right[k * PITCH + COLUMN(c)];
   }
 }

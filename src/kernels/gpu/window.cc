@@ -39,7 +39,7 @@ KERNEL(conv)(BUFFER(x), BUFFER(filter), Sweep down, Sweep across, int image_step
   filter += tile.matrix * group_outputs;
   Corner corners[SPAN];
   UNROLL for (int r = 0; r < SPAN; ++r) {
-    corners[r] = find_corner(min(tile.row + ROW(r), pixels - 1), down, across);
+    corners[r] = find_corner(min(tile.row + STAGED_ROW(r), pixels - 1), down, across);
   }
 
   float sums[SPAN][SPAN];
@@ -51,7 +51,7 @@ KERNEL(conv)(BUFFER(x), BUFFER(filter), Sweep down, Sweep across, int image_step
     UNROLL for (int r = 0; r < SPAN; ++r) {
       const int i = corners[r].top + tap / across.size * down.dilation;
       const int j = corners[r].left + tap % across.size * across.dilation;
-      left[THREAD % SIDE * PITCH + ROW(r)] =
+      left[THREAD % SIDE * PITCH + STAGED_ROW(r)] =
           k < depth && is_inside(i, down) && is_inside(j, across)
               ? load(x, corners[r].image * image_step + i * down.step + j * across.step +
                             channel * channel_step)
