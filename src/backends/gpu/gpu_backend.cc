@@ -20,14 +20,6 @@ bool is_fusable(const Node& node) {
 
 constexpr FusedOps kFusedOps = FusedOps::of<GpuElementwise, GpuMatMul, GpuConv>(is_fusable);
 
-/// All zeros if it is not in this machine.
-gpu::Hardware find_hardware(GpuBackend::ListHardware list, size_t index) try {
-  const std::vector<gpu::Hardware> all = list();
-  return index < all.size() ? all[index] : gpu::Hardware();
-} catch (const Error&) {
-  return {};
-}
-
 }  // namespace
 
 bool GpuBackend::supports(const Node& node) const { return !gpu::obstacle(node); }
@@ -44,7 +36,8 @@ DeviceFigures GpuBackend::figures(int index, int /*threads*/) const {
   constexpr double kLinkBandwidth = 16e9;
   constexpr int64_t kCache = 4 << 20;
 
-  const gpu::Hardware hardware = find_hardware(list_, index);
+  const std::vector<gpu::Hardware> all = list_();
+  const gpu::Hardware hardware = static_cast<size_t>(index) < all.size() ? all[index] : gpu::Hardware();
   const double bandwidth = hardware.bandwidth > 0 ? hardware.bandwidth : kBandwidth;
   return {.memory = static_cast<int64_t>(hardware.memory),
           .sram_capacity = hardware.cache > 0 ? static_cast<int64_t>(hardware.cache) : kCache,

@@ -11,11 +11,11 @@ namespace kiln {
 /// The generated kernels of `kernels/gpu`. OpenCL and CUDA get the same instructions.
 class GpuBackend final : public Backend {
  public:
-  /// Lists the API's devices, or throws.
-  using ListHardware = std::vector<gpu::Hardware> (*)();
+  /// Lists the API's devices in this machine, which may be none.
+  using ListHardware = std::function<std::vector<gpu::Hardware>()>;
 
   /// `api` is "opencl" or "cuda". Only `figures` calls `list`, so compiling needs no GPU.
-  GpuBackend(std::string api, ListHardware list) : api_(std::move(api)), list_(list) {}
+  GpuBackend(std::string api, ListHardware list) : api_(std::move(api)), list_(std::move(list)) {}
 
   std::string_view name() const override { return api_; }
   std::string_view device() const override { return api_; }

@@ -56,8 +56,8 @@ Hardware describe(int device) {
   const double bandwidth =
       2e3 * attribute(device, kCudaMemoryClockRate) * attribute(device, kCudaMemoryBusWidth) / 8;
   return {name.data(),
-          fmt::format("sm_{}, CUDA {}.{}, NVRTC {}", capability_of(device), version / 1000,
-                      version % 1000 / 10, nvrtc_version()),
+          fmt::format("sm_{}, CUDA {}.{}", capability_of(device), version / 1000,
+                      version % 1000 / 10),
           memory,
           static_cast<uint64_t>(attribute(device, kCudaCacheSize)),
           units,
@@ -136,6 +136,7 @@ class CudaDriver final : public Driver {
  public:
   explicit CudaDriver(int device)
       : hardware_(describe(device)), capability_(capability_of(device)) {
+    hardware_.driver += ", NVRTC " + nvrtc_version();
     check(cu().cuDevicePrimaryCtxRetain(&queue_.context, device), "open the device");
     check(queue_.call(cu().cuStreamCreate, &queue_.stream, kCudaStreamNonBlocking), "make a queue");
   }

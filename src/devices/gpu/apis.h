@@ -1,20 +1,20 @@
 #pragma once
 
-#include <array>
+#include <string_view>
+#include <vector>
 
-#include "devices/cuda/cuda.h"
-#include "devices/opencl/opencl.h"
+#include "devices/gpu/driver.h"
+#include "kiln/device_manager.h"
 
 namespace kiln::gpu {
 
-inline std::array<const Api*, 2> apis() { return {&cuda(), &opencl()}; }
-
 /// Null if the backend is not a GPU's.
-inline const Api* find_api(std::string_view backend) {
-  for (const Api* api : apis()) {
-    if (api->backend == backend) return api;
-  }
-  return nullptr;
-}
+const Api* find_api(std::string_view backend);
+
+/// The devices of each API that works here, named as "cuda:0" is.
+std::vector<DeviceInfo> find_gpus();
+
+/// The index in such a name, or `otherwise` for any other name.
+int index_in_name(const Api& api, std::string_view name, int otherwise);
 
 }  // namespace kiln::gpu

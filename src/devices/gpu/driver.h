@@ -70,6 +70,8 @@ struct Api {
   std::vector<Hardware> (*list)();
   /// `index` is a position in that list.
   std::unique_ptr<Driver> (*open)(int index);
+
+  std::vector<Hardware> list_if_any() const try { return list(); } catch (const Error&) { return {}; }
 };
 
 }  // namespace kiln::gpu

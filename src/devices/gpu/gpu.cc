@@ -40,7 +40,7 @@ Gpu& Gpu::shared(const Api& api, int index) {
   if (const auto found = opened.by_label.find(label); found != opened.by_label.end()) {
     return found->second;
   }
-  if (const int64_t count = std::ssize(api.list()); index >= count) {
+  if (const int64_t count = std::ssize(api.list()); index < 0 || index >= count) {
     fail("there is no device {}; the last is {}:{}", label, api.backend, count - 1);
   }
   return opened.by_label.try_emplace(label, label, api.open(index)).first->second;
