@@ -14,18 +14,23 @@ LAYERS: dict[str, list[str]] = {
     "package": ["opset"],
     "kernels/portable": ["package"],
     "kernels/cpu": ["package"],
+    "kernels/gpu": ["kernels/portable"],
     "runtime": ["package"],
-    "devices": ["runtime", "kernels/portable", "kernels/cpu"],
+    "devices": ["runtime", "kernels/portable", "kernels/cpu", "kernels/gpu"],
     "ir": ["opset"],
     "ops": ["ir", "package"],
     "onnx": ["ops", "autodiff"],
     "io": ["onnx"],
     "passes": ["ops", "kernels/portable"],
     "autodiff": ["passes"],
-    "quantize": ["passes", "kernels/cpu"],  # For the bound on weights that keeps sums in 16 bits.
+    "quantize": [
+        "passes",
+        "kernels/cpu",
+        "kernels/gpu",
+    ],  # For the bound on weights that keeps sums in 16 bits.
     "lower": ["ops"],
     "partition": ["lower", "passes"],
-    "backends": ["lower", "passes", "kernels/cpu"],
+    "backends": ["lower", "passes", "kernels/cpu", "kernels/gpu"],
     "compiler": ["autodiff", "quantize", "partition", "backends", "devices", "io"],
 }
 RUNTIME_LIBRARY = "devices"

@@ -15,6 +15,7 @@ void add_verify_command(const Command& program);
 void add_profile_command(const Command& program);
 void add_tune_command(const Command& program);
 void add_weights_command(const Command& program);
+void add_devices_command(const Command& program);
 void add_operators_command(const Command& program);
 
 }  // namespace kiln::tool

@@ -11,6 +11,7 @@ int main(int argc, char** argv) {
     add_verify_command(program);
     add_profile_command(program);
     add_weights_command(program);
+    add_devices_command(program);
     add_operators_command(program);
   };
   return run_program("kiln", "Kiln compiles ONNX models ahead of time, and runs them.",

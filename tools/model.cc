@@ -49,11 +49,11 @@ void add_shape_options(const Command& command, ModelArguments& model) {
 
 void add_package_options(const Command& command, CompileOptions& options) {
   const auto choose = [&](const std::string& name) {
-    if (name != "cpu" && name != "reference")
+    if (name != "cpu" && name != "reference" && name != "opencl" && name != "cuda")
       throw UsageError("there is no backend '" + name + "'");
     options.backend = name;
   };
-  command.option("--backend", "NAME", "cpu (the default) or reference", choose);
+  command.option("--backend", "NAME", "cpu (the default), opencl, cuda or reference", choose);
   command.flag("--favor-size", "Keep weights at their own size, where a larger form is faster",
                sets(options.favor_size));
   const auto replace = [&](const std::string& name) {

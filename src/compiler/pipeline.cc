@@ -130,7 +130,7 @@ std::unique_ptr<Backend> make_backend(const CompileOptions& options) {
   if (options.backend == "cpu") return std::make_unique<CpuBackend>(options.favor_size);
   if (options.backend == "reference") return std::make_unique<ReferenceBackend>();
   if (const gpu::Api* api = gpu::find_api(options.backend)) {
-    return std::make_unique<GpuBackend>(options.backend, api->list);
+    return std::make_unique<GpuBackend>(options.backend, [api] { return api->list_if_any(); });
   }
   fail("there is no backend '{}'; the backends are 'cpu', 'reference', 'opencl' and 'cuda'",
        options.backend);

@@ -8,6 +8,18 @@ import tensorkiln
 
 pytest.register_assert_rewrite("harness")
 os.environ["KILN_VERIFY_PASSES"] = "1"
+# PoCL then compiles each kernel once, and not again for each kind of grid.
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", choices=["opencl", "cuda"], default="opencl", help="the GPU backend")
+
+
+@pytest.fixture(scope="session")
+def gpu(request):
+    """The name of the backend under test."""
+    return request.config.getoption("--gpu")
 
 
 @pytest.fixture(scope="session")
