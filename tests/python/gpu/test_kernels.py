@@ -65,7 +65,7 @@ def test_a_whole_epilogue_is_one_kernel(check, dtype):
         node("Add", "a bias", "b"),
         node("Add", "b skip", "c"),
         node("Clip", "c low high", "d"),
-        node("LeakyRelu", "d", "y", alpha=0.25),
+        node("Tanh", "d", "y"),
     ]
     feeds = {"x": random(2, 40, 20, dtype=dtype), "skip": random(2, 40, 70, dtype=dtype)}
     feeds["x"][0, 0, 0] = np.nan
@@ -181,7 +181,7 @@ def test_gathers(check_op, index_type):
 
     check_op("Gather", [x, indices(2, 40)], axis=1)
     check_op("GatherElements", [x, indices(2, 9, 6)], axis=1)
-    check_op("GatherND", [x, indices(3, 4, 2).astype(np.int64)], batch_dims=1)
+    check_op("GatherND", [x, indices(3, 4, 2).astype(np.int64)], batch_dims=1, dynamic="x0")
 
 
 def fan_out(op_types, inputs):
