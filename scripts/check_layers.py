@@ -15,19 +15,16 @@ LAYERS: dict[str, list[str]] = {
     "kernels/portable": ["package"],
     "kernels/cpu": ["package"],
     "kernels/gpu": ["kernels/portable"],
-    "runtime": ["package"],
+    "plugins": ["package"],
+    "runtime": ["plugins"],
     "devices": ["runtime", "kernels/portable", "kernels/cpu", "kernels/gpu"],
     "ir": ["opset"],
-    "ops": ["ir", "package"],
+    "ops": ["ir", "plugins"],
     "onnx": ["ops", "autodiff"],
     "io": ["onnx"],
     "passes": ["ops", "kernels/portable"],
     "autodiff": ["passes"],
-    "quantize": [
-        "passes",
-        "kernels/cpu",
-        "kernels/gpu",
-    ],  # For the bound on weights that keeps sums in 16 bits.
+    "quantize": ["passes", "kernels/cpu"],  # For the bound on weights that keeps sums in 16 bits.
     "lower": ["ops"],
     "partition": ["lower", "passes"],
     "backends": ["lower", "passes", "kernels/cpu", "kernels/gpu"],
