@@ -106,4 +106,11 @@ Value integer_conv(const Conv& op, const ShiftedBytes& x, const ShiftedBytes& fi
   return add_sums(ConvInteger{op}, x, filter);
 }
 
+Value scaled_integer_matmul(const Quantized& a, const Quantized& b) {
+  const Value zero_point = a.zero_point ? reshape(a.zero_point, {}) : Value();
+  const Value sums = integer_matmul({a.values, zero_point}, {b.values, b.zero_point});
+  const Value unit = widened(reshape(a.scale, {})) * widened(b.scale);
+  return cast(cast(sums, DType::kFloat32) * unit, a.scale.dtype());
+}
+
 }  // namespace kiln

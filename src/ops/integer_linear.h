@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "ops/quantize.h"
 #include "opset/integer_linear.h"
 
 namespace kiln {
@@ -23,5 +24,9 @@ struct ShiftedBytes {
 /// As `matmul`, so either operand may be a vector.
 Value integer_matmul(const ShiftedBytes& a, const ShiftedBytes& b);
 Value integer_conv(const Conv& op, const ShiftedBytes& x, const ShiftedBytes& filter);
+
+/// The real product, from exact sums. The scale and the zero point of `a` have one element, and
+/// those of `b` may have one for each column.
+Value scaled_integer_matmul(const Quantized& a, const Quantized& b);
 
 }  // namespace kiln

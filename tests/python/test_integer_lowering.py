@@ -62,7 +62,7 @@ class Quantized:
 
 def between_conversions(kernels):
     """What runs between quantizing and transposing the input, and the same for the output."""
-    assert sorted(kernels[:2]) == ["quantize", "transpose"]
+    assert kernels[:2] == ["transpose", "quantize"]
     assert kernels[-2:] == ["dequantize", "transpose"]
     return kernels[2:-2]
 
@@ -107,7 +107,7 @@ def test_batch_norm_folds_into_the_scales_of_the_weights():
     m = Quantized()
     vectors = [random(8, low=0.5, seed=i) for i in range(4)]
     y = m.op("BatchNormalization", m.conv(m.rounded("x"), 8, 8, 3, 3), *vectors)
-    assert m.kernels(y, atol=1e-5) == ["quantize", "transpose", CONV, "transpose"]
+    assert m.kernels(y, atol=1e-5) == ["transpose", "quantize", CONV, "transpose"]
 
 
 def test_weights_with_zero_points_in_one_dimension():

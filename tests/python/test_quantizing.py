@@ -147,6 +147,19 @@ def test_each_option_is_near_float_and_nearer_the_reference(images, texts, optio
         assert relative_error(result, case.run(backend="reference", **options)) < 0.004
 
 
+@pytest.mark.parametrize("activations", ["static", "dynamic"])
+def test_a_product_of_which_one_row_is_read_stays_in_integers(activations):
+    nodes = [node("MatMul", "x w", "a"), node("MatMul", "x v", "b")]
+    nodes += [node("Gather", "a first", "row", axis=1), node("Add", "row b", "y")]
+    constants = {"w": weights(64, 64), "v": weights(64, 64, seed=1), "first": [0]}
+    model = make_model(nodes, {"x": random(1, 5, 64)}, "y", constants)
+    case = Case(model, lambda seed: {"x": random(1, 5, 64, seed=seed)})
+    layers = case.compile(activations=activations).layers
+    types = [layer.type for layer in layers if layer.kernel == MATMUL]
+    assert sorted(types) == ["float32[1, 1, 64]", "float32[1, 5, 64]"]
+    assert case.error(activations=activations) < 0.03
+
+
 def conv_chain(channels, activation):
     nodes = [node("Conv", "x w", "a", pads=[1] * 4), node(activation, "a", "b")]
     nodes.append(node("Conv", "b w", "y"))
@@ -165,7 +178,7 @@ def test_narrow_layers_stay_in_float_unless_all_must_be_quantized():
 @pytest.mark.parametrize("activation", ["HardSwish", "Gelu"])
 def test_a_smooth_activation_between_convolutions_is_a_table(activation):
     case = conv_chain(16, activation)
-    assert case.kernels() == ["quantize", "transpose", CONV, CONV, "transpose"]
+    assert case.kernels() == ["transpose", "quantize", CONV, CONV, "transpose"]
     assert [layer.kernel for layer in case.compile(backend="reference").layers].count(
         "quantize"
     ) == 3

@@ -174,6 +174,14 @@ Rewritten fuse_planar_input(Match<PackedIntegerConv> match) {
   return match.node.graph().add(op, inputs);
 }
 
+/// Only floats have a tuned transpose.
+Rewritten transpose_floats(Match<Transpose> match) {
+  const auto rounded = match.input(0).match_sole<Quantize>();
+  if (!rounded || !converts_per_tensor(rounded->node)) return std::nullopt;
+  return quantize(rounded->op, simplest_transpose(rounded->input(0), match.op.perm),
+                  rounded->input(1), rounded->input(2));
+}
+
 }  // namespace
 
 void keep_bytes(Graph& graph) {
@@ -183,6 +191,7 @@ void keep_bytes(Graph& graph) {
 void fuse_conversions(Graph& graph) {
   if (!has_integer_layers(graph)) return;
   rewrite(graph, {fuse_quantize, fuse_table, fuse_byte_residual, fuse_planar_input});
+  rewrite(graph, {transpose_floats});
 }
 
 }  // namespace kiln::cpu

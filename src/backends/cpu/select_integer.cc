@@ -59,7 +59,7 @@ Values select_sums(Node& node) {
 
 /// The bytes behind an activation that has one scale, moved as the activation was.
 std::optional<Quantized> dequantized_bytes(Value x) {
-  if (x.match<Transpose>() || x.match<Reshape>()) {
+  if (x.match<Transpose>() || x.match<Reshape>() || x.match<Slice>()) {
     std::optional<Quantized> source = dequantized_bytes(x.node().input(0));
     if (source) source->values = x.graph().add(x.node().op(), {source->values});
     return source;
@@ -71,6 +71,15 @@ std::optional<Quantized> dequantized_bytes(Value x) {
   return Quantized{real->input(0), real->input(1), real->input(2)};
 }
 
+/// The floats whose rows were rounded to give `x`, or null. Other users may want other rows.
+Value unrounded_rows(Value x) {
+  if (const auto rounded = x.match<RoundRows>()) return rounded->input(0);
+  const auto part = x.match<Slice>();
+  if (!part || part->op.steps.back() != 1 || x.dim(-1) != part->input(0).dim(-1)) return {};
+  const Value all = unrounded_rows(part->input(0));
+  return all ? x.graph().add(part->op, {all}) : Value();
+}
+
 /// 8-bit weights, if no sum of their products with bytes can pass 32 bits.
 std::optional<Quantized> byte_weights(Value x, int64_t axis) {
   const std::optional<Quantized> weights = match_channelwise(x, axis);
@@ -78,10 +87,10 @@ std::optional<Quantized> byte_weights(Value x, int64_t axis) {
       x.type().size() == 0) {
     return std::nullopt;
   }
-  const bool is_centered =
-      weights->values.dtype() == DType::kInt8 &&
-      (!weights->zero_point || std::ranges::all_of(weights->zero_point.constant()->elements<int8_t>(),
-                                                   [](int8_t zero) { return zero == 0; }));
+  const bool is_centered = weights->values.dtype() == DType::kInt8 &&
+                           (!weights->zero_point ||
+                            std::ranges::all_of(weights->zero_point.constant()->elements<int8_t>(),
+                                                [](int8_t zero) { return zero == 0; }));
   const int64_t depth = x.type().size().offset() / x.dim(axis).offset();
   return depth * 255 * (is_centered ? 128 : 255) < 3 * kBiasRoom ? weights : std::nullopt;
 }
@@ -90,8 +99,8 @@ Rewritten select_matmul(Match<MatMul> match) {
   const auto weights = match.input(1).rank() == 2 ? byte_weights(match.input(1), 1) : std::nullopt;
   if (!weights) return std::nullopt;
   std::optional<Quantized> x = dequantized_bytes(match.input(0));
-  if (const auto rounded = match.input(0).match<RoundRows>()) {
-    const Values rows = match.node.graph().add_all(QuantizeRows{}, {rounded->input(0)});
+  if (const Value real = unrounded_rows(match.input(0))) {
+    const Values rows = match.node.graph().add_all(QuantizeRows{}, {real});
     x = {rows[0], rows[1], rows[2]};
   }
   return x ? Rewritten(add_layer(match.node, nullptr, *x, *weights)) : std::nullopt;

@@ -4,6 +4,7 @@
 #include "ops/constants.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
+#include "ops/integer_linear.h"
 #include "ops/linear.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
@@ -13,6 +14,8 @@
 
 namespace kiln::onnx {
 namespace {
+
+constexpr std::string_view kSharedBuffer = "sharing the buffer of 'past' and 'present'";
 
 void refuse_if(bool is_used, std::string_view feature) {
   if (is_used) fail("{} is not supported", feature);
@@ -60,14 +63,21 @@ Value unstack(Value stack, int axis, int index) {
   return squeeze(slice(stack, axis, index, 1), {axis});
 }
 
-Values import_attention(const NodeContext& node) {
+/// What differs between Attention and QAttention.
+struct SelfAttention {
+  FunctionRef<Value(Value x, Value weights)> project;
+  Value padding;
+  Value past;
+  Value score_bias;
+};
+
+Values self_attention(const NodeContext& node, const SelfAttention& parts) {
   refuse_if(node.get_flag("do_rotary"), "attribute 'do_rotary'");
-  refuse_if(node.get_flag("past_present_share_buffer") || node.optional_input(6),
-            "sharing the buffer of 'past' and 'present'");
+  refuse_if(node.get_flag("past_present_share_buffer"), kSharedBuffer);
   const Value x = node.input(0);
   const Value weights = node.input(1);
   const Value bias = node.optional_input(2);
-  const Value past = node.optional_input(4);
+  const Value past = parts.past;
   expect_rank(x, 3, "input");
   expect_rank(weights, 2, "weights");
   expect_shape(bias, {weights.dim(1)}, "bias");
@@ -78,7 +88,8 @@ Values import_attention(const NodeContext& node) {
   node.graph().require(Relation::kEqual, weights.dim(1), widths[0] + widths[1] + widths[2],
                        "the columns of 'weights' and of the queries, keys and values");
   const int64_t heads = positive_attribute(node, "num_heads");
-  const Value projected = bias ? matmul(x, weights) + bias : matmul(x, weights);
+  const Value product = parts.project(x, weights);
+  const Value projected = bias ? product + bias : product;
   const Value q = split_heads(slice(projected, 2, 0, widths[0]), heads, "the queries");
   Value k = split_heads(slice(projected, 2, widths[0], widths[1]), heads, "the keys");
   Value v = split_heads(slice(projected, 2, widths[0] + widths[1], widths[2]), heads, "the values");
@@ -88,10 +99,25 @@ Values import_attention(const NodeContext& node) {
     v = with_past(unstack(past, 0, 1), v);
   }
 
-  const Value y = merge_heads(attend(padded_job(node, q, k, v, past ? past.dim(3) : Dim(0),
-                                                node.optional_input(3), node.optional_input(5))));
+  const Value y = merge_heads(attend(
+      padded_job(node, q, k, v, past ? past.dim(3) : Dim(0), parts.padding, parts.score_bias)));
   if (!node.has_output(1)) return {y};
   return {y, concat({unsqueeze(k, {0}), unsqueeze(v, {0})}, 0)};
+}
+
+Values import_attention(const NodeContext& node) {
+  refuse_if(static_cast<bool>(node.optional_input(6)), kSharedBuffer);
+  const auto project = [](Value x, Value weights) { return matmul(x, weights); };
+  return self_attention(
+      node, {project, node.optional_input(3), node.optional_input(4), node.optional_input(5)});
+}
+
+Values import_quantized_attention(const NodeContext& node) {
+  const auto project = [&](Value x, Value weights) {
+    return scaled_integer_matmul({x, node.input(3), node.optional_input(6)},
+                                 {weights, node.input(4), node.optional_input(7)});
+  };
+  return self_attention(node, {project, node.optional_input(5), node.optional_input(8)});
 }
 
 /// MultiHeadAttention's queries, keys and values, each [batch, length, width] or else heads.
@@ -299,6 +325,7 @@ Operators microsoft_attention_operators() {
       {"Attention", 1, import_attention, kMicrosoftDomain},
       {"GroupQueryAttention", 1, import_group_query_attention, kMicrosoftDomain},
       {"MultiHeadAttention", 1, import_multi_head_attention, kMicrosoftDomain},
+      {"QAttention", 1, import_quantized_attention, kMicrosoftDomain},
       {"RotaryEmbedding", 1, import_rotary_embedding, kMicrosoftDomain},
   };
 }

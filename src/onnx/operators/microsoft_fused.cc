@@ -8,6 +8,7 @@
 #include "ops/constants.h"
 #include "ops/elementwise.h"
 #include "ops/normalize.h"
+#include "ops/quantize.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
 #include "ops/sizes.h"
@@ -130,12 +131,19 @@ Values import_skip_layer_normalization(const NodeContext& node) {
   return {y, average, 1 / sqrt(mean(spread * spread, {-1}) + read_epsilon(node)), total};
 }
 
+/// If `is_quantized`, inputs 2 to 6 are bytes, with scales from input 8 on and zero points from 13.
+template <bool is_quantized>
 Values import_embed_layer_normalization(const NodeContext& node) {
+  const auto real = [&](Value x, int index) {
+    return is_quantized ? dequantize({}, x, reshape(node.input(index + 6), {}),
+                                     node.optional_input(index + 11))
+                        : x;
+  };
   Graph& graph = node.graph();
   const Value words = node.input(0);
   const Value segments = node.optional_input(1);
   const Value mask = node.optional_input(7);
-  const Value positions = node.optional_input(8);
+  const Value positions = is_quantized ? Value() : node.optional_input(8);
   expect_rank(words, 2, "input_ids");
   const Dims& shape = words.shape();
   expect_shape(segments, shape, "segment_ids");
@@ -148,7 +156,7 @@ Values import_embed_layer_normalization(const NodeContext& node) {
   const auto look_up = [&](int index, std::string_view name, Value ids) {
     const Value table = node.input(index);
     expect_shape(table, {table.dim(0), node.input(5).dim(0)}, name);
-    return gather(table, ids, 0);
+    return real(gather(table, ids, 0), index);
   };
   Value total = look_up(2, "word_embedding", words);
   total = total + look_up(3, "position_embedding", positions ? positions : iota(graph, shape[1]));
@@ -157,7 +165,9 @@ Values import_embed_layer_normalization(const NodeContext& node) {
   const Value lengths =
       mask ? squeeze(sum(cast(equal(mask, scalar_like(mask, 1)), DType::kInt32), {1}), {1})
            : filled(graph, {shape[0]}, 0, DType::kInt32);
-  return {layer_norm({read_epsilon(node)}, total, node.input(5), node.input(6)), lengths, total};
+  const Value y =
+      layer_norm({read_epsilon(node)}, total, real(node.input(5), 5), real(node.input(6), 6));
+  return {y, lengths, total};
 }
 
 }  // namespace
@@ -165,12 +175,13 @@ Values import_embed_layer_normalization(const NodeContext& node) {
 Operators microsoft_fused_operators() {
   return {
       {"BiasGelu", 1, import_gelu<UnaryFn::kGelu>, kMicrosoftDomain},
-      {"EmbedLayerNormalization", 1, import_embed_layer_normalization, kMicrosoftDomain},
+      {"EmbedLayerNormalization", 1, import_embed_layer_normalization<false>, kMicrosoftDomain},
       {"FastGelu", 1, import_gelu<UnaryFn::kGeluTanh>, kMicrosoftDomain},
       {"FusedConv", 1, import_fused_conv, kMicrosoftDomain},
       {"FusedGemm", 1, import_fused_gemm, kMicrosoftDomain},
       {"FusedMatMul", 1, import_fused_matmul, kMicrosoftDomain},
       {"Gelu", 1, import_gelu<UnaryFn::kGelu>, kMicrosoftDomain},
+      {"QEmbedLayerNormalization", 1, import_embed_layer_normalization<true>, kMicrosoftDomain},
       {"QuickGelu", 1, import_quick_gelu, kMicrosoftDomain},
       {"SkipLayerNormalization", 1, import_skip_layer_normalization<true>, kMicrosoftDomain},
       {"SkipSimplifiedLayerNormalization", 1, import_skip_layer_normalization<false>,

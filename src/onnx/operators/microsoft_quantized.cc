@@ -8,7 +8,7 @@
 #include "ops/shape.h"
 #include "ops/window.h"
 
-// The operators that ONNX Runtime's quantizer writes between its QLinearConv nodes.
+// The operators that ONNX Runtime's quantizer writes, beside ONNX's own.
 
 namespace kiln::onnx {
 namespace {
@@ -108,10 +108,29 @@ Values import_gemm(const NodeContext& node) {
   return node.optional_input(7) ? quantized(node, y, 7, node.input(8).dtype()) : Values{y};
 }
 
+Values with_bias(Value product, Value bias) {
+  expect_shape(bias, {product.dim(-1)}, "bias");
+  return {bias ? product + bias : product};
+}
+
+Values import_dynamic_matmul(const NodeContext& node) {
+  const Quantized a = quantize_by_range(node.input(0), DType::kUint8, false);
+  const Quantized b{node.input(1), node.input(2), node.optional_input(3)};
+  return with_bias(scaled_integer_matmul(a, b), node.optional_input(4));
+}
+
+Values import_matmul_to_float(const NodeContext& node) {
+  const Quantized a{node.input(0), node.input(2), node.optional_input(4)};
+  const Quantized b{node.input(1), node.input(3), node.optional_input(5)};
+  return with_bias(scaled_integer_matmul(a, b), node.optional_input(6));
+}
+
 }  // namespace
 
 Operators microsoft_quantized_operators() {
   return {
+      {"DynamicQuantizeMatMul", 1, import_dynamic_matmul, kMicrosoftDomain},
+      {"MatMulIntegerToFloat", 1, import_matmul_to_float, kMicrosoftDomain},
       {"QGemm", 1, import_gemm, kMicrosoftDomain},
       {"QLinearAdd", 1, import_binary<BinaryFn::kAdd>, kMicrosoftDomain},
       {"QLinearAveragePool", 1, import_average_pool, kMicrosoftDomain},

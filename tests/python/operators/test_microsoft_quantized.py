@@ -62,3 +62,34 @@ def test_gemm_with_a_scale_for_each_column(is_quantized, dtype):
     bias = const(random(5, dtype=np.int32, low=-999, high=999))
     inputs = [*operand(dtype, 3, 4), *columns, bias, *(grid(dtype, 0.0307) if is_quantized else [])]
     check_quantized("QGemm", inputs, transB=1, alpha=0.5)
+
+
+def column_weights(dtype, depth, columns):
+    """Small enough that ONNX Runtime's sums of pairs cannot saturate."""
+    values = random(depth, columns, dtype=dtype, low=0, high=64)
+    zero_points = random(columns, dtype=dtype, low=28, high=36)
+    return const(values), const(random(columns, low=0.002, high=0.004)), const(zero_points)
+
+
+def test_products_with_real_results(dtype):
+    weights, scales, zero_points = column_weights(dtype, 20, 6)
+    inputs = [random(2, 3, 20), weights, scales, zero_points, const(random(6))]
+    check_quantized("DynamicQuantizeMatMul", inputs)
+    a, scale, zero_point = operand(dtype, 2, 3, 20)
+    check_quantized("MatMulIntegerToFloat", [a, weights, scale, scales, zero_point, zero_points])
+
+
+def test_attention(dtype):
+    x, scale, zero_point = operand(np.uint8, 2, 5, 8)
+    weights, scales, zero_points = column_weights(dtype, 8, 24)
+    inputs = [x, weights, const(random(24)), scale, scales, np.int32([5, 3]), zero_point]
+    check_quantized("QAttention", [*inputs, zero_points], num_heads=2)
+
+
+def test_embedding_and_layer_norm(dtype):
+    shapes = [(30, 8), (6, 8), (2, 8), (8,), (8,)]
+    parts = [operand(dtype, *shape, seed=seed) for seed, shape in enumerate(shapes)]
+    tables, scales, zero_points = zip(*parts, strict=True)
+    words, segments = (random(2, 5, dtype=np.int32, low=0, high=high) for high in (30, 2))
+    inputs = [words, segments, *map(const, tables), np.ones_like(words), *scales, *zero_points]
+    check_quantized("QEmbedLayerNormalization", inputs, outputs=2, epsilon=1e-5)
