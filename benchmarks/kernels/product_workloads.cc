@@ -2,12 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
 #include <memory>
 #include <utility>
 
 #include "base/memory.h"
 #include "kernels/cpu/conv.h"
 #include "kernels/cpu/conv_chain.h"
+#include "kernels/cpu/integer_conv.h"
+#include "kernels/cpu/integer_weights.h"
 #include "kernels/cpu/matmul.h"
 
 namespace kiln::cpu {
@@ -129,6 +132,72 @@ Workload chain_workload(const Conv& expand, int64_t stride, int64_t outputs) {
           flops(expand) + flops(filter) + flops(project), prepare};
 }
 
+/// Copies of packed weights that allow the given run, together far larger than the caches.
+class ColdIntegerWeights {
+ public:
+  ColdIntegerWeights(const ConvFilter& filter, int run)
+      : size_(packed_integer_filter_size(filter)),
+        copies_(ceil_div(128 << 20, size_)),
+        memory_(allocate(copies_ * size_)) {
+    const std::vector<int8_t> weights(
+        filter.output_channels * filter.group_inputs() * filter.kernel.area(),
+        run == 0 ? 127 : kGroupLimit / (2 * run));
+    pack_integer_filter(filter, {weights.data()}, oihw_strides(filter), memory_.get());
+    for (int64_t i = 1; i < copies_; ++i) {
+      std::memcpy(memory_.get() + i * size_, memory_.get(), size_);
+    }
+  }
+
+  const std::byte* next() { return memory_.get() + used_++ % copies_ * size_; }
+
+ private:
+  int64_t size_;
+  int64_t copies_;
+  std::shared_ptr<std::byte> memory_;
+  int64_t used_ = 0;
+};
+
+/// The same layer, from bytes to bytes.
+Workload integer_workload(const char* model, Conv shape, int run = kLongestRun) {
+  const ConvFilter& filter = shape.filter;
+  if (filter.groups == 1) shape.algorithm = ConvAlgorithm::kDirect;
+  const auto prepare = [=]() -> Workload::Run {
+    return [=, weights = ColdIntegerWeights(filter, run),
+            input = filled(shape.input_size.area() * filter.input_channels),
+            output = filled(shape.output_size.area() * filter.output_channels)](
+               Workspace& workspace) mutable {
+      integer_convolve({.filter = filter,
+                        .packed_filter = weights.next(),
+                        .input_size = shape.input_size,
+                        .output_size = shape.output_size,
+                        .padding = shape.padding,
+                        .input = reinterpret_cast<const uint8_t*>(input.get()),
+                        .input_stride = filter.input_channels,
+                        .planar_input = shape.input_is_planar ? input.get() : nullptr,
+                        .input_scale = {.scale = 0.001f},
+                        .epilogue = {.bytes = reinterpret_cast<uint8_t*>(output.get()),
+                                     .output_stride = filter.output_channels}},
+                       workspace);
+    };
+  };
+  return {fmt::format("int8/{}/{}/run{}", model, describe(shape), run), flops(shape), prepare};
+}
+
+void add_integer_layers(std::vector<Workload>& all) {
+  for (const int run : {4, 2, 1, 0}) {
+    all.push_back(integer_workload("minilm", layer({128, 1}, {384, 1536}), run));
+  }
+  for (const Conv& conv : {dense(224, 3, 64, 7, 2), dense(56, 64, 256, 1), dense(56, 64, 64, 3),
+                           dense(14, 1024, 256, 1), dense(7, 512, 512, 3)}) {
+    all.push_back(integer_workload("resnet", conv));
+  }
+  for (const Conv& conv : {dense(224, 3, 32, 3, 2), dense(112, 16, 96, 1), dense(56, 144, 24, 1),
+                           depthwise(112, 96, 3, 2), depthwise(14, 384, 3, 1)}) {
+    all.push_back(integer_workload("mobilenet", conv));
+  }
+  all.push_back(integer_workload("efficientnet", depthwise(14, 672, 5, 1)));
+}
+
 void add_matmuls(std::vector<Workload>& all) {
   const auto add_transformer = [&](const char* model, int64_t tokens, int64_t width) {
     all.push_back(matmul_workload(model, tokens, width, width));
@@ -195,6 +264,7 @@ std::vector<Workload> product_workloads() {
   add_resnet(all);
   add_mobile_networks(all);
   add_narrow_outputs(all);
+  add_integer_layers(all);
   return all;
 }
 

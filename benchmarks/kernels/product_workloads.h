@@ -19,7 +19,7 @@ struct Workload {
   std::function<Run()> prepare;
 };
 
-/// Matmuls, convolutions and inverted residual blocks.
+/// Matmuls, convolutions and inverted residual blocks, and int8 convolutions and matmuls.
 std::vector<Workload> product_workloads();
 
 }  // namespace kiln::cpu

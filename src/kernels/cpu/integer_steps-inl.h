@@ -10,7 +10,6 @@
 #define KILN_INTEGER_STEPS_INL_H
 #endif
 
-#include <array>
 #include <cstring>
 
 #include "kernels/cpu/integer_bytes-inl.h"
@@ -24,12 +23,17 @@ HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 
 template <int kCount>
-using Quads = std::array<Ints, kCount>;
+struct Quads {
+  Ints vectors[kCount];
+
+  HWY_INLINE Ints& operator[](int index) { return vectors[index]; }
+  HWY_INLINE const Ints& operator[](int index) const { return vectors[index]; }
+};
 
 /// In each lane, the quads of one column.
 template <int kCount>
 HWY_INLINE Quads<kCount> load_quads(const int8_t* b) {
-  Quads<kCount> quads;
+  Quads<kCount> quads = {};
   for (int q = 0; q < kCount; ++q) {
     quads[q] = hn::LoadU(IntTag(), reinterpret_cast<const int32_t*>(b) + q * kPanelWidth);
   }
@@ -39,7 +43,7 @@ HWY_INLINE Quads<kCount> load_quads(const int8_t* b) {
 /// In every lane, the quads of one row.
 template <int kCount>
 HWY_INLINE Quads<kCount> splat_quads(const uint8_t* a) {
-  Quads<kCount> quads;
+  Quads<kCount> quads = {};
   for (int q = 0; q < kCount; ++q) {
     int32_t quad = 0;
     std::memcpy(&quad, a + q * kQuad, kQuad);
@@ -89,7 +93,7 @@ struct WideStep {
   }
   static HWY_INLINE auto read(const uint8_t* a) {
     const auto quads = splat_quads<kQuads>(a);
-    Quads<2 * kQuads> halves;
+    Quads<2 * kQuads> halves = {};
     for (int q = 0; q < kQuads; ++q) {
       halves[2 * q] = hn::And(quads[q], hn::Set(IntTag(), 0x00FF00FF));
       halves[2 * q + 1].raw = KILN_X86(srli_epi16)(quads[q].raw, 8);
@@ -167,6 +171,11 @@ struct DotStep : NarrowStep<kCount, 1> {
 
 #elif HWY_TARGET == HWY_NEON && defined(__linux__)
 #define KILN_HAS_DOT_STEP
+#ifdef __ARM_FEATURE_DOTPROD
+#define KILN_ALLOW_SDOT
+#else
+#define KILN_ALLOW_SDOT ".arch armv8.2-a+dotprod\n\t"
+#endif
 
 inline bool has_dot_step() {
   static const bool has_it = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
@@ -192,7 +201,7 @@ struct DotStep {
   }
   template <int kFirst = 0>
   HWY_INLINE Ints add(Ints sums, uint8x16_t a) const {
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.4b[%3]"
+    asm(KILN_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.4b[%3]"
         : "+w"(sums.raw)
         : "w"(weights[kFirst].raw), "w"(a), "i"(kFirst));
     if constexpr (kFirst + 1 < kQuads) return add<kFirst + 1>(sums, a);

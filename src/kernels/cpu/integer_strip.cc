@@ -39,7 +39,7 @@ struct Walk {
 
   template <class Step>
   HWY_INLINE void pass(const uint8_t* const* table, int64_t k) {
-    Step steps[kVectors];
+    Step steps[kVectors] = {};
     const int8_t* panel = b;
     HWY_UNROLL(4)
     for (int j = 0; j < kVectors; ++j) {
@@ -54,9 +54,8 @@ struct Walk {
     const int32_t* from = earlier;
     int32_t* to = sums;
     for (const uint8_t* const* end = table + rows; table != end; ++table) {
-      const uint8_t* row = *table;
-      advance(row, k);
-      const auto factors = Step::read(row);
+      asm volatile("" : "+r"(k));  // Or g++ keeps a register for each quad's offset.
+      const auto factors = Step::read(*table + k);
       HWY_UNROLL(4)
       for (int j = 0; j < kVectors; ++j) {
         store_ints(steps[j].add(load_ints(from + j * kLanes), factors), to + j * kLanes);
