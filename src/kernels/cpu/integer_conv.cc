@@ -4,6 +4,7 @@
 #include "kernels/cpu/integer_depthwise.h"
 #include "kernels/cpu/integer_direct.h"
 #include "kernels/cpu/integer_format.h"
+#include "kernels/cpu/integer_winograd.h"
 
 namespace kiln::cpu {
 namespace {
@@ -26,6 +27,7 @@ IntegerConv with_quantized_input(IntegerConv conv, Workspace& workspace) {
 
 void integer_convolve(const IntegerConv& conv, Workspace& workspace) {
   if (conv.batch == 0 || conv.output_size.area() == 0) return;
+  if (suits_integer_winograd(conv)) return convolve_bytes_winograd(conv, workspace);
   if (!IntegerLayout(conv.filter).is_depthwise) return convolve_bytes_directly(conv, {}, workspace);
   convolve_bytes_depthwise(conv.planar_input ? with_quantized_input(conv, workspace) : conv,
                            workspace);

@@ -28,7 +28,9 @@ inline constexpr int64_t kRunDepth = 4 * kQuad;
 struct IntegerHeader {
   int32_t run = 0;  ///< The shortest of any panel.
   int32_t has_zero_points = 0;
-  int32_t unused[14] = {};
+  /// The greatest size that a column's sum of bytes times stored weights can have.
+  int64_t largest_sum = 0;
+  int32_t unused[12] = {};
 };
 
 /// Sizes and offsets are in bytes.

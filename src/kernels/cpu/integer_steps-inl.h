@@ -59,6 +59,9 @@ HWY_INLINE Ints signed_byte(Ints quads, int index) {
 
 #ifdef KILN_X86
 
+/// Keeps g++ from mixing the rows of an unrolled loop, whose terms would not all fit in registers.
+HWY_INLINE void keep_in_order(Ints& sums) { asm volatile("" : "+v"(sums.raw)); }
+
 /// Sums in 16 bits over each `kRun` quads, which the weights must allow.
 template <int kCount, int kRun>
 struct NarrowStep {

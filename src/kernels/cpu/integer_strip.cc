@@ -164,8 +164,7 @@ HWY_NOINLINE void sum_band(const IntegerStrip& strip, int64_t row, uint64_t colu
         HWY_UNROLL(2)
         for (int j = 0; j < kPanels; ++j) {
           sums[i][j] = steps[j].add(sums[i][j], factors);
-          // Keeps g++ from mixing the rows, whose terms would not all fit in registers.
-          asm volatile("" : "+v"(sums[i][j].raw));
+          keep_in_order(sums[i][j]);
         }
       }
       k += Step::kQuads * kQuad;
@@ -218,6 +217,8 @@ void target_sum_strip(const IntegerStrip& strip) {
     row = sum_in_bands<NarrowStep<4, 4>>(strip);
   } else if (strip.shortest_run == 2) {
     row = sum_in_bands<NarrowStep<4, 2>>(strip);
+  } else if (strip.shortest_run == 1) {
+    row = sum_in_bands<NarrowStep<4, 1>>(strip);
   }
 #endif
   for (int64_t j = 0; j < strip.columns && row < strip.rows; j += kPassVectors * kLanes) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <numeric>
 #include <vector>
 
 #include "base/error.h"
@@ -113,7 +112,11 @@ void pack_integer_filter(const ConvFilter& filter, const IntegerWeights& weights
   for (int64_t channel = 0; channel < filter.output_channels; ++channel) {
     read_column(filter, weights, strides, channel, column.data());
     const int32_t zero_point = zero_point_of(weights, channel);
-    sums[channel] = std::accumulate(column.begin(), column.end(), -layout.depth * zero_point);
+    int64_t sum = 0, sum_of_sizes = 0;
+    for (const int8_t weight : column) sum += weight, sum_of_sizes += std::abs(weight);
+    sums[channel] = sum - layout.depth * zero_point;
+    // The larger of the positive weights' sum and the negative ones'.
+    header.largest_sum = std::max(header.largest_sum, (sum_of_sizes + std::abs(sum)) / 2 * 255);
     if (layout.is_depthwise) {
       float* taps = reinterpret_cast<float*>(packed + layout.weights) + channel;
       for (int64_t k = 0; k < layout.depth; ++k) {

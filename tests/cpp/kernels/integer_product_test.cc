@@ -5,9 +5,11 @@
 #include <functional>
 #include <vector>
 
+#include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/integer_conv.h"
 #include "kernels/cpu/integer_matmul.h"
 #include "kernels/cpu/integer_weights.h"
+#include "kernels/cpu/integer_winograd.h"
 #include "kernels/random_bytes.h"
 #include "opset/elementwise_program.h"
 
@@ -17,13 +19,13 @@ namespace {
 /// Stored [column][k]. They allow the given run at least, or are of any size if that is 0.
 class RandomWeights {
  public:
-  RandomWeights(int64_t columns, int64_t depth, int run, Dice& dice)
+  RandomWeights(int64_t columns, int64_t depth, int run, Dice& dice, bool is_symmetric = false)
       : depth_(depth),
-        is_unsigned_(dice.flip()),
+        is_unsigned_(!is_symmetric && dice.flip()),
         bytes_(columns * depth),
-        zero_points_(random_bytes(dice.flip()   ? 0
-                                  : dice.flip() ? 1
-                                                : columns,
+        zero_points_(random_bytes(is_symmetric || dice.flip() ? 0
+                                  : dice.flip()               ? 1
+                                                              : columns,
                                   dice)) {
     const int limit = run == 0 ? 128 : kGroupLimit / (2 * run);
     for (uint8_t& byte : bytes_) byte = dice.between(-limit, limit - 1) + (is_unsigned_ ? 128 : 0);
@@ -227,12 +229,13 @@ std::vector<int32_t> list_windows(const IntegerConv& conv) {
   return windows;
 }
 
-void check_conv(const ConvFilter& filter, Extent output_size, Dice& dice) {
+void check_conv(const ConvFilter& filter, Extent output_size, Dice& dice,
+                bool is_winograd = false) {
   SCOPED_TRACE(fmt::format("{} to {} in {} groups, {}x{} taps, {}x{} pixels", filter.input_channels,
                            filter.output_channels, filter.groups, filter.kernel.height,
                            filter.kernel.width, output_size.height, output_size.width));
   const int64_t inputs = filter.group_inputs(), depth = filter.kernel.area() * inputs;
-  const RandomWeights weights(filter.output_channels, depth, random_run(dice), dice);
+  const RandomWeights weights(filter.output_channels, depth, random_run(dice), dice, is_winograd);
   const Guarded packed(std::vector<std::byte>(packed_integer_filter_size(filter)));
   pack_integer_filter(filter, weights.view(), {depth, 1, filter.kernel.width * inputs, inputs},
                       packed.data());
@@ -264,11 +267,14 @@ void check_conv(const ConvFilter& filter, Extent output_size, Dice& dice) {
     planes[i] = (byte - conv.input_scale.zero_point + 0.3f) * conv.input_scale.scale;
   }
   const Guarded planar(planes);
-  if (dice.between(0, channels == 3 ? 1 : 7) == 0) {
+  if (!is_winograd && dice.between(0, channels == 3 ? 1 : 7) == 0) {
     conv.planar_input = planar.data();
     conv.input = nullptr;
   }
   expect_results(sums, dice, [&](const IntegerEpilogue& epilogue, Workspace& workspace) {
+    if (is_winograd && active_instruction_set() == InstructionSet::kAvx2) {
+      EXPECT_TRUE(suits_integer_winograd(conv));
+    }
     conv.epilogue = epilogue;
     integer_convolve(conv, workspace);
   });
@@ -390,6 +396,52 @@ TEST(IntegerConv, CutsLargeImagesAmongThreads) {
   check_conv({3, 8, 1, {3, 3}, {2, 2}}, {2, 300}, dice);
   check_conv({16, 24, 1, {3, 3}}, {18, 17}, dice);
   check_conv({32, 192, 1, {3, 3}}, {4, 4}, dice);
+}
+
+TEST(IntegerWinograd, MatchesPlainLoops) {
+  Dice dice(9);
+  for (int i = 0; i < 8; ++i) {
+    check_conv({64 * (1 + i % 2), dice.between(1, 20), 1, {3, 3}},
+               {dice.between(11, 12), dice.between(14, 16)}, dice, true);
+  }
+  check_conv({64, 3, 1, {3, 3}}, {15, 70}, dice, true);
+  check_conv({256, 33, 1, {3, 3}}, {12, 12}, dice, true);
+}
+
+TEST(IntegerWinograd, IsExactOrDeclinesAtTheExtremes) {
+  constexpr int64_t kOutputs = 48;
+  constexpr Extent kIn = {14, 14}, kOut = {12, 12};
+  Dice dice(10);
+  // With 128 channels, a filter of all -128 can pass the range that the method recovers.
+  for (const int64_t channels : {64, 128}) {
+    const ConvFilter filter = {channels, kOutputs, 1, {3, 3}};
+    // Every channel is alike, and each pixel and tap is at one end of its range.
+    std::vector<int8_t> taps(9 * kOutputs, -128);
+    for (size_t i = 9; i < taps.size(); ++i) taps[i] = dice.flip() ? 127 : -128;
+    std::vector<uint8_t> image;
+    for (int64_t i = 0; i < kIn.area(); ++i) {
+      image.insert(image.end(), channels, i < 3 * kIn.width || dice.flip() ? 255 : 0);
+    }
+    std::vector<int32_t> expected(kOut.area() * kOutputs);
+    for (int64_t i = 0; i < std::ssize(expected); ++i) {
+      const int64_t corner = i / kOutputs / kOut.width * kIn.width + i / kOutputs % kOut.width;
+      for (int tap = 0; tap < 9; ++tap) {
+        const int64_t pixel = corner + tap / 3 * kIn.width + tap % 3;
+        expected[i] += channels * image[pixel * channels] * taps[i % kOutputs * 9 + tap];
+      }
+    }
+    std::vector<std::byte> packed(packed_integer_filter_size(filter));
+    pack_integer_filter(filter, {taps.data()}, {9, 0, 3, 1}, packed.data());
+    IntegerConv conv = {filter, packed.data(), 1, kIn, kOut, {0, 0}, image.data(), channels};
+    expect_exactly(std::vector<int32_t>(expected.size()), expected,
+                   [&](int32_t* sums, Workspace& work) {
+                     if (active_instruction_set() == InstructionSet::kAvx2) {
+                       EXPECT_EQ(suits_integer_winograd(conv), channels == 64);
+                     }
+                     conv.epilogue = {.sums = sums, .output_stride = kOutputs};
+                     integer_convolve(conv, work);
+                   });
+  }
 }
 
 TEST(IntegerDepthwise, MatchesPlainLoops) {
