@@ -65,7 +65,8 @@ struct QuantizeOptions {
   std::vector<std::string> float_kinds;
   /// Layers to leave alone, by `QuantizableLayer::name`.
   std::vector<std::string> float_layers;
-  /// Whether it is an error that any other convolution or product with weights computes in float.
+  /// Quantizes even the layers that are faster in float, and makes it an error that any other
+  /// cannot be quantized.
   bool assert_all_quantized = false;
 };
 

@@ -34,10 +34,14 @@ Value named_source(Value x) {
   return x;
 }
 
-bool is_layer(const Node& node) {
-  if (!node.op().as<Conv>() && !node.op().as<MatMul>()) return false;
-  const Value weights = node.input(1);
-  return is_float(weights.dtype()) && weights.is_invariant() && weights.type().size() != 0;
+/// Null unless the node is a layer.
+Value weights_of(const Node& node) {
+  if (!node.op().as<Conv>() && !node.op().as<MatMul>()) return {};
+  const bool are_first = node.op().as<MatMul>() && !node.input(1).is_invariant();
+  const Value weights = node.input(are_first ? 0 : 1);
+  return is_float(weights.dtype()) && weights.is_invariant() && weights.type().size() != 0
+             ? weights
+             : Value();
 }
 
 /// The ranges of their activations differ widely from token to token.
@@ -64,14 +68,14 @@ class Planner {
   void add_layers(Graph& graph, std::vector<LayerPlan>& plans) const {
     for (Node& node : graph) {
       for (const auto& region : node.regions()) add_layers(*region, plans);
-      if (!is_layer(node)) continue;
+      const Value weights = weights_of(node);
+      if (!weights) continue;
       const bool is_profiled = options_.profile && &graph == &top_;
       const TensorProfile* input =
           is_profiled ? find_entry(*options_.profile, node.input(0)) : nullptr;
       Verdict verdict = judge(node, input);
       const QuantizableLayer summary{node.origin().name, node.origin().op_type,
-                                     node.input(1).type().size().offset(),
-                                     std::move(verdict.reason)};
+                                     weights.type().size().offset(), std::move(verdict.reason)};
       plans.push_back({&node, summary, verdict.treatment, input});
     }
   }
@@ -83,6 +87,7 @@ class Planner {
       const bool by_kind = names_operator(options_.float_kinds, node.origin().op_type);
       return {Treatment::kExempt, by_kind ? "it is in float_kinds" : "it is in float_layers"};
     }
+    if (!weights.is_invariant()) return {Treatment::kFloat, "its weights are its first operand"};
     if (is_stored_weight(weights)) return {Treatment::kExempt, "it is quantized already"};
     if (!weights.constant()) {
       return {Treatment::kRefused, "its weights are replaceable, and scales depend on the weights"};

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 import tensorkiln as tk
-from harness import make_model, node, random, run
+from harness import make_graph, make_model, node, random, run
 
 CONV, MATMUL = "cpu.integer_conv", "cpu.integer_matmul"
 Options = tk.QuantizeOptions
@@ -158,6 +158,29 @@ def test_a_product_of_which_one_row_is_read_stays_in_integers(activations):
     types = [layer.type for layer in layers if layer.kernel == MATMUL]
     assert sorted(types) == ["float32[1, 1, 64]", "float32[1, 5, 64]"]
     assert case.error(activations=activations) < 0.03
+
+
+def test_layers_in_branches_take_dynamic_activations_and_narrow_weights():
+    def branch(op_type, y):
+        return make_graph([node(op_type, ["x", op_type], y)], {}, y)
+
+    choice = node(
+        "If", "c", "y", then_branch=branch("MatMul", "a"), else_branch=branch("Conv", "b")
+    )
+    constants = {"MatMul": weights(64, 64), "Conv": weights(8, 8, 1)}
+    x = random(1, 8, 64)
+    model = make_model([choice], {"c": np.array(True), "x": x}, "y", constants)
+    for condition in (True, False):
+        case = Case(model, lambda _, c=condition: {"c": np.array(c), "x": x})
+        assert 1e-4 < case.error(weights="int8") < 0.03
+    with pytest.raises(tk.Error, match="profiles do not cover loops and branches"):
+        case.compile(assert_all_quantized=True)
+
+
+def test_weights_on_the_left_are_reported():
+    model = make_model([node("MatMul", "w x", "y")], {"x": random(8, 8)}, "y", {"w": weights(8, 8)})
+    with pytest.raises(tk.Error, match="its weights are its first operand"):
+        tk.compile(model, quantize=Options(activations="dynamic", assert_all_quantized=True))
 
 
 def conv_chain(channels, activation):
@@ -313,7 +336,7 @@ def test_a_profile_for_another_model_is_refused(images, texts):
 def test_replaceable_weights_are_refused_unless_they_stay_in_float(images, texts):
     with pytest.raises(tk.Error, match=r"node 'dense' \(Conv\): its weights are replaceable"):
         tk.compile(images.model, profile=images.profile, replaceable=["w3"])
-    with pytest.raises(tk.Error, match="node 'embed' .* is replaceable"):
+    with pytest.raises(tk.Error, match=r"node 'embed' .* is replaceable"):
         tk.compile(texts.model, quantize=Options(tables="uint8"), replaceable=["table"])
     options = Options(float_layers=["dense"])
     package = tk.compile(images.model, profile=images.profile, quantize=options, replaceable=["w3"])
@@ -329,7 +352,7 @@ def test_float16_refuses_a_weight_that_it_cannot_hold():
     model = make_model(
         [node("MatMul", "x w", "y")], {"x": random(1, 2)}, "y", {"w": np.eye(2, dtype="f") * 1e5}
     )
-    with pytest.raises(tk.Error, match="node 'y' .* float16 cannot hold the weight 100000"):
+    with pytest.raises(tk.Error, match=r"node 'y' .* float16 cannot hold the weight 100000"):
         tk.compile(model, quantize=Options(weights="float16"))
 
 

@@ -2,12 +2,14 @@
 #include "backends/cpu/ops.h"
 #include "backends/cpu/passes.h"
 #include "kernels/cpu/weights.h"
+#include "kernels/portable/kernels.h"
 #include "ops/linear.h"
 #include "ops/shape.h"
 #include "opset/recurrent.h"
 #include "opset/window.h"
 #include "passes/fold.h"
 #include "passes/patterns.h"
+#include "passes/stored_weights.h"
 #include "passes/views.h"
 
 namespace kiln::cpu {
@@ -88,6 +90,11 @@ Values select_recurrent(Node& node) {
 
 Values pack_constants(Node& node) { return fold_with(packing_kernels(), node); }
 
+Values widen_weights(Node& node) {
+  const bool is_stored = node.output_count() == 1 && is_stored_weight(node.output());
+  return is_stored ? fold_with(portable::kernels(), node) : Values();
+}
+
 /// transpose(transpose(x)), where the inner one came with a selected attention.
 Rewritten cancel_transposes(Match<Transpose> outer) {
   if (!outer.input(0).match<Transpose>()) return std::nullopt;
@@ -105,6 +112,12 @@ void select_kernels(Graph& graph, bool favor_size) {
   rewrite(graph,
           {pack_constants, select_matmul, select_attention, select_recurrent, cancel_transposes,
            Rule([&](Node& node) { return select_conv(node, favor_size); })});
+  // The load program does not reach into regions, whose weights would be widened on every run.
+  for (const Node& node : graph) {
+    for (const auto& region : node.regions()) {
+      rewrite(*region, {widen_weights, fold_constants, pack_constants});
+    }
+  }
 }
 
 }  // namespace kiln::cpu
