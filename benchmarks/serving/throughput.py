@@ -4,6 +4,7 @@ import argparse
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,7 +25,7 @@ _Work = list[list[tuple[Tensors, Tensors]]]  # For each client: its requests, an
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_selection(parser, "--tokens", _LENGTHS)
     parser.add_argument("--threads", type=options.count, default=2, help="for each engine")
-    parser.add_argument("--seconds", type=float, default=2.0, help="of one engine's turn")
+    parser.add_argument("--seconds", type=float, default=1.5, help="of one engine's turn")
     parser.add_argument("--rounds", type=options.count, default=5)
 
 
@@ -34,12 +35,16 @@ def run(args: argparse.Namespace) -> bool:
     path = MODELS["minilm"].fetch()
     package = kiln.compile_model(path)
     batching = tk.Batching("batch_size", max_size=_CLIENTS, timeout=0.002, padding=_PADDING)
+    shared_out = replace(batching, max_size=max(1, _CLIENTS // args.threads))
     reference = ort.load(path, args.threads)
     engines: dict[str, Run] = {
         "ONNX Runtime, one shared session": reference,
         "ONNX Runtime, one shared session with 1 thread": ort.load(path, 1),
         "Kiln": kiln.load(package, args.threads),
         "Kiln, batching": tk.Runner(package, args.threads, batching=batching).run,
+        "Kiln, batching, a replica for each thread": tk.Runner(
+            package, 1, replicas=args.threads, batching=shared_out
+        ).run,
     }
 
     rows = []

@@ -151,4 +151,5 @@ def _array_at(address: int, element_type: DTypeLike | int, shape: Sequence[int])
         return np.empty(shape, dtype)
     if not address:
         raise Error("the buffer's address is null")
-    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), dtype).reshape(shape)
+    memory = (ctypes.c_char * size).from_address(address)
+    return np.frombuffer(memoryview(memory), dtype).reshape(shape)
