@@ -33,7 +33,10 @@ LAYERS: dict[str, list[str]] = {
 RUNTIME_LIBRARY = "devices"
 
 # The public headers that the runtime library does not implement.
-COMPILER_HEADERS = {"kiln/compiler.h", "kiln/io.h", "kiln/operators.h", "kiln/verify.h"}
+COMPILER_HEADERS = {
+    f"kiln/{name}.h"
+    for name in ("compiler", "io", "operators", "profile", "profiler", "quantize", "tune", "verify")
+}
 
 # These see nothing under src/.
 PUBLIC_FOLDERS = ("include", "tools", "python", "examples")

@@ -10,6 +10,7 @@ int main(int argc, char** argv) {
     add_inspect_command(program);
     add_verify_command(program);
     add_profile_command(program);
+    add_tune_command(program);
     add_weights_command(program);
     add_devices_command(program);
     add_operators_command(program);

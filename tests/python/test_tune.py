@@ -1,0 +1,167 @@
+"""`tk.tune` and `kiln tune`."""
+
+import _thread
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import tensorkiln as tk
+from harness import make_model, node, random, run
+
+WIDTH = 64
+FEEDS = [{"x": random(16, WIDTH, seed=seed)} for seed in range(10)]
+
+
+def chain(outliers):
+    """Five products. Before each of `outliers`, one column is scaled up by that much, and its row
+    of the weights down, so that the other columns lose their precision in int8.
+    """
+    nodes, constants, x = [], {}, "x"
+    for layer in range(5):
+        gains = np.ones(WIDTH, np.float32)
+        gains[0] = outliers.get(layer, 1)
+        weights = np.linalg.qr(random(WIDTH, WIDTH, seed=layer))[0] / gains[:, None]
+        constants |= {f"g{layer}": gains, f"w{layer}": weights.astype(np.float32)}
+        nodes += [
+            node("Sin", x, f"s{layer}"),
+            node("Mul", f"s{layer} g{layer}", f"in{layer}"),
+            node("MatMul", f"in{layer} w{layer}", x := f"out{layer}", name=f"layer{layer}"),
+        ]
+    return make_model(nodes, {"x": ("float32", ["rows", WIDTH])}, x, constants)
+
+
+MODEL = chain({1: 30, 3: 100})
+EXPECTED = np.concatenate([run(MODEL, feed)["out4"] for feed in FEEDS])
+LABELS = EXPECTED.argmax(axis=1).reshape(len(FEEDS), -1)
+
+
+@pytest.fixture(scope="module")
+def profile():
+    return tk.profile(MODEL, FEEDS)
+
+
+def outputs_of(package):
+    runner = tk.Runner(package)
+    return np.concatenate([runner.run(feed)["out4"] for feed in FEEDS])
+
+
+def error_of(package):
+    return np.linalg.norm(outputs_of(package) - EXPECTED) / np.linalg.norm(EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("budget", "kept"), [(1, []), (0.25, ["layer3"]), (0.05, ["layer3", "layer1"])]
+)
+def test_the_fewest_layers_stay_in_float(profile, budget, kept):
+    tuning = tk.tune(MODEL, iter(FEEDS), profile=profile, max_error=budget)
+    assert [layer.name for layer in tuning.layers[:2]] == ["layer3", "layer1"]
+    assert [layer.name for layer in tuning.layers if layer.keeps_float] == kept
+    assert tuning.profile.float_layers == kept
+    assert tuning.untuned.error == pytest.approx(error_of(tk.compile(MODEL, profile=profile)), 1e-3)
+    error = error_of(tk.compile(MODEL, profile=tuning.profile))
+    assert tuning.tuned.error == pytest.approx(error, 1e-3)
+    assert error <= budget
+    if kept:
+        fewer = tk.QuantizeOptions(float_layers=kept[:-1])
+        assert error_of(tk.compile(MODEL, profile=profile, quantize=fewer)) > budget
+
+
+def test_a_budget_for_top1(profile):
+    tuning = tk.tune(MODEL, FEEDS, profile=profile, labels=LABELS, max_top1_drop=10)
+    assert tuning.in_float.top1 == 100
+    assert tuning.untuned.top1 < 90 <= tuning.tuned.top1
+    chosen = outputs_of(tk.compile(MODEL, profile=tuning.profile)).argmax(axis=1)
+    assert tuning.tuned.top1 == pytest.approx(100 * np.mean(chosen == LABELS.ravel()))
+
+
+def test_given_layers_stay_in_float_and_an_earlier_tuning_does_not_bind(profile):
+    strict = tk.tune(MODEL, FEEDS, profile=profile, max_error=1e-5).profile
+    assert len(strict.float_layers) == 5
+    given = tk.QuantizeOptions(float_layers=["layer0"])
+    loose = tk.tune(MODEL, FEEDS, profile=strict, max_error=1, quantize=given)
+    assert (loose.profile.float_layers, len(loose.layers)) == (["layer0"], 4)
+
+
+def test_a_generator_may_reuse_its_array(profile):
+    def feeds():
+        array = np.empty_like(FEEDS[0]["x"])
+        for feed in FEEDS:
+            array[:] = feed["x"]
+            yield {"x": array}
+
+    tunings = [tk.tune(MODEL, each, profile=profile, max_error=1) for each in (feeds(), FEEDS)]
+    assert tunings[0] == tunings[1]
+
+
+def test_ctrl_c_stops_it(profile, monkeypatch):
+    monkeypatch.setattr("tensorkiln._tune.ProgressBar.show", lambda *_: _thread.interrupt_main())
+    with pytest.raises(KeyboardInterrupt):
+        tk.tune(MODEL, FEEDS, profile=profile, max_error=1)
+
+
+@pytest.mark.parametrize(
+    ("options", "pattern"),
+    [
+        ({"max_error": None}, "needs a budget"),
+        ({"max_error": float("nan")}, "0 or more"),
+        ({"max_top1_drop": 1}, "needs labels"),
+        ({"labels": LABELS[1:]}, "144 labels, but .* 160 rows"),
+        ({"labels": LABELS + WIDTH}, "classes are 0 to 63"),
+        ({"labels": LABELS / 2}, "integers"),
+        ({"feeds": []}, "at least one"),
+        ({"feeds": [FEEDS[0], {"x": FEEDS[0]["x"] * np.nan}]}, r"feeds\[1\]: .*NaN"),
+        ({"model": chain({})}, "another model"),
+    ],
+)
+def test_bad_arguments(profile, options, pattern):
+    with pytest.raises(tk.Error, match=pattern):
+        tk.tune(**{"model": MODEL, "feeds": FEEDS, "profile": profile, "max_error": 1} | options)
+
+
+@pytest.fixture
+def command(kiln, profile):
+    """Tunes on forty files of one row each, with `flags`."""
+    onnx.save(MODEL, "model.onnx")
+    profile.save("p.yaml")
+    os.mkdir("data")
+    for index, row in enumerate(np.concatenate([feed["x"] for feed in FEEDS])[:40]):
+        row.tofile(f"data/{index:02}.bin")
+    words = ("tune", "model.onnx", "--profile", "p.yaml", "--input-dataset", "x,rawbin,dir,data")
+    return lambda *flags, status=0: kiln(*words, *flags, status=status)
+
+
+def test_the_command_prints_the_table_and_saves_a_profile(command, kiln, profile):
+    printed = command("--max-error", 0.05, "-o", "tuned.yaml")
+    feeds = [{"x": np.fromfile(file, np.float32)[None]} for file in sorted(Path("data").iterdir())]
+    assert printed == f"{tk.tune(MODEL, feeds, profile=profile, max_error=0.05)}\n"
+    assert printed.splitlines()[1].split()[:3] == ["1", "layer3", "MatMul"]
+    kiln("compile", "model.onnx", "--profile", "tuned.yaml", "-o", "tuned.kiln")
+    assert error_of("tuned.kiln") <= 0.05
+
+
+def test_labels_go_by_order_or_by_name(command):
+    labels = LABELS.ravel()[:40]
+    Path("plain").write_text("".join(f"{label}\n" for label in labels))
+    named = [f"{index:02}.bin, {label}," for index, label in enumerate(labels)]
+    Path("named").write_bytes(("\ufeff" + "\r\n".join(named[::-1])).encode())
+    printed = command("--labels", "plain", "--max-top1-drop", 5)
+    assert printed.splitlines()[-3].split() == ["Float", "5", "0", "100.00%"]
+    assert command("--labels", "named", "--max-top1-drop", 5) == printed
+
+    for text, problem in [
+        ("\n".join(named[1:]), "one label for data/00.bin"),
+        ("00.bin cat", "line 1: expected the number of a class"),
+        ("1\n2\n", "2 labels"),
+    ]:
+        Path("bad").write_text(text)
+        assert problem in command("--labels", "bad", "--max-top1-drop", 5, status=1)
+
+
+def test_the_command_refuses(command):
+    assert "--max-error or --max-top1-drop" in command(status=2)
+    assert "--labels" in command("--max-top1-drop", 1, status=2)
+    np.full(WIDTH, np.nan, np.float32).tofile("data/07.bin")
+    assert "data/07.bin: input 'x' holds NaN" in command("--max-error", 1, "-o", "p.yaml", status=1)
+    assert tk.Profile.load("p.yaml").runs == len(FEEDS)
