@@ -12,6 +12,7 @@
 #include "inputs.h"
 #include "json.h"
 #include "model.h"
+#include "partition.h"
 #include "text.h"
 
 namespace kiln::tool {
@@ -100,6 +101,7 @@ Benchmark measure(const Runner& runner, const NamedData& inputs, const BenchArgu
   result.runs = times.size();
   result.latency = summarize(std::move(times));
   result.peak_resident_bytes = peak_resident_bytes();
+  result.devices = runner.device_usage();
   result.layers = time_layers(runner, result.inputs, std::min(result.runs, kMaxTracedRuns));
   for (const Partition& partition : runner.package().partitions()) {
     result.planned_bytes += partition.memory_bytes;
@@ -151,6 +153,10 @@ void bench_command(BenchArguments& arguments) {
   } else {
     print_layers(package.layers(), result.layers);
     fmt::print("\n");
+    if (!result.devices.empty()) {
+      print_device_usage(package, result.devices);
+      fmt::print("\n");
+    }
     print_summary(package, result);
   }
 }

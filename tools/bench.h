@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kiln/datum.h"
+#include "kiln/metadata.h"
 
 namespace kiln::tool {
 
@@ -21,6 +21,7 @@ struct Benchmark {
   std::vector<double> layers;
   uint64_t planned_bytes = 0;
   uint64_t peak_resident_bytes = 0;
+  std::vector<DeviceUsage> devices;
 };
 
 }  // namespace kiln::tool

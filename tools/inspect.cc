@@ -6,6 +6,7 @@
 #include "json.h"
 #include "kiln/io.h"
 #include "model.h"
+#include "partition.h"
 #include "text.h"
 
 namespace kiln::tool {
@@ -29,25 +30,38 @@ class DotGraph {
   void add(std::string_view shape, const Row& lines, const std::vector<std::string>& inputs,
            const std::vector<std::string>& outputs) {
     const int vertex = vertices_++;
-    std::string label;
-    for (const std::string& line : lines) {
-      if (!line.empty()) label += escaped(line) + "\\n";
-    }
-    body_ += fmt::format("  {} [shape={}, label=\"{}\"];\n", vertex, shape, label);
+    body_ += fmt::format("  {} [shape={}, label=\"{}\"];\n", vertex, shape, label(lines));
     for (const std::string& input : inputs) {
       if (const auto producer = producers_.find(input); producer != producers_.end()) {
-        body_ += fmt::format("  {} -> {};\n", producer->second, vertex);
+        edges_ += fmt::format("  {} -> {};\n", producer->second, vertex);
       }
     }
     for (const std::string& output : outputs) producers_[output] = vertex;
   }
 
-  std::string text() const { return "digraph {\n" + body_ + "}\n"; }
+  /// Draws a frame around the vertices that are added from here to `end_group`.
+  void begin_group(const Row& lines) {
+    body_ += fmt::format("  subgraph cluster_{} {{\n  label=\"{}\";\n", groups_++, label(lines));
+  }
+  void end_group() { body_ += "  }\n"; }
+
+  std::string text() const { return "digraph {\n" + body_ + edges_ + "}\n"; }
 
  private:
+  static std::string label(const Row& lines) {
+    std::string text;
+    for (const std::string& line : lines) {
+      if (!line.empty()) text += escaped(line) + "\\n";
+    }
+    return text;
+  }
+
   std::map<std::string, int> producers_;
   std::string body_;
+  /// They come last, or a frame would take in both ends of each.
+  std::string edges_;
   int vertices_ = 0;
+  int groups_ = 0;
 };
 
 std::string dot_text(const Package& package) {
@@ -55,8 +69,16 @@ std::string dot_text(const Package& package) {
   for (const Anchor& input : package.inputs()) {
     graph.add("ellipse", {input.name, type_text(input)}, {}, {input.name});
   }
-  for (const Layer& layer : package.layers()) {
-    graph.add("box", {layer.kernel, layer.node, layer.type}, layer.inputs, layer.outputs);
+  const std::vector<Layer> layers = package.layers();
+  auto layer = layers.begin();
+  for (int index = 0; index < std::ssize(package.partitions()); ++index) {
+    const Partition& partition = package.partitions()[index];
+    const bool is_framed = partition.copy_of < 0 && !partition.forecast.reason.empty();
+    if (is_framed) graph.begin_group(partition_caption(package, index));
+    for (; layer != layers.end() && layer->partition == index; ++layer) {
+      graph.add("box", {layer->kernel, layer->node, layer->type}, layer->inputs, layer->outputs);
+    }
+    if (is_framed) graph.end_group();
   }
   for (const Anchor& output : package.outputs()) {
     graph.add("ellipse", {output.name, type_text(output)}, {output.name}, {});
@@ -103,11 +125,7 @@ void print_package(const Package& package) {
   print_blobs(package.blobs());
   fmt::print("\n");
 
-  std::vector<Row> partitions = {{"Partition", "Device", "Backend", "Memory"}};
-  for (const Partition& part : package.partitions()) {
-    partitions.push_back({part.name, part.device, part.backend, bytes_text(part.memory_bytes)});
-  }
-  print_table("<<<>", std::move(partitions));
+  print_partitions(package);
   fmt::print("\n");
 
   if (const std::vector<std::string> names = package.plugins(); !names.empty()) {
@@ -117,11 +135,14 @@ void print_package(const Package& package) {
     fmt::print("\n");
   }
 
-  std::vector<Row> layers = {{"Kernel", "Type", "Node"}};
+  const bool is_cut = package.partitions().size() > 1;
+  std::vector<Row> layers = {{"Partition", "Kernel", "Type", "Node"}};
   for (const Layer& layer : package.layers()) {
-    layers.push_back({layer.kernel, layer.type, layer.node});
+    layers.push_back(
+        {package.partitions()[layer.partition].name, layer.kernel, layer.type, layer.node});
   }
-  print_table("<<<", std::move(layers));
+  for (Row& row : layers) row.erase(row.begin(), row.begin() + (is_cut ? 0 : 1));
+  print_table(is_cut ? "<<<<" : "<<<", std::move(layers));
 }
 
 struct InspectArguments {

@@ -47,15 +47,25 @@ Json describe(const Partition& partition) {
   return {{"name", partition.name},
           {"device", partition.device},
           {"backend", partition.backend},
-          {"memory_bytes", partition.memory_bytes}};
+          {"memory_bytes", partition.memory_bytes},
+          {"memory_limit", partition.placement.memory_limit},
+          {"cores", partition.placement.cores},
+          {"contexts", partition.placement.contexts},
+          {"copy_of", partition.copy_of < 0 ? Json() : Json(partition.copy_of)},
+          {"weight_bytes", partition.forecast.weight_bytes},
+          {"input_bytes", partition.forecast.input_bytes},
+          {"output_bytes", partition.forecast.output_bytes},
+          {"predicted_ms", partition.forecast.seconds * 1e3},
+          {"reason", partition.forecast.reason}};
+}
+
+Json describe(const DeviceUsage& usage) {
+  return {{"name", usage.device}, {"peak_bytes", usage.peak_bytes}, {"runs", usage.runs}};
 }
 
 Json describe(const Layer& layer) {
-  return {{"node", layer.node},
-          {"kernel", layer.kernel},
-          {"inputs", layer.inputs},
-          {"outputs", layer.outputs},
-          {"type", layer.type}};
+  return {{"node", layer.node},       {"kernel", layer.kernel}, {"inputs", layer.inputs},
+          {"outputs", layer.outputs}, {"type", layer.type},     {"partition", layer.partition}};
 }
 
 template <class T>
@@ -101,6 +111,7 @@ std::string benchmark_json(const Package& package, const Benchmark& benchmark) {
        {"runs_per_second", 1 / latency.mean},
        {"memory_bytes",
         {{"planned", benchmark.planned_bytes}, {"peak_resident", benchmark.peak_resident_bytes}}},
+       {"devices", describe(benchmark.devices)},
        {"layers", layers}});
 }
 

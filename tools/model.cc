@@ -7,6 +7,7 @@
 #include "gradients.h"
 #include "kiln/error.h"
 #include "kiln/io.h"
+#include "partition.h"
 #include "quantize_options.h"
 
 namespace kiln::tool {
@@ -82,6 +83,7 @@ void add_model_options(const Command& command, Takes takes, ModelArguments& mode
 
   const Command compiling = command.noting([&](const auto& names) { model.given.insert(names); });
   add_shape_options(compiling, model);
+  add_partition_options(compiling, model);
   add_gradient_options(compiling, model);
   if (takes == Takes::kOnnxToRead) return;
   add_package_options(compiling, model.options);

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.answers import TOLERANCE
 from benchmarks.common import Tensors, progress
-from benchmarks.zoo import cache, inputs, synthetic
+from benchmarks.zoo import cache, dlrm, inputs, synthetic
 from benchmarks.zoo.sources import Exported, Generated, Published
 
 
@@ -79,6 +79,7 @@ _MODELS = (
     # On this voice ONNX Runtime differs from itself by 2e-4 when its optimizations are turned off.
     Model("piper", _VOICE, inputs.piper, ((12,), (31,)), tolerance=1e-3),
     Model("matmul-stack", Generated(synthetic.write_matmul_stack), inputs.matmul_stack, _BATCHES),
+    Model("dlrm", Generated(dlrm.write), dlrm.feeds, ((1,), (128,))),
 )
 
 MODELS = {model.name: model for model in _MODELS}

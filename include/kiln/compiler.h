@@ -12,6 +12,7 @@
 
 #include "kiln/gradients.h"
 #include "kiln/package.h"
+#include "kiln/partition.h"
 #include "kiln/quantize.h"
 #include "kiln/tensor.h"
 
@@ -38,6 +39,9 @@ struct CompileOptions {
   std::optional<Gradients> gradients;
   std::optional<Training> training;
   QuantizeOptions quantize;
+  PartitionOptions partition;
+  /// Shared libraries that add operators: see <kiln/plugin.h>. A runner must be given them too.
+  std::vector<std::filesystem::path> plugins;
 };
 
 /// Compiles an ONNX file. The same model and options always give the same package.

@@ -60,13 +60,53 @@ constexpr const char* role_name(Program::Role role) {
   return role == Program::Role::kLoad ? "load" : role == Program::Role::kMain ? "main" : "save";
 }
 
+/// What the device file says of a partition and of its device.
+struct Placement {
+  /// Which of its backend's GPUs the device is.
+  int index = 0;
+  /// The cores that a CPU device keeps to, if any.
+  std::vector<int> cores;
+  /// With 0, one for each of those cores, or else an equal share of the runner's.
+  int threads = 0;
+  /// Of the device, or 0 if the file gives none.
+  uint64_t memory_limit = 0;
+  /// How many requests the partition runs at once. Without a device file it is 0, for any number.
+  int contexts = 0;
+  /// If not 0, each of those has so many threads of its own.
+  int execution_units = 0;
+};
+
+/// What the compiler expects of a partition, with each dynamic size at its bound.
+struct Forecast {
+  uint64_t weight_bytes = 0;
+  /// These three are for one request.
+  uint64_t input_bytes = 0;
+  uint64_t output_bytes = 0;
+  double seconds = 0;
+  /// Why it is cut where it is, and lies on its device. Empty if the partitioner had no part.
+  std::string reason;
+};
+
 /// The part of a model that runs on one device.
 struct Partition {
   std::string name;
   std::string device;
   std::string backend;
-  /// Weights and planned activations, with each dynamic size counted as 1.
+  /// Weights and planned activations, with each dynamic size that has no bound counted as 1.
   uint64_t memory_bytes = 0;
+  /// If it is a copy, which shares out another's requests, the index of that other.
+  int copy_of = -1;
+  Placement placement;
+  Forecast forecast;
+};
+
+/// What one device of a device file has done for a runner.
+struct DeviceUsage {
+  std::string device;
+  /// Its weights, and the most that each context has held in activations, inputs and outputs.
+  uint64_t peak_bytes = 0;
+  /// Of its partitions, all told.
+  uint64_t runs = 0;
 };
 
 /// What a package says of itself.

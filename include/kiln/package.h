@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kiln/blob.h"
@@ -52,6 +53,11 @@ class Package {
   const std::vector<Anchor>& anchors() const;
   const std::vector<Program>& programs() const;
   const std::vector<Partition>& partitions() const;
+
+  /// A package that has only this partition, and only its weights. The partitions of one package
+  /// agree on the names of what passes between them, and keep the model's for its inputs and
+  /// outputs, so running them in order with one growing set of named values runs the model.
+  Package extract_partition(std::string_view name) const;
 
   /// The main program's instructions, in order.
   std::vector<Layer> layers() const;

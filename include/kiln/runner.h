@@ -158,6 +158,8 @@ class Runner {
   void close(Pending pending = Pending::kFinish) const;
 
   Statistics statistics() const;
+  /// Empty unless the package was compiled for a device file.
+  std::vector<DeviceUsage> device_usage() const;
   const Package& package() const;
   /// The package's inputs, less the frozen ones.
   const std::vector<Anchor>& inputs() const;

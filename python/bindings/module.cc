@@ -13,6 +13,7 @@ void bind_session(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_gradients(nb::module_& module);
 void bind_quantize(nb::module_& module);
+void bind_partition(nb::module_& module);
 void bind_runner(nb::module_& module);
 void bind_profile(nb::module_& module);
 void bind_tune(nb::module_& module);
@@ -48,6 +49,7 @@ void bind(nb::module_& module) {
   bind_compile(module);
   bind_gradients(module);
   bind_quantize(module);
+  bind_partition(module);
   bind_runner(module);
   bind_profile(module);
   bind_tune(module);

@@ -292,6 +292,8 @@ void bind_runner(nb::module_& module) {
   bind_endpoint<DictRunner>(module, "Runner")
       .def(nb::init<const Package&, const RunnerOptions&, nb::handle>())
       .def("_statistics", &statistics_of)
+      .def("device_usage",
+           [](const DictRunner& self) { return to_list(self.target.device_usage()); })
       .def("close", &DictRunner::close, nb::kw_only(), "cancel"_a = false)
       .def(
           "save_checkpoint",

@@ -4,6 +4,7 @@ from operator import index
 from typing import TYPE_CHECKING
 
 from tensorkiln import _core, _gradients
+from tensorkiln._devices import set_devices
 from tensorkiln._quantize import QuantizeOptions, set_quantize
 
 if TYPE_CHECKING:
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from typing import Literal, Protocol
 
     from numpy.typing import ArrayLike
+
+    from tensorkiln._devices import Devices
 
     class ModelProto(Protocol):
         """As much of `onnx.ModelProto` as Kiln uses, so that it does not depend on `onnx`."""
@@ -29,6 +32,9 @@ def compile(
     favor_size: bool = False,
     replaceable: Literal["all"] | Iterable[str] = (),
     repeats: int = 1,
+    devices: Devices | None = None,
+    max_dims: Mapping[str, int] | None = None,
+    jobs: int = 0,
     profile: _core.Profile | str | PathLike[str] | None = None,
     quantize: QuantizeOptions | None = None,
     gradients: _gradients.Gradients | None = None,
@@ -47,6 +53,10 @@ def compile(
         replaceable: Initializers that other values can replace with no recompiling, or "all" for
             every float one that is not a scalar.
         repeats: How many times a `Session` runs the main program each time that it is asked to.
+        devices: Spreads the model over the devices of a YAML file, in place of `backend`. It may
+            also be the lists and dicts that such a file would hold.
+        max_dims: The largest sizes that a run may give to dynamic axes, named as in `dims`.
+        jobs: How many partitions compile at once, or 0 for one on each core.
         profile: Quantizes the model to int8, by this result of `profile` or this file.
         quantize: How to quantize, with a profile or without.
         gradients: Adds outputs that hold gradients.
@@ -59,6 +69,11 @@ def compile(
     options.set_backend(backend)
     options.favor_size = bool(favor_size)
     options.repeats = repeats
+    if devices is not None:
+        set_devices(options, devices)
+    for name, size in (max_dims or {}).items():
+        options.set_max_dim(name, _size(size))
+    options.set_jobs(jobs)
     set_quantize(options, profile, quantize)
     _gradients.set_options(options, gradients, training)
     if replaceable == "all":

@@ -90,6 +90,73 @@ class Layer:
         """Of its first result, such as "float32[batch, 7, 7, 512]"."""
 
 @final
+class Placement:
+    """What the device file says of a partition and its device. 0 stands for what it leaves out."""
+
+    @property
+    def index(self) -> int: ...
+    @property
+    def cores(self) -> list[int]: ...
+    @property
+    def threads(self) -> int: ...
+    @property
+    def memory_limit(self) -> int: ...
+    @property
+    def contexts(self) -> int: ...
+    @property
+    def execution_units(self) -> int: ...
+
+@final
+class Forecast:
+    """What the compiler expects of a partition for one request, with each size at its bound."""
+
+    @property
+    def weight_bytes(self) -> int: ...
+    @property
+    def input_bytes(self) -> int: ...
+    @property
+    def output_bytes(self) -> int: ...
+    @property
+    def seconds(self) -> float: ...
+    @property
+    def reason(self) -> str:
+        """Why it is cut where it is, and lies on its device."""
+
+@final
+class Partition:
+    """The part of a model that runs on one device."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def backend(self) -> str: ...
+    @property
+    def memory_bytes(self) -> int: ...
+    @property
+    def copy_of(self) -> int | None:
+        """If it is a copy, which shares out another's requests, the index of that other."""
+
+    @property
+    def placement(self) -> Placement: ...
+    @property
+    def forecast(self) -> Forecast: ...
+
+@final
+class DeviceUsage:
+    """What one device of a device file has done for a runner."""
+
+    @property
+    def device(self) -> str: ...
+    @property
+    def peak_bytes(self) -> int:
+        """Its weights, and the most that each context has held."""
+
+    @property
+    def runs(self) -> int: ...
+
+@final
 class Package:
     """A compiled model. It is immutable, and threads may share it."""
 
@@ -106,6 +173,14 @@ class Package:
         `weights_file` takes the replaceable weights if there are any, and otherwise all.
         """
 
+    def extract_partition(self, name: str) -> Package:
+        """A package that has only this partition, and only its weights.
+
+        Running the partitions in order, with one growing dict of values, runs the model.
+        """
+
+    @property
+    def partitions(self) -> list[Partition]: ...
     @property
     def anchors(self) -> list[Anchor]: ...
     @property
@@ -203,6 +278,9 @@ class Runner(_Endpoint):
     def threads(self) -> int:
         """For each replica."""
 
+    def device_usage(self) -> list[DeviceUsage]:
+        """Empty unless the package was compiled for a device file."""
+
     def _statistics(self) -> tuple[dict[str, int], tuple[float, ...], tuple[float, ...]]: ...
 
 class Stream(_Endpoint):
@@ -280,6 +358,10 @@ class CompileOptions:
         /,
     ) -> None: ...
     def add_plugin(self, library: _Path, /) -> None: ...
+    def load_devices(self, file: _Path, /) -> None: ...
+    def parse_devices(self, yaml: str, /) -> None: ...
+    def set_max_dim(self, name: str, size: int, /) -> None: ...
+    def set_jobs(self, jobs: int, /) -> None: ...
     def add_replaceable(self, name: str, /) -> None: ...
 
 def compile(model: _Path | bytes, options: CompileOptions, /) -> Package: ...

@@ -40,7 +40,7 @@ class Assembler {
 
   PackageContents assemble(const Indices& outputs) {
     for (const Part& part : parts_) contents_.partitions.push_back(part.partition);
-    const auto loads = [](const Part& part) { return part.lowered.load.has_value(); };
+    const auto loads = [](const Part& part) { return !part.lowered.loads.empty(); };
     if (!model_.weights.empty() || std::ranges::any_of(parts_, loads)) add_load();
     add_main(outputs);
     if (!state_.empty()) add_save();
@@ -107,9 +107,11 @@ class Assembler {
     int next_value = count(model_.weights);
     for (int i = 0; i < count(parts_); ++i) {
       LoweredGraph& lowered = parts_[i].lowered;
-      if (lowered.load) {
-        for (const int result : add_call(i, ".load", *std::move(lowered.load),
-                                         weights_at(parts_[i], lowered.load_inputs), next_value)) {
+      for (int step = 0; step < count(lowered.loads); ++step) {
+        auto& [executable, inputs] = lowered.loads[step];
+        const std::string suffix = step == 0 ? ".load" : fmt::format(".load{}", step);
+        for (const int result : add_call(i, suffix, std::move(executable),
+                                         weights_at(parts_[i], inputs), next_value)) {
           prepared_[i].push_back(add_variable(result));
         }
       }

@@ -10,13 +10,18 @@ namespace kiln {
 
 /// One partition's graph, compiled.
 struct LoweredGraph {
-  /// Takes `main_inputs`, and then the results of `load`. Gives the graph's outputs.
+  struct Load {
+    Executable executable;
+    /// Positions among the graph's inputs.
+    Indices inputs;
+  };
+
+  /// Takes `main_inputs`, and then the results of each load. Gives the graph's outputs.
   Executable main;
-  /// Folds, packs and uploads replaceable weights, if there is any of that to do.
-  std::optional<Executable> load;
+  /// They fold, pack and upload replaceable weights.
+  std::vector<Load> loads;
   /// Positions among the graph's inputs.
   Indices main_inputs;
-  Indices load_inputs;
   /// Copies the graph's inputs that are state to the device, if it has any.
   std::optional<Executable> initialize;
   Indices state_inputs;

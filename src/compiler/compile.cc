@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/differentiate.h"
+#include "compiler/partitioned.h"
 #include "compiler/pipeline.h"
 #include "compiler/quantization.h"
 #include "kiln/profile.h"
@@ -16,7 +17,8 @@ onnx::ImportOptions import_options(const CompileOptions& options) {
           .input_shapes = options.input_shapes,
           .frozen_inputs = options.frozen_inputs,
           .replaceable = {options.replaceable, options.all_replaceable},
-          .for_profile = options.quantize.profile != nullptr};
+          .for_profile = options.quantize.profile != nullptr,
+          .plugins = options.plugins};
 }
 
 void check_replaceable(const onnx::ImportedModel& model, const CompileOptions& options) {
@@ -66,10 +68,8 @@ onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& 
 
 Package compile(const ModelSource& source, const CompileOptions& options) {
   if (options.repeats < 1) fail("repeats is {}, and must be at least 1", options.repeats);
-  const std::unique_ptr<Backend> backend = make_backend(options);
   const onnx::ImportedModel model = read_model(source, options);
-  optimize(*model.graph, *backend);
-  PackageContents contents = lower(model, *backend);
+  PackageContents contents = compile_for_devices(model, options);
   set_repeats(contents, options.repeats);
   return Package(std::make_shared<const PackageContents>(std::move(contents)));
 }

@@ -153,9 +153,10 @@ LoweredGraph lower(Graph& graph, const Backend& backend, const Indices& state_in
   }
   LoweredGraph lowered{.main = finish(std::move(parts.main), graph, backend),
                        .main_inputs = parts.main_arguments,
-                       .load_inputs = parts.load_arguments,
                        .state_inputs = state_inputs};
-  if (!parts.load.results.empty()) lowered.load = finish(std::move(parts.load), graph, backend);
+  for (auto& [schedule, arguments] : parts.loads) {
+    lowered.loads.push_back({finish(std::move(schedule), graph, backend), arguments});
+  }
   if (!state_inputs.empty()) lowered.initialize = emit(copying(graph, state_inputs), graph.facts());
   return lowered;
 }

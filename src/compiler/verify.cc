@@ -9,6 +9,7 @@
 #include "backends/reference/reference_backend.h"
 #include "base/convert.h"
 #include "compiler/compile.h"
+#include "compiler/partitioned.h"
 #include "compiler/pipeline.h"
 #include "ir/structure.h"
 #include "kiln/io.h"
@@ -189,6 +190,34 @@ Package to_package(const onnx::ImportedModel& model, const Backend& backend) {
   return Package(std::make_shared<const PackageContents>(lower(model, backend)));
 }
 
+Verification compare(const onnx::ImportedModel& reference, const std::vector<Package>& packages,
+                     const NamedData& inputs, const VerifyOptions& options) {
+  const NamedData feeds = generate_inputs(packages.back(), inputs);
+  const NamedData expected =
+      Runner(to_package(reference, ReferenceBackend()), {.threads = 1}).run(feeds);
+  Comparer comparer(options.tolerance);
+  for (const Package& package : packages) {
+    const NamedData actual = Runner(package, options.runner).run(feeds);
+    for (const Anchor& output : package.outputs()) {
+      comparer.add(output.name, actual.at(output.name), expected.at(output.name));
+    }
+  }
+  return comparer.result();
+}
+
+/// Null unless the partitioner has a part in compiling it. Inner tensors would not fit the devices,
+/// so only the outputs are compared.
+std::optional<Verification> verify_partitioned(const std::function<onnx::ImportedModel()>& read,
+                                               const NamedData& inputs,
+                                               const VerifyOptions& options) {
+  const Package package(
+      std::make_shared<const PackageContents>(compile_for_devices(read(), options.compile)));
+  if (package.partitions()[0].forecast.reason.empty()) return std::nullopt;
+  const onnx::ImportedModel reference = read();
+  optimize(*reference.graph, ReferenceBackend());
+  return compare(reference, {package}, inputs, options);
+}
+
 }  // namespace
 
 Verification verify_backend(const std::function<onnx::ImportedModel()>& read_model,
@@ -204,18 +233,7 @@ Verification verify_backend(const std::function<onnx::ImportedModel()>& read_mod
   // how memory is shared, so the package is also run as a user would get it.
   const Package unexposed = to_package(candidate, backend);
   expose_common_values(reference, candidate);
-
-  const NamedData feeds = generate_inputs(unexposed, inputs);
-  const NamedData expected =
-      Runner(to_package(reference, reference_backend), {.threads = 1}).run(feeds);
-  Comparer comparer(options.tolerance);
-  for (const Package& package : {to_package(candidate, backend), unexposed}) {
-    const NamedData actual = Runner(package, options.runner).run(feeds);
-    for (const Anchor& output : package.outputs()) {
-      comparer.add(output.name, actual.at(output.name), expected.at(output.name));
-    }
-  }
-  return comparer.result();
+  return compare(reference, {to_package(candidate, backend), unexposed}, inputs, options);
 }
 
 Verification verify(const std::filesystem::path& model, const NamedData& inputs,
@@ -223,7 +241,13 @@ Verification verify(const std::filesystem::path& model, const NamedData& inputs,
   const std::unique_ptr<Backend> backend = make_backend(options.compile);
   const auto read = [&] { return read_model(model_in_file(model), options.compile); };
   return with_context([&] { return model.string(); },
-                      [&] { return verify_backend(read, *backend, inputs, options); });
+                      [&] {
+                        if (options.compile.partition.devices || !backend->shares_host_memory()) {
+                          if (auto result = verify_partitioned(read, inputs, options))
+                            return *std::move(result);
+                        }
+                        return verify_backend(read, *backend, inputs, options);
+                      });
 }
 
 }  // namespace kiln

@@ -6,6 +6,7 @@
 
 #include "ops/custom.h"
 #include "opset/distance.h"
+#include "opset/embedding.h"
 #include "opset/linear.h"
 #include "opset/recurrent.h"
 #include "opset/shape.h"
@@ -53,6 +54,7 @@ double Roofline::operations(const Node& node) const {
   if (op.as<Conv>()) return 2 * results * elements(node.input(1)) / axis(1, 0);
   if (op.as<Attention>()) return 2 * (results + elements(node.input(0))) * axis(1, 2);
   if (op.as<Lstm>() || op.as<Gru>()) return 2 * axis(0, 0) * axis(0, 1) * elements(node.input(1));
+  if (const auto* bag = op.as<EmbeddingBag>()) return 2 * elements(node.input(1)) * bag->width;
   if (const auto* pool = op.as<Pool>()) return results * product(pool->window.size);
   if (op.as<Distance>()) return 3 * results * axis(0, 1);
   if (op.as<DistanceGrad>()) return 6 * results * axis(2, 0);
@@ -86,7 +88,7 @@ double Roofline::seconds(const Node& node, double operations, int64_t packing) c
 
 Value looked_up_table(const Node& node) {
   const auto* gather = node.op().as<Gather>();
-  if (!gather || gather->axis != 0) return {};
+  if (!(gather && gather->axis == 0) && !node.op().as<EmbeddingBag>()) return {};
   const Value table = node.input(0);
   return table.is_invariant() && table.rank() == 2 && table.dim(0) != 0 ? table : Value();
 }

@@ -1,6 +1,8 @@
 #include "lower/hoist.h"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 
 #include "opset/elementwise.h"
 #include "opset/quantize.h"
@@ -42,6 +44,31 @@ void take_buffers(const Schedule& whole, Schedule& part) {
   rename(part.results);
 }
 
+/// The parts of `load` that share no buffer but constants. Its numbers are those of `whole`.
+std::vector<Schedule> separate(const Schedule& whole, const Schedule& load) {
+  Buffers parent(whole.buffers.size());
+  std::iota(parent.begin(), parent.end(), 0);
+  const auto root = [&](int buffer) {
+    while (parent[buffer] != buffer) buffer = parent[buffer] = parent[parent[buffer]];
+    return buffer;
+  };
+  for (const Schedule::Step& step : load.steps) {
+    const auto join = [&](int buffer) {
+      if (!whole.buffers[buffer].constant) parent[root(buffer)] = root(step.outputs[0]);
+    };
+    for_each_present(step.inputs, join);
+    for_each_present(step.outputs, join);
+  }
+  std::map<int, Schedule> by_root;
+  for (const int argument : load.arguments) by_root[root(argument)].arguments.push_back(argument);
+  for (const Schedule::Step& step : load.steps)
+    by_root[root(step.outputs[0])].steps.push_back(step);
+  for (const int result : load.results) by_root[root(result)].results.push_back(result);
+  std::vector<Schedule> parts;
+  for (auto& [buffer, part] : by_root) parts.push_back(std::move(part));
+  return parts;
+}
+
 }  // namespace
 
 bool has_work_to_hoist(const Schedule& schedule) {
@@ -73,6 +100,7 @@ Hoisted hoist_invariants(const Schedule& schedule, bool reads_host_weights) {
   }
 
   Hoisted parts{.main = {.requirements = schedule.requirements, .results = schedule.results}};
+  Schedule load;
   std::vector<bool> main_reads(count);
   std::vector<bool> load_reads(count);
   for_each_present(schedule.results, [&](int result) { main_reads[result] = true; });
@@ -81,7 +109,7 @@ Hoisted hoist_invariants(const Schedule& schedule, bool reads_host_weights) {
     const bool feeds_load =
         std::ranges::any_of(step->outputs, [&](int x) { return load_reads[x]; });
     if (is_hoisted(*step) || feeds_load) {
-      parts.load.steps.push_back(*step);
+      load.steps.push_back(*step);
       for_each_present(step->inputs, [&](int input) { load_reads[input] = true; });
     }
     const bool feeds_main =
@@ -91,7 +119,7 @@ Hoisted hoist_invariants(const Schedule& schedule, bool reads_host_weights) {
       for_each_present(step->inputs, [&](int input) { main_reads[input] = true; });
     }
   }
-  std::ranges::reverse(parts.load.steps);
+  std::ranges::reverse(load.steps);
   std::ranges::reverse(parts.main.steps);
 
   for (int position = 0; position < std::ssize(schedule.arguments); ++position) {
@@ -108,16 +136,24 @@ Hoisted hoist_invariants(const Schedule& schedule, bool reads_host_weights) {
       is_loaded[argument] = false;
     }
     if (load_reads[argument] || (!stays && main_reads[argument])) {
-      parts.load_arguments.push_back(position);
-      parts.load.arguments.push_back(argument);
+      load.arguments.push_back(argument);
     }
   }
   for (int buffer = 0; buffer < static_cast<int>(count); ++buffer) {
-    if (!is_loaded[buffer] || !main_reads[buffer]) continue;
-    parts.load.results.push_back(buffer);
-    parts.main.arguments.push_back(buffer);
+    if (is_loaded[buffer] && main_reads[buffer]) load.results.push_back(buffer);
   }
-  take_buffers(schedule, parts.load);
+  for (Schedule& part : reads_host_weights ? std::vector{load} : separate(schedule, load)) {
+    if (part.results.empty()) continue;
+    Buffers positions;
+    for (const int argument : part.arguments) {
+      positions.push_back(std::ranges::find(schedule.arguments, argument) -
+                          schedule.arguments.begin());
+    }
+    parts.main.arguments.insert(parts.main.arguments.end(), part.results.begin(),
+                                part.results.end());
+    take_buffers(schedule, part);
+    parts.loads.push_back({std::move(part), std::move(positions)});
+  }
   take_buffers(schedule, parts.main);
   return parts;
 }

@@ -24,6 +24,7 @@ ImportedModel import_model(const StoredBytes& source, ExternalData* external,
   define_weights(scope, options, imported);
   imported.graph->set_outputs(scope.import_graph(model.graph()));
   imported.graph->set_origin({});
+  for (const NodeProto& node : model.graph().nodes) imported.node_names.emplace_back(node.name);
   if (options.for_profile) {
     imported.fingerprint = fingerprint(source, external);
     for (const auto& [name, value] : scope.values()) {

@@ -59,6 +59,8 @@ struct ImportedModel {
   /// By a value's name, the model's other names for it, such as that of an Identity's result.
   std::multimap<std::string, std::string> aliases;
   FixedAxes fixed_axes;
+  /// Of the outermost graph, with those that left nothing behind.
+  std::vector<std::string> node_names;
 };
 
 /// Errors do not name the file.

@@ -4,6 +4,7 @@
 #include "ir/type_rules.h"
 #include "ops/dynamic_length.h"
 #include "ops/shape.h"
+#include "ops/signed_sizes.h"
 
 namespace kiln {
 
@@ -81,7 +82,7 @@ Dims read_sizes(Value x) {
   }
   for (int64_t i = 0; i < *count; ++i) {
     sizes.push_back(
-        graph.new_size(fmt::format("element {} of the operand '{}'", i, x.name()), {-kMaxSize}));
+        new_signed_size(graph, fmt::format("element {} of the operand '{}'", i, x.name())));
   }
   graph.add_all(ReadSizes{{sizes}}, {x});
   return sizes;

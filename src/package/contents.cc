@@ -96,6 +96,13 @@ void check_flows(const PackageContents& contents) {
       contents.flows.size() != programs.size()) {
     fail("the package's programs are malformed");
   }
+  for (const Partition& partition : contents.partitions) {
+    constexpr int kMostContexts = 1 << 12;
+    if (partition.copy_of >= std::ssize(contents.partitions) ||
+        partition.placement.contexts > kMostContexts) {
+      fail("partition '{}' is malformed", partition.name);
+    }
+  }
   size_t writes = 0;
   for (const Flow& flow : contents.flows) writes += flow.writes.size();
   if (static_cast<size_t>(contents.variable_count) > writes) fail("a variable is never loaded");

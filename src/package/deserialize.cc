@@ -87,8 +87,18 @@ struct Reader {
             list(x.writes()), list(x.written()), x.mutates()};
   }
 
+  static Placement read(const schema::Placement& x) {
+    return {x.index(),        list(x.cores()), x.threads(),
+            x.memory_limit(), x.contexts(),    x.execution_units()};
+  }
+
+  static Forecast read(const schema::Forecast& x) {
+    return {x.weight_bytes(), x.input_bytes(), x.output_bytes(), x.seconds(), x.reason()->str()};
+  }
+
   static Partition read(const schema::Partition& x) {
-    return {x.name()->str(), x.device()->str(), x.backend()->str(), x.memory_bytes()};
+    return {x.name()->str(), x.device()->str(),    x.backend()->str(), x.memory_bytes(),
+            x.copy_of(),     read(*x.placement()), read(*x.forecast())};
   }
 
   static SizeRegister read(const schema::SizeRegister& x) {

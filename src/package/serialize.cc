@@ -60,10 +60,23 @@ class Writer {
     return schema::CreateProgram(builder_, name, code(x.role), inputs, list(x.outputs));
   }
 
+  fb::Offset<schema::Placement> write(const Placement& x) {
+    return schema::CreatePlacement(builder_, x.index, list(x.cores), x.threads, x.memory_limit,
+                                   x.contexts, x.execution_units);
+  }
+
+  fb::Offset<schema::Forecast> write(const Forecast& x) {
+    return schema::CreateForecast(builder_, x.weight_bytes, x.input_bytes, x.output_bytes,
+                                  x.seconds, write(x.reason));
+  }
+
   fb::Offset<schema::Partition> write(const Partition& x) {
     const auto name = write(x.name);
     const auto device = write(x.device);
-    return schema::CreatePartition(builder_, name, device, write(x.backend), x.memory_bytes);
+    const auto backend = write(x.backend);
+    const auto placement = write(x.placement);
+    return schema::CreatePartition(builder_, name, device, backend, x.memory_bytes, x.copy_of,
+                                   placement, write(x.forecast));
   }
 
   fb::Offset<schema::Metadata> write(const Metadata& x) {

@@ -88,10 +88,10 @@ class Context::Call final : public KernelCall {
   StageState& stage_;
 };
 
-Context::Context(const LoadedExecutable& loaded)
+Context::Context(const LoadedExecutable& loaded, ThreadPool* threads)
     : loaded_(loaded),
       executable_(loaded.executable),
-      workspace_(loaded.device->threads()),
+      workspace_(threads ? *threads : loaded.device->threads()),
       slots_(executable_.slots.size()) {
   for (const SizeRegister& size : executable_.sizes) sizes_.push_back(size.constant);
   for (const Buffer& buffer : executable_.buffers) {
@@ -148,6 +148,13 @@ void Context::finish() {
     slot.container = Container();
   }
   strings_.clear();
+}
+
+int64_t Context::held_bytes() const {
+  int64_t total = 0;
+  for (const RoutineState& routine : routines_) total += routine.arena ? routine.arena_size : 0;
+  for (const SlotState& slot : slots_) total += slot.pooled ? slot.size : 0;
+  return total;
 }
 
 std::span<const TensorView> Context::run_routine(int index, std::span<const TensorView> arguments) {

@@ -37,7 +37,8 @@ struct Observers {
 /// its results unless its shapes are larger.
 class Context {
  public:
-  explicit Context(const LoadedExecutable& loaded);
+  /// Its kernels use `threads`, or without them, the device's.
+  explicit Context(const LoadedExecutable& loaded, ThreadPool* threads = nullptr);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context() = default;
@@ -56,6 +57,9 @@ class Context {
 
   /// Drops whatever belongs to the request.
   void finish();
+
+  /// Of its arenas and pools.
+  int64_t held_bytes() const;
 
  private:
   class Call;

@@ -1,5 +1,7 @@
 #include "runtime/loaded_package.h"
 
+#include <algorithm>
+#include <set>
 #include <shared_mutex>
 
 #include "runtime/inputs.h"
@@ -9,9 +11,10 @@ namespace {
 
 using Role = Program::Role;
 
-LoadedPackage::OpenDevice with_threads(int threads) {
-  return [threads](const Partition& partition) -> std::shared_ptr<Device> {
-    return open_device(partition, threads == 0 ? available_cores() : threads);
+LoadedPackage::OpenDevice with_threads(const Package& package, int threads) {
+  return [package, threads](const Partition& partition) -> std::shared_ptr<Device> {
+    const int total = threads == 0 ? available_cores() : threads;
+    return open_device(partition, threads_of(package.contents(), partition, total));
   };
 }
 
@@ -25,8 +28,8 @@ struct LoadedPackage::Variables {
   PerProcess<std::shared_mutex> mutex;
 };
 
-LoadedPackage::LoadedPackage(Package package, int threads, Plugins plugins)
-    : LoadedPackage(std::move(package), with_threads(threads), std::move(plugins), nullptr) {}
+LoadedPackage::LoadedPackage(const Package& package, int threads, Plugins plugins)
+    : LoadedPackage(package, with_threads(package, threads), std::move(plugins), nullptr) {}
 
 LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, Plugins plugins)
     : LoadedPackage(std::move(package), open, std::move(plugins), nullptr) {}
@@ -56,6 +59,7 @@ LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, Plugins pl
     }
     programs_.push_back(std::move(loaded));
   }
+  if (needs_executor(contents_)) load_copies(original);
 
   variables_ = original ? original->variables_ : std::make_shared<Variables>();
   if (!original) {
@@ -66,15 +70,54 @@ LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, Plugins pl
 
 LoadedPackage::~LoadedPackage() = default;
 
+void LoadedPackage::load_copies(const LoadedPackage* original) {
+  const LoadedProgram& main = programs_[contents_.main_program()];
+  copies_.resize(devices_.size());
+  for (const Call& call : main.flow.calls) {
+    const LoadedExecutable* first = main.calls[sites_.size()].get();
+    std::vector<Site>& sites = sites_.emplace_back(1, Site{call.partition, first});
+    for (int copy = 0; copy < std::ssize(devices_); ++copy) {
+      if (contents_.partitions[copy].copy_of != call.partition || copies_[copy]) continue;
+      copies_[copy] = original && original->devices_[copy] == devices_[copy]
+                          ? original->copies_[copy]
+                          : std::make_shared<LoadedExecutable>(first->executable, devices_[copy], plugins_);
+      sites.push_back({copy, copies_[copy].get()});
+    }
+  }
+  // A core that is out of reach should be an error now, and not on the first run.
+  executor();
+}
+
+Executor* LoadedPackage::executor() const {
+  if (sites_.empty()) return nullptr;
+  return &executor_.get([&] { return Executor(programs_[contents_.main_program()], sites_); });
+}
+
+int LoadedPackage::capacity() const {
+  std::map<std::string, int> contexts;
+  for (const Partition& each : contents_.partitions) {
+    contexts[each.device] = std::max(contexts[each.device], each.placement.contexts);
+  }
+  int total = 0;
+  for (const auto& [device, count] : contexts) total += count;
+  return total;
+}
+
+std::vector<DeviceUsage> LoadedPackage::device_usage() const {
+  return executor() ? executor()->usage() : std::vector<DeviceUsage>();
+}
+
 std::unique_ptr<LoadedPackage> LoadedPackage::replica() const {
   return std::unique_ptr<LoadedPackage>(
-      new LoadedPackage(package_, with_threads(threads()), plugins_, this));
+      new LoadedPackage(package_, with_threads(package_, threads()), plugins_, this));
 }
 
 int LoadedPackage::threads() const {
-  int most = 1;
-  for (const auto& device : devices_) most = std::max(most, device->threads().size());
-  return most;
+  int total = 0;
+  for (const auto& device : std::set(devices_.begin(), devices_.end())) {
+    if (device->shares_host_memory()) total += device->threads().size();
+  }
+  return std::clamp(total, 1, ThreadPool::kMaxThreads);
 }
 
 void LoadedPackage::load_weights(const std::map<std::string, Tensor>& overrides) const {
@@ -128,7 +171,7 @@ std::vector<Datum> LoadedPackage::run(int program, std::span<const Datum> inputs
   Pool& pool = pool_.get();
   const auto give_back = [&](Request* used) { pool.release(used); };
   const std::unique_ptr<Request, decltype(give_back)> request(pool.acquire(loaded), give_back);
-  return request->run(inputs, variables_->values, control);
+  return request->run(inputs, variables_->values, control, executor());
 }
 
 Request* LoadedPackage::Pool::acquire(const LoadedProgram& main) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/executor.h"
 #include "runtime/per_process.h"
 #include "runtime/request.h"
 
@@ -20,7 +21,7 @@ class LoadedPackage {
   using OpenDevice = std::function<std::shared_ptr<Device>(const Partition&)>;
 
   /// Runs no program. With 0 threads, the host's devices use every core that the process may.
-  LoadedPackage(Package package, int threads, Plugins plugins = {});
+  LoadedPackage(const Package& package, int threads, Plugins plugins = {});
   LoadedPackage(Package package, const OpenDevice& open, Plugins plugins = {});
   ~LoadedPackage();
   LoadedPackage(const LoadedPackage&) = delete;
@@ -44,8 +45,12 @@ class LoadedPackage {
   bool has_state() const { return contents_.flows[contents_.main_program()].mutates; }
 
   const Package& package() const { return package_; }
-  /// The most that any of its devices has.
+  /// Of the host's devices together.
   int threads() const;
+  /// How many requests it takes to keep all its devices busy, or 0 if it has no device file.
+  int capacity() const;
+  /// Empty if it has no device file.
+  std::vector<DeviceUsage> device_usage() const;
   Device& device(int partition) const { return *devices_[partition]; }
 
  private:
@@ -65,6 +70,9 @@ class LoadedPackage {
 
   LoadedPackage(Package package, const OpenDevice& open, Plugins plugins,
                 const LoadedPackage* original);
+  void load_copies(const LoadedPackage* original);
+  /// Null if it has no device file.
+  Executor* executor() const;
 
   Package package_;
   const PackageContents& contents_;
@@ -73,7 +81,12 @@ class LoadedPackage {
   std::vector<std::shared_ptr<Device>> devices_;
   std::vector<LoadedProgram> programs_;
   std::shared_ptr<Variables> variables_;
+  /// By partition, for those that are copies.
+  std::vector<std::shared_ptr<const LoadedExecutable>> copies_;
+  /// By call of the main program. Empty if it has no device file.
+  std::vector<std::vector<Site>> sites_;
   mutable PerProcess<Pool> pool_;
+  mutable PerProcess<Executor> executor_;
 };
 
 }  // namespace kiln

@@ -1,13 +1,13 @@
 #include "runtime/request.h"
 
 #include <algorithm>
-#include <limits>
 #include <optional>
+
+#include "package/footprint.h"
+#include "runtime/executor.h"
 
 namespace kiln {
 namespace {
-
-constexpr int kKept = std::numeric_limits<int>::max();
 
 Container to_container(const Datum& datum) {
   if (datum.kind() == Kind::kNone) return {};
@@ -55,17 +55,20 @@ Request::Request(const LoadedProgram& loaded)
     if (loaded.program.role == Program::Role::kMain) state.first_layer = layers;
     layers += static_cast<int>(routine.instructions.size());
     values_.resize(values_.size() + routine.results.size());
-    for (const int argument : flow_.calls[i].arguments) values_[argument].last_use = i;
+    state.reads_elements = reads_elements(loaded.calls[i]->executable);
   }
-  for (const int value : flow_.written) values_[value].last_use = kKept;
+  for (const int value : flow_.written) values_[value].readers = 1;
   is_shared_.resize(flow_.outputs.size());
   for (size_t i = flow_.outputs.size(); i-- > 0;) {
-    is_shared_[i] = std::exchange(values_[flow_.outputs[i]].last_use, kKept) == kKept;
+    is_shared_[i] = std::exchange(values_[flow_.outputs[i]].readers, 1) == 1;
+  }
+  for (const Call& call : flow_.calls) {
+    for (const int argument : call.arguments) ++values_[argument].readers;
   }
 }
 
 std::vector<Datum> Request::run(std::span<const Datum> inputs, std::span<Resident> variables,
-                                const RunControl& control) {
+                                const RunControl& control, Executor* executor) {
   const auto clean_up = [](Request* request) { request->clear(); };
   const std::unique_ptr<Request, decltype(clean_up)> guard(this, clean_up);
 
@@ -75,7 +78,8 @@ std::vector<Datum> Request::run(std::span<const Datum> inputs, std::span<Residen
     value->datum = &variables[variable].datum;
     value++->device = variables[variable].device;
   }
-  for (int i = 0; i < std::ssize(calls_); ++i) run_call(i, control);
+  for (Value& each : values_) each.unread = each.readers;
+  executor ? executor->run(*this, control) : run_in_order(control);
 
   std::vector<Datum> outputs;
   outputs.reserve(flow_.outputs.size());
@@ -89,8 +93,52 @@ std::vector<Datum> Request::run(std::span<const Datum> inputs, std::span<Residen
   return outputs;
 }
 
-void Request::pass_arguments(int index) {
-  const LoadedExecutable& loaded = *loaded_.calls[index];
+void Request::run_in_order(const RunControl& control) {
+  for (int index = 0; index < std::ssize(calls_); ++index) {
+    const Site site{flow_.calls[index].partition, loaded_.calls[index].get()};
+    std::unique_ptr<Context>& context = calls_[index].context;
+    if (!context) context = std::make_unique<Context>(*site.loaded);
+    run_call(index, site, *context, control);
+    calls_[index].copies.clear();
+    release_arguments(index);
+    // Other programs run seldom, and their working memory is not worth keeping.
+    if (loaded_.program.role != Program::Role::kMain) context.reset();
+  }
+}
+
+int64_t Request::run_at(int index, const Site& site, Context& context, const RunControl& control) {
+  CallState& state = calls_[index];
+  const auto leave = [&](Context* used) {
+    used->finish();
+    state.copies.clear();
+  };
+  const std::unique_ptr<Context, decltype(leave)> guard(&context, leave);
+  run_call(index, site, context, control);
+
+  int64_t bytes = context.held_bytes();
+  for (size_t i = 0; i < state.arguments.size(); ++i) {
+    const bool is_input = !loaded_.is_variable(flow_.calls[index].arguments[i]);
+    if (is_input && state.reads_elements[i]) bytes += state.arguments[i].byte_size();
+  }
+  const size_t results = site.loaded->executable.routines[0].results.size();
+  for (Value& value : std::span(values_).subspan(state.first_result, results)) {
+    if (value.owned.kind() != Kind::kTensor) continue;
+    bytes += value.owned.tensor().byte_size();
+    if (Device* device = std::exchange(value.device, nullptr)) {
+      value.owned = to_host(*device, view_of(value.owned.tensor()));
+    }
+  }
+  return bytes;
+}
+
+void Request::release_arguments(int index) {
+  for (const int argument : flow_.calls[index].arguments) {
+    Value& value = values_[argument];
+    if (--value.unread == 0 && value.datum == &value.owned) value.owned = {};
+  }
+}
+
+void Request::pass_arguments(int index, const LoadedExecutable& loaded) {
   Device* device = loaded.device->shares_host_memory() ? nullptr : loaded.device.get();
   const Indices& arguments = flow_.calls[index].arguments;
   CallState& state = calls_[index];
@@ -102,7 +150,7 @@ void Request::pass_arguments(int index) {
       state.containers.reserve(arguments.size());
       Container& container = state.containers.emplace_back(to_container(*value.datum));
       state.arguments.push_back({.dtype = buffer.dtype, .container = &container});
-    } else if (value.device == device) {
+    } else if (value.device == device || !state.reads_elements[i]) {
       state.arguments.push_back(view_of(value.datum->tensor()));
     } else {
       const Tensor& tensor = value.datum->tensor();
@@ -114,15 +162,11 @@ void Request::pass_arguments(int index) {
   }
 }
 
-void Request::run_call(int index, const RunControl& control) {
-  const Call& call = flow_.calls[index];
-  const LoadedExecutable& loaded = *loaded_.calls[index];
+void Request::run_call(int index, const Site& site, Context& context, const RunControl& control) {
+  const LoadedExecutable& loaded = *site.loaded;
   Device& device = *loaded.device;
   CallState& state = calls_[index];
-  if (!state.context) state.context = std::make_unique<Context>(loaded);
-  Context& context = *state.context;
-
-  pass_arguments(index);
+  pass_arguments(index, loaded);
   for (size_t i = 0; i < control.outputs.size(); ++i) {
     const size_t result = flow_.outputs[i] - state.first_result;
     if (memory_for(control, i) && !is_shared_[i] &&
@@ -152,15 +196,7 @@ void Request::run_call(int index, const RunControl& control) {
     value.datum = &value.owned;
     value.device = container || device.shares_host_memory() ? nullptr : &device;
   }
-  if (recorder) recorder->finish(loaded_.contents.partitions[call.partition].device);
-
-  state.copies.clear();
-  for (const int argument : call.arguments) {
-    Value& value = values_[argument];
-    if (value.last_use == index && value.datum == &value.owned) value.owned = {};
-  }
-  // Other programs run seldom, and their working memory is not worth keeping.
-  if (loaded_.program.role != Program::Role::kMain) state.context.reset();
+  if (recorder) recorder->finish(loaded_.contents.partitions[site.partition].device);
 }
 
 Datum Request::take_output(int index, const Datum* memory) {

@@ -182,6 +182,10 @@ Statistics Runner::statistics() const {
 
 const Package& Runner::package() const { return impl_->engine->package(); }
 const std::vector<Anchor>& Runner::inputs() const { return impl_->engine->inputs(); }
+std::vector<DeviceUsage> Runner::device_usage() const {
+  return impl_->engine->first_replica().device_usage();
+}
+
 int Runner::threads() const { return impl_->engine->first_replica().threads(); }
 
 Stream::Stream(std::shared_ptr<Runner::Impl> runner, std::shared_ptr<StreamState> state)

@@ -51,6 +51,14 @@ Engine::Engine(Package package, const RunnerOptions& options)
       options.threads != 0 ? options.threads : std::max(1, available_cores() / options.replicas);
   replicas_.emplace_back().loaded =
       std::make_unique<LoadedPackage>(std::move(package), threads, Plugins(options.plugins));
+  if (const int capacity = first_replica().capacity(); capacity > 0) {
+    if (options.replicas > 1) {
+      fail(
+          "replicas would overrun the memory that the package's device file planned; ask for "
+          "'contexts' or 'saturate' in that file");
+    }
+    if (!has_state_) max_in_flight_ = capacity;
+  }
   freeze(options.frozen_inputs);
   while (std::ssize(replicas_) < options.replicas) {
     replicas_.emplace_back().loaded = first_replica().replica();
