@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-not-found"
 """Runs in PyTorch's environment: for each case on standard input, takes a turn and reports."""
 
 import json

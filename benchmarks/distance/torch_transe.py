@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-not-found"
 """Runs in PyTorch's environment: trains as examples/transe does, on the same batches."""
 
 import json
