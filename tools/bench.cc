@@ -64,10 +64,12 @@ Benchmark::Latency summarize(std::vector<double> times) {
 }
 
 /// These are runs of their own, so that reading the clock for each layer adds to no latency.
-std::vector<double> time_layers(const Runner& untraced, std::span<const Datum> inputs,
-                                size_t runs) {
+std::vector<double> time_layers(const Runner& untraced, const ModelArguments& model,
+                                std::span<const Datum> inputs, size_t runs) {
   const Trace trace({.max_events = SIZE_MAX});
-  const Runner runner(untraced.package(), {.threads = untraced.threads(), .trace = trace});
+  const Runner runner(
+      untraced.package(),
+      {.threads = untraced.threads(), .trace = trace, .plugins = model.options.plugins});
   runner.run_in_order(inputs);
   std::vector<std::vector<double>> samples(runner.package().layers().size());
   for (size_t run = 0; run < runs; ++run) {
@@ -102,7 +104,8 @@ Benchmark measure(const Runner& runner, const NamedData& inputs, const BenchArgu
   result.latency = summarize(std::move(times));
   result.peak_resident_bytes = peak_resident_bytes();
   result.devices = runner.device_usage();
-  result.layers = time_layers(runner, result.inputs, std::min(result.runs, kMaxTracedRuns));
+  result.layers =
+      time_layers(runner, arguments.model, result.inputs, std::min(result.runs, kMaxTracedRuns));
   for (const Partition& partition : runner.package().partitions()) {
     result.planned_bytes += partition.memory_bytes;
   }
@@ -146,7 +149,8 @@ void bench_command(BenchArguments& arguments) {
 
   const Package package = open_model(model);
   const NamedData inputs = generate_inputs(package, read_inputs(arguments.inputs, package), dims);
-  const Runner runner(package, {.threads = arguments.inputs.threads});
+  const Runner runner(
+      package, {.threads = arguments.inputs.threads, .plugins = arguments.model.options.plugins});
   const Benchmark result = measure(runner, inputs, arguments);
   if (arguments.json) {
     fmt::print("{}", benchmark_json(package, result));

@@ -81,6 +81,11 @@ void add_model_options(const Command& command, Takes takes, ModelArguments& mode
   files.required();
   if (!is_onnx) files.repeated();
 
+  command
+      .option("--plugin", "LIB", "A shared library that adds operators",
+              [&](const std::string& library) { model.options.plugins.emplace_back(library); })
+      .repeated();
+
   const Command compiling = command.noting([&](const auto& names) { model.given.insert(names); });
   add_shape_options(compiling, model);
   add_partition_options(compiling, model);

@@ -107,7 +107,9 @@ void run_command(const RunArguments& arguments) {
   const Package package = open_model(arguments.model);
   const std::optional<Trace> trace =
       arguments.trace.empty() ? std::nullopt : std::optional(Trace());
-  const Runner runner(package, {.threads = arguments.inputs.threads, .trace = trace});
+  const Runner runner(package, {.threads = arguments.inputs.threads,
+                                .trace = trace,
+                                .plugins = arguments.model.options.plugins});
   const std::vector<Datum> inputs = runner.order_inputs(read_inputs(arguments.inputs, package));
   std::vector<OutputFile> files = list_files(package.outputs(), runner.run_in_order(inputs));
   assign_stems(files);

@@ -50,6 +50,8 @@ void bind_compile(nb::module_& module) {
       .def("set_shapes", &set_shapes)
       .def("add_replaceable",
            [](CompileOptions& self, nb::handle name) { self.replaceable.insert(to_string(name)); })
+      .def("add_plugin", [](CompileOptions& self,
+                            nb::handle library) { self.plugins.push_back(to_path(library)); })
       .def_rw("all_replaceable", &CompileOptions::all_replaceable)
       .def_rw("favor_size", &CompileOptions::favor_size)
       .def_rw("repeats", &CompileOptions::repeats);

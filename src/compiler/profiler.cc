@@ -5,6 +5,7 @@
 
 #include "base/convert.h"
 #include "compiler/compile.h"
+#include "compiler/runner_options.h"
 #include "quantize/observe.h"
 #include "runtime/inputs.h"
 
@@ -34,7 +35,8 @@ CompileOptions reading_options(const CompileOptions& options) {
   return {.dims = options.dims,
           .input_shapes = options.input_shapes,
           .frozen_inputs = options.frozen_inputs,
-          .favor_size = options.favor_size};
+          .favor_size = options.favor_size,
+          .plugins = options.plugins};
 }
 
 }  // namespace
@@ -42,7 +44,8 @@ CompileOptions reading_options(const CompileOptions& options) {
 class Profiler::Impl {
  public:
   Impl(const ModelSource& source, const ProfileOptions& options)
-      : bins(options.bins), runner(compile_observed(source, options.compile), options.runner) {}
+      : bins(options.bins),
+        runner(compile_observed(source, options.compile), runner_options(options)) {}
 
   int bins;
   int64_t runs = 0;

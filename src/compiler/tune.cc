@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "compiler/quality.h"
+#include "compiler/runner_options.h"
 
 namespace kiln {
 namespace {
@@ -65,7 +66,7 @@ class Tuner {
   void run_in_float() {
     CompileOptions in_float = base_;
     in_float.quantize = {};
-    const Runner runner(compile(model_, in_float), options_.runner);
+    const Runner runner(compile(model_, in_float), runner_options(options_));
     QualityMeter meter(data_.labels);
     for (int64_t index = 0; index < data_.size; ++index) {
       expected_.push_back(run_one(runner, index));
@@ -136,7 +137,7 @@ class Tuner {
     options.quantize.float_layers = with_given(in_float);
     // Transforming weights takes longer than it would save in a few runs.
     options.favor_size |= runs < data_.size;
-    const Runner runner(compile(model_, options), options_.runner);
+    const Runner runner(compile(model_, options), runner_options(options_));
     QualityMeter meter(labels);
     for (int64_t index = 0; index < runs; ++index)
       meter.add(run_one(runner, index), expected_[index]);

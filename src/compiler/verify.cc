@@ -11,6 +11,7 @@
 #include "compiler/compile.h"
 #include "compiler/partitioned.h"
 #include "compiler/pipeline.h"
+#include "compiler/runner_options.h"
 #include "ir/structure.h"
 #include "kiln/io.h"
 #include "ops/shape.h"
@@ -193,11 +194,13 @@ Package to_package(const onnx::ImportedModel& model, const Backend& backend) {
 Verification compare(const onnx::ImportedModel& reference, const std::vector<Package>& packages,
                      const NamedData& inputs, const VerifyOptions& options) {
   const NamedData feeds = generate_inputs(packages.back(), inputs);
+  const RunnerOptions runner = runner_options(options);
   const NamedData expected =
-      Runner(to_package(reference, ReferenceBackend()), {.threads = 1}).run(feeds);
+      Runner(to_package(reference, ReferenceBackend()), {.threads = 1, .plugins = runner.plugins})
+          .run(feeds);
   Comparer comparer(options.tolerance);
   for (const Package& package : packages) {
-    const NamedData actual = Runner(package, options.runner).run(feeds);
+    const NamedData actual = Runner(package, runner).run(feeds);
     for (const Anchor& output : package.outputs()) {
       comparer.add(output.name, actual.at(output.name), expected.at(output.name));
     }
