@@ -66,6 +66,8 @@ CUresult cuInit(unsigned) {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   return visible && !*visible ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
 }
+// NVRTC asks for this, if it finds a driver.
+CUresult cuGetExportTable(const void**, const CUuuid*) { return CUDA_ERROR_NOT_SUPPORTED; }
 CUresult cuDriverGetVersion(int* version) { return give(version, CUDA_VERSION); }
 CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "the mock refuses"); }
 CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
@@ -80,7 +82,9 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
 // Half of it seems to be another process's.
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, 2 * kMemory); }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return give(context, &the_context); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
+  return give(context, &the_context);
+}
 CUresult cuCtxPushCurrent(CUcontext context) {
   ++context_depth;
   return in_context(context == &the_context);
@@ -89,7 +93,9 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   --context_depth;
   return give(context, &the_context);
 }
-CUresult cuStreamCreate(CUstream* stream, unsigned) { return give(stream, &the_stream, in_context()); }
+CUresult cuStreamCreate(CUstream* stream, unsigned) {
+  return give(stream, &the_stream, in_context());
+}
 CUresult cuStreamSynchronize(CUstream stream) { return in_context(stream == &the_stream); }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
@@ -126,7 +132,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                     locate(first[0], 1) && first[1] == 0);
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned) { return give(event, new CUevent_st, in_context()); }
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  return give(event, new CUevent_st, in_context());
+}
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   return give(&event->time, std::chrono::steady_clock::now(), in_context(stream == &the_stream));
 }

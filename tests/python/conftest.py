@@ -11,15 +11,34 @@ os.environ["KILN_VERIFY_PASSES"] = "1"
 # PoCL then compiles each kernel once, and not again for each kind of grid.
 os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
+# PoCL takes a second to build a kernel, so the tests that would build many more are left out.
+CHECKED_ON_THE_GPU = {
+    "test_cases",
+    "test_convolution",
+    "test_distance",
+    "test_index",
+    "test_pooling",
+    "test_shape",
+}
+
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", choices=["opencl", "cuda"], default="opencl", help="the GPU backend")
+    parser.addoption("--gpu-everywhere", action="store_true", help="check every model on it too")
 
 
 @pytest.fixture(scope="session")
 def gpu(request):
     """The name of the backend under test."""
     return request.config.getoption("--gpu")
+
+
+@pytest.fixture(autouse=True)
+def check_on_the_gpu_too(request, gpu, monkeypatch):
+    import harness
+
+    if request.config.getoption("--gpu-everywhere") or request.path.stem in CHECKED_ON_THE_GPU:
+        monkeypatch.setattr(harness, "checked_backends", (*harness.BACKENDS, gpu))
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Builds small ONNX models, and compares what both backends make of them with the right answer.
+"""Builds small ONNX models, and compares what the backends make of them with the right answer.
 
 check_op("Add", [a, b], a + b)                       # one node, against an array
 check_op("Softmax", [x], opset=11, axis=1)           # against ONNX Runtime
@@ -19,6 +19,8 @@ import tensorkiln as tk
 from onnx import helper, numpy_helper
 
 BACKENDS = ("reference", "cpu")
+# What `check` and `assert_refused` try. For some tests, conftest.py adds a GPU's backend.
+checked_backends = BACKENDS
 DEFAULT_OPSET = 21
 OTHER_OPSETS = {"ai.onnx.ml": 3}
 
@@ -182,7 +184,7 @@ def _assert_same_array(actual, expected, rtol, atol, label):
 
 
 def check(model, feeds, expected=None, *, rtol=None, atol=None, **options):
-    """Both backends must give `expected`, or else what ONNX Runtime gives.
+    """Each backend must give `expected`, or else what ONNX Runtime gives.
 
     `expected` is a dict by name, a tuple in the model's order, or the only output.
     """
@@ -191,7 +193,7 @@ def check(model, feeds, expected=None, *, rtol=None, atol=None, **options):
     elif not isinstance(expected, Mapping):
         values = expected if isinstance(expected, tuple) else (expected,)
         expected = dict(zip((value.name for value in model.graph.output), values, strict=True))
-    for backend in BACKENDS:
+    for backend in checked_backends:
         outputs = run(model, feeds, backend, **options)
         for name, value in expected.items():
             assert_same(outputs[name], value, rtol=rtol, atol=atol, label=f"{backend}: {name}")
@@ -205,8 +207,8 @@ def check_op(op_type, inputs, expected=None, *, rtol=None, atol=None, **argument
 
 
 def assert_refused(model, pattern, feeds=None, **options):
-    """Both backends must raise a matching `Error` in compiling or, given feeds, in running."""
-    for backend in BACKENDS:
+    """Each backend must raise a matching `Error` in compiling or, given feeds, in running."""
+    for backend in checked_backends:
         with pytest.raises(tk.Error, match=pattern):
             if feeds is None:
                 tk.compile(model, backend=backend, **options)

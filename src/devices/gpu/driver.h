@@ -71,7 +71,13 @@ struct Api {
   /// `index` is a position in that list.
   std::unique_ptr<Driver> (*open)(int index);
 
-  std::vector<Hardware> list_if_any() const try { return list(); } catch (const Error&) { return {}; }
+  /// Empty where `list` would throw.
+  std::vector<Hardware> list_if_any() const;
 };
+
+/// Whether this process was forked from one that had asked, as each does before it first calls a
+/// driver. A driver's threads and connections do not survive that, so calling it would hang.
+bool is_forked();
+void refuse_if_forked();
 
 }  // namespace kiln::gpu

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "base/memory.h"
-#include "runtime/per_process.h"
 
 namespace kiln::gpu {
 namespace {
@@ -12,29 +11,20 @@ namespace {
 constexpr size_t kMaxSpareBytes = size_t{64} << 20;
 constexpr size_t kMaxSpares = 64;
 
-void refuse_if_forked(int generation) {
-  if (generation == process_generation()) return;
-  fail("a process cannot use a GPU that was opened before it forked; start it with 'spawn'");
-}
-
 }  // namespace
 
 Gpu::Gpu(std::string label, std::unique_ptr<Driver> driver)
-    : label_(std::move(label)),
-      driver_(std::move(driver)),
-      generation_(process_generation()),
-      kernels_(*driver_, kernel_folder()) {}
+    : label_(std::move(label)), driver_(std::move(driver)), kernels_(*driver_, kernel_folder()) {}
 
 Gpu::~Gpu() { release_spares(0, 0); }
 
 Gpu& Gpu::shared(const Api& api, int index) {
   struct Opened {
-    int generation = process_generation();
     std::mutex mutex;
     std::map<std::string, Gpu> by_label;
   };
   static Opened& opened = *new Opened;
-  refuse_if_forked(opened.generation);
+  refuse_if_forked();
   const std::scoped_lock lock(opened.mutex);
   const std::string label = fmt::format("{}:{}", api.backend, index);
   if (const auto found = opened.by_label.find(label); found != opened.by_label.end()) {
@@ -46,20 +36,18 @@ Gpu& Gpu::shared(const Api& api, int index) {
   return opened.by_label.try_emplace(label, label, api.open(index)).first->second;
 }
 
-void Gpu::check_process() const { refuse_if_forked(generation_); }
-
 Driver& Gpu::driver() const {
-  check_process();
+  refuse_if_forked();
   return *driver_;
 }
 
 BuiltKernel& Gpu::kernel(const Source& source) {
-  check_process();
+  refuse_if_forked();
   return kernels_.get(source);
 }
 
 std::shared_ptr<std::byte> Gpu::allocate(size_t bytes) {
-  check_process();
+  refuse_if_forked();
   const size_t size = round_up(std::max<int64_t>(bytes, 1), kAlignment);
   return {static_cast<std::byte*>(take(size)),
           [this, size](std::byte* address) { give_back({address, size}); }};
@@ -92,7 +80,7 @@ void* Gpu::take(size_t size) {
 }
 
 void Gpu::give_back(Block block) {
-  if (generation_ != process_generation()) return;
+  if (is_forked()) return;
   const std::scoped_lock lock(mutex_);
   used_bytes_ -= block.size;
   if (block.size > kMaxSpareBytes) return driver_->release(block.address);

@@ -23,9 +23,7 @@ class Gpu {
   /// while the process exits.
   static Gpu& shared(const Api& api, int index);
 
-  /// Throws in a forked child, where the driver would hang. So does all that follows.
-  void check_process() const;
-
+  /// This and all that follows throw in a forked child.
   Driver& driver() const;
 
   BuiltKernel& kernel(const Source& source);
@@ -45,7 +43,6 @@ class Gpu {
 
   std::string label_;
   std::unique_ptr<Driver> driver_;
-  int generation_;
   KernelCache kernels_;
 
   std::mutex mutex_;

@@ -65,7 +65,7 @@ Kernel GpuDevice::prepare(const Instruction& instruction, const Executable& exec
   nodes_.push_back(fmt::format("node '{}' ({})", instruction.node_name, instruction.node_type));
   return [this, kernels, launch = std::move(plan.launch),
           number = static_cast<int>(nodes_.size())](KernelCall& call) {
-    gpu_.check_process();
+    gpu::refuse_if_forked();
     check_sizes(call);
     Launches launches(*this, kernels, number);
     launch(call, launches);

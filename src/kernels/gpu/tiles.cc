@@ -13,7 +13,7 @@ std::string tile_functions() {
 // A strip is [SIDE][PITCH]. The padding spreads a warp's transposed writes over the banks.
 #define PITCH (TILE + SPAN)
 
-// A thread's results are neighbors, so it reads its part of a strip's line as one vector.
+// A thread's results are neighbors, so that it can read its part of a strip's line as one vector.
 #define ROW(r) (THREAD / SIDE * SPAN + (r))
 #define COLUMN(c) (THREAD % SIDE * SPAN + (c))
 // The rows that a thread stages, each at the depth THREAD % SIDE.
