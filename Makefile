@@ -4,6 +4,7 @@
 #   make demo   compiles a small model and classifies a digit
 #   make test   runs the C++ and Python tests
 #   make stress sends runners 100,000 requests under ThreadSanitizer and AddressSanitizer
+#   make gpu    tests and benchmarks a GPU; GPU=opencl chooses that API over CUDA
 #   make lint   checks format, layers, types and clang-tidy's rules
 #   make format rewrites the sources in the project's format
 #   make docs   brings the table in docs/operators.md up to date
@@ -13,13 +14,14 @@ VENV ?= .venv
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+GPU ?= cuda
 
 BIN := $(abspath $(VENV))/bin
 CXX_FILES = $(shell find benchmarks examples include python src tests tools -name '*.cc' -o -name '*.[ch]')
 CONFIGURE = cmake -S . -G Ninja -DKILN_TESTS=ON -DKILN_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 export PYTHONPATH := $(abspath $(BUILD))/python
 
-.PHONY: all demo test stress lint format docs packages configure
+.PHONY: all demo test stress gpu lint format docs packages configure
 .NOTPARALLEL:
 
 all: configure
@@ -39,6 +41,13 @@ stress: all $(VENV)/test.installed
 	$(BIN)/python tests/stress/make_packages.py $(BUILD)/tests/stress
 	$(BUILD)/bin/kiln_stress_thread $(BUILD)/tests/stress
 	$(BUILD)/bin/kiln_stress_address $(BUILD)/tests/stress
+
+gpu: all $(VENV)/test.installed
+	$(BUILD)/bin/kiln devices
+	$(BIN)/python -m pytest -q --gpu $(GPU) --gpu-everywhere \
+	    tests/python/gpu tests/python/operators tests/python/test_cases.py tests/python/test_rewrites.py
+	$(BIN)/pip install --quiet --disable-pip-version-check -r benchmarks/requirements.txt
+	$(BIN)/python -m benchmarks gpu --backend $(GPU)
 
 # clang-tidy cannot read GCC's precompiled header, so it has a build folder of its own.
 lint: packages $(VENV)/build.installed $(VENV)/lint.installed

@@ -6,7 +6,7 @@ import sys
 
 def main() -> int:
     # Imported here so that a missing requirement gets advice instead of a traceback.
-    from benchmarks import fetch, partition, scaling, startup, verify
+    from benchmarks import fetch, gpu, partition, scaling, startup, verify
     from benchmarks.common import BenchmarkError
     from benchmarks.distance import cdist, transe
     from benchmarks.gradients import command as gradients
@@ -23,6 +23,7 @@ def main() -> int:
         "startup": startup,
         "scaling": scaling,
         "verify": verify,
+        "gpu": gpu,
         "partition": partition,
         "throughput": throughput,
         "overhead": overhead,

@@ -48,6 +48,6 @@ def _measure(model: Model, backend: str, seconds: float) -> list[str]:
     on_cpu = kiln.load(kiln.compile_model(path), threads=0)
     contenders = {"gpu": partial(on_gpu, feeds), "cpu": partial(on_cpu, feeds)}
     best = timing.best_times(contenders, seconds, min_rounds=1)
-    devices = ", ".join(tensorkiln.DeviceManager().acquire(package).devices)
+    devices = ", ".join(sorted({partition.backend for partition in package.partitions}))
     times = map(report.milliseconds, (load_seconds, best["gpu"], best["cpu"]))
     return [model.name, devices, f"{error:.0e}", *times]

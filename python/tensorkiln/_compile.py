@@ -45,7 +45,7 @@ def compile(
     Args:
         model: A path, a serialized model or an `onnx.ModelProto`. A model with external data
             must be given by its path.
-        backend: "cpu", or "reference" for plain kernels and no optimization.
+        backend: "cpu", "opencl", "cuda", or "reference" for plain kernels and no optimization.
         dims: Fixes dynamic axes by name. An axis with no name is called "INPUT:AXIS".
         input_shapes: Shapes of inputs whose rank the model does not give, with None for any size.
         frozen_inputs: Inputs that become constants. They are copied.

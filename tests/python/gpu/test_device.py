@@ -22,7 +22,11 @@ def lookup(name="lookup"):
 
 def spread():
     """One byte to as many as `n` is long, squared."""
-    nodes = [node("Shape", "n", "a"), node("Concat", "a a", "b", axis=0), node("Expand", "x b", "y")]
+    nodes = [
+        node("Shape", "n", "a"),
+        node("Concat", "a a", "b", axis=0),
+        node("Expand", "x b", "y"),
+    ]
     return make_model(nodes, {"x": ("int32", []), "n": ("bool", ["n"])}, "y")
 
 
@@ -42,7 +46,9 @@ def in_process(tmp_path):
         )
         environment = os.environ | {"KILN_KERNEL_CACHE": str(tmp_path / "cache")} | environment
         command = [sys.executable, "-c", script, tmp_path / "model.kiln"]
-        result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+        result = subprocess.run(
+            command, env=environment, capture_output=True, text=True, timeout=120
+        )
         assert result.returncode in (0, 1), result.stderr
         return result.stdout
 
@@ -100,6 +106,16 @@ def test_replaceable_weights_are_uploaded_by_the_load_program(gpu):
     assert_same(tk.Runner(package).run({"ids": np.int64([4])})["y"], TABLE[[4]])
 
 
+def test_a_node_that_the_gpu_lacks_runs_on_the_cpu(gpu, kiln, tmp_path):
+    nodes = [node("Gather", "table ids", "rows"), node("CumSum", "rows axis", "y")]
+    model = make_model(nodes, {"ids": ("int64", ["n"])}, "y", {"table": TABLE, "axis": 0})
+    package = tk.compile(model, backend=gpu)
+    assert [partition.backend for partition in package.partitions] == [gpu, "cpu"]
+    assert_same(tk.Runner(package).run({"ids": np.int64([4, 2])})["y"], TABLE[[4, 2]].cumsum(0))
+    package.save(tmp_path / "model.kiln")
+    assert "no kernel for cumulative" in kiln("inspect", "model.kiln")
+
+
 def test_both_apis_get_the_same_instructions_and_compiling_needs_neither():
     opencl, cuda = (tk.compile(lookup(), backend=backend).layers for backend in ("opencl", "cuda"))
     assert [layer.kernel for layer in opencl] == [layer.kernel for layer in cuda] == ["gather"]
@@ -143,7 +159,9 @@ def test_kernels_are_cached_on_disk_and_hold_no_names(gpu, in_process, tmp_path)
 
 
 def test_a_forked_child_is_told_and_does_not_hang(gpu, in_process):
-    code = f"if os.fork() == 0:\n    try: {RUN_LOOKUPS}\n    except tk.Error as error: print(error)\n"
+    code = (
+        f"if os.fork() == 0:\n    try: {RUN_LOOKUPS}\n    except tk.Error as error: print(error)\n"
+    )
     code += "    sys.stdout.flush(); os._exit(0)\nos.wait()"
     assert "opened before it forked" in in_process(tk.compile(lookup(), backend=gpu), code)
 

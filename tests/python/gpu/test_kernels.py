@@ -19,7 +19,7 @@ INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int6
 def check(gpu):
     def compare(model, feeds, **tolerances):
         package = tk.compile(model, backend=gpu)
-        assert list(tk.DeviceManager().acquire(package).devices) == [gpu]
+        assert [partition.backend for partition in package.partitions] == [gpu]
         assert_same(tk.Runner(package).run(feeds), run(model, feeds, "reference"), **tolerances)
         return [layer.kernel for layer in package.layers]
 
