@@ -15,8 +15,7 @@ std::unique_ptr<Device> open_device(const Partition& partition, int threads) {
   if (partition.backend == "cpu") return std::make_unique<CpuDevice>(threads, true);
   if (partition.backend == "reference") return std::make_unique<CpuDevice>(threads, false);
   if (const gpu::Api* api = gpu::find_api(partition.backend)) {
-    const int index = gpu::index_in_name(*api, partition.device, partition.placement.index);
-    return std::make_unique<GpuDevice>(gpu::Gpu::shared(*api, index));
+    return std::make_unique<GpuDevice>(gpu::Gpu::shared(*api, partition.placement.index));
   }
   fail("the package needs the backend '{}', which this Kiln lacks", partition.backend);
 }

@@ -56,7 +56,11 @@ LoadedPackage::OpenDevice open_devices(const SessionConfig& config) {
       if (leased == config.devices->devices().end()) {
         fail("the lease is for another package: it has no device '{}'", partition.device);
       }
-      partition.device = leased->second.name;
+      const std::string& name = partition.device = leased->second.name;
+      // A GPU is named BACKEND:INDEX.
+      if (leased->second.backend != "cpu") {
+        partition.placement.index = std::stoi(name.substr(name.find(':') + 1));
+      }
       if (threads == 0) threads = leased->second.threads;
     }
     return open_device(partition, threads == 0 ? available_cores() : threads);

@@ -12,14 +12,7 @@ os.environ["KILN_VERIFY_PASSES"] = "1"
 os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 # PoCL takes a second to build a kernel, so the tests that would build many more are left out.
-CHECKED_ON_THE_GPU = {
-    "test_cases",
-    "test_convolution",
-    "test_distance",
-    "test_index",
-    "test_pooling",
-    "test_shape",
-}
+CHECKED_ON_THE_GPU = {"test_convolution", "test_index", "test_pooling", "test_reduce", "test_shape"}
 
 
 def pytest_addoption(parser):

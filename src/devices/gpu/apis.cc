@@ -1,7 +1,6 @@
 #include "devices/gpu/apis.h"
 
 #include <array>
-#include <charconv>
 
 #include "devices/cuda/cuda.h"
 #include "devices/opencl/opencl.h"
@@ -30,14 +29,6 @@ std::vector<DeviceInfo> find_gpus() {
     }
   }
   return found;
-}
-
-int index_in_name(const Api& api, std::string_view name, int otherwise) {
-  if (!name.starts_with(fmt::format("{}:", api.backend))) return otherwise;
-  name.remove_prefix(api.backend.size() + 1);
-  int index = 0;
-  const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), index);
-  return error == std::errc() && end == name.data() + name.size() ? index : otherwise;
 }
 
 }  // namespace kiln::gpu

@@ -14,7 +14,4 @@ const Api* find_api(std::string_view backend);
 /// The devices of each API that works here, named as "cuda:0" is.
 std::vector<DeviceInfo> find_gpus();
 
-/// The index in such a name, or `otherwise` for any other name.
-int index_in_name(const Api& api, std::string_view name, int otherwise);
-
 }  // namespace kiln::gpu

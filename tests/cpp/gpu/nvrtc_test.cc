@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <future>
 #include <map>
 
 #include "kernels/gpu/plan.h"
@@ -84,17 +85,20 @@ class Nvrtc : public testing::Test {
       GTEST_SKIP() << error.what();
     }
   }
-
-  static void compile_all(int capability) {
-    for (const auto& [text, source] : all_sources()) {
-      EXPECT_THAT(compile_cuda(source.entry, print(source, Dialect::kCuda), capability),
-                  AllOf(StartsWith("\177ELF"), HasSubstr(source.entry)));
-    }
-  }
 };
 
-TEST_F(Nvrtc, CompilesEveryKernelForSm80) { compile_all(80); }
-TEST_F(Nvrtc, CompilesEveryKernelForSm90) { compile_all(90); }
+void compile_all(int capability) {
+  for (const auto& [text, source] : all_sources()) {
+    EXPECT_THAT(compile_cuda(source.entry, print(source, Dialect::kCuda), capability),
+                AllOf(StartsWith("\177ELF"), HasSubstr(source.entry)));
+  }
+}
+
+TEST_F(Nvrtc, CompilesEveryKernelForSm80AndSm90) {
+  std::future<void> other = std::async(std::launch::async, compile_all, 80);
+  compile_all(90);
+  other.get();
+}
 
 TEST_F(Nvrtc, GivesPtxForAGpuThatItDoesNotKnow) {
   const Source source = find_plan(Expand::kName)->make({}, DType::kFloat32).sources.at(0);
@@ -109,9 +113,13 @@ TEST_F(Nvrtc, AFailedBuildNamesTheKernelAndGivesTheLog) {
 }
 
 TEST(GpuPrograms, MalformedOnesAreNeverPrinted) {
-  for (const ElementwiseProgram& program : std::vector<ElementwiseProgram>{
-           {0}, {9}, {1, {}, {{0, 1}}}, {1, {}, {{200, 0}}}, {1, {}, {{0, 0, 5}}},
-           {1, std::vector<float>(33)}}) {
+  for (const ElementwiseProgram& program :
+       std::vector<ElementwiseProgram>{{0},
+                                       {9},
+                                       {1, {}, {{0, 1}}},
+                                       {1, {}, {{200, 0}}},
+                                       {1, {}, {{0, 0, 5}}},
+                                       {1, std::vector<float>(33)}}) {
     Sources sources;
     EXPECT_THAT([&] { add(GpuElementwise{program}, DType::kFloat32, sources); },
                 ThrowsMessage<Error>(HasSubstr("malformed")));
