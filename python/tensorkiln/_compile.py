@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from operator import index
+from os import PathLike
 from typing import TYPE_CHECKING
 
 from tensorkiln import _core, _gradients
@@ -9,12 +10,13 @@ from tensorkiln._quantize import QuantizeOptions, set_quantize
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
-    from os import PathLike
     from typing import Literal, Protocol
 
     from numpy.typing import ArrayLike
 
     from tensorkiln._devices import Devices
+
+    Libraries = Iterable[str | PathLike[str]] | str | PathLike[str]
 
     class ModelProto(Protocol):
         """As much of `onnx.ModelProto` as Kiln uses, so that it does not depend on `onnx`."""
@@ -39,6 +41,7 @@ def compile(
     quantize: QuantizeOptions | None = None,
     gradients: _gradients.Gradients | None = None,
     training: _gradients.Training | None = None,
+    plugins: Libraries | None = None,
 ) -> _core.Package:
     """Compiles an ONNX model. The same model and options always give the same package.
 
@@ -61,11 +64,12 @@ def compile(
         quantize: How to quantize, with a profile or without.
         gradients: Adds outputs that hold gradients.
         training: Makes a package whose runs train the model's weights.
+        plugins: Shared libraries that add operators. A runner must be given them too.
 
     Raises:
         Error: The model cannot be read or compiled, or an option does not fit it.
     """
-    options = reading_options(dims, input_shapes, frozen_inputs)
+    options = reading_options(dims, input_shapes, frozen_inputs, plugins)
     options.set_backend(backend)
     options.favor_size = bool(favor_size)
     options.repeats = repeats
@@ -96,6 +100,7 @@ def reading_options(
     dims: Mapping[str, int] | None,
     input_shapes: Mapping[str, Sequence[int | None]] | None,
     frozen_inputs: Mapping[str, ArrayLike] | None,
+    plugins: Libraries | None,
 ) -> _core.CompileOptions:
     """The options that say how to read a model, which profiling and tuning take too."""
     options = _core.CompileOptions()
@@ -107,6 +112,8 @@ def reading_options(
         },
         dict(frozen_inputs or {}),
     )
+    for library in [plugins] if isinstance(plugins, str | PathLike) else plugins or ():
+        options.add_plugin(library)
     return options
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from tensorkiln._compile import ModelProto
+    from tensorkiln._compile import Libraries, ModelProto
 
 
 def profile(
@@ -24,6 +24,7 @@ def profile(
     dims: Mapping[str, int] | None = None,
     input_shapes: Mapping[str, Sequence[int | None]] | None = None,
     frozen_inputs: Mapping[str, ArrayLike] | None = None,
+    plugins: Libraries | None = None,
     bins: int = 1024,
     threads: int = 0,
     progress: bool | None = None,
@@ -31,7 +32,7 @@ def profile(
     """Runs a model over a data set, and records each float tensor's range and histogram.
 
     Args:
-        model: As for `compile`, and so are `dims`, `input_shapes` and `frozen_inputs`.
+        model: As for `compile`, and so are `dims`, `input_shapes`, `frozen_inputs` and `plugins`.
         feeds: Dicts of inputs by name. They are read one at a time, and none is kept.
         bins: Of each histogram. KL calibration needs more than 255.
         threads: That share each run. With 0, every core that the process may use.
@@ -42,7 +43,7 @@ def profile(
             holds NaN or plus infinity.
     """
     require_many(feeds)
-    options = reading_options(dims, input_shapes, frozen_inputs)
+    options = reading_options(dims, input_shapes, frozen_inputs, plugins)
     profiler = _core.Profiler(model_source(model), options, bins, threads)
     total = length_hint(feeds)
     with ProgressBar("Profiling", progress) as bar:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from tensorkiln._compile import ModelProto
+    from tensorkiln._compile import Libraries, ModelProto
     from tensorkiln._quantize import QuantizeOptions
 
 
@@ -85,6 +85,7 @@ def tune(
     dims: Mapping[str, int] | None = None,
     input_shapes: Mapping[str, Sequence[int | None]] | None = None,
     frozen_inputs: Mapping[str, ArrayLike] | None = None,
+    plugins: Libraries | None = None,
     ranking_runs: int = 8,
     threads: int = 0,
     progress: bool | None = None,
@@ -92,8 +93,8 @@ def tune(
     """Finds the fewest layers to keep in float that bring a quantized model within a budget.
 
     Args:
-        model: As for `compile`, and so are `profile`, `quantize`, `dims`, `input_shapes` and
-            `frozen_inputs`.
+        model: As for `compile`, and so are `profile`, `quantize`, `dims`, `input_shapes`,
+            `frozen_inputs` and `plugins`.
         feeds: Dicts of inputs by name. All are kept in memory, since they are run many times.
         max_error: The most that `Quality.error` may be.
         max_top1_drop: The most that top-1 may fall, in percentage points. It needs labels.
@@ -106,7 +107,7 @@ def tune(
         Error: There is no budget, or the profile, the feeds or the labels do not suit the model.
     """
     require_many(feeds)
-    options = reading_options(dims, input_shapes, frozen_inputs)
+    options = reading_options(dims, input_shapes, frozen_inputs, plugins)
     set_quantize(options, profile, quantize)
     budgets = max_error, max_top1_drop
     with _as_file(model_source(model)) as file, ProgressBar("Tuning", progress) as bar:
