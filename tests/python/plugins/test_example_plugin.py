@@ -60,6 +60,15 @@ def test_its_gradient_agrees_with_finite_differences(minkowski, wrt):
         assert_same(outputs[f"{name}.grad"], slopes.reshape(shapes[name]), rtol=1e-6, atol=1e-8)
 
 
+def test_its_cost_reaches_the_partitioner(minkowski):
+    devices = [{"name": "host", "backendName": "CPU", "peakCompute": "1GFLOPS"}]
+    dims = {"m": 100, "n": 200, "k": 500}
+    package = tk.compile(weighted_distances(), plugins=[minkowski], devices=devices, dims=dims)
+    assert package.partitions[0].forecast.seconds == pytest.approx(
+        20 * 100 * 200 * 500 / 1e9, rel=0.01
+    )
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
