@@ -18,7 +18,7 @@ from benchmarks.timing import best_times
 from benchmarks.zoo import cache, dlrm, inputs, synthetic
 from benchmarks.zoo.catalog import MODELS
 
-_REQUESTS = 24
+_REQUESTS = 48
 _NODES = 10_000
 
 

@@ -39,6 +39,13 @@ void note_operators(const Graph& graph, std::set<std::string>& names) {
   }
 }
 
+RunFootprint footprint_at(const std::map<std::string, int64_t>& symbols,
+                          const Executable& executable) {
+  return run_footprint(executable, [&](const std::string& meaning) {
+    return symbols.contains(meaning) ? symbols.at(meaning) : 1;
+  });
+}
+
 class Compiler {
  public:
   Compiler(const onnx::ImportedModel& model, const CompileOptions& options, Config config,
@@ -71,6 +78,7 @@ class Compiler {
     if (std::ranges::all_of(config_.devices, &DeviceSpec::is_host)) recognize_bags(*model_.graph);
     for (Target& target : targets_) target.roofline = roofline_of(target);
     partition::Planner planner(planner_model(), config_, targets_);
+    symbols_ = bounds_.by_meaning();
     while (true) {
       const std::vector<Assignment>& assignments = planner.assignments();
       partition::Pieces cut = planner.cut();
@@ -165,13 +173,9 @@ class Compiler {
   }
 
   /// Fills in the part's description, and returns its memory and its inputs.
-  partition::Load weigh(const Assignment& each, Part& part) {
-    if (symbols_.empty()) symbols_ = bounds_.by_meaning();
-    const auto value_of = [&](const std::string& meaning) {
-      return symbols_.contains(meaning) ? symbols_.at(meaning) : 1;
-    };
+  partition::Load weigh(const Assignment& each, Part& part) const {
     const LoweredGraph& lowered = part.lowered;
-    const RunFootprint run = run_footprint(lowered.main, value_of);
+    const RunFootprint run = footprint_at(symbols_, lowered.main);
     Forecast& forecast = part.partition.forecast;
     forecast = {.weight_bytes = static_cast<uint64_t>(constant_bytes(lowered.main)),
                 .output_bytes = static_cast<uint64_t>(run.results),
@@ -196,7 +200,7 @@ class Compiler {
             each.name);
       }
       // A host reads the weights that it is given where they lie.
-      const RunFootprint load = run_footprint(executable, value_of);
+      const RunFootprint load = footprint_at(symbols_, executable);
       int64_t passing = load.activations;
       for (const int64_t bytes : load.arguments) passing += device.is_host() ? 0 : bytes;
       forecast.weight_bytes += constant_bytes(executable);
@@ -270,7 +274,14 @@ PackageContents compile_for_devices(const onnx::ImportedModel& model,
     if (!compiler.first_device_runs_all()) return compiler.compile();
   }
   optimize(*model.graph, *backend);
-  return lower(model, *backend);
+  PackageContents contents = lower(model, *backend);
+  if (!max_dims.empty()) {
+    const Call& call = contents.flows[contents.main_program()].calls[0];
+    const Executable& main = contents.executables[call.executable];
+    const RunFootprint run = footprint_at(bounds.by_meaning(), main);
+    contents.partitions[0].memory_bytes = constant_bytes(main) + run.activations + run.results;
+  }
+  return contents;
 }
 
 }  // namespace kiln

@@ -333,8 +333,11 @@ void read_settings(const Record& record, Config& config) {
 
 YAML::Node only_document(std::string_view yaml, const Config& config) {
   std::vector<YAML::Node> documents;
+  std::string text(yaml);
+  // yaml-cpp does not know that a lone CR ends a line.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   try {
-    for (const YAML::Node& document : YAML::LoadAll(std::string(yaml))) {
+    for (const YAML::Node& document : YAML::LoadAll(text)) {
       if (!document.IsNull()) documents.push_back(document);
     }
   } catch (const YAML::Exception& error) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/structure.h"
 #include "opset/random.h"
 #include "partition/flows.h"
 #include "partition/reasons.h"
@@ -35,6 +36,11 @@ double weight_bytes(const Problem& problem, bool only_tables) {
   return total;
 }
 
+bool reads_replaceable_table(const Node& node) {
+  const Value table = looked_up_table(node);
+  return table && table.match<Input>();
+}
+
 bool draws_from_seed(const Node& node) {
   const auto* random = node.op().as<Random>();
   return (random && random->has_seed) ||
@@ -57,7 +63,7 @@ Planner::Planner(Model model, const Config& config, const std::vector<Target>& t
   if (try_flow()) return;
 
   misfit_ = "the model does not fit the devices: " + explain_misfit(survey_.problem);
-  if (std::ranges::any_of(model_.weights, &Value::is_invariant)) {
+  if (std::ranges::any_of(model_.graph, reads_replaceable_table)) {
     misfit_ += "; note that a replaceable table is never split";
   }
   for (Problem::Device& device : survey_.problem.devices) {

@@ -161,7 +161,11 @@ class Matcher {
     for (int device = 0; device < problem_.device_count(); ++device) {
       const auto suits = [&](int part) {
         const std::string& backend = user_.specs[part]->backend;
-        return backend.empty() || backend == config_.devices[device].backend;
+        const auto is_kin = [&](int other) {
+          return problem_.devices[other].family == problem_.devices[device].family;
+        };
+        return (backend.empty() || backend == config_.devices[device].backend) &&
+               std::ranges::all_of(user_.plan[part].devices, is_kin);
       };
       const bool is_free = held[device].seconds == 0;
       if (!std::ranges::all_of(parts, suits) || (!is_free && !may_share)) continue;

@@ -30,6 +30,7 @@ GLOW = """\
 
 SAME_AS_CLEAN = {
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
+    "cr": CLEAN.replace("\n", "\r").encode(),
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "blank lines and comments": ("\n# Two devices\n\n" + CLEAN.replace("\n", "  \n\n")).encode(),

@@ -79,12 +79,20 @@ def test_nodes_that_no_device_supports_are_all_named():
         tk.compile(layers(), devices=cpus(2, supportedNodes="MatMul"))
 
 
-def test_the_gpu_leaves_to_the_host_what_it_lacks():
+def test_the_gpu_leaves_to_the_host_what_it_lacks(gpu):
     nodes = [node("Relu", "x", "r"), node("NonZero", "r", "at"), node("Neg", "at", "y")]
     model = make_model(nodes, X, "y", dynamic=True)
-    package = tk.compile(model, backend="opencl")
-    assert [p.backend for p in package.partitions] == ["opencl", "cpu", "opencl"]
-    assert "'opencl' cannot run node 'at' (NonZero): " in package.partitions[1].forecast.reason
+    package = tk.compile(model, backend=gpu)
+    assert [p.backend for p in package.partitions] == [gpu, "cpu", gpu]
+    assert f"'{gpu}' cannot run node 'at' (NonZero): " in package.partitions[1].forecast.reason
+    assert_same(tk.Runner(package).run(X), run(model, X))
+
+
+def test_a_gpu_takes_replaceable_weights_one_at_a_time(gpu):
+    """Had it to hold all three both as given and as loaded, only two would fit."""
+    devices = [{"name": "gpu", "backendName": gpu, "memory": "68KiB"}, *cpus(1)]
+    package = check_partitioned(layers(5), X, devices, replaceable="all", **UP_TO_3)
+    assert [p.forecast.weight_bytes // KIB for p in package.partitions] == [48, 32]
 
 
 def test_memory_counts_contexts_and_replicas():
@@ -149,6 +157,11 @@ def test_bounds_are_needed_and_enforced():
         with pytest.raises(tk.Error, match="'x:0' and its --max-dim are 3 and 2"):
             runner.run(X)
         assert runner.run({"x": X["x"][:2]})["relu3"].shape == (2, 64)
+
+
+def test_bounds_set_the_planned_memory_without_devices():
+    package = tk.compile(layers(), **UP_TO_3)
+    assert package.partitions[0].memory_bytes == 64 * KIB + 3 * X["x"].nbytes
 
 
 def test_a_size_that_a_run_finds_cannot_overrun_a_device():
@@ -265,6 +278,31 @@ def test_a_table_that_fits_no_device_is_split_by_rows():
             tk.Runner(package).run({"i0": np.full((1, 5), index)})
     with pytest.raises(tk.Error, match=r"with table 't0' needs 25\d.\d KiB .* is 100.0 KiB"):
         tk.compile(model, devices=cpus(2, "100KiB"), **UP_TO_3)
+    with pytest.raises(tk.Error, match="a replaceable table is never split"):
+        tk.compile(model, devices=cpus(4, "100KiB"), replaceable="t0", **UP_TO_3)
+
+
+def test_a_plain_gather_is_split_by_rows_too():
+    feeds = {"i": np.array([[0, 4095, -4096], [1365, 1364, -1]], np.int32)}
+    model = make_model([node("Gather", "t i", "y")], feeds, "y", {"t": random(4096, 16)})
+    runner = tk.Runner(check_partitioned(model, feeds, cpus(4, "100KiB")))
+    for index in (4096, -4097):
+        with pytest.raises(tk.Error, match=str(index)):
+            runner.run({"i": np.full((2, 3), index, np.int32)})
+
+
+def test_queued_requests_share_out_copies():
+    file = {"devices": cpus(4, "40KiB"), "saturate": True}
+    package = tk.compile(layers(), devices=file, **UP_TO_3)
+    assert [p.name for p in package.partitions] == ["part0", "part1", "part0@d2", "part1@d3"]
+    runner = tk.Runner(package)
+    requests = [{"x": random(3, 64, seed=seed)} for seed in range(40)]
+    whole = tk.Runner(tk.compile(layers()))
+    for feeds, future in [(each, runner.run_async(each)) for each in requests]:
+        assert_same(future.result(), whole.run(feeds))
+    assert sum(usage.runs for usage in runner.device_usage()) == 2 * len(requests)
+    with pytest.raises(tk.Error, match="replicas would overrun the memory"):
+        tk.Runner(package, replicas=2)
 
 
 @pytest.mark.parametrize("flow", ["support", "memory", "balanced", "tables"])

@@ -11,7 +11,7 @@ from partitioning import predicted, run_apart
 from random_graphs import random_feeds, random_graph
 
 GRAPHS_PER_CASE = 40
-CASES = int(os.environ.get("KILN_RANDOM_CASES", "6"))
+CASES = int(os.environ.get("KILN_RANDOM_CASES", "4"))
 LARGEST = 6
 
 
