@@ -35,7 +35,17 @@ RUNTIME_LIBRARY = "devices"
 # The public headers that the runtime library does not implement.
 COMPILER_HEADERS = {
     f"kiln/{name}.h"
-    for name in ("compiler", "io", "operators", "profile", "profiler", "quantize", "tune", "verify")
+    for name in (
+        "compiler",
+        "io",
+        "operators",
+        "partition",
+        "profile",
+        "profiler",
+        "quantize",
+        "tune",
+        "verify",
+    )
 }
 
 # These see nothing under src/.
