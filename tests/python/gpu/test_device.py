@@ -198,7 +198,8 @@ def run_spread(n):
 
 
 def exhaust_and_recover(n):
-    return f"try: {run_spread(n)}\nexcept tk.Error as error: print(error)\nprint({run_spread(2)}.shape)"
+    attempt = f"try: {run_spread(n)}\nexcept tk.Error as error: print(error)"
+    return f"{attempt}\nprint({run_spread(2)}.shape)"
 
 
 def test_exhausted_memory_is_an_error_that_a_runner_survives(pocl, in_process):
