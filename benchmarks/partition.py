@@ -121,7 +121,7 @@ def _pipeline() -> str:
         raise BenchmarkError("pipelining needs two cores")
     one = {"name": "core", "backendName": "CPU", "cores": cores[:1]}
     two = one | {"cores": cores, "count": 2}
-    files = {
+    files: dict[str, Any] = {
         "One one-core device": {"devices": [one]},
         "Two, pipelined": {"devices": [two], "flow": "balanced"},
         "Two, each with a copy": {"devices": [two], "saturate": True},
