@@ -4,6 +4,7 @@ project(kiln VERSION 0.1.0 LANGUAGES CXX)
 option(KILN_TESTS "Build the C++ tests and the kernel benchmarks" OFF)
 option(KILN_PYTHON "Build the Python module" OFF)
 option(KILN_WERROR "Treat warnings as errors" OFF)
+option(KILN_BY_FOLDER "Compile a folder at a time: quicker from nothing, slower after an edit" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -15,9 +15,22 @@ add_compile_options(
   -ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)
 
+# Has the target compile each folder's sources as one unit. Most of a small file's time goes to the
+# headers and templates that its neighbors share, so the files of a folder must not reuse a private
+# name. A source with options of its own is still compiled alone.
+function(kiln_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${KILN_BY_FOLDER} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 find_program(KILN_CCACHE ccache)
 if(KILN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
-      CCACHE_SLOPPINESS=pch_defines,time_macros ${KILN_CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+                                  ${KILN_CCACHE})
 endif()

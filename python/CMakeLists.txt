@@ -8,6 +8,7 @@ set(module_folder ${CMAKE_CURRENT_BINARY_DIR}/tensorkiln)
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cc)
 nanobind_add_module(kiln_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN tensorkiln
                     ${bindings})
+kiln_compile_by_folder(kiln_python)
 set_target_properties(kiln_python PROPERTIES OUTPUT_NAME _core
                                              LIBRARY_OUTPUT_DIRECTORY ${module_folder})
 target_compile_definitions(kiln_python PRIVATE KILN_VERSION="${PROJECT_VERSION}")

@@ -6,10 +6,7 @@ function(kiln_library name optimization)
   add_library(kiln::${name} ALIAS kiln_${name})
   target_compile_options(kiln_${name} PRIVATE $<$<CONFIG:Release>:${optimization}>)
   target_link_libraries(kiln_${name} PRIVATE $<BUILD_INTERFACE:kiln_internals>)
-  # Parsing these is half the work of compiling a typical file.
-  target_precompile_headers(
-    kiln_${name} PRIVATE <algorithm> <array> <cmath> <filesystem> <functional> <list> <map> <memory>
-    <optional> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/core.h>)
+  kiln_compile_by_folder(kiln_${name})
 endfunction()
 
 # What the command and the Python module may not see.
@@ -31,10 +28,8 @@ target_include_directories(kiln_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURC
 target_link_libraries(kiln_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} ${KILN_RE2}
                                            ${KILN_XXHASH})
 
-# GCC 12 crashes on a header that was precompiled at another level of optimization.
 file(GLOB tuned_kernels CONFIGURE_DEPENDS kernels/cpu/*.cc)
-set_source_files_properties(${tuned_kernels} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
-                                                        SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(${tuned_kernels} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 kiln_library(compiler -O1 ir ops onnx io passes autodiff quantize lower partition backends
              compiler)

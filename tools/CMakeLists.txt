@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(kiln_command ${sources})
+kiln_compile_by_folder(kiln_command)
 set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln)
 target_compile_definitions(kiln_command PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln_command PRIVATE kiln::compiler fmt::fmt)

@@ -1,5 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(kiln_tests ${sources})
+kiln_compile_by_folder(kiln_tests)
 target_include_directories(kiln_tests PRIVATE .)
 target_compile_options(kiln_tests PRIVATE -O0)
 target_link_libraries(kiln_tests PRIVATE kiln::compiler kiln_internals GTest::gmock_main)

@@ -5,15 +5,13 @@
 
 set(layers base opset package plugins runtime devices/cpu)
 list(TRANSFORM layers REPLACE "^(.+)$" "${PROJECT_SOURCE_DIR}/src/\\1/*.cc")
-file(GLOB_RECURSE instrumented CONFIGURE_DEPENDS ${layers})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc ${layers})
 
 foreach(sanitizer thread address)
   set(target kiln_stress_${sanitizer})
-  add_executable(${target} EXCLUDE_FROM_ALL stress.cc sessions.cc ${instrumented})
+  add_executable(${target} EXCLUDE_FROM_ALL ${sources})
   target_compile_options(${target} PRIVATE -O0 -g1 -fsanitize=${sanitizer})
   target_link_options(${target} PRIVATE -fsanitize=${sanitizer})
   target_link_libraries(${target} PRIVATE kiln::runtime kiln_internals)
-  target_precompile_headers(
-    ${target} PRIVATE <algorithm> <array> <cmath> <filesystem> <functional> <future> <list> <map>
-    <memory> <optional> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/core.h>)
+  kiln_compile_by_folder(${target})
 endforeach()
