@@ -1,13 +1,14 @@
 # Each target first installs what it needs: Debian packages, and pinned Python tools in .venv.
 #
-#   make        builds build/bin/kiln and build/python/tensorkiln
-#   make demo   compiles a small model and classifies a digit
-#   make test   runs the C++ and Python tests
-#   make stress sends runners 100,000 requests under ThreadSanitizer and AddressSanitizer
-#   make gpu    tests and benchmarks a GPU; GPU=opencl chooses that API over CUDA
-#   make lint   checks format, layers, types and clang-tidy's rules
-#   make format rewrites the sources in the project's format
-#   make docs   brings the table in docs/operators.md up to date
+#   make          builds build/bin/kiln and build/python/tensorkiln
+#   make demo     compiles a small model and classifies a digit
+#   make test     runs the C++ and Python tests
+#   make test-ray runs the tests that need a Ray cluster, which it starts off the network
+#   make stress   sends runners 100,000 requests under ThreadSanitizer and AddressSanitizer
+#   make gpu      tests and benchmarks a GPU; GPU=opencl chooses that API over CUDA
+#   make lint     checks format, layers, types and clang-tidy's rules
+#   make format   rewrites the sources in the project's format
+#   make docs     brings the table in docs/operators.md up to date
 
 BUILD ?= build
 VENV ?= .venv
@@ -18,10 +19,11 @@ GPU ?= cuda
 
 BIN := $(abspath $(VENV))/bin
 CXX_FILES = $(shell find benchmarks examples include python src tests tools -name '*.cc' -o -name '*.[ch]')
-CONFIGURE = cmake -S . -G Ninja -DKILN_TESTS=ON -DKILN_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
+# All that is compiled, but for nanobind's own sources and the sanitizers' copies of the runtime.
+TIDIED = ^(?!.*(/site-packages/|/kiln_stress_address|/kiln_stress_thread.*/unity_src_))
 export PYTHONPATH := $(abspath $(BUILD))/python
 
-.PHONY: all demo test stress gpu lint format docs packages configure
+.PHONY: all demo test test-ray stress gpu lint format docs packages configure
 .NOTPARALLEL:
 
 all: configure
@@ -49,17 +51,18 @@ gpu: all $(VENV)/test.installed
 	$(BIN)/pip install --quiet --disable-pip-version-check -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks gpu --backend $(GPU)
 
-# clang-tidy cannot read GCC's precompiled header, so it has a build folder of its own.
-lint: packages $(VENV)/build.installed $(VENV)/lint.installed
+test-ray: all $(VENV)/ray.installed
+	tests/ray/run $(BIN)/python
+
+lint: configure $(VENV)/lint.installed
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_layers.py
-	$(CONFIGURE) -B $(BUILD)/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
-	cmake --build $(BUILD)/lint --target kiln_schema
-	@echo clang-tidy; echo $(filter %.cc,$(CXX_FILES)) | \
-	    xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p $(BUILD)/lint
+	cmake --build $(BUILD) --target kiln_schema
+	$(BIN)/run-clang-tidy.py -clang-tidy-binary $(BIN)/clang-tidy -config-file .clang-tidy -quiet \
+	    -hide-progress -p $(BUILD) -j $(JOBS) -extra-arg=-Wno-unknown-warning-option '$(TIDIED)'
 
 format: $(VENV)/lint.installed
 	@$(BIN)/clang-format -i $(CXX_FILES)
@@ -70,7 +73,8 @@ docs: all
 	$(BUILD)/bin/kiln operators >>docs/operators.md
 
 configure: packages $(VENV)/build.installed
-	$(CONFIGURE) -B $(BUILD) $(CMAKE_FLAGS)
+	cmake -S . -B $(BUILD) -G Ninja -DKILN_TESTS=ON -DKILN_PYTHON=ON \
+	    -DPython_EXECUTABLE=$(BIN)/python $(CMAKE_FLAGS)
 
 packages:
 	@scripts/install_packages.sh

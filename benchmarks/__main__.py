@@ -6,7 +6,7 @@ import sys
 
 def main() -> int:
     # Imported here so that a missing requirement gets advice instead of a traceback.
-    from benchmarks import fetch, gpu, partition, scaling, startup, verify
+    from benchmarks import embedding, fetch, gpu, partition, scaling, startup, verify
     from benchmarks.common import BenchmarkError
     from benchmarks.distance import cdist, transe
     from benchmarks.gradients import command as gradients
@@ -25,6 +25,7 @@ def main() -> int:
         "verify": verify,
         "gpu": gpu,
         "partition": partition,
+        "embedding": embedding,
         "throughput": throughput,
         "overhead": overhead,
         "clients": clients,

@@ -13,6 +13,8 @@ add_compile_options(
   -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare $<$<BOOL:${KILN_WERROR}>:-Werror>
   -ffp-contract=off -fno-math-errno -fno-semantic-interposition -fvisibility-inlines-hidden
   -ffunction-sections -fdata-sections)
+# GCC takes a source that is compiled with its folder for a header.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 add_link_options(-Wl,--gc-sections)
 
 # Has the target compile each folder's sources as one unit. Most of a small file's time goes to the

@@ -33,6 +33,9 @@ class Datum {
   /// The tensors of a sequence, or the keys and values of a map.
   const std::vector<Tensor>& items() const { return items_; }
 
+  /// A copy that shares nothing with this datum.
+  Datum clone() const;
+
  private:
   Kind kind_ = Kind::kNone;
   Tensor tensor_;

@@ -52,7 +52,9 @@ Datum to_map_sequence(nb::handle value, const Anchor& input, Borrowed& borrowed)
            list_to_tensor(values, input.dtype, borrowed).reshaped(shape)}};
 }
 
-nb::list to_list(const Tensor& tensor) { return nb::list(to_array(tensor).attr("tolist")()); }
+nb::list to_python_list(const Tensor& tensor) {
+  return nb::list(to_array(tensor).attr("tolist")());
+}
 
 nb::dict to_dict(const nb::list& keys, const nb::list& values) {
   nb::dict map;
@@ -85,11 +87,11 @@ nb::object to_object(const Datum& datum) {
       for (const Tensor& item : items) arrays.append(to_array(item));
       return arrays;
     }
-    case Kind::kMap: return to_dict(to_list(items[0]), to_list(items[1]));
+    case Kind::kMap: return to_dict(to_python_list(items[0]), to_python_list(items[1]));
     case Kind::kMapSequence: {
-      const nb::list keys = to_list(items[0]);
+      const nb::list keys = to_python_list(items[0]);
       nb::list maps;
-      for (const nb::handle row : to_list(items[1])) {
+      for (const nb::handle row : to_python_list(items[1])) {
         maps.append(to_dict(keys, nb::borrow<nb::list>(row)));
       }
       return maps;

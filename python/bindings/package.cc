@@ -12,7 +12,7 @@ const char* kind_name(Kind kind) {
   }
 }
 
-nb::object shape_of(const Anchor& anchor) {
+nb::object declared_shape(const Anchor& anchor) {
   if (anchor.kind != Kind::kTensor) return nb::none();
   nb::list shape;
   for (const Axis& axis : anchor.shape) {
@@ -33,7 +33,7 @@ void bind_anchor(nb::module_& module) {
       .def_ro("optional", &Anchor::optional)
       .def_prop_ro("dtype", [](const Anchor& self) { return to_str(dtype_name(self.dtype)); })
       .def_prop_ro("key_dtype", &key_dtype_of)
-      .def_prop_ro("shape", &shape_of)
+      .def_prop_ro("shape", &declared_shape)
       .def_prop_ro("handle", [](const Anchor& self) { return to_str(self.handle); })
       .def_prop_ro("direction",
                    [](const Anchor& self) {

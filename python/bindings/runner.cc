@@ -40,13 +40,6 @@ NamedData to_named_data(nb::handle mapping, const std::vector<Anchor>& inputs, B
   return data;
 }
 
-Datum copy_of(const Datum& datum) {
-  if (datum.kind() == Kind::kTensor) return datum.tensor().clone();
-  std::vector<Tensor> items;
-  for (const Tensor& item : datum.items()) items.push_back(item.clone());
-  return {datum.kind(), std::move(items)};
-}
-
 /// The arguments of one call, and the Python objects that they refer to.
 struct Call {
   Call(const Signature& signature, nb::handle feeds, nb::handle outputs, nb::handle timeout,
@@ -152,7 +145,7 @@ class DictStream : public Endpoint<Stream> {
   nb::dict state() const {
     nb::dict values;
     for (const auto& [name, value] : without_gil([&] { return target.state(); })) {
-      values[to_str(name)] = to_object(copy_of(value));
+      values[to_str(name)] = to_object(value.clone());
     }
     return values;
   }

@@ -32,12 +32,7 @@ void wait_in_turns(Wait wait, const Attempt& attempt) {
 /// A copy, since a session reads it later, and without the GIL.
 Datum to_owned_datum(nb::handle value, const Anchor& anchor) {
   Borrowed borrowed;
-  const Datum datum = to_datum(value, anchor, borrowed);
-  if (datum.kind() == Kind::kNone) return {};
-  if (datum.kind() == Kind::kTensor) return datum.tensor().clone();
-  std::vector<Tensor> items;
-  for (const Tensor& item : datum.items()) items.push_back(item.clone());
-  return {datum.kind(), std::move(items)};
+  return to_datum(value, anchor, borrowed).clone();
 }
 
 Program::Role to_role(nb::handle name) {

@@ -10,14 +10,6 @@
 namespace kiln::python {
 namespace {
 
-Datum copy_of(const Datum& datum) {
-  if (datum.kind() == Kind::kNone) return {};
-  if (datum.kind() == Kind::kTensor) return datum.tensor().clone();
-  std::vector<Tensor> items = datum.items();
-  for (Tensor& item : items) item = item.clone();
-  return {datum.kind(), std::move(items)};
-}
-
 /// Copies, since a generator may fill the same array again.
 std::vector<NamedData> checked_runs(const Path& model, nb::handle feeds,
                                     const CompileOptions& compile) {
@@ -28,7 +20,7 @@ std::vector<NamedData> checked_runs(const Path& model, nb::handle feeds,
       Borrowed borrowed;
       NamedData inputs = to_named_data(one, profiler.inputs(), borrowed);
       profiler.check(inputs);
-      for (auto& [name, datum] : inputs) datum = copy_of(datum);
+      for (auto& [name, datum] : inputs) datum = datum.clone();
       runs.push_back(std::move(inputs));
     } catch (const Error& error) {
       throw Error("feeds[" + std::to_string(runs.size()) + "]: " + error.what());

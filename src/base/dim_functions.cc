@@ -11,7 +11,7 @@ namespace kiln {
 namespace {
 
 using Atom = Dim::Atom;
-using Kind = Atom::Kind;
+using AtomKind = Atom::Kind;
 using Term = Dim::Term;
 
 constexpr Range kUnbounded{std::numeric_limits<int64_t>::min(),
@@ -25,12 +25,13 @@ bool provably_non_negative(const Dim& dim, int depth) {
   if (depth == 0) return false;
   for (const Term& term : dim.terms()) {
     const Atom& atom = *term.factors[0];
-    if (term.factors.size() > 1 || (atom.kind != Kind::kMin && atom.kind != Kind::kMax)) continue;
+    if (term.factors.size() > 1 || (atom.kind != AtomKind::kMin && atom.kind != AtomKind::kMax))
+      continue;
     const Dim rest = dim - DimBuilder::term(term);
     const auto holds_with = [&](const Dim& operand) {
       return provably_non_negative(rest + operand * term.coefficient, depth - 1);
     };
-    const bool takes_largest = (atom.kind == Kind::kMax) == (term.coefficient > 0);
+    const bool takes_largest = (atom.kind == AtomKind::kMax) == (term.coefficient > 0);
     if (takes_largest ? std::ranges::any_of(atom.operands, holds_with)
                       : std::ranges::all_of(atom.operands, holds_with)) {
       return true;
@@ -41,7 +42,7 @@ bool provably_non_negative(const Dim& dim, int depth) {
 
 /// The operands of a function that is associative, commutative and idempotent, without those that
 /// another one `absorbs`.
-Dims operand_set(Kind kind, const Dim& a, const Dim& b,
+Dims operand_set(AtomKind kind, const Dim& a, const Dim& b,
                  FunctionRef<bool(const Dim&, const Dim&)> absorbs) {
   Dims set;
   for (const Dim& side : {a, b}) {
@@ -56,7 +57,7 @@ Dims operand_set(Kind kind, const Dim& a, const Dim& b,
   return set;
 }
 
-Dim from_set(Kind kind, Dims set, Range (*combine)(Range, Range)) {
+Dim from_set(AtomKind kind, Dims set, Range (*combine)(Range, Range)) {
   if (set.size() == 1) return set[0];
   Range range = set[0].range();
   for (const Dim& operand : set) range = combine(range, operand.range());
@@ -86,7 +87,7 @@ Dim floor_div_by_positive(const Dim& a, int64_t divisor) {
 
   // (x / d + k) / divisor = (x + k * d) / (d * divisor)
   const Atom* inner = as_atom(rest - rest.offset());
-  if (inner && inner->kind == Kind::kFloorDiv && inner->operands[1].is_constant() &&
+  if (inner && inner->kind == AtomKind::kFloorDiv && inner->operands[1].is_constant() &&
       inner->operands[1].offset() < kMaxSize / divisor) {
     const Dim& first = inner->operands[1];
     return whole + floor_div(inner->operands[0] + first * rest.offset(), first * divisor);
@@ -96,7 +97,7 @@ Dim floor_div_by_positive(const Dim& a, int64_t divisor) {
   if (range.min != kUnbounded.min) range.min = floor_div(range.min, divisor);
   if (range.max != kUnbounded.max) range.max = floor_div(range.max, divisor);
   if (range.min == range.max) return whole + range.min;
-  return whole + DimBuilder::atom({Kind::kFloorDiv, {rest, divisor}, range});
+  return whole + DimBuilder::atom({AtomKind::kFloorDiv, {rest, divisor}, range});
 }
 
 }  // namespace
@@ -128,7 +129,7 @@ Dim floor_div(const Dim& a, const Dim& b) {
   if (std::optional<Dim> quotient = exact_quotient(a, b)) return *quotient;
   const bool non_negative = a.range().min >= 0 && b.range().min >= 0;
   return DimBuilder::atom(
-      {Kind::kFloorDiv, {a, b}, non_negative ? Range{0, a.range().max} : kUnbounded});
+      {AtomKind::kFloorDiv, {a, b}, non_negative ? Range{0, a.range().max} : kUnbounded});
 }
 
 Dim ceil_div(const Dim& a, const Dim& b) {
@@ -139,7 +140,7 @@ Dim min(const Dim& a, const Dim& b) {
   if (provably_at_most(a, b)) return a;
   if (provably_at_most(b, a)) return b;
   const auto absorbs = [](const Dim& x, const Dim& y) { return provably_at_most(x, y); };
-  return from_set(Kind::kMin, operand_set(Kind::kMin, a, b, absorbs), [](Range x, Range y) {
+  return from_set(AtomKind::kMin, operand_set(AtomKind::kMin, a, b, absorbs), [](Range x, Range y) {
     return Range{std::min(x.min, y.min), std::min(x.max, y.max)};
   });
 }
@@ -148,7 +149,7 @@ Dim max(const Dim& a, const Dim& b) {
   if (provably_at_most(b, a)) return a;
   if (provably_at_most(a, b)) return b;
   const auto absorbs = [](const Dim& x, const Dim& y) { return provably_at_most(y, x); };
-  return from_set(Kind::kMax, operand_set(Kind::kMax, a, b, absorbs), [](Range x, Range y) {
+  return from_set(AtomKind::kMax, operand_set(AtomKind::kMax, a, b, absorbs), [](Range x, Range y) {
     return Range{std::max(x.min, y.min), std::max(x.max, y.max)};
   });
 }
@@ -158,7 +159,7 @@ Dim clamp(const Dim& value, const Dim& low, const Dim& high) { return min(max(va
 Dim if_negative(const Dim& condition, const Dim& a, const Dim& b) {
   if (a == b || provably_at_most(condition, -1)) return a;
   if (provably_at_most(0, condition)) return b;
-  return DimBuilder::atom({Kind::kIfNegative, {condition, a, b}, hull(a.range(), b.range())});
+  return DimBuilder::atom({AtomKind::kIfNegative, {condition, a, b}, hull(a.range(), b.range())});
 }
 
 Dim if_zero(const Dim& condition, const Dim& a, const Dim& b) {
@@ -169,18 +170,18 @@ Dim broadcast(const Dim& a, const Dim& b) {
   if (a == b || b == 1 || provably_different(a, 1)) return b.is_constant() && b != 1 ? b : a;
   if (a == 1 || provably_different(b, 1)) return b;
   const auto same = [](const Dim& x, const Dim& y) { return x == y; };
-  return from_set(Kind::kBroadcast, operand_set(Kind::kBroadcast, a, b, same), hull);
+  return from_set(AtomKind::kBroadcast, operand_set(AtomKind::kBroadcast, a, b, same), hull);
 }
 
-Dim apply_function(Kind kind, const Dims& operands) {
-  if (kind == Kind::kIfNegative) return if_negative(operands[0], operands[1], operands[2]);
+Dim apply_function(AtomKind kind, const Dims& operands) {
+  if (kind == AtomKind::kIfNegative) return if_negative(operands[0], operands[1], operands[2]);
   Dim result = operands[0];
   for (const Dim& next : std::span(operands).subspan(1)) {
     switch (kind) {
-      case Kind::kFloorDiv: result = floor_div(result, next); break;
-      case Kind::kMin: result = min(result, next); break;
-      case Kind::kMax: result = max(result, next); break;
-      case Kind::kBroadcast: result = broadcast(result, next); break;
+      case AtomKind::kFloorDiv: result = floor_div(result, next); break;
+      case AtomKind::kMin: result = min(result, next); break;
+      case AtomKind::kMax: result = max(result, next); break;
+      case AtomKind::kBroadcast: result = broadcast(result, next); break;
       default: result = result * next;
     }
   }

@@ -85,6 +85,13 @@ Datum::Datum(Kind kind, std::vector<Tensor> items) : kind_(kind), items_(std::mo
   }
 }
 
+Datum Datum::clone() const {
+  Datum copy = *this;
+  if (kind_ == Kind::kTensor) copy.tensor_ = tensor_.clone();
+  for (Tensor& item : copy.items_) item = item.clone();
+  return copy;
+}
+
 const Tensor& Datum::tensor() const {
   if (kind_ != Kind::kTensor) fail("this input or output is not a tensor");
   return tensor_;

@@ -11,7 +11,7 @@
 namespace kiln::onnx {
 namespace {
 
-using Form = TypeProto::Form;
+using TypeForm = TypeProto::Form;
 using Dimensions = std::vector<TypeProto::Dimension>;
 
 /// What exporters write, in any case, for an axis that they know nothing about.
@@ -179,8 +179,8 @@ class InputBuilder {
 }  // namespace
 
 Type declared_type(const TypeProto& proto) {
-  if (proto.form == Form::kUnknown) fail("its type is missing, or is an opaque type");
-  if (proto.form == Form::kTensor) {
+  if (proto.form == TypeForm::kUnknown) fail("its type is missing, or is an opaque type");
+  if (proto.form == TypeForm::kTensor) {
     Type type{.dtype = dtype_from_onnx(proto.data_type), .ranked = proto.shape.has_value()};
     for (const auto& size : proto.shape.value_or(Dimensions())) {
       if (size.value >= 0) check_size(size.value);
@@ -190,13 +190,13 @@ Type declared_type(const TypeProto& proto) {
     return type;
   }
   Type type = declared_type(element_of(proto));
-  if (proto.form == Form::kOptional && !type.optional) {
+  if (proto.form == TypeForm::kOptional && !type.optional) {
     type.optional = true;
-  } else if (proto.form == Form::kSequence && type.is_tensor()) {
+  } else if (proto.form == TypeForm::kSequence && type.is_tensor()) {
     type.kind = Kind::kSequence;
-  } else if (proto.form == Form::kSequence && type.kind == Kind::kMap && !type.optional) {
+  } else if (proto.form == TypeForm::kSequence && type.kind == Kind::kMap && !type.optional) {
     type.kind = Kind::kMapSequence;
-  } else if (proto.form == Form::kMap && type.is_tensor()) {
+  } else if (proto.form == TypeForm::kMap && type.is_tensor()) {
     type = {type.dtype, {}, Kind::kMap, false, false, dtype_from_onnx(proto.data_type)};
   } else {
     fail("a container that holds {} is not supported", declared_text(type));

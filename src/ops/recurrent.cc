@@ -5,7 +5,7 @@
 namespace kiln {
 namespace {
 
-void require_shape(TypeRules& rules, int index, const Dims& shape, std::string_view name) {
+void require_operand_shape(TypeRules& rules, int index, const Dims& shape, std::string_view name) {
   rules.require_rank(index, std::ssize(shape));
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     rules.require_equal(rules.input(index).dim(axis), shape[axis],
@@ -16,7 +16,7 @@ void require_shape(TypeRules& rules, int index, const Dims& shape, std::string_v
 /// For an operand of the same element type as the first.
 void require_operand(TypeRules& rules, int index, const Dims& shape, std::string_view name) {
   rules.require_same_dtype(0, index);
-  require_shape(rules, index, shape, name);
+  require_operand_shape(rules, index, shape, name);
 }
 
 /// Checks the inputs that all layers have, and gives the types of the states and the final state.
@@ -32,7 +32,7 @@ Types infer_layer(int gates, TypeRules& rules) {
   if (rules.has_input(2)) require_operand(rules, 2, {batch, hidden}, "the initial state");
   if (rules.has_input(3)) {
     rules.require_dtype(3, DType::kInt32);
-    require_shape(rules, 3, {batch}, "the sequence lengths");
+    require_operand_shape(rules, 3, {batch}, "the sequence lengths");
   }
   return {{projection.dtype, {projection.dim(0), batch, hidden}},
           {projection.dtype, {batch, hidden}}};

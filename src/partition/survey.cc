@@ -13,7 +13,7 @@ namespace kiln::partition {
 namespace {
 
 /// No tensor counts as more, so that sums cannot overflow.
-constexpr double kMostBytes = 0x1p46;
+constexpr double kMostCountedBytes = 0x1p46;
 constexpr size_t kMostListed = 20;
 
 bool only_moves(const Op& op) { return op.as<Reshape>() || op.as<Transpose>() || op.as<Slice>(); }
@@ -163,7 +163,8 @@ class Surveyor {
   }
 
   int64_t bytes(Value value) const {
-    return static_cast<int64_t>(std::clamp(kinds_[0]->roofline.bytes(value), 1.0, kMostBytes));
+    return static_cast<int64_t>(
+        std::clamp(kinds_[0]->roofline.bytes(value), 1.0, kMostCountedBytes));
   }
 
   int add_tensor(int64_t size, bool is_weight) {

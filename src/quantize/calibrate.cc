@@ -20,7 +20,7 @@ struct Interval {
 };
 
 /// The integers that a tensor is laid over.
-struct Grid {
+struct TrialGrid {
   /// One less than the number of integers.
   double steps;
   bool is_symmetric;
@@ -49,7 +49,7 @@ Interval by_percentile(const Histogram& histogram, double zeros, double percenti
 /// The squared error that a range causes: uniform rounding noise inside it, and clipping outside.
 class SquaredError {
  public:
-  SquaredError(const Histogram& histogram, Grid grid) : histogram_(histogram), grid_(grid) {
+  SquaredError(const Histogram& histogram, TrialGrid grid) : histogram_(histogram), grid_(grid) {
     for (int64_t bin = 0; bin < histogram.size(); ++bin) {
       const double a = histogram.edge(bin);
       const double b = histogram.edge(bin + 1);
@@ -86,12 +86,12 @@ class SquaredError {
   }
 
   const Histogram& histogram_;
-  Grid grid_;
+  TrialGrid grid_;
   std::vector<Moments> below_{Moments()};
 };
 
 /// A symmetric grid's histogram must be centered on 0, and both of its ends move together.
-Interval by_least_error(const Histogram& histogram, Grid grid) {
+Interval by_least_error(const Histogram& histogram, TrialGrid grid) {
   const SquaredError error(histogram, grid);
   const int64_t size = histogram.size();
   int64_t begin = 0;
@@ -151,7 +151,7 @@ double divergence(Counts counts, int64_t begin, int64_t end, int64_t levels) {
 }
 
 /// Glow's search. With fewer bins than levels there is nothing to compare, and nothing is clipped.
-Interval by_divergence(const Histogram& histogram, Grid grid) {
+Interval by_divergence(const Histogram& histogram, TrialGrid grid) {
   const auto levels = static_cast<int64_t>(grid.steps);
   const Counts counts = histogram.counts;
   Interval best{histogram.low, histogram.high};
@@ -186,8 +186,8 @@ CalibratedRange calibrate(const TensorProfile& tensor, const QuantizeOptions& op
   }
 
   const bool is_unsigned = options.schema == Schema::kSymmetricWithUint8 && tensor.min >= 0;
-  const Grid grid{options.precision == DType::kInt16 ? 65535.0 : 255.0,
-                  options.schema != Schema::kAsymmetric && !is_unsigned};
+  const TrialGrid grid{options.precision == DType::kInt16 ? 65535.0 : 255.0,
+                       options.schema != Schema::kAsymmetric && !is_unsigned};
   const double reach = std::max(-whole.min, whole.max);
   const Histogram spanned = grid.is_symmetric ? seen.rebinned(-reach, reach, seen.size())
                                               : seen.rebinned(whole.min, whole.max, seen.size());

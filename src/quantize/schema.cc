@@ -12,12 +12,12 @@ namespace {
 /// For a tensor of zeros, which any scale would hold.
 constexpr float kScaleOfZeros = 0.1F;
 
-struct Interval {
+struct RealRange {
   double min;
   double max;
 };
 
-Interval levels_of(DType dtype) {
+RealRange levels_of(DType dtype) {
   if (dtype == DType::kInt32) return {-kLargestBias, kLargestBias - 1};
   const IntegerLimits limits = integer_limits(dtype);
   return {static_cast<double>(limits.min), static_cast<double>(limits.max)};
@@ -28,7 +28,7 @@ float usable(double scale) {
   return std::isnormal(narrow) ? narrow : kScaleOfZeros;
 }
 
-Grid asymmetric(Interval real, Interval levels) {
+Grid asymmetric(RealRange real, RealRange levels) {
   const double exact = (real.max - real.min) / (levels.max - levels.min);
   if (std::abs(real.min + real.max) <= std::numeric_limits<float>::epsilon()) {
     return {usable(exact), 0};
@@ -45,8 +45,8 @@ Grid asymmetric(Interval real, Interval levels) {
 }  // namespace
 
 Grid choose_grid(float min, float max, Schema schema, DType dtype) {
-  const Interval real{std::min(min, 0.0F), std::max(max, 0.0F)};
-  const Interval levels = levels_of(dtype);
+  const RealRange real{std::min(min, 0.0F), std::max(max, 0.0F)};
+  const RealRange levels = levels_of(dtype);
   if (schema == Schema::kAsymmetric) return asymmetric(real, levels);
   if (schema == Schema::kSymmetricWithUint8 && real.min == 0) {
     return {usable(real.max / (levels.max - levels.min)), static_cast<int32_t>(levels.min)};

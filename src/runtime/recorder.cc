@@ -13,7 +13,7 @@ bool is_trace_point(const Instruction& instruction) {
   return instruction.kernel == TracePoint::kName;
 }
 
-Event describe(const Instruction& instruction) {
+Event event_of(const Instruction& instruction) {
   if (!is_trace_point(instruction)) {
     const std::string& node = instruction.node_name;
     return {node.empty() ? instruction.kernel : node, instruction.kernel};
@@ -55,7 +55,7 @@ void Recorder::finish(const std::string& device_name) {
   const Timeline::Times times = timeline_->read();
   std::vector<Event> events;
   for (const Record& record : records_) {
-    Event& event = events.emplace_back(describe(*record.instruction));
+    Event& event = events.emplace_back(event_of(*record.instruction));
     event.start = times.at(record.first_stamp);
     event.duration = times.at(record.last_stamp) - event.start;
     event.device = device_name;

@@ -207,10 +207,8 @@ Datum Request::take_output(int index, const Datum* memory) {
     output = to_host(*value.device, view_of(value.datum->tensor()));
   } else if (value.datum == &value.owned && !is_shared_[index]) {
     output = std::move(value.owned);
-  } else if (value.datum->kind() == Kind::kTensor) {
-    output = value.datum->tensor().clone();
   } else {
-    output = to_sequence(to_container(*value.datum));
+    output = value.datum->clone();
   }
   if (output.kind() != anchor.kind) output = with_kind(output, anchor.kind);
   if (!memory) return output;

@@ -32,7 +32,8 @@ bool varies_only_along(Value x, const Dims& shape, int64_t axis) {
 }
 
 /// Adds a layer. With a scale for `x` the result is real, and otherwise it is the sums.
-Value add_layer(const Node& node, const Conv* conv, const Quantized& x, const Quantized& weights) {
+Value add_layer(const Node& node, const kiln::Conv* conv, const Quantized& x,
+                const Quantized& weights) {
   Graph& graph = node.graph();
   const IntegerLayer layer{node.output().shape(), node.output().dtype()};
   Values inputs(kInputCount);
@@ -95,7 +96,7 @@ std::optional<Quantized> byte_weights(Value x, int64_t axis) {
   return depth * 255 * (is_centered ? 128 : 255) < 3 * kBiasRoom ? weights : std::nullopt;
 }
 
-Rewritten select_matmul(Match<MatMul> match) {
+Rewritten select_integer_matmul(Match<MatMul> match) {
   const auto weights = match.input(1).rank() == 2 ? byte_weights(match.input(1), 1) : std::nullopt;
   if (!weights) return std::nullopt;
   std::optional<Quantized> x = dequantized_bytes(match.input(0));
@@ -106,7 +107,7 @@ Rewritten select_matmul(Match<MatMul> match) {
   return x ? Rewritten(add_layer(match.node, nullptr, *x, *weights)) : std::nullopt;
 }
 
-Rewritten select_conv(Match<Conv> match) {
+Rewritten select_conv(Match<kiln::Conv> match) {
   const auto weights = match.op.channels_last ? byte_weights(match.input(1), 0) : std::nullopt;
   const auto x = weights ? dequantized_bytes(match.input(0)) : std::nullopt;
   return x ? Rewritten(add_layer(match.node, &match.op, *x, *weights)) : std::nullopt;
@@ -165,7 +166,7 @@ Rewritten fuse_scales(Match<Binary> match) {
   return std::nullopt;
 }
 
-Values pack_constants(Node& node) { return fold_with(integer_packing_kernels(), node); }
+Values pack_integer_constants(Node& node) { return fold_with(integer_packing_kernels(), node); }
 
 Rewritten expand_rounding(Match<RoundRows> match) {
   return match.node.op().decomposed(match.node.inputs());
@@ -189,8 +190,8 @@ void select_integer_layers(Graph& graph) {
            op.as<ConvInteger>();
   };
   if (std::ranges::none_of(graph, is_quantized)) return;
-  rewrite(graph, {pack_constants, select_sums, select_matmul, select_conv, fuse_integer_bias,
-                  fuse_cast, fuse_scales});
+  rewrite(graph, {pack_integer_constants, select_sums, select_integer_matmul, select_conv,
+                  fuse_integer_bias, fuse_cast, fuse_scales});
   rewrite(graph, {expand_rounding});
   merge_common_subexpressions(graph);
 }

@@ -83,18 +83,19 @@ void run(const PackedIntegerMatMul& op, KernelCall& call) {
 void run(const PackedIntegerConv& op, KernelCall& call) {
   const TensorView x = call.input(kX);
   const TensorView y = call.output(0);
-  integer_convolve({.filter = conv_filter(op.format),
-                    .packed_filter = call.input(kPacked).as<std::byte>(),
-                    .batch = y.dim(0),
-                    .input_size = op.planar_input ? Extent{x.dim(2), x.dim(3)} : image_size(x.shape),
-                    .output_size = image_size(y.shape),
-                    .padding = {call.size(op.padding.at(0)), call.size(op.padding.at(1))},
-                    .input = op.planar_input ? nullptr : x.as<uint8_t>(),
-                    .input_stride = op.format.input_channels,
-                    .planar_input = op.planar_input ? x.as<float>() : nullptr,
-                    .input_scale = byte_scale(call, kScale),
-                    .epilogue = describe_epilogue(op, call)},
-                   call.workspace());
+  integer_convolve(
+      {.filter = conv_filter(op.format),
+       .packed_filter = call.input(kPacked).as<std::byte>(),
+       .batch = y.dim(0),
+       .input_size = op.planar_input ? Extent{x.dim(2), x.dim(3)} : image_size(x.shape),
+       .output_size = image_size(y.shape),
+       .padding = {call.size(op.padding.at(0)), call.size(op.padding.at(1))},
+       .input = op.planar_input ? nullptr : x.as<uint8_t>(),
+       .input_stride = op.format.input_channels,
+       .planar_input = op.planar_input ? x.as<float>() : nullptr,
+       .input_scale = byte_scale(call, kScale),
+       .epilogue = describe_epilogue(op, call)},
+      call.workspace());
 }
 
 /// The entry for a layer, whose program is checked as the package loads.
@@ -114,10 +115,10 @@ void run(const QuantizeRows& /*op*/, KernelCall& call) {
 
 void run(const AddBytes& op, KernelCall& call) {
   const TensorView y = call.output(0);
-  add_bytes({y.size, call.input(0).as<uint8_t>(), byte_scale(op.a_unit),
-             call.input(1).as<uint8_t>(), byte_scale(op.b_unit), op.low, op.high, y.as<uint8_t>(),
-             byte_scale(op.output_unit)},
-            call.workspace());
+  add_bytes(
+      {y.size, call.input(0).as<uint8_t>(), byte_scale(op.a_unit), call.input(1).as<uint8_t>(),
+       byte_scale(op.b_unit), op.low, op.high, y.as<uint8_t>(), byte_scale(op.output_unit)},
+      call.workspace());
 }
 
 void run(const LookUpBytes& /*op*/, KernelCall& call) {
@@ -132,13 +133,13 @@ void run(const AverageBytes& op, KernelCall& call) {
                  byte_scale(op.unit), call.output(0).as<float>(), call.workspace());
 }
 
-void run(const Pool& op, KernelCall& call) {
+void pool_bytes(const Pool& op, KernelCall& call) {
   const TensorView x = call.input(0);
   max_pool_bytes(describe_pool(op, call, image_size(x.shape)), x.as<uint8_t>(),
                  call.output(0).as<uint8_t>(), call.workspace());
 }
 
-bool accepts(const Pool& op) { return is_tuned_pool(op) && op.fn == Pool::Fn::kMax; }
+bool is_tuned_byte_pool(const Pool& op) { return is_tuned_pool(op) && op.fn == Pool::Fn::kMax; }
 
 void quantize_tensor(KernelCall& call) {
   const TensorView x = call.input(0);
@@ -162,15 +163,15 @@ Kernel per_tensor_kernel(const TypedInstruction& typed, void (*convert)(KernelCa
 }  // namespace
 
 Kernel choose_integer_kernel(const TypedInstruction& typed) {
-  static const KernelList own = join({{layer_kernel<PackedIntegerMatMul>(),
-                                       layer_kernel<PackedIntegerConv>(),
-                                       kernel<QuantizeRows, run>(), kernel<AddBytes, run>(),
-                                       kernel<LookUpBytes, run>(), kernel<AverageBytes, run>()},
-                                      integer_packing_kernels()});
+  static const KernelList own =
+      join({{layer_kernel<PackedIntegerMatMul>(), layer_kernel<PackedIntegerConv>(),
+             kernel<QuantizeRows, run>(), kernel<AddBytes, run>(), kernel<LookUpBytes, run>(),
+             kernel<AverageBytes, run>()},
+            integer_packing_kernels()});
   const Instruction& instruction = typed.instruction;
   const bool reads_bytes = typed.input(0) == DType::kUint8;
   if (instruction.kernel == Pool::kName && reads_bytes) {
-    return partial_kernel<Pool, run, accepts>().prepare(instruction.attributes);
+    return partial_kernel<Pool, pool_bytes, is_tuned_byte_pool>().prepare(instruction.attributes);
   }
   if (instruction.kernel == Dequantize::kName && reads_bytes && typed.input(1) == DType::kFloat32) {
     return per_tensor_kernel(typed, dequantize_tensor);

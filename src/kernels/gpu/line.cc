@@ -166,7 +166,9 @@ Lines lines_of(const TensorView& x, int64_t begin, int64_t end) {
   return {narrow(x.size_between(0, begin) * inner), narrow(size), narrow(inner), narrow(team)};
 }
 
-int64_t groups_for(const Lines& lines) { return ceil_div(lines.count, kThreads / lines.team); }
+int64_t groups_for_lines(const Lines& lines) {
+  return ceil_div(lines.count, kThreads / lines.team);
+}
 
 /// The axes must be neighbors.
 Plan plan(const Reduce& op, DType dtype) {
@@ -175,7 +177,7 @@ Plan plan(const Reduce& op, DType dtype) {
   if (op.axes != axis_range(begin, end)) fail("a GPU reduces only neighboring axes at once");
   return {{line_source("reduce", dtype, kReduce)}, [=](KernelCall& call, Queue& queue) {
             const Lines lines = lines_of(call.input(0), begin, end);
-            queue.launch(groups_for(lines), {call.input(0), call.output(0), lines, op.fn});
+            queue.launch(groups_for_lines(lines), {call.input(0), call.output(0), lines, op.fn});
           }};
 }
 
@@ -186,21 +188,23 @@ Plan plan(const ArgExtreme& op, DType dtype) {
               fail("axis {} is empty, so it has no largest or smallest element", op.axis);
             }
             const Reduce::Fn fn = op.largest ? Reduce::Fn::kMax : Reduce::Fn::kMin;
-            queue.launch(groups_for(lines), {call.input(0), call.output(0), lines, fn, op.last});
+            queue.launch(groups_for_lines(lines),
+                         {call.input(0), call.output(0), lines, fn, op.last});
           }};
 }
 
 Plan plan(const Softmax& op, DType dtype) {
   return {{line_source("softmax", dtype, kSoftmax)}, [op](KernelCall& call, Queue& queue) {
             const Lines lines = lines_of(call.input(0), op.axis, op.axis + 1);
-            queue.launch(groups_for(lines), {call.input(0), call.output(0), lines, op.log});
+            queue.launch(groups_for_lines(lines), {call.input(0), call.output(0), lines, op.log});
           }};
 }
 
 void normalize(const LayerNorm& norm, const Lines& lines, int64_t channels, const KernelCall& call,
                Queue& queue) {
-  queue.launch(groups_for(lines), {call.input(0), optional_input(call, 1), optional_input(call, 2),
-                                   call.output(0), lines, channels, norm.center, norm.epsilon});
+  queue.launch(groups_for_lines(lines),
+               {call.input(0), optional_input(call, 1), optional_input(call, 2), call.output(0),
+                lines, channels, norm.center, norm.epsilon});
 }
 
 Plan plan(const LayerNorm& op, DType dtype) {

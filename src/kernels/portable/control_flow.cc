@@ -36,7 +36,7 @@ class GrowingBuffer {
 };
 
 /// A copy of one of an iteration's results.
-class Snapshot {
+class CarriedCopy {
  public:
   TensorView take(const TensorView& value) {
     if (value.container) {
@@ -114,14 +114,14 @@ void run_loop(const Loop& op, KernelCall& call) {
   const std::span carried = std::span(arguments).subspan(1, op.carried);
 
   // A result may be a view of any argument, so iterations take turns with two sets of copies.
-  std::vector<Snapshot> snapshots(2 * carried.size());
+  std::vector<CarriedCopy> copies(2 * carried.size());
   std::vector<Collector> collectors(call.output_count() - op.carried, Collector(op.collect));
   for (bool goes_on = truth(call.input(1)); goes_on && iteration < limit; ++iteration) {
     const std::span<const TensorView> results = call.run_region(0, arguments);
     goes_on = truth(results[0]);
     for (size_t i = 0; i < collectors.size(); ++i) collectors[i].add(results[1 + op.carried + i]);
     for (size_t i = 0; i < carried.size(); ++i) {
-      carried[i] = snapshots[2 * i + iteration % 2].take(results[1 + i]);
+      carried[i] = copies[2 * i + iteration % 2].take(results[1 + i]);
     }
   }
 

@@ -14,7 +14,7 @@ constexpr int64_t kTileSize = 256;
 
 /// A run of elements, with the scale and the zero point of each.
 template <class T>
-struct Tile {
+struct ScaleTile {
   std::array<T, kTileSize> values{};
   std::array<T, kTileSize> scales{};
   std::array<T, kTileSize> zeros{};
@@ -39,7 +39,7 @@ class Parameters {
 
   bool is_per_tensor() const { return length_ == 1 && block_size_ == 0; }
 
-  void fill(int64_t begin, int64_t count, Tile<T>& tile) const {
+  void fill(int64_t begin, int64_t count, ScaleTile<T>& tile) const {
     for (int64_t done = 0; done < count;) {
       const Run run = run_at(begin + done);
       const int64_t size = std::min(run.size, count - done);
@@ -85,14 +85,14 @@ class Parameters {
 };
 
 template <class Byte, class T>
-void load_bytes(const std::byte* source, int64_t count, Tile<T>& tile) {
+void load_bytes(const std::byte* source, int64_t count, ScaleTile<T>& tile) {
   std::array<Byte, kTileSize> bytes{};
   std::memcpy(bytes.data(), source, count);
   for (int64_t i = 0; i < kTileSize; ++i) tile.values[i] = bytes[i];
 }
 
 template <class T>
-void load(const TensorView& x, int64_t begin, int64_t count, Tile<T>& tile) {
+void load(const TensorView& x, int64_t begin, int64_t count, ScaleTile<T>& tile) {
   const std::byte* source = x.as<std::byte>() + begin * element_size(x.dtype);
   if (x.dtype == DType::kUint8) return load_bytes<uint8_t>(source, count, tile);
   if (x.dtype == DType::kInt8) return load_bytes<int8_t>(source, count, tile);
@@ -101,7 +101,8 @@ void load(const TensorView& x, int64_t begin, int64_t count, Tile<T>& tile) {
 
 /// Values bound for an integer type must be within its range.
 template <class T>
-void store(const Tile<T>& tile, int64_t begin, int64_t count, const TensorView& y, bool saturate) {
+void store(const ScaleTile<T>& tile, int64_t begin, int64_t count, const TensorView& y,
+           bool saturate) {
   std::byte* target = y.as<std::byte>() + begin * element_size(y.dtype);
   if (y.dtype != DType::kUint8 && y.dtype != DType::kInt8) {
     return convert_elements(dtype_of<T>(), tile.values.data(), y.dtype, target, count,
@@ -119,7 +120,7 @@ void transform_tiles(const Granularity& granularity, bool saturate, KernelCall& 
   const TensorView x = call.input(0);
   const TensorView y = call.output(0);
   const Parameters<T> parameters(granularity, call);
-  Tile<T> tile;
+  ScaleTile<T> tile;
   for (int64_t begin = 0; begin < x.size; begin += kTileSize) {
     const int64_t count = std::min(kTileSize, x.size - begin);
     if (begin == 0 || !parameters.is_per_tensor()) parameters.fill(begin, count, tile);
@@ -130,14 +131,14 @@ void transform_tiles(const Granularity& granularity, bool saturate, KernelCall& 
 }
 
 template <class T>
-void round_through(DType narrow, Tile<T>& tile) {
+void round_through(DType narrow, ScaleTile<T>& tile) {
   std::array<float, kTileSize> buffer;
   convert_elements(dtype_of<T>(), tile.values.data(), narrow, buffer.data(), kTileSize);
   convert_elements(narrow, buffer.data(), dtype_of<T>(), tile.values.data(), kTileSize);
 }
 
 template <class T>
-void round_to_integers(IntegerLimits limits, Tile<T>& tile) {
+void round_to_integers(IntegerLimits limits, ScaleTile<T>& tile) {
   // A sum with this has no bits left for a fraction. It rounds every value that is within the
   // limits, and leaves the others beyond them.
   constexpr T kRounder = sizeof(T) == sizeof(float) ? 0x1.8p23 : 0x1.8p52;
@@ -154,7 +155,7 @@ void quantize(const Quantize& op, KernelCall& call) {
   const DType precision = call.input(0).dtype;
   const bool has_zero_point = call.has_input(2);
   with_float_type(bit_width(op.to) > 16 ? DType::kFloat64 : precision, [&]<class T>() {
-    transform_tiles<T>(op.granularity, op.saturate, call, [&](Tile<T>& tile) {
+    transform_tiles<T>(op.granularity, op.saturate, call, [&](ScaleTile<T>& tile) {
       for (int64_t i = 0; i < kTileSize; ++i) tile.values[i] /= tile.scales[i];
       if (element_size(precision) < sizeof(T)) round_through(precision, tile);
       if (is_integer(op.to)) {
@@ -169,7 +170,7 @@ void quantize(const Quantize& op, KernelCall& call) {
 void dequantize(const Dequantize& op, KernelCall& call) {
   const bool is_wide = bit_width(call.input(0).dtype) > 16;
   with_float_type(is_wide ? DType::kFloat64 : call.output(0).dtype, [&]<class T>() {
-    transform_tiles<T>(op.granularity, true, call, [](Tile<T>& tile) {
+    transform_tiles<T>(op.granularity, true, call, [](ScaleTile<T>& tile) {
       for (int64_t i = 0; i < kTileSize; ++i) {
         tile.values[i] = (tile.values[i] - tile.zeros[i]) * tile.scales[i];
       }

@@ -19,7 +19,7 @@ using Test = TreeEnsemble::Test;
 /// Walks that advance together. With more, their positions leave x86-64's registers.
 constexpr int kLanes = 8;
 /// Rows that pass through one tree while it is in the cache.
-constexpr int64_t kBlockRows = 128;
+constexpr int64_t kRowsAtOnce = 128;
 
 template <class T>
 constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
@@ -64,7 +64,7 @@ class Forest {
     const int64_t rows = x.dim(0);
     const int64_t features = x.dim(1);
     Workspace& workspace = call.workspace();
-    const int64_t block_rows = std::min(rows, kBlockRows);
+    const int64_t block_rows = std::min(rows, kRowsAtOnce);
     const auto totals = workspace.scratch_per_worker<double>(block_rows * targets_);
     // Each row adds its votes in the order of the trees, however the rows are divided.
     const auto score_rows = [&](int64_t begin, int64_t end, int worker) {

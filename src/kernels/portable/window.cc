@@ -93,7 +93,7 @@ class PlacedWindow {
 };
 
 /// A convolution works on this many results at once.
-constexpr int kTile = kSumBlock;
+constexpr int kWindowTile = kSumBlock;
 constexpr int64_t kInPadding = -1;
 
 template <class T>
@@ -108,17 +108,17 @@ void convolve(const Conv& op, KernelCall& call) {
   const int64_t group_inputs = in.channels / op.groups;
   const int64_t group_outputs = out.channels / op.groups;
   const int64_t depth = group_inputs * product(op.window.size);
-  const int64_t cells = product(op.window.size) * kTile;
-  int64_t* sources = call.workspace().scratch<int64_t>(cells);  // [taps, kTile]
-  T* patches = call.workspace().scratch<T>(depth * kTile);
+  const int64_t cells = product(op.window.size) * kWindowTile;
+  int64_t* sources = call.workspace().scratch<int64_t>(cells);  // [taps, kWindowTile]
+  T* patches = call.workspace().scratch<T>(depth * kWindowTile);
 
   Extents position(out.spatial.size(), 0);
-  for (int64_t first = 0; first < out.pixels; first += kTile) {
-    const int64_t count = std::min<int64_t>(kTile, out.pixels - first);
+  for (int64_t first = 0; first < out.pixels; first += kWindowTile) {
+    const int64_t count = std::min<int64_t>(kWindowTile, out.pixels - first);
     std::fill_n(sources, cells, kInPadding);
     for (int64_t i = 0; i < count; ++i, advance(position, out.spatial)) {
       window.for_each_tap(position, [&](uint64_t tap, int64_t pixel) {
-        sources[tap * kTile + i] = pixel * in.pixel_stride;
+        sources[tap * kWindowTile + i] = pixel * in.pixel_stride;
       });
     }
     for (int64_t image = 0; image < in.count; ++image) {
@@ -130,8 +130,8 @@ void convolve(const Conv& op, KernelCall& call) {
           }
         }
         for (int64_t c = group * group_outputs; c < (group + 1) * group_outputs; ++c) {
-          T sums[kTile];
-          weighted_sum_block<kTile>(filter + c * depth, depth, patches, kTile, sums);
+          T sums[kWindowTile];
+          weighted_sum_block<kWindowTile>(filter + c * depth, depth, patches, kWindowTile, sums);
           for (int64_t i = 0; i < count; ++i) y[out.offset(image, c, first + i)] = sums[i];
         }
       }

@@ -126,7 +126,7 @@ Value split_by_lengths(Value x, int64_t axis, Value lengths) {
   return graph.add(MakeSequence{x.dtype()}, pieces);
 }
 
-Values import_split(const NodeContext& node) {
+Values import_split_to_sequence(const NodeContext& node) {
   const Value x = node.input(0);
   const Value split = node.optional_input(1);
   const int64_t axis = normalize_axis(node.get_int("axis", 0), x.rank());
@@ -148,7 +148,7 @@ std::optional<Values> all_items(Value sequence, Region& region) {
   return items;
 }
 
-Values import_concat(const NodeContext& node) {
+Values import_concat_from_sequence(const NodeContext& node) {
   const auto axis = node.get<int64_t>("axis");
   const bool new_axis = node.get_flag("new_axis");
   std::optional<Values> items = all_items(node.input(0), node.scope().region());
@@ -224,7 +224,7 @@ Value item_at(Value sequence, Value position, Region& region) {
 
 Operators container_operators() {
   return {
-      {"ConcatFromSequence", 11, import_concat},
+      {"ConcatFromSequence", 11, import_concat_from_sequence},
       {"Optional", 15, import_optional},
       {"OptionalGetElement", 15, import_get_element},
       {"OptionalHasElement", 15, import_has_element},
@@ -234,7 +234,7 @@ Operators container_operators() {
       {"SequenceErase", 11, import_erase},
       {"SequenceInsert", 11, import_insert},
       {"SequenceLength", 11, import_length},
-      {"SplitToSequence", 11, import_split},
+      {"SplitToSequence", 11, import_split_to_sequence},
   };
 }
 

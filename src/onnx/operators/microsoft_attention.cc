@@ -105,7 +105,7 @@ Values self_attention(const NodeContext& node, const SelfAttention& parts) {
   return {y, concat({unsqueeze(k, {0}), unsqueeze(v, {0})}, 0)};
 }
 
-Values import_attention(const NodeContext& node) {
+Values import_microsoft_attention(const NodeContext& node) {
   refuse_if(static_cast<bool>(node.optional_input(6)), kSharedBuffer);
   const auto project = [](Value x, Value weights) { return matmul(x, weights); };
   return self_attention(
@@ -173,7 +173,7 @@ Value angles_at(Value table, Value positions, int head_axis) {
   return unsqueeze(gather(table, positions, 0), {head_axis});
 }
 
-Values import_rotary_embedding(const NodeContext& node) {
+Values import_microsoft_rotary_embedding(const NodeContext& node) {
   refuse_if(node.get_flag("is_packed_batching"), "attribute 'is_packed_batching'");
   refuse_if(node.get_float("scale", 1) != 1, "a 'scale' other than 1");
   Graph& graph = node.graph();
@@ -322,11 +322,11 @@ Values import_group_query_attention(const NodeContext& node) {
 
 Operators microsoft_attention_operators() {
   return {
-      {"Attention", 1, import_attention, kMicrosoftDomain},
+      {"Attention", 1, import_microsoft_attention, kMicrosoftDomain},
       {"GroupQueryAttention", 1, import_group_query_attention, kMicrosoftDomain},
       {"MultiHeadAttention", 1, import_multi_head_attention, kMicrosoftDomain},
       {"QAttention", 1, import_quantized_attention, kMicrosoftDomain},
-      {"RotaryEmbedding", 1, import_rotary_embedding, kMicrosoftDomain},
+      {"RotaryEmbedding", 1, import_microsoft_rotary_embedding, kMicrosoftDomain},
   };
 }
 

@@ -20,7 +20,7 @@ namespace kiln::onnx {
 namespace {
 
 template <UnaryFn fn>
-Values import_gelu(const NodeContext& node) {
+Values import_microsoft_gelu(const NodeContext& node) {
   const Value x = node.input(0);
   const Value bias = node.optional_input(1);
   if (!bias) return {unary(fn, x)};
@@ -111,7 +111,7 @@ Values import_fused_conv(const NodeContext& node) {
   return {activate(node, y, std::move(attributes))};
 }
 
-float read_epsilon(const NodeContext& node) { return node.get_float("epsilon", 1e-12F); }
+float read_small_epsilon(const NodeContext& node) { return node.get_float("epsilon", 1e-12F); }
 
 template <bool center>
 Values import_skip_layer_normalization(const NodeContext& node) {
@@ -121,14 +121,14 @@ Values import_skip_layer_normalization(const NodeContext& node) {
   expect_shape(bias, {x.dim(-1)}, "bias");
   // The bias goes first, as it belongs to the matmul that made `x`.
   const Value total = (bias ? x + bias : x) + node.input(1);
-  const Value y = layer_norm({read_epsilon(node), center}, total, node.input(2),
+  const Value y = layer_norm({read_small_epsilon(node), center}, total, node.input(2),
                              center ? node.optional_input(3) : Value());
   if (!node.has_output(1) && !node.has_output(2)) return {y, {}, {}, total};
 
   const Value wide = cast(total, DType::kFloat32);
   const Value average = mean(wide, {-1});
   const Value spread = center ? wide - average : wide;
-  return {y, average, 1 / sqrt(mean(spread * spread, {-1}) + read_epsilon(node)), total};
+  return {y, average, 1 / sqrt(mean(spread * spread, {-1}) + read_small_epsilon(node)), total};
 }
 
 /// If `is_quantized`, inputs 2 to 6 are bytes, with scales from input 8 on and zero points from 13.
@@ -166,7 +166,7 @@ Values import_embed_layer_normalization(const NodeContext& node) {
       mask ? squeeze(sum(cast(equal(mask, scalar_like(mask, 1)), DType::kInt32), {1}), {1})
            : filled(graph, {shape[0]}, 0, DType::kInt32);
   const Value y =
-      layer_norm({read_epsilon(node)}, total, real(node.input(5), 5), real(node.input(6), 6));
+      layer_norm({read_small_epsilon(node)}, total, real(node.input(5), 5), real(node.input(6), 6));
   return {y, lengths, total};
 }
 
@@ -174,13 +174,13 @@ Values import_embed_layer_normalization(const NodeContext& node) {
 
 Operators microsoft_fused_operators() {
   return {
-      {"BiasGelu", 1, import_gelu<UnaryFn::kGelu>, kMicrosoftDomain},
+      {"BiasGelu", 1, import_microsoft_gelu<UnaryFn::kGelu>, kMicrosoftDomain},
       {"EmbedLayerNormalization", 1, import_embed_layer_normalization<false>, kMicrosoftDomain},
-      {"FastGelu", 1, import_gelu<UnaryFn::kGeluTanh>, kMicrosoftDomain},
+      {"FastGelu", 1, import_microsoft_gelu<UnaryFn::kGeluTanh>, kMicrosoftDomain},
       {"FusedConv", 1, import_fused_conv, kMicrosoftDomain},
       {"FusedGemm", 1, import_fused_gemm, kMicrosoftDomain},
       {"FusedMatMul", 1, import_fused_matmul, kMicrosoftDomain},
-      {"Gelu", 1, import_gelu<UnaryFn::kGelu>, kMicrosoftDomain},
+      {"Gelu", 1, import_microsoft_gelu<UnaryFn::kGelu>, kMicrosoftDomain},
       {"QEmbedLayerNormalization", 1, import_embed_layer_normalization<true>, kMicrosoftDomain},
       {"QuickGelu", 1, import_quick_gelu, kMicrosoftDomain},
       {"SkipLayerNormalization", 1, import_skip_layer_normalization<true>, kMicrosoftDomain},

@@ -33,7 +33,7 @@ Values apply(const NodeContext& node, FunctionRef<Value(Value)> function) {
 }
 
 template <BinaryFn fn>
-Values import_binary(const NodeContext& node) {
+Values import_quantized_binary(const NodeContext& node) {
   const Value a = real_input(node, 0);
   return quantized(node, binary(fn, a, real_input(node, 3)), 6, node.input(0).dtype());
 }
@@ -47,7 +47,7 @@ Values import_leaky_relu(const NodeContext& node) {
   return apply(node, [&](Value x) { return binary(BinaryFn::kLeakyRelu, x, slope); });
 }
 
-Values import_softmax(const NodeContext& node) {
+Values import_quantized_softmax(const NodeContext& node) {
   const int64_t axis = normalize_axis(node.get_int("axis", -1), node.input(0).rank());
   const bool flattens = node.get<int64_t>("opset") < 13;
   return apply(node, [&](Value x) {
@@ -60,7 +60,7 @@ Values import_global_average_pool(const NodeContext& node) {
   return apply(node, [&](Value x) { return mean(x, axis_range(first, first + spatial_rank(x))); });
 }
 
-Values import_average_pool(const NodeContext& node) {
+Values import_quantized_average_pool(const NodeContext& node) {
   const Pool::Fn fn =
       node.get_flag("count_include_pad") ? Pool::Fn::kAverageWithPadding : Pool::Fn::kAverage;
   Ints order = axis_range(0, 2 + spatial_rank(node.input(0)));
@@ -75,7 +75,7 @@ Values import_average_pool(const NodeContext& node) {
   });
 }
 
-Values import_concat(const NodeContext& node) {
+Values import_quantized_concat(const NodeContext& node) {
   Values parts;
   for (int index = 2; index < node.input_count(); index += 3) {
     parts.push_back(real_input(node, index));
@@ -83,14 +83,14 @@ Values import_concat(const NodeContext& node) {
   return quantized(node, concat(parts, node.get<int64_t>("axis")), 0, node.input(1).dtype());
 }
 
-Values import_where(const NodeContext& node) {
+Values import_quantized_where(const NodeContext& node) {
   const Value if_true = real_input(node, 1);
   const Value chosen = select(node.input(0), if_true, real_input(node, 4));
   return quantized(node, chosen, 7, node.input(1).dtype());
 }
 
 /// The bias is in the unit of the integer sums. Without a scale of its own the result is real.
-Values import_gemm(const NodeContext& node) {
+Values import_quantized_gemm(const NodeContext& node) {
   const auto matrix = [&](int index, std::string_view name, std::string_view flag) {
     const Value x = node.input(index);
     expect_rank(x, 2, name);
@@ -131,16 +131,16 @@ Operators microsoft_quantized_operators() {
   return {
       {"DynamicQuantizeMatMul", 1, import_dynamic_matmul, kMicrosoftDomain},
       {"MatMulIntegerToFloat", 1, import_matmul_to_float, kMicrosoftDomain},
-      {"QGemm", 1, import_gemm, kMicrosoftDomain},
-      {"QLinearAdd", 1, import_binary<BinaryFn::kAdd>, kMicrosoftDomain},
-      {"QLinearAveragePool", 1, import_average_pool, kMicrosoftDomain},
-      {"QLinearConcat", 1, import_concat, kMicrosoftDomain},
+      {"QGemm", 1, import_quantized_gemm, kMicrosoftDomain},
+      {"QLinearAdd", 1, import_quantized_binary<BinaryFn::kAdd>, kMicrosoftDomain},
+      {"QLinearAveragePool", 1, import_quantized_average_pool, kMicrosoftDomain},
+      {"QLinearConcat", 1, import_quantized_concat, kMicrosoftDomain},
       {"QLinearGlobalAveragePool", 1, import_global_average_pool, kMicrosoftDomain},
       {"QLinearLeakyRelu", 1, import_leaky_relu, kMicrosoftDomain},
-      {"QLinearMul", 1, import_binary<BinaryFn::kMul>, kMicrosoftDomain},
+      {"QLinearMul", 1, import_quantized_binary<BinaryFn::kMul>, kMicrosoftDomain},
       {"QLinearSigmoid", 1, import_sigmoid, kMicrosoftDomain},
-      {"QLinearSoftmax", 1, import_softmax, kMicrosoftDomain},
-      {"QLinearWhere", 1, import_where, kMicrosoftDomain},
+      {"QLinearSoftmax", 1, import_quantized_softmax, kMicrosoftDomain},
+      {"QLinearWhere", 1, import_quantized_where, kMicrosoftDomain},
   };
 }
 

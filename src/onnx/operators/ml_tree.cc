@@ -15,7 +15,7 @@ using Doubles = std::vector<double>;
 /// Numbered as in TreeEnsemble, which has no `kLeaf`.
 enum class Mode : uint8_t { kLeq, kLt, kGte, kGt, kEq, kNeq, kMember, kLeaf };
 
-struct Branch {
+struct TreeBranch {
   Mode mode;
   int64_t feature;
   Doubles values;
@@ -24,7 +24,7 @@ struct Branch {
   int64_t if_false;
 };
 
-void add_branch(Branch branch, TreeEnsemble& op) {
+void add_branch(TreeBranch branch, TreeEnsemble& op) {
   const Mode mode = branch.mode;
   const bool is_ordering = mode < Mode::kEq;
   // A comparison with NaN is false, and so is not the opposite of another.
@@ -169,9 +169,9 @@ class NodeTable {
 
   /// Converters write a test for one of several categories as a chain of tests for equality, which
   /// becomes one branch.
-  Branch branch_at(size_t node) {
+  TreeBranch branch_at(size_t node) {
     constexpr size_t kLongestChain = 256;
-    Branch branch{modes_[node], features_[node], {values_[node]}, nan_routes_[node] != 0};
+    TreeBranch branch{modes_[node], features_[node], {values_[node]}, nan_routes_[node] != 0};
     size_t next = position(trees_[node], false_ids_[node]);
     while (modes_[node] == Mode::kEq && modes_[next] == Mode::kEq &&
            features_[next] == features_[node] && true_ids_[next] == true_ids_[node] &&

@@ -18,7 +18,7 @@ namespace {
 using enum ConvAlgorithm;
 
 /// Sums have a deviation of about 1/3.
-constexpr double kTolerance = 1e-5;
+constexpr double kConvTolerance = 1e-5;
 
 Extent random_extent(int64_t low, int64_t high, Dice& dice) {
   return {dice.between(low, high), dice.between(low, high)};
@@ -137,7 +137,7 @@ void check(Conv conv, Dice& dice) {
   SCOPED_TRACE(describe(conv));
   const GuardedFloats input(random_input(conv, dice));
   const Layer layer(conv, dice);
-  expect_kernel(layer.expected(input.data()), kTolerance, 0,
+  expect_kernel(layer.expected(input.data()), kConvTolerance, 0,
                 [&](float* output, Workspace& workspace) {
                   convolve(layer.prepare(input.data(), output), workspace);
                 });
@@ -280,7 +280,7 @@ void check_chain(std::vector<Conv> convs, const PoolParams* pool, Dice& dice) {
   }
   const Stage& last = stages[convs.size() - 1];
   if (pool) expected = pooled(*pool, last.output, last.layer->output_stride());
-  expect_kernel(expected, kTolerance, 0, [&](float* output, Workspace& workspace) {
+  expect_kernel(expected, kConvTolerance, 0, [&](float* output, Workspace& workspace) {
     for (size_t i = 0; i < convs.size(); ++i) {
       const bool is_result = i + 1 == convs.size() && !pool;
       convs[i] = stages[i].layer->prepare(i == 0 ? input.data() : nullptr,

@@ -174,7 +174,7 @@ void expect_results(const Sums& sums, Dice& dice, const Kernel& kernel) {
 
 int random_run(Dice& dice) { return dice.flip() ? kLongestRun : dice.between(0, 2); }
 
-void check_matmul(int64_t m, int64_t n, int64_t k, Dice& dice) {
+void check_integer_matmul(int64_t m, int64_t n, int64_t k, Dice& dice) {
   SCOPED_TRACE(fmt::format("{}x{}x{}", m, n, k));
   const int run = random_run(dice);
   const RandomWeights weights(n, k, run, dice);
@@ -289,28 +289,28 @@ TEST(IntegerMatmul, MatchesPlainLoops) {
   for (int i = 0; i < 80; ++i) {
     const int64_t m = dice.between(1, dice.flip() ? 5 : 70), n = dice.between(1, 140);
     const int64_t k = dice.flip() ? 8 * dice.between(1, 9) : dice.between(1, 50);
-    check_matmul(m, n, k, dice);
+    check_integer_matmul(m, n, k, dice);
   }
 }
 
 TEST(IntegerMatmul, CutsLargeProductsAmongThreads) {
   Dice dice(2);
-  check_matmul(700, 40, 48, dice);
-  check_matmul(30, 384, 96, dice);
-  check_matmul(20, 100, 400, dice);
-  check_matmul(1, 1000, 200, dice);
+  check_integer_matmul(700, 40, 48, dice);
+  check_integer_matmul(30, 384, 96, dice);
+  check_integer_matmul(20, 100, 400, dice);
+  check_integer_matmul(1, 1000, 200, dice);
 }
 
 TEST(IntegerMatmul, TakesLongSumsOfAnyNumberOfRows) {
   Dice dice(8);
-  for (int64_t m = 6; m < 31; ++m) check_matmul(m, dice.between(1, 70), 80, dice);
+  for (int64_t m = 6; m < 31; ++m) check_integer_matmul(m, dice.between(1, 70), 80, dice);
 }
 
 TEST(IntegerMatmul, TakesEmptySizes) {
   Dice dice(3);
-  check_matmul(0, 5, 8, dice);
-  check_matmul(5, 0, 8, dice);
-  check_matmul(5, 20, 0, dice);
+  check_integer_matmul(0, 5, 8, dice);
+  check_integer_matmul(5, 0, 8, dice);
+  check_integer_matmul(5, 20, 0, dice);
 }
 
 TEST(IntegerConv, MatchesPlainLoops) {

@@ -12,9 +12,9 @@ namespace {
 enum class Cell { kLstm, kGru, kLinearGru };
 using Vector = std::vector<double>;
 
-double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+double logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
-struct Layer {
+struct RecurrentCase {
   Cell cell;
   int64_t batch;
   int64_t hidden;
@@ -43,13 +43,13 @@ struct Layer {
     };
     Vector reset(hidden), reset_h(hidden);
     for (int64_t i = 0; i < hidden; ++i) {
-      reset[i] = sigmoid(gate(old, 1, i)), reset_h[i] = reset[i] * old[i];
+      reset[i] = logistic(gate(old, 1, i)), reset_h[i] = reset[i] * old[i];
     }
     for (int64_t i = 0; i < hidden; ++i) {
-      const double first = sigmoid(gate(old, 0, i));
+      const double first = logistic(gate(old, 0, i));
       if (cell == Cell::kLstm) {
-        c[i] = sigmoid(gate(old, 2, i)) * c[i] + first * std::tanh(gate(old, 3, i));
-        h[i] = sigmoid(gate(old, 1, i)) * std::tanh(c[i]);
+        c[i] = logistic(gate(old, 2, i)) * c[i] + first * std::tanh(gate(old, 3, i));
+        h[i] = logistic(gate(old, 1, i)) * std::tanh(c[i]);
         continue;
       }
       const int64_t n = 2 * hidden + i;
@@ -111,10 +111,10 @@ struct Layer {
 
 TEST(Recurrent, SequencesMatchTheDefinition) {
   for (const Cell cell : {Cell::kLstm, Cell::kGru, Cell::kLinearGru}) {
-    Layer{cell, 1, 1, true}.check();
-    Layer{cell, 1, 32, false}.check();
-    Layer{cell, 3, 21, true}.check();
-    Layer{cell, 7, 75, false}.check();
+    RecurrentCase{cell, 1, 1, true}.check();
+    RecurrentCase{cell, 1, 32, false}.check();
+    RecurrentCase{cell, 3, 21, true}.check();
+    RecurrentCase{cell, 7, 75, false}.check();
   }
 }
 
