@@ -19,7 +19,7 @@
 namespace kiln {
 
 struct CompileOptions {
-  /// "cpu", or "reference" for plain kernels and no optimization.
+  /// "cpu", "opencl", "cuda", or "reference" for plain kernels and no optimization.
   std::string backend = "cpu";
   /// Fixes dynamic axes by name. An axis that the model leaves unnamed is called "INPUT:AXIS".
   std::map<std::string, int64_t> dims;
