@@ -36,7 +36,9 @@ def run(args: argparse.Namespace) -> bool:
     for threads in (1, 2):
         ours, theirs = tk.Runner(package, threads).run, ort.load(path, threads)
         require_close(ours(requests[0]), theirs(requests[0]))
-        best = best_times({"ours": partial(serve, ours), "theirs": partial(serve, theirs)}, args.seconds)
+        best = best_times(
+            {"ours": partial(serve, ours), "theirs": partial(serve, theirs)}, args.seconds
+        )
         times = [report.milliseconds(seconds / _REQUESTS) for seconds in best.values()]
         rows.append([report.threads(threads), *times, f"{best['theirs'] / best['ours']:.2f}x"])
     print(report.table([f"DLRM, batch {_BATCH}", "Kiln, ms", "ONNX Runtime, ms", "Ratio"], rows))

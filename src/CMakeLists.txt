@@ -28,6 +28,9 @@ target_include_directories(kiln_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURC
 target_link_libraries(kiln_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} ${KILN_RE2}
                                            ${KILN_XXHASH})
 
+# The shared C library has its own copy of this file, and must be able to leave this one out.
+set_source_files_properties(runtime/c_api.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 file(GLOB tuned_kernels CONFIGURE_DEPENDS kernels/cpu/*.cc)
 set_source_files_properties(${tuned_kernels} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 

@@ -55,7 +55,9 @@ dense = layers(2, 32)
 store("dynamic", dense, rows, quantize=everything._replace(activations="dynamic"))
 for weights in ("float16", "int4"):
     store(weights, dense, rows, quantize=tk.QuantizeOptions(weights=weights))
-store("partitioned", dense, rows, devices={"devices": cpus(2), "flow": "balanced"}, max_dims={"n": 4})
+store(
+    "partitioned", dense, rows, devices={"devices": cpus(2), "flow": "balanced"}, max_dims={"n": 4}
+)
 
 bags = {"i": random(2, 5, dtype=np.int64, low=0, high=20)}
 lookup = [node("Gather", "table i", "rows"), node("ReduceSum", "rows axis", "y")]
@@ -64,7 +66,9 @@ store("table", model, bags, quantize=tk.QuantizeOptions(tables="uint4"))
 
 regression = [node("MatMul", "x w", "p"), node("ReduceSumSquare", "p", "loss", keepdims=0)]
 model = make_model(regression, rows, "loss", {"w": random(32, 2)})
-tk.compile(model, training=tk.Training("loss", ["w"], optimizer=tk.Adam())).save(folder / "training.0.kiln")
+tk.compile(model, training=tk.Training("loss", ["w"], optimizer=tk.Adam())).save(
+    folder / "training.0.kiln"
+)
 trainer = tk.Runner(folder / "training.0.kiln")
 trainer.run(rows)
 trainer.save_checkpoint(folder / "training.1.kiln")

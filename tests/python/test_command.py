@@ -137,7 +137,8 @@ def test_inspect(kiln):
     ]
     assert [anchor["name"] for anchor in report["outputs"]] == ["minus", "joined"]
     assert report["partitions"][0].keys() >= {"name", "device", "backend", "memory_bytes"}
-    assert "main     input      left    float32[rows, 3]  main:in:0\n" in kiln("inspect", "model.kiln")
+    listing = kiln("inspect", "model.kiln")
+    assert "main     input      left    float32[rows, 3]  main:in:0\n" in listing
 
 
 def test_names_stay_text(kiln):
