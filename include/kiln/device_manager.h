@@ -40,8 +40,8 @@ struct DeviceManagerOptions {
   int host_devices = 1;
 };
 
-/// Lists a machine's devices, and hands each to one holder at a time. Copies share their record, and
-/// know nothing of other managers or processes.
+/// Lists a machine's devices, and hands each to one holder at a time. Copies share their record,
+/// and know nothing of other managers or processes.
 class DeviceManager {
  public:
   using Wait = std::chrono::nanoseconds;

@@ -70,16 +70,18 @@ void bind_blob(nb::module_& module) {
       .def("metadata", &Blob::metadata)
       .def("tensor", [](const Blob& self) { return to_frozen_array(self.tensor()); })
       .def("executable", [](const Blob& self) { return to_str(self.executable()); })
-      .def("payload",
-           [](const Blob& self) { return nb::bytes(self.payload().data(), self.payload().size()); });
+      .def("payload", [](const Blob& self) {
+        return nb::bytes(self.payload().data(), self.payload().size());
+      });
   module.def("read_blobs", &read_file, "file"_a);
   module.def("write_blobs", &write_file, "file"_a, "blobs"_a);
 
   nb::borrow<nb::class_<Package>>(nb::type<Package>())
       .def_static(
-          "from_blobs", [](const nb::iterable& items) { return Package::from_blobs(to_blobs(items)); },
-          "blobs"_a)
-      .def("blobs", [](const Package& self) { return to_list(without_gil([&] { return self.blobs(); })); });
+          "from_blobs",
+          [](const nb::iterable& items) { return Package::from_blobs(to_blobs(items)); }, "blobs"_a)
+      .def("blobs",
+           [](const Package& self) { return to_list(without_gil([&] { return self.blobs(); })); });
 }
 
 }  // namespace kiln::python

@@ -29,16 +29,23 @@ void bind_trace(nb::module_& module) {
           },
           nb::kw_only(), "instructions"_a = defaults.instructions,
           "user_events"_a = defaults.user_events, "max_events"_a = defaults.max_events)
-      .def("mark", [](const Trace& self, nb::handle name) { self.mark(to_string(name)); }, "name"_a)
-      .def("span", [](const Trace& self, nb::handle name) { return OpenSpan{self, to_string(name)}; },
-           "name"_a)
+      .def(
+          "mark", [](const Trace& self, nb::handle name) { self.mark(to_string(name)); }, "name"_a)
+      .def(
+          "span",
+          [](const Trace& self, nb::handle name) { return OpenSpan{self, to_string(name)}; },
+          "name"_a)
       .def_prop_ro("dropped", &Trace::dropped)
       .def("clear", &Trace::clear)
-      .def("json", [](const Trace& self) { return to_str(without_gil([&] { return self.json(); })); })
-      .def("save", [](const Trace& self, nb::handle file) {
+      .def("json",
+           [](const Trace& self) { return to_str(without_gil([&] { return self.json(); })); })
+      .def(
+          "save",
+          [](const Trace& self, nb::handle file) {
             const Path path = to_path(file);
             without_gil([&] { self.save(path); });
-          }, "file"_a);
+          },
+          "file"_a);
 }
 
 }  // namespace kiln::python

@@ -8,8 +8,8 @@ namespace kiln {
 /// table's rows at its indices, each times its weight. This is Caffe2's SparseLengthsSum.
 ///
 /// Without `starts` and `ends`, the indices are [bags, length]. With them the indices are a vector,
-/// and bag i is `indices[starts[i]:ends[i]]` by the rules of ONNX's Slice. The weights are optional,
-/// and have the indices' shape. A negative index counts from the end.
+/// and bag i is `indices[starts[i]:ends[i]]` by the rules of ONNX's Slice. The weights are
+/// optional, and have the indices' shape. A negative index counts from the end.
 struct EmbeddingBag {
   static constexpr std::string_view kName = "embedding_bag";
 
@@ -26,7 +26,8 @@ struct EmbeddingBag {
   int64_t width = 0;
   /// Whether each sum is divided by the length of its bag.
   bool averages = false;
-  /// The table may be a run of the rows of one that has `total_rows`. The others then count as zeros.
+  /// The table may be a run of the rows of one that has `total_rows`. The others then count as
+  /// zeros.
   int64_t first_row = 0;
   Dim total_rows;
 

@@ -11,7 +11,8 @@ namespace kiln {
 
 bool is_stored_weight(Value x);
 
-/// Whether `x` is a stored weight that a layer reads, directly or once `absorb_into_weight` is done.
+/// Whether `x` is a stored weight that a layer reads, directly or once `absorb_into_weight` is
+/// done.
 bool should_stay_stored(Value x);
 
 /// The same result with the widening last, if the node transposes, scales or gathers from a stored

@@ -57,8 +57,10 @@ void narrow_table(Node& node, const QuantizeOptions& options) {
   std::erase_if(uses, [&](Value::Use use) { return !reads_table(use, options); });
   if (uses.empty()) return;
   if (!table.constant()) {
-    fail("the table of {} is replaceable, so it cannot be quantized; leave it alone with "
-         "float_layers", uses[0].user->origin().text());
+    fail(
+        "the table of {} is replaceable, so it cannot be quantized; leave it alone with "
+        "float_layers",
+        uses[0].user->origin().text());
   }
   // Such a matrix is a mask, not an embedding.
   if (!is_finite(*table.constant())) return;

@@ -78,9 +78,10 @@ void LoadedPackage::load_copies(const LoadedPackage* original) {
     std::vector<Site>& sites = sites_.emplace_back(1, Site{call.partition, first});
     for (int copy = 0; copy < std::ssize(devices_); ++copy) {
       if (contents_.partitions[copy].copy_of != call.partition || copies_[copy]) continue;
-      copies_[copy] = original && original->devices_[copy] == devices_[copy]
-                          ? original->copies_[copy]
-                          : std::make_shared<LoadedExecutable>(first->executable, devices_[copy], plugins_);
+      copies_[copy] =
+          original && original->devices_[copy] == devices_[copy]
+              ? original->copies_[copy]
+              : std::make_shared<LoadedExecutable>(first->executable, devices_[copy], plugins_);
       sites.push_back({copy, copies_[copy].get()});
     }
   }

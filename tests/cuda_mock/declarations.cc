@@ -31,7 +31,7 @@ constexpr bool is_current(std::string_view name, std::string_view expanded) {
 }
 
 #define KILN_EXPANDED(name) #name
-#define KILN_CHECK(name, Result, ...)                                                 \
+#define KILN_CHECK(name, Result, ...)                                              \
   static_assert(std::is_same_v<Plain<decltype(name)>::Type, Result(__VA_ARGS__)>); \
   static_assert(is_current(#name, KILN_EXPANDED(name)));
 

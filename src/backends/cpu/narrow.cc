@@ -52,15 +52,17 @@ std::optional<Packed> pack_integers(Match<Dequantize> weight, int64_t k, int64_t
   if (!suits || !is_integer(dtype) || element_size(dtype) != 1) return std::nullopt;
 
   const auto [lowest, highest] = integer_limits(dtype);
-  const NarrowFormat format{static_cast<int64_t>(highest) - lowest < 16 ? Element::kNibble : Element::kByte,
-                            is_blocked ? std::min(granularity.block_size, k) : k};
+  const NarrowFormat format{
+      static_cast<int64_t>(highest) - lowest < 16 ? Element::kNibble : Element::kByte,
+      is_blocked ? std::min(granularity.block_size, k) : k};
   const int64_t count = ceil_div(k, format.block_rows) * n;
   const auto bytes_of = [](Value x) {
     return x ? to_vector<uint8_t>(*x.constant()) : std::vector<uint8_t>();
   };
   const std::vector<uint8_t> levels = raised(bytes_of(weight.input(0)), dtype);
   const std::vector<float> scales = repeated(to_vector<float>(*weight.input(1).constant()), count);
-  const std::vector<uint8_t> zero_points = raised(repeated(bytes_of(weight.input(2)), count), dtype);
+  const std::vector<uint8_t> zero_points =
+      raised(repeated(bytes_of(weight.input(2)), count), dtype);
   return pack(format, {k, n, levels.data(), scales.data(), zero_points.data()});
 }
 

@@ -37,7 +37,8 @@ DeviceFigures GpuBackend::figures(int index, int /*threads*/) const {
   constexpr int64_t kCache = 4 << 20;
 
   const std::vector<gpu::Hardware> all = list_();
-  const gpu::Hardware hardware = static_cast<size_t>(index) < all.size() ? all[index] : gpu::Hardware();
+  const gpu::Hardware hardware =
+      static_cast<size_t>(index) < all.size() ? all[index] : gpu::Hardware();
   const double bandwidth = hardware.bandwidth > 0 ? hardware.bandwidth : kBandwidth;
   return {.memory = static_cast<int64_t>(hardware.memory),
           .sram_capacity = hardware.cache > 0 ? static_cast<int64_t>(hardware.cache) : kCache,

@@ -55,14 +55,14 @@ Hardware describe(int device) {
   const double peak = 2 * lanes * units * 1e3 * attribute(device, kCudaClockRate);
   const double bandwidth =
       2e3 * attribute(device, kCudaMemoryClockRate) * attribute(device, kCudaMemoryBusWidth) / 8;
-  return {name.data(),
-          fmt::format("sm_{}, CUDA {}.{}", capability_of(device), version / 1000,
-                      version % 1000 / 10),
-          memory,
-          static_cast<uint64_t>(attribute(device, kCudaCacheSize)),
-          units,
-          peak,
-          bandwidth};
+  return {
+      name.data(),
+      fmt::format("sm_{}, CUDA {}.{}", capability_of(device), version / 1000, version % 1000 / 10),
+      memory,
+      static_cast<uint64_t>(attribute(device, kCudaCacheSize)),
+      units,
+      peak,
+      bandwidth};
 }
 
 struct Stream {

@@ -17,7 +17,8 @@ namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
 /// Rows come from anywhere in memory, so this many bytes of them are kept on their way. More than a
-/// core has buffers for, since each row also waits for its page to be found. Measured on Skylake-SP.
+/// core has buffers for, since each row also waits for its page to be found. Measured on
+/// Skylake-SP.
 constexpr int64_t kBytesAhead = 4096;
 constexpr int64_t kCacheLine = 64;
 

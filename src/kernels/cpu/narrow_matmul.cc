@@ -64,8 +64,9 @@ constexpr int64_t kWidenedElements = 64 * 1024;
 void widen_panels(const NarrowFormat& format, const uint8_t* packed, int64_t k, int64_t panels,
                   float* floats) {
   if (!format.is_integer()) {
-    return widen_halves(format.element == NarrowFormat::Element::kFloat16 ? DType::kFloat16 : DType::kBfloat16,
-                        reinterpret_cast<const uint16_t*>(packed), floats, panels * k * kPanelWidth);
+    return widen_halves(
+        format.element == NarrowFormat::Element::kFloat16 ? DType::kFloat16 : DType::kBfloat16,
+        reinterpret_cast<const uint16_t*>(packed), floats, panels * k * kPanelWidth);
   }
   for (int64_t panel = 0; panel < panels; ++panel) {
     KILN_DISPATCH(widen_integers)
@@ -82,12 +83,13 @@ void narrow_matmul(const Matmul& product, const NarrowFormat& format, const uint
   // One row uses each weight once, so its panel should still be in the L1 cache.
   const int64_t strip = (m == 1 ? 1 : strip_kernels().panels) * kPanelWidth;
   const int64_t width = m == 1 ? strip : std::max<int64_t>(kWidenedElements / k / strip, 1) * strip;
-  const int64_t crew = useful_workers(static_cast<double>(std::max(m, kPanelWidth)) * n * k,
-                                      workspace.workers());
+  const int64_t crew =
+      useful_workers(static_cast<double>(std::max(m, kPanelWidth)) * n * k, workspace.workers());
   // A task takes some rows and columns. Cutting the columns repeats no widening.
   const int64_t strips = ceil_div(n, strip);
   const int64_t column_parts = std::min(crew == 1 ? 1 : 4 * crew, strips);
-  const int64_t row_parts = std::clamp<int64_t>(m / (8 * kTileRows), 1, ceil_div(crew, column_parts));
+  const int64_t row_parts =
+      std::clamp<int64_t>(m / (8 * kTileRows), 1, ceil_div(crew, column_parts));
   const auto widened = workspace.scratch_per_worker<float>(k * width);
 
   run_tasks(row_parts * column_parts, crew > 1, workspace, [&](int64_t task, int worker) {

@@ -38,7 +38,8 @@ void pack_column(const NarrowFormat& format, const NarrowMatrix& matrix, int64_t
 }  // namespace
 
 int64_t block_bytes(const NarrowFormat& format) {
-  const int64_t lines = format.element == Element::kByte ? format.block_rows : (format.block_rows + 1) / 2;
+  const int64_t lines =
+      format.element == Element::kByte ? format.block_rows : (format.block_rows + 1) / 2;
   return kNarrowRowsAt + lines * kPanelWidth;
 }
 
@@ -54,7 +55,8 @@ int64_t packed_narrow_bytes(const NarrowFormat& format, int64_t k, int64_t n) {
 void pack_narrow(const NarrowFormat& format, const NarrowMatrix& matrix, uint8_t* packed) {
   std::fill_n(packed, packed_narrow_bytes(format, matrix.k, matrix.n), 0);
   for (int64_t column = 0; column < matrix.n; ++column) {
-    pack_column(format, matrix, column, packed + column / kPanelWidth * panel_bytes(format, matrix.k));
+    pack_column(format, matrix, column,
+                packed + column / kPanelWidth * panel_bytes(format, matrix.k));
   }
 }
 

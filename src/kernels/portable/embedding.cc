@@ -18,7 +18,8 @@ void read_row(const EmbeddingBag& op, const TensorView& table, int64_t row, doub
   std::memcpy(scale_and_offset.data(), bytes + table.dim(1) - EmbeddingBag::kTrailerBytes,
               EmbeddingBag::kTrailerBytes);
   for (int64_t i = 0; i < op.width; ++i) {
-    const int level = op.rows == EmbeddingBag::Rows::kBytes ? bytes[i] : bytes[i / 2] >> i % 2 * 4 & 15;
+    const int level =
+        op.rows == EmbeddingBag::Rows::kBytes ? bytes[i] : bytes[i / 2] >> i % 2 * 4 & 15;
     values[i] = level * double{scale_and_offset[0]} + scale_and_offset[1];
   }
 }

@@ -102,7 +102,9 @@ TEST(EmbeddingBag, SumsRowsOfIntegers) {
       std::memcpy(&bytes[(row + 1) * stride - 8], trailer.data(), 8);
       for (int64_t i = 0; i < kWidth; ++i) {
         const int pair = bytes[row * stride + i / 2];
-        const int level = form == Rows::kBytes ? bytes[row * stride + i] : i % 2 ? pair / 16 : pair % 16;
+        const int level = form == Rows::kBytes ? bytes[row * stride + i]
+                          : i % 2              ? pair / 16
+                                               : pair % 16;
         values.push_back(level * double{trailer[0]} + trailer[1]);
       }
     }
