@@ -54,6 +54,7 @@ gpu: all $(VENV)/test.installed
 test-ray: all $(VENV)/ray.installed
 	tests/ray/run $(BIN)/python
 
+# GCC checks the two warnings that are off: clang finds one in libstdc++, and one in GCC's flags.
 lint: configure $(VENV)/lint.installed
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check
@@ -62,7 +63,8 @@ lint: configure $(VENV)/lint.installed
 	$(BIN)/python scripts/check_layers.py
 	cmake --build $(BUILD) --target kiln_schema
 	$(BIN)/run-clang-tidy.py -clang-tidy-binary $(BIN)/clang-tidy -config-file .clang-tidy -quiet \
-	    -hide-progress -p $(BUILD) -j $(JOBS) -extra-arg=-Wno-unknown-warning-option '$(TIDIED)'
+	    -hide-progress -p $(BUILD) -j $(JOBS) -extra-arg=-Wno-deprecated-declarations \
+	    -extra-arg=-Wno-unknown-warning-option '$(TIDIED)'
 
 format: $(VENV)/lint.installed
 	@$(BIN)/clang-format -i $(CXX_FILES)

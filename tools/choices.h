@@ -34,7 +34,9 @@ Value choose(const std::string& word, const Choices<Value>& choices) {
 
 template <class Value, class Place>
 Take into_choice(Place& place, Choices<Value> choices) {
-  return [&place, choices](const std::string& word) { place = choose(word, choices); };
+  return [&place, choices = std::move(choices)](const std::string& word) {
+    place = choose(word, choices);
+  };
 }
 
 }  // namespace kiln::tool

@@ -70,7 +70,8 @@ void push(const AnchorQueue& queue, nb::handle value, nb::handle timeout) {
   const Datum datum = to_owned_datum(value, queue.anchor());
   bool is_pushed = false;
   wait_in_turns(to_wait(timeout), [&](Wait turn) {
-    return (is_pushed = queue.push(datum, turn)) || queue.is_closed();
+    is_pushed = queue.push(datum, turn);
+    return is_pushed || queue.is_closed();
   });
   if (!is_pushed) throw Error(queue.is_closed() ? "the queue is closed" : "the queue is full");
 }
@@ -80,7 +81,8 @@ std::optional<Datum> pop(const AnchorQueue& queue, Wait wait) {
   wait_in_turns(wait, [&](Wait turn) {
     // Once it is closed nothing more can come, so the order of these two loses no value.
     const bool was_closed = queue.is_closed();
-    return (value = queue.pop(turn)) || was_closed;
+    value = queue.pop(turn);
+    return value || was_closed;
   });
   return value;
 }

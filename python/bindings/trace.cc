@@ -17,7 +17,10 @@ struct OpenSpan {
 void bind_trace(nb::module_& module) {
   nb::class_<OpenSpan>(module, "_Span")
       .def("__enter__",
-           [](OpenSpan& self) { self.span.reset(new Trace::Span(self.trace.span(self.name))); })
+           [](OpenSpan& self) {
+             // NOLINTNEXTLINE(modernize-make-shared): a span cannot be moved.
+             self.span.reset(new Trace::Span(self.trace.span(self.name)));
+           })
       .def("__exit__", [](OpenSpan& self, const nb::args&) { self.span.reset(); });
 
   const TraceOptions defaults;

@@ -9,8 +9,8 @@ namespace {
 Type distances_between(int first, TypeRules& rules) {
   rules.require_float(first);
   rules.require_same_dtype(first, first + 1);
-  const Type a = rules.input(first);
-  const Type b = rules.input(first + 1);
+  const Type& a = rules.input(first);
+  const Type& b = rules.input(first + 1);
   const std::string shapes = fmt::format("{} and {}", shape_text(a.shape), shape_text(b.shape));
   if (a.rank() != 2 || b.rank() != 2) {
     fail("distances are between the rows of two matrices, but the shapes are {}", shapes);

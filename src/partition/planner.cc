@@ -67,7 +67,8 @@ Planner::Planner(Model model, const Config& config, const std::vector<Target>& t
     misfit_ += "; note that a replaceable table is never split";
   }
   for (Problem::Device& device : survey_.problem.devices) {
-    device.memory = std::min<double>(device.memory * kBenefitOfDoubt, kUnlimited);
+    device.memory =
+        std::min<double>(device.memory * kBenefitOfDoubt, static_cast<double>(kUnlimited));
   }
   if (!try_flow()) throw Error(misfit_);
 }

@@ -13,7 +13,9 @@ constexpr double kHandoverSeconds = 20e-6;
 /// Sizes stop here, beyond any device, so that sums of them cannot overflow.
 constexpr int64_t kVast = kUnlimited / 2;
 
-int64_t capped(double bytes) { return static_cast<int64_t>(std::min<double>(bytes, kVast)); }
+int64_t capped(double bytes) {
+  return static_cast<int64_t>(std::min<double>(bytes, static_cast<double>(kVast)));
+}
 
 }  // namespace
 

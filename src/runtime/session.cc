@@ -12,7 +12,7 @@ namespace {
 using Direction = Anchor::Direction;
 
 /// Ends a run that has been stopped, or has no more data.
-struct Ended {};
+struct Ended : std::exception {};
 
 /// An anchor is assigned if it has the callback of its direction.
 struct Binding {

@@ -13,7 +13,7 @@ namespace {
 constexpr int kSessions = 20;
 constexpr int kInputsPerSession = 500;
 
-struct CallbackFailure {};
+struct CallbackFailure : std::exception {};
 
 struct Counts {
   std::atomic<int> pushed = 0;

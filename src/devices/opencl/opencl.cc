@@ -267,14 +267,14 @@ class OpenClDriver final : public Driver {
   void release(void* address) noexcept override { addresses_.remove(address); }
 
   void write(void* to, const void* host, size_t bytes) override {
-    const auto [buffer, offset] = addresses_.find(to);
+    auto [buffer, offset] = addresses_.find(to);
     check(cl().clEnqueueWriteBuffer(queue_.get(), buffer, CL_TRUE, offset, bytes, host, 0, nullptr,
                                     nullptr),
           "copy to the device");
   }
 
   void read(void* host, const void* from, size_t bytes) override {
-    const auto [buffer, offset] = addresses_.find(from);
+    auto [buffer, offset] = addresses_.find(from);
     check(cl().clEnqueueReadBuffer(queue_.get(), buffer, CL_TRUE, offset, bytes, host, 0, nullptr,
                                    nullptr),
           "copy from the device");

@@ -15,7 +15,9 @@ namespace {
 constexpr int kMaxReplicas = 1024;
 
 /// Carries the reason for stopping out of a run. An `Error` would lose its type on the way.
-struct Interruption {
+struct Interruption : std::exception {
+  explicit Interruption(std::exception_ptr reason) : reason(std::move(reason)) {}
+
   std::exception_ptr reason;
 };
 
@@ -35,6 +37,7 @@ void copy_to_caller(const std::string& name, const Tensor& result, Tensor& memor
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved, through make_unique.
 Engine::Engine(Package package, const RunnerOptions& options)
     : main_program_(package.contents().main_program()),
       has_state_(package.contents().flows[main_program_].mutates),
@@ -156,7 +159,7 @@ std::vector<Datum> Engine::run_alone(std::span<const Datum> inputs, const RunOpt
     if (has_state_) return run_main(completed, memory, nullptr);
 
     const std::function<void()> interrupt = [&] {
-      if (auto reason = reason_to_drop(options, is_job)) throw Interruption{std::move(reason)};
+      if (auto reason = reason_to_drop(options, is_job)) throw Interruption(std::move(reason));
     };
     std::vector<Datum> outputs = run_main(completed, memory, &interrupt);
     if (const auto reason = reason_to_stop(options)) std::rethrow_exception(reason);
@@ -194,7 +197,7 @@ void Engine::run_batch(std::span<Part> parts) {
     return are_jobs_interrupted_ || should_stop(part.request->options);
   };
   const std::function<void()> interrupt = [&] {
-    if (std::ranges::all_of(parts, is_unwanted)) throw Interruption{closed_error()};
+    if (std::ranges::all_of(parts, is_unwanted)) throw Interruption(closed_error());
   };
   std::exception_ptr error;
   try {
@@ -215,7 +218,7 @@ void Engine::run_batch(std::span<Part> parts) {
     if (parts.size() > 1) {
       run_batch({&part, 1});
     } else {
-      part.error = std::move(error);
+      part.error = std::exchange(error, nullptr);
     }
   }
 }

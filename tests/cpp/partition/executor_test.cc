@@ -42,7 +42,7 @@ class Signal {
   std::counting_semaphore<> semaphore_{0};
 };
 
-Partition on(std::string device, int copy_of = -1) {
+Partition on(const std::string& device, int copy_of = -1) {
   return {.name = device, .device = device, .copy_of = copy_of, .placement = {.contexts = 1}};
 }
 
