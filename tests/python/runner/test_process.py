@@ -158,7 +158,8 @@ def test_exit_with_requests_in_flight(loop):
             threading.Thread(target=keep_calling, args=(call,), daemon=True).start()
         for _ in range(5):
             future = runner.run_async(feeds | {"turns": np.array(2**62)})
-            future.add_done_callback(lambda future: print(future.cancelled()))
+            # One write each, since callbacks run on several threads.
+            future.add_done_callback(lambda future: os.write(1, b"%r\\n" % future.cancelled()))
     """
     assert run_script(script, loop) == "True\n" * 5
 
