@@ -67,17 +67,6 @@ Types infer(const MapValues& op, TypeRules& rules) {
   return {{map.dtype, op.count.symbols}};
 }
 
-Types infer(const SquaredDistances&, TypeRules& rules) {
-  rules.require_rank(0, 2);
-  rules.require_rank(1, 2);
-  rules.require_float(0);
-  rules.require_same_dtype(0, 1);
-  const Type& a = rules.input(0);
-  const Type& b = rules.input(1);
-  rules.require_equal(a.dim(1), b.dim(1), "the numbers of features");
-  return {{a.dtype, {a.dim(0), b.dim(0)}}};
-}
-
 Types infer(const CouplePairs& op, TypeRules& rules) {
   KILN_ASSERT(op.classes >= 2);
   rules.require_rank(0, 2);

@@ -11,7 +11,6 @@ Types infer(const Lookup& op, TypeRules& rules);
 Types infer(const ZipMap& op, TypeRules& rules);
 Types infer(const MapGet& op, TypeRules& rules);
 Types infer(const MapValues& op, TypeRules& rules);
-Types infer(const SquaredDistances& op, TypeRules& rules);
 Types infer(const CouplePairs& op, TypeRules& rules);
 
 /// See `Lookup`.

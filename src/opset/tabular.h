@@ -42,12 +42,6 @@ struct MapValues {
   void fields(auto& visit) { visit("count", count); }
 };
 
-/// (a [M, K], b [N, K]) to the [M, N] squared distances between their rows. A matrix product would
-/// lose the distance between near points to cancellation.
-struct SquaredDistances {
-  static constexpr std::string_view kName = "squared_distances";
-};
-
 /// From the float32 probabilities [N, pairs] that class i beats class j, for (0, 1), (0, 2), ...,
 /// (1, 2), ..., estimates those of the classes, [N, classes].
 struct CouplePairs {

@@ -1,7 +1,6 @@
 #include "opset/tabular.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -120,37 +119,6 @@ void map_values(const MapValues&, KernelCall& call) {
   for (int64_t i = 0; i < count; ++i) copy_element(view_of(map[1]), order[i], y, i, call);
 }
 
-template <class T>
-T squared_distance(const T* a, const T* b, int64_t size) {
-  constexpr int kLanes = 4;
-  std::array<T, kLanes> sums{};
-  int64_t i = 0;
-  for (; i + kLanes <= size; i += kLanes) {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const T difference = a[i + lane] - b[i + lane];
-      sums[lane] += difference * difference;
-    }
-  }
-  T total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-  for (; i < size; ++i) total += (a[i] - b[i]) * (a[i] - b[i]);
-  return total;
-}
-
-void squared_distances(const SquaredDistances&, KernelCall& call) {
-  const TensorView y = call.output(0);
-  const int64_t size = call.input(0).dim(1);
-  with_float_type(y.dtype, [&]<class T>() {
-    const T* a = read_as<T>(call.input(0), call);
-    const T* b = read_as<T>(call.input(1), call);
-    const WriteAs<T> distances(y, call);
-    for (int64_t i = 0; i < y.dim(0); ++i) {
-      for (int64_t j = 0; j < y.dim(1); ++j) {
-        distances[i * y.dim(1) + j] = squared_distance(a + i * size, b + j * size, size);
-      }
-    }
-  });
-}
-
 /// Minimizes p' q p over distributions p, one coordinate at a time: the second method of Wu, Lin
 /// and Weng (2004). It stops where LIBSVM does, so that the answers are those of the trained model.
 void minimize_on_simplex(const double* q, int64_t size, double* p) {
@@ -210,7 +178,6 @@ KernelList tabular_kernels() {
       kernel<ZipMap, zip_map>(),
       kernel<MapGet, map_get>(),
       kernel<MapValues, map_values>(),
-      kernel<SquaredDistances, squared_distances>(),
       kernel<CouplePairs, couple_pairs>(),
   };
 }

@@ -2,6 +2,7 @@
 
 #include "onnx/ml_attributes.h"
 #include "ops/constants.h"
+#include "ops/distance.h"
 #include "ops/elementwise.h"
 #include "ops/linear.h"
 #include "ops/reduce.h"
@@ -60,7 +61,7 @@ Value similarities(const NodeContext& node, int64_t vector_count) {
   const Value x = read_input(node);
   const Value vectors = read_matrix(node, "support_vectors", vector_count);
   if (kernel == Kernel::kRadial) {
-    return exp(node.graph().add(SquaredDistances{}, {x, vectors}) * -gamma);
+    return exp(distance(Metric::kSquaredL2, x, vectors) * -gamma);
   }
   const Value products = row_products(x, vectors);
   if (kernel == Kernel::kLinear) return products;
@@ -170,10 +171,9 @@ Values svm_classifier(const NodeContext& node) {
 }
 
 Values cdist(const NodeContext& node) {
-  const bool is_squared =
-      node.get_choice<bool>("metric", "sqeuclidean", {{"sqeuclidean", true}, {"euclidean", false}});
-  const Value squares = node.graph().add(SquaredDistances{}, {node.input(0), node.input(1)});
-  return {is_squared ? squares : sqrt(squares)};
+  const auto metric = node.get_choice<Metric>(
+      "metric", "sqeuclidean", {{"sqeuclidean", Metric::kSquaredL2}, {"euclidean", Metric::kL2}});
+  return {distance(metric, node.input(0), node.input(1))};
 }
 
 }  // namespace
