@@ -108,4 +108,10 @@ Value simplest_transpose(Value x, Ints perm) {
   return keeps_order(x.shape(), perm) ? reshape(x, pick(x.shape(), perm)) : transpose(x, perm);
 }
 
+std::optional<Value> merge_transposes(Match<Transpose> outer) {
+  const Value x = outer.input(0);
+  if (!x.match<Transpose>() && !keeps_order(x.shape(), outer.op.perm)) return std::nullopt;
+  return simplest_transpose(x, outer.op.perm);
+}
+
 }  // namespace kiln

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ops/elementwise.h"
+#include "opset/shape.h"
 
 // Small matchers that rewrites share.
 
@@ -52,5 +53,8 @@ bool keeps_order(const Dims& shape, const Ints& perm);
 
 /// A transpose that merges with one that produces `x`, and is a reshape if it keeps the order.
 Value simplest_transpose(Value x, Ints perm);
+
+/// The rule that applies it, where it would change something.
+std::optional<Value> merge_transposes(Match<Transpose> outer);
 
 }  // namespace kiln

@@ -26,12 +26,6 @@ Rewritten merge_reshapes(Match<Reshape> outer) {
   return inner ? Rewritten(reshape(inner->input(0), outer.output().shape())) : std::nullopt;
 }
 
-Rewritten merge_transposes(Match<Transpose> outer) {
-  const Value x = outer.input(0);
-  if (!x.match<Transpose>() && !keeps_order(x.shape(), outer.op.perm)) return std::nullopt;
-  return simplest_transpose(x, outer.op.perm);
-}
-
 /// reshape(transpose(reshape(x))) -> transpose(x), where the reshapes merge the axes in front of
 /// the last two and split them again.
 Rewritten unwrap_batched_transpose(Match<Reshape> outer) {

@@ -90,15 +90,11 @@ Values select_recurrent(Node& node) {
 
 Values pack_constants(Node& node) { return fold_with(packing_kernels(), node); }
 
-Values widen_weights(Node& node) {
+/// For the stored weights of a region that no kernel reads as they are. Those of the main graph
+/// stay narrow in the package, and `hoist_invariants` has the load program widen them.
+Values widen_in_package(Node& node) {
   const bool is_stored = node.output_count() == 1 && is_stored_weight(node.output());
   return is_stored ? fold_with(portable::kernels(), node) : Values();
-}
-
-/// transpose(transpose(x)), where the inner one came with a selected attention.
-Rewritten cancel_transposes(Match<Transpose> outer) {
-  if (!outer.input(0).match<Transpose>()) return std::nullopt;
-  return simplest_transpose(outer.input(0), outer.op.perm);
 }
 
 }  // namespace
@@ -109,13 +105,14 @@ bool has_tuned_conv(const Node& node) {
 }
 
 void select_kernels(Graph& graph, bool favor_size) {
+  // A selected attention ends in a transpose, which the model's own usually cancels.
   rewrite(graph,
-          {pack_constants, select_matmul, select_attention, select_recurrent, cancel_transposes,
+          {pack_constants, select_matmul, select_attention, select_recurrent, merge_transposes,
            Rule([&](Node& node) { return select_conv(node, favor_size); })});
   // The load program does not reach into regions, whose weights would be widened on every run.
   for (const Node& node : graph) {
     for (const auto& region : node.regions()) {
-      rewrite(*region, {widen_weights, fold_constants, pack_constants});
+      rewrite(*region, {widen_in_package, fold_constants, pack_constants});
     }
   }
 }

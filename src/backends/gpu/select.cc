@@ -71,19 +71,16 @@ Rewritten gather_reduced_axes(Match<Reduce> match) {
   return reshape(reduce(match.op.fn, simplest_transpose(x, perm), last), match.output().shape());
 }
 
-/// Folds a filter's transpose, and merges attention's with the one behind it.
-Values tidy_transpose(Node& node) {
-  const auto* op = node.op().as<Transpose>();
-  if (!op) return {};
-  if (node.input(0).match<Transpose>()) return {simplest_transpose(node.input(0), op->perm)};
-  return fold_constants(node);
+/// Such as the one that puts a filter in the kernels' order.
+Values fold_transpose(Node& node) {
+  return node.op().as<Transpose>() ? fold_constants(node) : Values();
 }
 
 }  // namespace
 
 void select_kernels(Graph& graph) {
-  rewrite(graph,
-          {select_matmul, select_conv, select_attention, gather_reduced_axes, tidy_transpose});
+  rewrite(graph, {select_matmul, select_conv, select_attention, gather_reduced_axes,
+                  merge_transposes, fold_transpose});
 }
 
 }  // namespace kiln::gpu
