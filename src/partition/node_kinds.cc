@@ -1,68 +1,28 @@
 #include "partition/node_kinds.h"
 
 #include <algorithm>
-#include <sstream>
 
+#include "ops/glow_kinds.h"
+#include "opset/embedding.h"
 #include "opset/linear.h"
 #include "opset/normalize.h"
 
 namespace kiln::partition {
 namespace {
 
-/// Glow's kinds that are not named as in ONNX, each with the operators that it stands for.
-constexpr std::pair<std::string_view, std::string_view> kGlowKinds[] = {
-    {"AdaptiveAvgPool", "GlobalAveragePool"},
-    {"AvgPool", "AveragePool GlobalAveragePool"},
-    {"BatchedAdd", "Add"},
-    {"BatchedReduceAdd", "ReduceSum"},
-    {"BatchedReduceMax", "ReduceMax"},
-    {"BatchedReduceMean", "ReduceMean"},
-    {"BatchedReduceMin", "ReduceMin"},
-    {"BatchedReduceProd", "ReduceProd"},
-    {"BatchMatMul", "MatMul"},
-    {"Broadcast", "Expand"},
-    {"ChannelwiseQuantizedConvolution", "QLinearConv"},
-    {"CmpEQ", "Equal"},
-    {"CmpLT", "Less Greater"},
-    {"CmpLTE", "LessOrEqual GreaterOrEqual"},
-    {"ConvertTo", "Cast"},
-    {"Convolution", "Conv"},
-    {"Convolution3D", "Conv"},
-    {"Dequantize", "DequantizeLinear"},
-    {"EmbeddingBag", "EmbeddingBag"},
-    {"EmbeddingBagByteRowwiseOffsets", "EmbeddingBag"},
-    {"FullyConnected", "Gemm"},
-    {"FusedRowwiseQuantizedSparseLengthsSum", "EmbeddingBag"},
-    {"FusedRowwiseQuantizedSparseLengthsWeightedSum", "EmbeddingBag"},
-    {"LocalResponseNormalization", "LRN"},
-    {"LSTMUnit", "LSTM"},
-    {"Modulo", "Mod"},
-    {"Quantize", "QuantizeLinear"},
-    {"ResizeBilinear", "Resize Upsample"},
-    {"ResizeNearest", "Resize Upsample"},
-    {"RowwiseQuantizedFullyConnected", "QLinearMatMul"},
-    {"RowwiseQuantizedSparseLengthsWeightedSum", "EmbeddingBag"},
-    {"Save", ""},
-    {"ScatterData", "ScatterND"},
-    {"Select", "Where"},
-    {"SparseLengthsSum", "EmbeddingBag"},
-    {"SparseLengthsWeightedSum", "EmbeddingBag"},
-    {"Splat", "ConstantOfShape"},
-};
-
 std::set<std::string> to_operators(const Config& config, const std::vector<Mention>& kinds,
                                    const std::set<std::string>& operators) {
   std::set<std::string> names;
   for (const Mention& kind : kinds) {
     const std::string name = folded(kind.name);
-    const auto* glow =
-        std::ranges::find(kGlowKinds, name, [](const auto& entry) { return folded(entry.first); });
-    if (glow != std::end(kGlowKinds)) {
-      std::istringstream stream{std::string(glow->second)};
-      for (std::string each; stream >> each;) names.insert(folded(each));
-    } else if (operators.contains(name)) {
-      names.insert(name);
-    } else {
+    bool is_known = operators.contains(name);
+    if (is_known) names.insert(name);
+    for (const GlowKind& glow : glow_kinds()) {
+      if (folded(glow.name) != name) continue;
+      is_known = true;
+      if (!glow.op_type.empty()) names.insert(folded(glow.op_type));
+    }
+    if (!is_known) {
       config.fail_at(kind.line, "unknown kind of node '{}'; name an ONNX operator, such as Conv",
                      kind.name);
     }
@@ -81,7 +41,7 @@ std::vector<std::string> kinds_of(const Node& node) {
   if (const auto* norm = op.as<LayerNorm>()) {
     return {origin, norm->center ? "layernormalization" : "rmsnormalization"};
   }
-  if (folded(op.name()) == "embeddingbag") return {origin, "embeddingbag", "gather"};
+  if (op.as<EmbeddingBag>()) return {origin, "embeddingbag", "gather"};
   return {origin};
 }
 
