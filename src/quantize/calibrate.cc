@@ -35,9 +35,6 @@ double total(Counts counts) { return std::accumulate(counts.begin(), counts.end(
 
 /// Leaves out the same share of all values at each end.
 Interval by_percentile(const Histogram& histogram, double zeros, double percentile) {
-  if (!(percentile > 50 && percentile <= 100)) {
-    fail("the percentile is {}, and must be above 50 and at most 100", percentile);
-  }
   const double allowed = (total(histogram.counts) + zeros) * (100 - percentile) / 100;
   int64_t begin = 0;
   int64_t end = histogram.size();

@@ -38,9 +38,9 @@ void check(const QuantizeOptions& options) {
   if (options.block_size < 2 || options.block_size > kMaxSize) {
     fail("the quantization option 'block_size' cannot be {}", options.block_size);
   }
-  const bool is_percentile = options.percentile > 0 && options.percentile <= 100;
+  const bool is_percentile = options.percentile > 50 && options.percentile <= 100;
   if (!is_percentile) {
-    fail("the quantization option 'percentile' must be above 0 and at most 100, not {}",
+    fail("the quantization option 'percentile' must be above 50 and at most 100, not {}",
          options.percentile);
   }
   if (options.activations == Activations::kStatic && !options.profile) {

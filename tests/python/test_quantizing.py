@@ -304,6 +304,7 @@ def test_layers_are_listed_with_reasons(images, tmp_path):
         ({"schema": "affine"}, "'schema' must be one of asymmetric, "),
         ({"block_size": 0}, "'block_size' cannot be 0"),
         ({"percentile": float("nan")}, "'percentile' must be"),
+        ({"percentile": 0.999}, "'percentile' must be above 50"),
         ({"profiled": False, "activations": "static"}, "need a profile"),
         (
             {"profiled": False, "activations": "dynamic", "assert_all_quantized": True},

@@ -48,8 +48,6 @@ TEST(Calibrate, PercentileCountsZerosToo) {
   EXPECT_EQ(calibrate(tensor, options).max, 90);
   tensor.zeros = 100;
   EXPECT_EQ(calibrate(tensor, options).max, 80);
-  EXPECT_THROW(calibrate(tensor, {.calibration = Calibration::kPercentile, .percentile = 0.999}),
-               Error);
 }
 
 TEST(Calibrate, LeastErrorMatchesATrialOfEveryRange) {
