@@ -1,5 +1,7 @@
 #include "partition/bounds.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 
@@ -19,12 +21,10 @@ std::vector<std::string> names_of(const Node& node, const Dim& symbol) {
 }
 
 [[noreturn]] void refuse_name(const std::string& name, const std::set<std::string>& axes) {
-  std::string list;
-  for (const std::string& axis : axes) list += (list.empty() ? "'" : ", '") + axis + "'";
   fail(
       "--max-dim names '{}', which is neither a dynamic axis nor a node that finds a size as it "
       "runs; the dynamic axes are {}",
-      name, list.empty() ? "none" : list);
+      name, axes.empty() ? "none" : fmt::format("'{}'", fmt::join(axes, "', '")));
 }
 
 }  // namespace

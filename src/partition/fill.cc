@@ -10,6 +10,7 @@
 #include <set>
 
 #include "partition/flows.h"
+#include "partition/quantity.h"
 
 namespace kiln::partition {
 namespace {
@@ -263,15 +264,6 @@ std::string explain_misfit(const Problem& problem) {
       "{} needs {}, but after the nodes before it the most that any device has left is {}, of {} "
       "on '{}'",
       name, bytes_text(need.memory), bytes_text(room), bytes_text(device.memory), device.name);
-}
-
-std::string bytes_text(int64_t bytes) {
-  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
-  for (int unit = std::ssize(kUnits); unit > 0; --unit) {
-    const double scaled = static_cast<double>(bytes) / (int64_t{1} << 10 * unit);
-    if (scaled >= 1) return fmt::format("{:.1f} {} ({} bytes)", scaled, kUnits[unit - 1], bytes);
-  }
-  return fmt::format("{} bytes", bytes);
 }
 
 }  // namespace kiln::partition

@@ -35,7 +35,4 @@ void hasten(const Problem& problem, Plan& plan);
 /// Why no flow finds a plan: the node, the bytes that it needs, and the most that any device has.
 std::string explain_misfit(const Problem& problem);
 
-/// Such as "1.5 GiB (1610612736 bytes)".
-std::string bytes_text(int64_t bytes);
-
 }  // namespace kiln::partition

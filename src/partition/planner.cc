@@ -6,6 +6,7 @@
 #include "ir/structure.h"
 #include "opset/random.h"
 #include "partition/flows.h"
+#include "partition/quantity.h"
 #include "partition/reasons.h"
 #include "partition/split_table.h"
 #include "partition/user_flow.h"
@@ -150,8 +151,10 @@ void Planner::describe(const std::vector<const PartitionSpec*>& specs) {
       each.name = plan_.size() == 1 ? "main" : fmt::format("part{}", index);
       each.reason = reason_for(plan_, index, flow_, survey_, targets_);
       const auto entry = std::ranges::find(config_.partitions, each.name, &PartitionSpec::name);
-      if (entry != config_.partitions.end())
-        each.spec = &*entry, each.part.replicas = entry->replicas;
+      if (entry != config_.partitions.end()) {
+        each.spec = &*entry;
+        each.part.replicas = entry->replicas;
+      }
     }
     for (const int device : each.part.devices) {
       each.seconds.push_back(scales.load(each.part, device).seconds);

@@ -115,10 +115,6 @@ bool Scales::fits(const Plan& plan) {
   return std::ranges::equal(loads(plan), problem_.devices, &Load::fits);
 }
 
-double Scales::bottleneck(const Plan& plan) {
-  return std::ranges::max(loads(plan), {}, &Load::seconds).seconds;
-}
-
 Readiness::Readiness(const Problem& problem) : problem_(problem), awaited_(problem.nodes.size()) {
   for (const Problem::Tensor& tensor : problem.tensors) {
     if (tensor.producer == kNone) continue;

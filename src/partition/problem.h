@@ -154,8 +154,6 @@ class Scales {
   /// By device. The copies of a part share its time.
   std::vector<Load> loads(const Plan& plan);
   bool fits(const Plan& plan);
-  /// The time of the busiest device, which bounds the throughput.
-  double bottleneck(const Plan& plan);
 
  private:
   const Problem& problem_;

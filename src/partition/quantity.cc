@@ -1,6 +1,7 @@
 #include "partition/quantity.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <numeric>
@@ -49,6 +50,15 @@ double parse_quantity(std::string_view text, Unit unit) {
   }
   if (!(value >= 1 && value <= kLargestQuantity)) fail("'{}' is not between 1 and 2^56", text);
   return value;
+}
+
+std::string bytes_text(int64_t bytes) {
+  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
+  for (int unit = std::ssize(kUnits); unit > 0; --unit) {
+    const double scaled = static_cast<double>(bytes) / (int64_t{1} << 10 * unit);
+    if (scaled >= 1) return fmt::format("{:.1f} {} ({} bytes)", scaled, kUnits[unit - 1], bytes);
+  }
+  return fmt::format("{} bytes", bytes);
 }
 
 int parse_whole(std::string_view text, int least, int most) {

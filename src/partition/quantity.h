@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -12,6 +13,9 @@ enum class Unit : uint8_t { kBytes, kBytesPerSecond, kOperationsPerSecond };
 
 /// A positive number, perhaps with a unit, as in "1.5 GiB", "20GB/s", "2 TFLOPS" or "2e9".
 double parse_quantity(std::string_view text, Unit unit);
+
+/// Such as "1.5 GiB (1610612736 bytes)".
+std::string bytes_text(int64_t bytes);
 
 int parse_whole(std::string_view text, int least, int most);
 bool parse_truth(std::string_view text);

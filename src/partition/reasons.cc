@@ -1,7 +1,10 @@
 #include "partition/reasons.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
+#include <span>
 #include <utility>
 
 namespace kiln::partition {
@@ -10,12 +13,11 @@ namespace {
 constexpr size_t kMostNamed = 8;
 
 std::string joined(const std::vector<std::string>& items, std::string_view separator) {
-  std::string text;
-  for (size_t i = 0; i < std::min(items.size(), kMostNamed); ++i) {
-    (text += i > 0 ? separator : "") += items[i];
-  }
-  if (items.size() <= kMostNamed) return text;
-  return fmt::format("{}{}and {} more", text, separator, items.size() - kMostNamed);
+  const size_t named = std::min(items.size(), kMostNamed);
+  const std::string text = fmt::to_string(fmt::join(std::span(items).first(named), separator));
+  return named == items.size()
+             ? text
+             : fmt::format("{}{}and {} more", text, separator, items.size() - named);
 }
 
 /// What keeps the part's nodes off the devices that come before its own.

@@ -148,7 +148,8 @@ TEST(Flows, BalancedIsWithinATenthOfExhaustiveSearch) {
     const double best = best_by_exhaustion(problem);
     if (std::isinf(best)) continue;
     const Plan plan = checked(problem, plan_balanced(problem, problem.device_count()));
-    worst = std::max(worst, Scales(problem).bottleneck(plan) / best);
+    const Load busiest = std::ranges::max(Scales(problem).loads(plan), {}, &Load::seconds);
+    worst = std::max(worst, busiest.seconds / best);
   }
   RecordProperty("worst_ratio", std::to_string(worst));
   EXPECT_LE(worst, 1.1);
