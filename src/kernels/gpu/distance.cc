@@ -75,7 +75,7 @@ KERNEL(distance_grad)(BUFFER(g), BUFFER(d), BUFFER(own), BUFFER(other), BUFFER(y
     for (int k = 0; k < min(SIDE, depth - first); ++k) {
       FOR_EACH_RESULT(r, c) {
         const float difference = values[r][c] - others[k * PITCH + COLUMN(c)];
-        const float direction = difference > 0.0f ? 1.0f : difference < 0.0f ? -1.0f : difference;
+        const float direction = difference > 0.0f ? 1.0f : difference < 0.0f ? -1.0f : 0.0f;
         sums[r][c] += weights[k * PITCH + ROW(r)] * (IS_L1 ? direction : difference);
       }
     }
