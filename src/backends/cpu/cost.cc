@@ -5,10 +5,12 @@
 #include <algorithm>
 
 #include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/filter_format.h"
 #include "backends/cpu/passes.h"
 #include "kernels/cpu/conv_winograd.h"
 #include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/packing.h"
+#include "kernels/cpu/weights.h"
 #include "opset/linear.h"
 #include "opset/quantize.h"
 #include "opset/window.h"
@@ -34,12 +36,7 @@ cpu::Extent extent_of(const Ints& sizes) {
 
 NodeCost conv_cost(const Node& node, const Conv& op, const Roofline& roofline, bool favor_size) {
   const Value weights = node.input(1);
-  const cpu::ConvFilter filter{weights.dim(1).offset() * op.groups,
-                               weights.dim(0).offset(),
-                               op.groups,
-                               extent_of(op.window.size),
-                               extent_of(op.window.strides),
-                               extent_of(op.window.dilations)};
+  const cpu::ConvFilter filter = cpu::conv_filter(cpu::filter_format(op, weights));
   const Dims& shape = node.output().shape();
   const auto spatial = std::span(shape).subspan(op.channels_last ? 1 : 2, op.window.rank());
   Ints sides;

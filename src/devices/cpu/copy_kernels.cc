@@ -3,6 +3,7 @@
 #include "kernels/cpu/copy.h"
 #include "kernels/portable/slice.h"
 #include "kernels/portable/strided.h"
+#include "opset/elementwise.h"
 #include "opset/shape.h"
 
 namespace kiln::cpu {
@@ -38,8 +39,12 @@ void run(const Concat& op, KernelCall& call) {
 
 KernelList copy_kernels() { return {kernel<Slice, run>(), kernel<Concat, run>()}; }
 
-Kernel cast_kernel(DType from, DType to) {
-  if (!has_tuned_cast(from, to)) return nullptr;
+Kernel choose_cast_kernel(const TypedInstruction& typed) {
+  const std::optional<DType> from = typed.input(0);
+  if (typed.instruction.kernel != Cast::kName || !from ||
+      !has_tuned_cast(*from, from_attributes<Cast>(typed.instruction.attributes).to)) {
+    return nullptr;
+  }
   return [](KernelCall& call) {
     const TensorView x = call.input(0);
     const TensorView y = call.output(0);

@@ -1,14 +1,9 @@
 #include "devices/cpu/cpu_device.h"
 
-#include "devices/cpu/distance_kernels.h"
-#include "devices/cpu/integer_kernels.h"
 #include "devices/cpu/kernel_choice.h"
-#include "devices/cpu/narrow_kernels.h"
-#include "devices/cpu/training_kernels.h"
 #include "devices/cpu/tuned_kernels.h"
 #include "kernels/cpu/weights.h"
 #include "kernels/portable/kernels.h"
-#include "opset/elementwise.h"
 
 namespace kiln {
 namespace {
@@ -20,15 +15,9 @@ Kernel choose_float_kernel(const cpu::TypedInstruction& typed) {
   return typed.input(0) == DType::kFloat32 ? typed.prepare_from(kernels) : nullptr;
 }
 
-Kernel choose_cast_kernel(const cpu::TypedInstruction& typed) {
-  const std::optional<DType> from = typed.input(0);
-  if (typed.instruction.kernel != Cast::kName || !from) return nullptr;
-  return cpu::cast_kernel(*from, from_attributes<Cast>(typed.instruction.attributes).to);
-}
-
 /// The first that gives a kernel wins.
 constexpr cpu::KernelChooser kChoosers[] = {
-    choose_float_kernel,       choose_cast_kernel,          cpu::choose_integer_kernel,
+    choose_float_kernel,       cpu::choose_cast_kernel,     cpu::choose_integer_kernel,
     cpu::choose_narrow_kernel, cpu::choose_training_kernel,
 };
 

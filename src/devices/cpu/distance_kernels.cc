@@ -1,5 +1,4 @@
-#include "devices/cpu/distance_kernels.h"
-
+#include "devices/cpu/tuned_kernels.h"
 #include "kernels/cpu/distance.h"
 
 namespace kiln::cpu {

@@ -1,5 +1,3 @@
-#include "devices/cpu/integer_kernels.h"
-
 #include "devices/cpu/image_geometry.h"
 #include "devices/cpu/tuned_kernels.h"
 #include "kernels/cpu/integer_arrays.h"
@@ -15,11 +13,6 @@ namespace kiln::cpu {
 namespace {
 
 using enum IntegerLayer::Input;
-
-template <class T>
-const T* elements_or_null(const KernelCall& call, int index) {
-  return call.has_input(index) ? call.input(index).as<T>() : nullptr;
-}
 
 ByteScale byte_scale(const ByteUnit& unit) {
   return {unit.scale, static_cast<int32_t>(unit.zero_point)};
@@ -98,15 +91,6 @@ void run(const PackedIntegerConv& op, KernelCall& call) {
       call.workspace());
 }
 
-/// The entry for a layer, whose program is checked as the package loads.
-template <class Op>
-KernelEntry layer_kernel() {
-  return {Op::kName, [](const Attributes& attributes) {
-            check_program(from_attributes<Op>(attributes).finish.post);
-            return kernel<Op, run>().prepare(attributes);
-          }};
-}
-
 void run(const QuantizeRows& /*op*/, KernelCall& call) {
   const TensorView x = call.input(0);
   quantize_rows(x.as<float>(), call.output(1).size, x.dim(-1), call.output(0).as<uint8_t>(),
@@ -164,9 +148,9 @@ Kernel per_tensor_kernel(const TypedInstruction& typed, void (*convert)(KernelCa
 
 Kernel choose_integer_kernel(const TypedInstruction& typed) {
   static const KernelList own =
-      join({{layer_kernel<PackedIntegerMatMul>(), layer_kernel<PackedIntegerConv>(),
-             kernel<QuantizeRows, run>(), kernel<AddBytes, run>(), kernel<LookUpBytes, run>(),
-             kernel<AverageBytes, run>()},
+      join({{finishing_kernel<PackedIntegerMatMul, run>(),
+             finishing_kernel<PackedIntegerConv, run>(), kernel<QuantizeRows, run>(),
+             kernel<AddBytes, run>(), kernel<LookUpBytes, run>(), kernel<AverageBytes, run>()},
             integer_packing_kernels()});
   const Instruction& instruction = typed.instruction;
   const bool reads_bytes = typed.input(0) == DType::kUint8;

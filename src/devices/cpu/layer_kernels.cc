@@ -7,25 +7,15 @@
 namespace kiln::cpu {
 namespace {
 
-class MatMulKernel {
- public:
-  explicit MatMulKernel(PackedMatMul op) : finish_(std::move(op.finish)) {
-    check_program(finish_.post);
-  }
-
-  void operator()(KernelCall& call) const {
-    const TensorView a = call.input(0);
-    const TensorView c = call.output(0);
-    const int64_t n = c.dim(-1);
-    const int64_t k = a.dim(-1);
-    matmul({c.size / n, n, k, a.as<float>(), k, call.input(1).as<float>(), c.as<float>(), n,
-            epilogue(finish_, floats_or_null(call, 2), floats_or_null(call, 3), n)},
-           call.workspace());
-  }
-
- private:
-  Finish finish_;
-};
+void run(const PackedMatMul& op, KernelCall& call) {
+  const TensorView a = call.input(0);
+  const TensorView c = call.output(0);
+  const int64_t n = c.dim(-1);
+  const int64_t k = a.dim(-1);
+  matmul({c.size / n, n, k, a.as<float>(), k, call.input(1).as<float>(), c.as<float>(), n,
+          epilogue(op.finish, floats_or_null(call, 2), floats_or_null(call, 3), n)},
+         call.workspace());
+}
 
 /// A `StridedView` of an input, with its sizes known. An axis of size 1 has stride 0.
 struct BoundView {
@@ -124,7 +114,7 @@ void run(const PackedGru& op, KernelCall& call) {
 
 KernelList layer_kernels() {
   return {
-      prepared_kernel<PackedMatMul, MatMulKernel>(),
+      finishing_kernel<PackedMatMul, run>(),
       kernel<StridedAttention, run>(),
       kernel<StridedMatMul, run>(),
       kernel<PackedLstm, run>(),

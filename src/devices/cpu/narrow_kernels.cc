@@ -1,5 +1,3 @@
-#include "devices/cpu/narrow_kernels.h"
-
 #include "devices/cpu/tuned_kernels.h"
 #include "kernels/cpu/embedding_bag.h"
 #include "kernels/cpu/narrow_matmul.h"

@@ -1,5 +1,4 @@
-#include "devices/cpu/training_kernels.h"
-
+#include "devices/cpu/tuned_kernels.h"
 #include "kernels/cpu/axis_view.h"
 #include "kernels/cpu/training.h"
 #include "kernels/cpu/window_gradients.h"

@@ -60,7 +60,6 @@ Hardware describe(int device) {
       fmt::format("sm_{}, CUDA {}.{}", capability_of(device), version / 1000, version % 1000 / 10),
       memory,
       static_cast<uint64_t>(attribute(device, kCudaCacheSize)),
-      units,
       peak,
       bandwidth};
 }

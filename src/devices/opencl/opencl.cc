@@ -84,7 +84,6 @@ Hardware describe(cl_device_id device) {
           device_text(device, CL_DEVICE_VERSION) + ", " + device_text(device, CL_DRIVER_VERSION),
           device_value<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE),
           device_value<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE),
-          static_cast<int>(units),
           2 * lanes * units * hertz};
 }
 

@@ -12,7 +12,6 @@ struct Hardware {
   std::string driver;
   uint64_t memory = 0;
   uint64_t cache = 0;
-  int compute_units = 0;
   /// In float32 operations and in bytes per second, estimated from the clock rates.
   double peak_compute = 0;
   double bandwidth = 0;

@@ -10,6 +10,7 @@
 
 #include "base/integer.h"
 #include "base/tensor_view.h"
+#include "kernels/portable/strided.h"
 #include "opset/gpu.h"
 
 /// Declares a struct that kernels take by value, and `Name::kSource`, which declares it for them.
@@ -48,7 +49,7 @@ struct Address {
 
 /// The address of an element.
 inline Address element_of(const TensorView& tensor, int64_t offset) {
-  return {tensor.as<std::byte>() + offset * static_cast<int64_t>(element_size(tensor.dtype))};
+  return {portable::element_at(tensor, offset)};
 }
 
 /// What a kernel declares as `BUFFER(name)`, `int`, `float` or a `KILN_GPU_STRUCT`.
