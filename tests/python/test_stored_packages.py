@@ -5,6 +5,7 @@ import pytest
 import samples
 import tensorkiln as tk
 from harness import assert_same
+from partitioning import layers
 
 STORED = samples.ROOT / "tests" / "packages"
 RECORDS = sorted(STORED.glob("*/*.npz"))
@@ -29,3 +30,12 @@ def test_package(record):
 def test_profile(file, tmp_path):
     tk.Profile.load(file).save(tmp_path / "again.yaml")
     assert (tmp_path / "again.yaml").read_text() == file.read_text()
+
+
+@pytest.mark.parametrize("file", sorted(STORED.glob("*/devices.yaml")))
+def test_device_file(file):
+    first, rest = tk.compile(layers(count=2, rows=1), devices=file).partitions
+    assert (first.name, first.device, first.backend) == ("first", "socket1", "cpu")
+    assert (rest.name, rest.device, rest.backend) == ("rest", "spare", "reference")
+    assert (first.placement.cores, first.placement.memory_limit) == ([2, 3], 2**20)
+    assert (first.placement.contexts, rest.placement.contexts) == (4, 2)
