@@ -3,6 +3,10 @@
 #include <Python.h>
 #include <unistd.h>
 
+#include <cstdint>
+
+#include "kiln/interrupt.h"
+
 namespace kiln::python {
 
 /// Lets other Python threads run for as long as it lives.
@@ -26,8 +30,19 @@ class ReleasedGil {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
+/// Runs Python's signal handlers ten times a second, and throws what they raise.
+class SignalCheck {
+ public:
+  void operator()();
+
+ private:
+  int64_t due_ms_ = 0;
+};
+
+/// Ctrl-C still ends `work`, with `KeyboardInterrupt`.
 template <class Work>
 auto without_gil(const Work& work) {
+  const InterruptScope signals{SignalCheck()};
   const ReleasedGil released;
   return work();
 }

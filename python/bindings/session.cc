@@ -19,16 +19,6 @@ Wait to_wait(nb::handle seconds) {
   return value > kLongest ? Wait::max() : duration_cast<Wait>(std::chrono::duration<double>(value));
 }
 
-/// Calls `attempt` with short waits until it returns true, so that Ctrl-C is heard.
-template <class Attempt>
-void wait_in_turns(Wait wait, const Attempt& attempt) {
-  constexpr Wait kTurn = std::chrono::milliseconds(100);
-  for (;; wait -= kTurn) {
-    if (without_gil([&] { return attempt(std::min(wait, kTurn)); }) || wait <= kTurn) return;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  }
-}
-
 /// A copy, since a session reads it later, and without the GIL.
 Datum to_owned_datum(nb::handle value, const Anchor& anchor) {
   Borrowed borrowed;
@@ -68,23 +58,13 @@ int bind_outputs(nb::pointer_and_handle<Session> self, const AnchorFilter& filte
 
 void push(const AnchorQueue& queue, nb::handle value, nb::handle timeout) {
   const Datum datum = to_owned_datum(value, queue.anchor());
-  bool is_pushed = false;
-  wait_in_turns(to_wait(timeout), [&](Wait turn) {
-    is_pushed = queue.push(datum, turn);
-    return is_pushed || queue.is_closed();
-  });
-  if (!is_pushed) throw Error(queue.is_closed() ? "the queue is closed" : "the queue is full");
+  const Wait wait = to_wait(timeout);
+  if (without_gil([&] { return queue.push(datum, wait); })) return;
+  throw Error(queue.is_closed() ? "the queue is closed" : "the queue is full");
 }
 
 std::optional<Datum> pop(const AnchorQueue& queue, Wait wait) {
-  std::optional<Datum> value;
-  wait_in_turns(wait, [&](Wait turn) {
-    // Once it is closed nothing more can come, so the order of these two loses no value.
-    const bool was_closed = queue.is_closed();
-    value = queue.pop(turn);
-    return value || was_closed;
-  });
-  return value;
+  return without_gil([&] { return queue.pop(wait); });
 }
 
 void bind_queue(nb::module_& module) {

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 
 namespace kiln {
 namespace {
@@ -133,6 +134,7 @@ void AtomicFile::write(Bytes bytes) {
 }
 
 void AtomicFile::flush() {
+  poll_interrupt();
   for (Bytes bytes = pending_; !bytes.empty();) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) fail_with_errno();

@@ -88,6 +88,9 @@ class ThreadPool::Crew {
     } catch (const std::system_error& error) {
       stop();
       fail("cannot start {} threads: {}", size, error.what());
+    } catch (...) {
+      stop();
+      throw;
     }
   }
   ~Crew() { stop(); }

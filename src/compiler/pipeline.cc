@@ -6,6 +6,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/gpu/gpu_backend.h"
 #include "backends/reference/reference_backend.h"
+#include "base/interrupt.h"
 #include "devices/gpu/apis.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
@@ -73,6 +74,7 @@ void run_pass(const Pass<Graph>& pass, Graph& graph) {
   for (Node& node : graph) {
     for (const auto& region : node.regions()) run_pass(pass, *region);
   }
+  poll_interrupt();
   pass.run(graph);
 }
 
@@ -80,6 +82,7 @@ void run_pass(const Pass<Schedule>& pass, Schedule& schedule) {
   for (Schedule::Step& step : schedule.steps) {
     for (Schedule& region : step.regions) run_pass(pass, region);
   }
+  poll_interrupt();
   pass.run(schedule);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/interrupt.h"
 #include "ir/structure.h"
 
 namespace kiln {
@@ -22,6 +23,7 @@ class Sweep {
   bool run() {
     bool changed = false;
     for (auto position = graph_.begin(); !position->op().as<Return>();) {
+      poll_interrupt();
       changed |= visit(*position++, 0);
     }
     return changed;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/interrupt.h"
 #include "onnx/custom.h"
 #include "onnx/errors.h"
 #include "onnx/operators/conditional.h"
@@ -153,6 +154,7 @@ Values Scope::import_window(Nodes window, const Names& wanted, Sequel sequel) {
 }
 
 Values Scope::import_node(const NodeProto& node, Sequel sequel) {
+  poll_interrupt();
   model_.count_import();
   region_.graph().set_origin(origin_of(node));
   try {

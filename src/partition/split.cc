@@ -6,6 +6,7 @@
 #include <random>
 #include <tuple>
 
+#include "base/interrupt.h"
 #include "partition/fill.h"
 #include "partition/flows.h"
 
@@ -209,6 +210,7 @@ class Splitter {
   }
 
   void extend(const std::vector<Step>& from, const Choice& choice, std::vector<Step>& to) {
+    poll_interrupt();
     for (int begin = 0; begin < std::ssize(cuts_); ++begin) {
       const auto [measure, total] = from[begin].score;
       if (measure == kNever) continue;

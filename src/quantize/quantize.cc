@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/interrupt.h"
 #include "kernels/portable/kernels.h"
 #include "opset/elementwise.h"
 #include "passes/cleanup.h"
@@ -122,6 +123,7 @@ void quantize_graph(Graph& graph, const QuantizeOptions& options) {
   StaticActivations activations(options);
   if (options.profile) activations.round_between_layers(graph, plans);
   for (const LayerPlan& plan : plans) {
+    poll_interrupt();
     with_context([origin = plan.node->origin()] { return origin.text(); },
                  [&] { quantize_layer(plan, options, activations); });
   }

@@ -1,9 +1,9 @@
 #include <deque>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "kiln/session.h"
 #include "runtime/inputs.h"
-#include "runtime/waiting.h"
 
 namespace kiln {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/interrupt.h"
 #include "opset/custom.h"
 #include "opset/trace.h"
 #include "plugins/kernels.h"
@@ -170,9 +171,16 @@ std::span<const TensorView> Context::run_routine(int index, std::span<const Tens
   }
   if (run_stage(routine.entry, state.entry)) place_in_arena(routine, state);
 
-  const auto& [interrupt, recorder, first_layer] = observers_;
+  Recorder* recorder = observers_.recorder;
+  const int first_layer = observers_.first_layer;
+  const auto poll = [this] {
+    if (observers_.interrupt) (*observers_.interrupt)();
+    poll_interrupt();
+  };
+  // Even a loop with nothing in it can be endless.
+  if (routine.instructions.empty()) poll();
   for (int position = 0; position < std::ssize(routine.instructions); ++position) {
-    if (interrupt) (*interrupt)();
+    poll();
     if (recorder) {
       recorder->begin(routine.instructions[position],
                       index == 0 && first_layer >= 0 ? first_layer + position : -1);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/interrupt.h"
 #include "runtime/device.h"
-#include "runtime/waiting.h"
 
 namespace kiln {
 namespace {

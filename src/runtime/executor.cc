@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "base/interrupt.h"
 #include "package/footprint.h"
 
 namespace kiln {
@@ -58,6 +59,7 @@ struct Executor::Job {
   std::exception_ptr error;
   int failed_call = 0;
   std::condition_variable is_over;
+  InterruptRelay relay;
 };
 
 struct Executor::Task {
@@ -163,11 +165,11 @@ void Executor::run(Request& request, const RunControl& control) {
   for (int call = 0; call < std::ssize(awaited_); ++call) {
     if (awaited_[call] == 0) enqueue(job, call);
   }
-  job.is_over.wait(lock, [&] { return job.open == 0; });
+  job.relay.await(job.is_over, lock, [&] { return job.open == 0; });
   if (job.error) std::rethrow_exception(job.error);
 }
 
-void Executor::enqueue(Job& job, int call) {
+void Executor::enqueue(Job& job, int call) try {
   const auto finish_time = [](const std::unique_ptr<Copy>& copy) {
     return copy->station.backlog / copy->station.lanes + nanoseconds(copy->partition);
   };
@@ -178,6 +180,8 @@ void Executor::enqueue(Job& job, int call) {
   ++job.open;
   copy.station.backlog += nanoseconds(copy.partition);
   copy.station.has_work.notify_one();
+} catch (const std::bad_alloc&) {
+  job.error = std::current_exception();
 }
 
 void Executor::serve(Station& station) {
@@ -206,6 +210,7 @@ void Executor::perform(const Task& task, Seat& seat, std::unique_lock<std::mutex
   seat.is_taken = true;
   lock.unlock();
   try {
+    const InterruptScope listening = job.relay.listen();
     if (!seat.context) {
       const int units = partition.placement.execution_units;
       if (units > 0) seat.threads = std::make_unique<ThreadPool>(units);

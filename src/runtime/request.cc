@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "kiln/interrupt.h"
 #include "package/footprint.h"
 #include "runtime/executor.h"
 
@@ -71,6 +72,9 @@ std::vector<Datum> Request::run(std::span<const Datum> inputs, std::span<Residen
                                 const RunControl& control, Executor* executor) {
   const auto clean_up = [](Request* request) { request->clear(); };
   const std::unique_ptr<Request, decltype(clean_up)> guard(this, clean_up);
+  // A run that stopped between two updates would leave the state half changed.
+  std::optional<InterruptScope> uninterrupted;
+  if (flow_.mutates) uninterrupted.emplace(nullptr);
 
   auto value = values_.begin();
   for (const Datum& input : inputs) value++->datum = &input;
@@ -176,7 +180,6 @@ void Request::run_call(int index, const Site& site, Context& context, const RunC
   }
   std::optional<Recorder> recorder;
   if (control.trace) recorder.emplace(*control.trace, device);
-  // A run that stopped between two updates would leave the state half changed.
   const Observers observers{flow_.mutates ? nullptr : control.interrupt,
                             recorder ? &*recorder : nullptr, state.first_layer};
   std::span<const TensorView> results;

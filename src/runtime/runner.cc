@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/interrupt.h"
 #include "runtime/per_process.h"
 #include "runtime/serving/named_data.h"
 #include "runtime/serving/scheduler.h"
@@ -117,7 +118,19 @@ class Runner::Impl {
     const auto done = [promise](std::vector<Datum> outputs, std::exception_ptr error) {
       error ? promise->set_exception(std::move(error)) : promise->set_value(std::move(outputs));
     };
-    submit({inputs.begin(), inputs.end()}, done, options, stream);
+    std::stop_source stop;
+    const std::stop_callback forward(options.stop, [&] { stop.request_stop(); });
+    RunOptions stoppable = options;
+    stoppable.stop = stop.get_token();
+    submit({inputs.begin(), inputs.end()}, done, std::move(stoppable), stream);
+    try {
+      while (future.wait_for(kPollInterval) != std::future_status::ready) poll_interrupt();
+    } catch (...) {
+      // Until it ends, the request may be using the caller's memory.
+      stop.request_stop();
+      future.wait();
+      throw;
+    }
     return future.get();
   }
 

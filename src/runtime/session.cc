@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "base/interrupt.h"
 #include "runtime/loaded_package.h"
 
 namespace kiln {
@@ -181,6 +182,7 @@ class Session::Impl {
   void run_once(int index, const std::vector<Binding>& bindings,
                 const std::function<void()>& interrupt) {
     interrupt();
+    poll_interrupt();
     const Program& program = contents_.programs[index];
     auto binding = bindings.begin();
     std::vector<Datum> inputs;

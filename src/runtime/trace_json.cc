@@ -30,21 +30,26 @@ Json describe(const Trace::Event& event, int process, Trace::Clock::time_point o
 std::string Trace::json() const {
   std::vector<Event> sorted = events();
   std::ranges::stable_sort(sorted, {}, &Event::start);
-  Json list = Json::array();
+  // Event by event: a tree of them all would be many times larger, and need memory to be freed.
+  std::string list;
+  const auto add = [&](const Json& event) {
+    if (!list.empty()) list += ',';
+    // Bytes of a name that are not UTF-8 become U+FFFD.
+    list += event.dump(-1, ' ', false, Json::error_handler_t::replace);
+  };
   std::map<std::string, int> processes;
   for (const Event& event : sorted) {
     const int process = processes.emplace(event.device, processes.size() + 1).first->second;
-    list.push_back(describe(event, process, sorted[0].start));
+    add(describe(event, process, sorted[0].start));
   }
   for (const auto& [device, process] : processes) {
-    list.push_back({{"name", "process_name"},
-                    {"ph", "M"},
-                    {"pid", process},
-                    {"args", {{"name", device.empty() ? "host" : "device " + device}}}});
+    add({{"name", "process_name"},
+         {"ph", "M"},
+         {"pid", process},
+         {"args", {{"name", device.empty() ? "host" : "device " + device}}}});
   }
-  const Json trace = {{"traceEvents", std::move(list)}, {"droppedEvents", dropped()}};
-  // Bytes of a name that are not UTF-8 become U+FFFD.
-  return trace.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+  return R"({"droppedEvents":)" + std::to_string(dropped()) + R"(,"traceEvents":[)" +
+         std::move(list) + "]}\n";
 }
 
 }  // namespace kiln
