@@ -1,11 +1,12 @@
 #pragma once
 
-#include <cctype>
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "options.h"
+#include "text.h"
 
 // Options whose value is one of a few words.
 
@@ -16,10 +17,8 @@ using Choices = std::vector<std::pair<std::string, Value>>;
 
 /// In lower case, with '-' for '_', so that Glow's and Python's spellings work too.
 inline std::string plain_spelling(std::string word) {
-  for (char& c : word) {
-    c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  }
-  return word;
+  std::ranges::replace(word, '_', '-');
+  return lowercase(std::move(word));
 }
 
 template <class Value>

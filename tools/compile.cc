@@ -2,6 +2,8 @@
 
 #include "commands.h"
 #include "model.h"
+#include "outputs.h"
+#include "process.h"
 
 namespace kiln::tool {
 namespace {
@@ -14,14 +16,13 @@ struct CompileArguments {
 
 void compile_command(const CompileArguments& arguments) {
   const std::string& file = onnx_file(arguments.model);
-  refuse_overwriting(file, arguments.output);
-  refuse_overwriting(file, arguments.weights_file);
+  check_output(arguments.output, {file});
+  check_output(arguments.weights_file, {file});
   const Package package = compile(file, compile_options(arguments.model));
-  if (arguments.weights_file.empty()) {
-    package.save(arguments.output);
-  } else {
+  while_writing([&] {
+    if (arguments.weights_file.empty()) return package.save(arguments.output);
     package.save(arguments.output, arguments.weights_file);
-  }
+  });
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "choices.h"
+#include "errors.h"
 #include "inputs.h"
 #include "list_file.h"
 
@@ -53,18 +54,18 @@ std::vector<Path> listed_files(const DataSource& source) {
     const Path& file = files.emplace_back(source.base / line.fields[0]);
     std::error_code unknown;
     if (std::filesystem::is_regular_file(file, unknown)) continue;
-    throw Error(fmt::format("{}: there is no file '{}'{}", line.place, file.string(),
-                            source.base.empty() && file.is_relative()
-                                ? "; a path starts from BASE or else the current folder, and needs "
-                                  "quotes if it has spaces"
-                                : ""));
+    fail("{}: there is no file '{}'{}", line.place, file.string(),
+         source.base.empty() && file.is_relative()
+             ? "; a path starts from BASE or else the current folder, and needs "
+               "quotes if it has spaces"
+             : "");
   }
   return files;
 }
 
 /// What file managers leave in a folder.
 bool is_litter(const std::string& name) {
-  const std::string plain = plain_spelling(name);
+  const std::string plain = lowercase(name);
   return name.starts_with('.') || plain == "thumbs.db" || plain == "desktop.ini";
 }
 
@@ -76,7 +77,7 @@ std::vector<Path> files_in_folder(const Path& folder) {
     // A broken link is kept, for reading to refuse: skipping it would shift the other entries.
     if (entry.is_regular_file() || !entry.exists()) files.push_back(entry.path());
   }
-  if (error) throw Error(fmt::format("{}: {}", folder.string(), error.message()));
+  if (error) fail("{}: {}", folder.string(), error.message());
   std::ranges::sort(files, {}, &Path::native);
   return files;
 }
@@ -91,7 +92,7 @@ int64_t parse_label(const ListLine& line) {
   try {
     return parse_integer(line.fields[line.fields.size() > 1 ? 1 : 0]);
   } catch (const UsageError&) {
-    throw Error(line.place + ": expected the number of a class, alone or after a file's name");
+    fail("{}: expected the number of a class, alone or after a file's name", line.place);
   }
 }
 
@@ -117,15 +118,10 @@ void add_data_options(const Command& command, DataArguments& arguments) {
   add_threads_option(command, arguments.threads);
 }
 
-void check_output(const std::string& model, const DataArguments& data, const std::string& output) {
-  const auto protect = [&](const Path& file, std::string_view what) {
-    std::error_code absent;
-    if (!std::filesystem::equivalent(file, output, absent)) return;
-    throw Error(fmt::format("{}: the profile would overwrite {}", output, what));
-  };
-  protect(model, "the model");
-  for (const DataSource& source : data.sources) protect(source.path, "a data set");
-  FileBatch().add_text(output, "");
+std::vector<std::string> files_read(const std::string& model, const DataArguments& data) {
+  std::vector<std::string> files = {model};
+  for (const DataSource& source : data.sources) files.push_back(source.path);
+  return files;
 }
 
 DataSet::DataSet(const DataArguments& arguments, const std::vector<Anchor>& inputs)
@@ -137,36 +133,33 @@ DataSet::DataSet(const DataArguments& arguments, const std::vector<Anchor>& inpu
   for (const DataSource& source : sources) {
     const auto input = std::ranges::find(inputs, source.input, &Anchor::name);
     if (input == inputs.end()) {
-      throw Error(fmt::format("{}: the model has no input '{}'; its inputs are {}",
-                              source.path.string(), source.input, names_text(inputs)));
+      fail("{}: the model has no input '{}'; its inputs are {}", source.path.string(), source.input,
+           names_text(inputs));
     }
     if (std::ranges::count(sources, source.input, &DataSource::input) > 1) {
-      throw Error(
-          fmt::format("{}: input '{}' has two data sets", source.path.string(), source.input));
+      fail("{}: input '{}' has two data sets", source.path.string(), source.input);
     }
     if (input->kind != Kind::kTensor) {
-      throw Error(fmt::format("input '{}' is not a tensor, so files cannot feed it", source.input));
+      fail("input '{}' is not a tensor, so files cannot feed it", source.input);
     }
     columns_.push_back(
         {source, *input, source.is_list ? listed_files(source) : files_in_folder(source.path)});
   }
   for (const Anchor& input : inputs) {
     if (input.optional || std::ranges::count(sources, input.name, &DataSource::input) > 0) continue;
-    throw Error(fmt::format(
-        "input '{0}' has no data set; add --input-dataset {0},FORMAT,SOURCE,OPTS", input.name));
+    fail("input '{0}' has no data set; add --input-dataset {0},FORMAT,SOURCE,OPTS", input.name);
   }
   for (const Column& column : columns_) {
     const std::string path = column.source.path;
     if (column.files.empty()) {
-      throw Error(fmt::format("{}: expected files for input '{}', and found none", path,
-                              column.input.name));
+      fail("{}: expected files for input '{}', and found none", path, column.input.name);
     }
     if (std::ssize(column.files) == size()) continue;
-    throw Error(
-        fmt::format("data sets must be equally long, but {} has {} files for input '{}', and {} "
-                    "has {} for '{}'",
-                    columns_[0].source.path.string(), size(), columns_[0].input.name, path,
-                    column.files.size(), column.input.name));
+    fail(
+        "data sets must be equally long, but {} has {} files for input '{}', and {} "
+        "has {} for '{}'",
+        columns_[0].source.path.string(), size(), columns_[0].input.name, path, column.files.size(),
+        column.input.name);
   }
 }
 
@@ -180,8 +173,8 @@ NamedData DataSet::read(int64_t index) const {
     const Tensor tensor = read_input(file, column.source.format, column.input, image_);
     const bool has_no_header = column.source.format != FileFormat::kNpy;
     if (tensor.size() == 0 && has_no_header) {
-      throw Error(fmt::format("input '{}': {}: expected data, but the file is empty",
-                              column.input.name, file.string()));
+      fail("input '{}': {}: expected data, but the file is empty", column.input.name,
+           file.string());
     }
     inputs[column.input.name] = tensor;
   }
@@ -198,12 +191,12 @@ std::string DataSet::files_text(int64_t index) const {
 
 std::vector<int64_t> DataSet::read_labels(const Path& file) const {
   const std::vector<ListLine> lines = read_list(file);
-  if (lines.empty()) throw Error(file.string() + ": expected labels, and found none");
+  if (lines.empty()) fail("{}: expected labels, and found none", file.string());
   std::vector<int64_t> labels;
   std::multimap<std::string, const ListLine*> by_file_name;
   for (const ListLine& line : lines) {
     if ((line.fields.size() == 1) != (lines[0].fields.size() == 1)) {
-      throw Error(line.place + ": either every line names a file, or none does");
+      fail("{}: either every line names a file, or none does", line.place);
     }
     labels.push_back(parse_label(line));
     by_file_name.emplace(Path(line.fields[0]).filename(), &line);
@@ -220,7 +213,7 @@ std::vector<int64_t> DataSet::read_labels(const Path& file) const {
     const auto [first, end] = by_file_name.equal_range(wanted.filename());
     const auto best = std::ranges::max_element(first, end, {}, fit);
     if (best == end || (fit(*best) == 0 && std::next(first) != end)) {
-      throw Error(fmt::format("{}: expected one label for {}", file.string(), wanted.string()));
+      fail("{}: expected one label for {}", file.string(), wanted.string());
     }
     labels.push_back(parse_label(*best->second));
   }

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "kiln/error.h"
 #include "kiln/io.h"
 #include "options.h"
 
@@ -29,19 +28,8 @@ struct DataArguments {
 
 void add_data_options(const Command& command, DataArguments& arguments);
 
-/// Throws if a profile cannot be written to `output`, or would replace the model or a list. It is
-/// better to know before the long work than after.
-void check_output(const std::string& model, const DataArguments& data, const std::string& output);
-
-/// Runs `work`, and puts `prefix` in front of any error from it.
-template <class Work>
-auto with_prefix(const std::string& prefix, const Work& work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    throw Error(prefix + ": " + error.what());
-  }
-}
+/// The model and the lists, which an output must not replace.
+std::vector<std::string> files_read(const std::string& model, const DataArguments& data);
 
 /// Files for each of a model's inputs. Entry i of each forms run i.
 class DataSet {

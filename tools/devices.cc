@@ -9,8 +9,8 @@ void devices_command() {
   const DeviceManager manager;
   std::vector<Row> rows = {{"Device", "Backend", "Memory", "Description"}};
   for (const DeviceInfo& device : manager.devices()) {
-    rows.push_back({device.name, device.backend, bytes_text(device.memory_bytes),
-                    printable(device.description)});
+    rows.push_back(
+        {device.name, device.backend, bytes_text(device.memory_bytes), device.description});
   }
   print_table("<<><", std::move(rows));
 }

@@ -1,10 +1,8 @@
 #include "inputs.h"
 
-#include <fmt/core.h>
-
 #include <limits>
 
-#include "kiln/error.h"
+#include "errors.h"
 
 namespace kiln::tool {
 namespace {
@@ -35,14 +33,11 @@ const Anchor* assigned_input(const std::string& assignment, const Package& packa
 
 Datum to_datum(const Anchor& input, std::vector<Tensor> tensors) {
   if (input.kind == Kind::kTensor) {
-    if (tensors.size() > 1) throw Error(fmt::format("input '{}' is given twice", input.name));
+    if (tensors.size() > 1) fail("input '{}' is given twice", input.name);
     return std::move(tensors[0]);
   }
-  try {
-    return {input.kind, std::move(tensors)};
-  } catch (const Error& error) {
-    throw Error(fmt::format("input '{}': {}", input.name, error.what()));
-  }
+  return with_prefix("input '" + input.name + "'",
+                     [&] { return Datum(input.kind, std::move(tensors)); });
 }
 
 }  // namespace

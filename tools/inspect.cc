@@ -1,90 +1,17 @@
 #include <fmt/core.h>
 
-#include <map>
-
 #include "commands.h"
+#include "dot.h"
 #include "json.h"
 #include "kiln/io.h"
 #include "model.h"
+#include "outputs.h"
 #include "partition.h"
+#include "process.h"
 #include "text.h"
 
 namespace kiln::tool {
 namespace {
-
-/// For use between quotes in a DOT label.
-std::string escaped(std::string_view text) {
-  std::string result;
-  for (const char c : printable(text)) {
-    if (c == '"' || c == '\\') result += '\\';
-    result += c;
-    if (c == '&') result += "amp;";
-  }
-  return result;
-}
-
-/// Vertices have numbers for names, and the model's text appears only in labels.
-class DotGraph {
- public:
-  /// Inputs that nothing has produced are weights, and are left out.
-  void add(std::string_view shape, const Row& lines, const std::vector<std::string>& inputs,
-           const std::vector<std::string>& outputs) {
-    const int vertex = vertices_++;
-    body_ += fmt::format("  {} [shape={}, label=\"{}\"];\n", vertex, shape, label(lines));
-    for (const std::string& input : inputs) {
-      if (const auto producer = producers_.find(input); producer != producers_.end()) {
-        edges_ += fmt::format("  {} -> {};\n", producer->second, vertex);
-      }
-    }
-    for (const std::string& output : outputs) producers_[output] = vertex;
-  }
-
-  /// Draws a frame around the vertices that are added from here to `end_group`.
-  void begin_group(const Row& lines) {
-    body_ += fmt::format("  subgraph cluster_{} {{\n  label=\"{}\";\n", groups_++, label(lines));
-  }
-  void end_group() { body_ += "  }\n"; }
-
-  std::string text() const { return "digraph {\n" + body_ + edges_ + "}\n"; }
-
- private:
-  static std::string label(const Row& lines) {
-    std::string text;
-    for (const std::string& line : lines) {
-      if (!line.empty()) text += escaped(line) + "\\n";
-    }
-    return text;
-  }
-
-  std::map<std::string, int> producers_;
-  std::string body_;
-  /// They come last, or a frame would take in both ends of each.
-  std::string edges_;
-  int vertices_ = 0;
-  int groups_ = 0;
-};
-
-std::string dot_text(const Package& package) {
-  DotGraph graph;
-  for (const Anchor& input : package.inputs()) {
-    graph.add("ellipse", {input.name, type_text(input)}, {}, {input.name});
-  }
-  const std::vector<Layer> layers = package.layers();
-  auto layer = layers.begin();
-  for (int index = 0; index < std::ssize(package.partitions()); ++index) {
-    const Partition& partition = package.partitions()[index];
-    const bool is_framed = partition.copy_of < 0 && !partition.forecast.reason.empty();
-    if (is_framed) graph.begin_group(partition_caption(package, index));
-    for (; layer != layers.end() && layer->partition == index; ++layer) {
-      graph.add("box", {layer->kernel, layer->node, layer->type}, layer->inputs, layer->outputs);
-    }
-    if (is_framed) graph.end_group();
-  }
-  for (const Anchor& output : package.outputs()) {
-    graph.add("ellipse", {output.name, type_text(output)}, {output.name}, {});
-  }
-  return graph.text();
-}
 
 void print_anchors(const Package& package) {
   std::vector<Row> rows = {{"Program", "Direction", "Anchor", "Type", "Handle"}};
@@ -162,11 +89,14 @@ void inspect_blobs(const InspectArguments& arguments) {
 
 void inspect_command(const InspectArguments& arguments) {
   if (arguments.blobs) return inspect_blobs(arguments);
+  check_output(arguments.dot, arguments.model.files);
   const Package package = open_model(arguments.model);
   if (!arguments.dot.empty()) {
-    FileBatch batch;
-    batch.add_text(arguments.dot, dot_text(package));
-    batch.commit();
+    while_writing([&] {
+      FileBatch batch;
+      batch.add_text(arguments.dot, dot_text(package));
+      batch.commit();
+    });
   }
   if (arguments.json) {
     fmt::print("{}", package_json(package));

@@ -8,7 +8,7 @@
 #include <sstream>
 #include <system_error>
 
-#include "kiln/error.h"
+#include "errors.h"
 
 namespace kiln::tool {
 namespace {
@@ -17,18 +17,16 @@ constexpr std::string_view kSeparators = ", \t";
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 std::string read_text(const std::filesystem::path& file) {
-  const auto refuse = [&](std::string_view cause) {
-    return Error(fmt::format("{}: {}", file.string(), cause));
-  };
+  const auto refuse = [&](std::string_view cause) { fail("{}: {}", file.string(), cause); };
   std::error_code unknown;
-  if (std::filesystem::is_directory(file, unknown)) throw refuse("expected a list, not a folder");
+  if (std::filesystem::is_directory(file, unknown)) refuse("expected a list, not a folder");
   const std::ifstream stream(file, std::ios::binary);
-  if (!stream) throw refuse(std::generic_category().message(errno));
+  if (!stream) refuse(std::generic_category().message(errno));
   std::ostringstream buffer;
   buffer << stream.rdbuf();
   std::string text = std::move(buffer).str();
   if (text.find('\0') != std::string::npos) {
-    throw refuse("expected a list as UTF-8 text, but it is UTF-16 or binary");
+    refuse("expected a list as UTF-8 text, but it is UTF-16 or binary");
   }
   return text.erase(0, text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }

@@ -1,8 +1,10 @@
 #include "commands.h"
 #include "glow.h"
+#include "process.h"
 
 int main(int argc, char** argv) {
   using namespace kiln::tool;
+  prepare_process();
   const auto declare = [](const Command& program) {
     add_compile_command(program);
     add_run_command(program);

@@ -1,11 +1,10 @@
 #include "model.h"
 
-#include <fmt/core.h>
-
 #include <memory>
 
+#include "choices.h"
+#include "errors.h"
 #include "gradients.h"
-#include "kiln/error.h"
 #include "kiln/io.h"
 #include "partition.h"
 #include "quantize_options.h"
@@ -49,12 +48,10 @@ void add_shape_options(const Command& command, ModelArguments& model) {
 }
 
 void add_package_options(const Command& command, CompileOptions& options) {
-  const auto choose = [&](const std::string& name) {
-    if (name != "cpu" && name != "reference" && name != "opencl" && name != "cuda")
-      throw UsageError("there is no backend '" + name + "'");
-    options.backend = name;
-  };
-  command.option("--backend", "NAME", "cpu (the default), opencl, cuda or reference", choose);
+  const Choices<std::string> backends = {
+      {"cpu", "cpu"}, {"opencl", "opencl"}, {"cuda", "cuda"}, {"reference", "reference"}};
+  command.option("--backend", "NAME", "cpu (the default), opencl, cuda or reference",
+                 into_choice(options.backend, backends));
   command.flag("--favor-size", "Keep weights at their own size, where a larger form is faster",
                sets(options.favor_size));
   const auto replace = [&](const std::string& name) {
@@ -88,9 +85,9 @@ void add_model_options(const Command& command, Takes takes, ModelArguments& mode
 
   const Command compiling = command.noting([&](const auto& names) { model.given.insert(names); });
   add_shape_options(compiling, model);
+  if (takes == Takes::kOnnxToRead) return;
   add_partition_options(compiling, model);
   add_gradient_options(compiling, model);
-  if (takes == Takes::kOnnxToRead) return;
   add_package_options(compiling, model.options);
   add_quantize_options(compiling, model);
 }
@@ -102,7 +99,7 @@ bool is_package(const ModelArguments& model) {
 
 const std::string& onnx_file(const ModelArguments& model) {
   if (Package::is_package_file(model.files[0])) {
-    throw Error(model.files[0] + ": it is a compiled package, and an ONNX model is needed");
+    fail("{}: it is a compiled package, and an ONNX model is needed", model.files[0]);
   }
   return model.files[0];
 }
@@ -118,17 +115,9 @@ Package open_model(const ModelArguments& model) {
   Package package =
       Package::load(std::vector<std::filesystem::path>(model.files.begin(), model.files.end()));
   if (!model.given.empty()) {
-    throw Error(fmt::format("{}: it is compiled already, so {} does not apply", model.files[0],
-                            *model.given.begin()));
+    fail("{}: it is compiled already, so {} does not apply", model.files[0], *model.given.begin());
   }
   return package;
-}
-
-void refuse_overwriting(const std::string& input, const std::string& output) {
-  std::error_code absent;
-  if (std::filesystem::equivalent(input, output, absent)) {
-    throw Error(output + ": the package would overwrite the model");
-  }
 }
 
 }  // namespace kiln::tool

@@ -36,7 +36,4 @@ CompileOptions compile_options(const ModelArguments& model);
 /// Loads or compiles it.
 Package open_model(const ModelArguments& model);
 
-/// Throws if writing `output` would destroy `input`.
-void refuse_overwriting(const std::string& input, const std::string& output);
-
 }  // namespace kiln::tool

@@ -4,9 +4,12 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <cstdio>
 #include <new>
+#include <sstream>
+#include <system_error>
 
 #include "text.h"
 
@@ -29,15 +32,21 @@ int parse_and_run(CLI::App& app, std::vector<std::string> arguments) {
   try {
     app.parse(arguments);
   } catch (const CLI::Success& help_or_version) {
-    return app.exit(help_or_version);
+    std::ostringstream text;
+    app.exit(help_or_version, text);
+    fmt::print("{}", text.str());
+    return kDone;
   } catch (const CLI::ParseError& error) {
+    const std::vector<std::string> extras = app.remaining();
+    if (app.get_subcommands().empty() && !extras.empty() && !extras[0].starts_with('-')) {
+      throw UsageError("there is no command '" + extras[0] + "'");
+    }
     throw UsageError(error.what());
   }
   if (app.get_subcommands().empty() && !app.get_subcommands({}).empty()) {
     std::fputs(app.help().c_str(), stderr);
     return kWrongUsage;
   }
-  if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write to standard output");
   return kDone;
 }
 
@@ -99,11 +108,16 @@ int run_program(const std::string& name, const std::string& help,
     app.set_version_flag("--version", "kiln " KILN_VERSION);
     app.require_subcommand(0, 1);
     declare(Command(app));
-    return parse_and_run(app, std::move(arguments));
+    const int status = parse_and_run(app, std::move(arguments));
+    if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category());
+    return status;
   } catch (const UsageError& error) {
     return report(std::string(error.what()) + "\nRun with --help for more.", kWrongUsage);
   } catch (const std::bad_alloc&) {
     return report("out of memory", kFailed);
+  } catch (const std::system_error& error) {
+    if (std::ferror(stdout) == 0) return report(error.what(), kFailed);
+    return report("cannot write to standard output: " + error.code().message(), kFailed);
   } catch (const std::exception& error) {
     return report(error.what(), kFailed);
   }

@@ -6,9 +6,11 @@
 #include "choices.h"
 #include "commands.h"
 #include "dataset.h"
-#include "kiln/error.h"
+#include "errors.h"
 #include "kiln/profiler.h"
 #include "model.h"
+#include "outputs.h"
+#include "process.h"
 #include "progress.h"
 
 namespace kiln::tool {
@@ -50,10 +52,10 @@ void declare_input(const std::string& text, ProfileArguments& arguments) {
 void check_declared(const ProfileArguments& arguments, const std::vector<Anchor>& inputs) {
   for (const auto& [name, dtype] : arguments.declared) {
     const auto input = std::ranges::find(inputs, name, &Anchor::name);
-    if (input == inputs.end()) throw Error(fmt::format("the model has no input '{}'", name));
+    if (input == inputs.end()) fail("the model has no input '{}'", name);
     if (!dtype || dtype == input->dtype) continue;
-    throw Error(fmt::format("input '{}' is {}, but -model-input says {}", name,
-                            dtype_name(input->dtype), dtype_name(*dtype)));
+    fail("input '{}' is {}, but -model-input says {}", name, dtype_name(input->dtype),
+         dtype_name(*dtype));
   }
 }
 
@@ -70,7 +72,7 @@ Profile stream(Profiler& profiler, const DataSet& data) {
 
 void profile_command(const ProfileArguments& arguments) {
   const std::string& file = onnx_file(arguments.model);
-  check_output(file, arguments.data, arguments.output);
+  check_output(arguments.output, files_read(file, arguments.data));
   Profiler profiler(file, {.compile = compile_options(arguments.model),
                            .runner = {.threads = arguments.data.threads},
                            .bins = arguments.bins});
@@ -79,7 +81,7 @@ void profile_command(const ProfileArguments& arguments) {
     return DataSet(arguments.data, profiler.inputs());
   });
   const Profile profile = stream(profiler, data);
-  profile.save(arguments.output);
+  while_writing([&] { profile.save(arguments.output); });
   fmt::print("Profiled {} tensors over {} runs.\n", profile.tensors.size(), profile.runs);
 }
 

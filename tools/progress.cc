@@ -10,7 +10,6 @@ namespace {
 
 constexpr int kWidth = 30;
 constexpr std::chrono::milliseconds kInterval(100);
-constexpr const char* kClearLine = "\r\x1b[K";
 
 }  // namespace
 

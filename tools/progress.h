@@ -6,6 +6,8 @@
 
 namespace kiln::tool {
 
+inline constexpr const char* kClearLine = "\r\x1b[K";
+
 /// Draws on standard error if that is a terminal, and clears its line at the end.
 class ProgressBar {
  public:

@@ -1,100 +1,41 @@
-#include <fmt/core.h>
-
-#include <cctype>
-#include <set>
+#include <memory>
+#include <optional>
 
 #include "commands.h"
 #include "inputs.h"
-#include "kiln/error.h"
 #include "model.h"
+#include "outputs.h"
+#include "process.h"
 #include "text.h"
 
 namespace kiln::tool {
 namespace {
 
-using Path = std::filesystem::path;
-
-/// Leaves room for a suffix within the 255 bytes that file systems allow.
-constexpr size_t kMaxStem = 200;
-
-struct OutputFile {
-  std::string name;
-  Tensor tensor;
-  std::string stem;
+/// Each tensor is to be a file.
+struct NamedTensors {
+  std::vector<std::string> names;
+  std::vector<Tensor> tensors;
 };
 
 /// A sequence NAME gives NAME.0, NAME.1..., and a map gives NAME.keys and NAME.values.
-std::vector<OutputFile> list_files(const std::vector<Anchor>& anchors,
-                                   const std::vector<Datum>& outputs) {
-  std::vector<OutputFile> files;
+NamedTensors flatten(const std::vector<Anchor>& anchors, const std::vector<Datum>& outputs) {
+  NamedTensors all;
+  const auto add = [&](const std::string& name, const Tensor& tensor) {
+    all.names.push_back(name);
+    all.tensors.push_back(tensor);
+  };
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::string& name = anchors[i].name;
     const Datum& output = outputs[i];
-    if (output.kind() == Kind::kTensor) files.push_back({name, output.tensor()});
+    if (output.kind() == Kind::kTensor) add(anchors[i].name, output.tensor());
     for (size_t item = 0; item < output.items().size(); ++item) {
       const std::string part = output.kind() == Kind::kSequence ? std::to_string(item)
                                : item == 0                      ? "keys"
                                                                 : "values";
-      files.push_back({name + '.' + part, output.items()[item]});
+      add(anchors[i].name + '.' + part, output.items()[item]);
     }
   }
-  return files;
+  return all;
 }
-
-/// Has no slash, and is neither hidden nor like an option.
-std::string safe_stem(std::string_view name) {
-  std::string stem;
-  for (const char c : name.substr(0, kMaxStem)) {
-    const bool is_safe =
-        std::isalnum(static_cast<unsigned char>(c)) || (!stem.empty() && (c == '.' || c == '-'));
-    stem += is_safe ? c : '_';
-  }
-  return stem.empty() ? "_" : stem;
-}
-
-/// Names that are safe as they are get first choice. Some file systems ignore case.
-void assign_stems(std::vector<OutputFile>& files) {
-  std::set<std::string> taken;
-  const auto claim = [&](OutputFile& file, const std::string& stem) {
-    std::string folded = stem;
-    for (char& c : folded) c = static_cast<char>(std::tolower(c));
-    if (taken.insert(folded).second) file.stem = stem;
-  };
-  for (OutputFile& file : files) {
-    if (safe_stem(file.name) == file.name) claim(file, file.name);
-  }
-  for (OutputFile& file : files) {
-    const std::string stem = safe_stem(file.name);
-    for (int number = 1; file.stem.empty(); ++number) {
-      claim(file, number == 1 ? stem : fmt::format("{}_{}", stem, number));
-    }
-  }
-}
-
-/// Makes a folder and its parents, and at the end removes those of them that are still empty.
-class NewFolders {
- public:
-  explicit NewFolders(const Path& folder) {
-    std::error_code error;
-    for (Path path = folder; path.has_relative_path() && !exists(symlink_status(path, error));
-         path = path.parent_path()) {
-      made_.push_back(path);
-    }
-    create_directories(folder, error);
-    if (error) {
-      throw Error(fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
-    }
-  }
-  ~NewFolders() {
-    std::error_code not_empty;
-    for (const Path& path : made_) remove(path, not_empty);
-  }
-  NewFolders(const NewFolders&) = delete;
-  NewFolders& operator=(const NewFolders&) = delete;
-
- private:
-  std::vector<Path> made_;
-};
 
 struct RunArguments {
   ModelArguments model;
@@ -104,6 +45,11 @@ struct RunArguments {
 };
 
 void run_command(const RunArguments& arguments) {
+  // The trace may lie in a folder that does not exist yet.
+  std::error_code absent;
+  if (std::filesystem::exists(arguments.trace, absent)) {
+    check_output(arguments.trace, arguments.model.files);
+  }
   const Package package = open_model(arguments.model);
   const std::optional<Trace> trace =
       arguments.trace.empty() ? std::nullopt : std::optional(Trace());
@@ -111,19 +57,21 @@ void run_command(const RunArguments& arguments) {
                                 .trace = trace,
                                 .plugins = arguments.model.options.plugins});
   const std::vector<Datum> inputs = runner.order_inputs(read_inputs(arguments.inputs, package));
-  std::vector<OutputFile> files = list_files(package.outputs(), runner.run_in_order(inputs));
-  assign_stems(files);
+  const NamedTensors outputs = flatten(package.outputs(), runner.run_in_order(inputs));
+  const std::vector<std::string> stems = file_stems(outputs.names);
 
-  const NewFolders folders(arguments.output_dir);
-  FileBatch batch;
   std::vector<Row> rows;
-  for (const OutputFile& file : files) {
-    const Path path = Path(arguments.output_dir) / (file.stem + ".npy");
-    batch.add_npy(path, file.tensor);
-    rows.push_back({file.name, type_text(file.tensor), path});
-  }
-  if (trace) batch.add_text(arguments.trace, trace->json());
-  batch.commit();
+  while_writing([&] {
+    const NewFolders folders(arguments.output_dir);
+    FileBatch batch;
+    for (size_t i = 0; i < stems.size(); ++i) {
+      const auto path = std::filesystem::path(arguments.output_dir) / (stems[i] + ".npy");
+      batch.add_npy(path, outputs.tensors[i]);
+      rows.push_back({outputs.names[i], type_text(outputs.tensors[i]), path});
+    }
+    if (trace) batch.add_text(arguments.trace, trace->json());
+    batch.commit();
+  });
   print_table("<<<", std::move(rows));
 }
 

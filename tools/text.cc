@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
+#include <locale>
 
 namespace kiln::tool {
 namespace {
@@ -27,19 +29,37 @@ std::string required_type_text(const Anchor& anchor) {
   }
 }
 
+/// The length of the character that `text` begins with, or 0 if it is a control or is not UTF-8.
+size_t visible_length(std::string_view text) {
+  using Decoder = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+  static const auto& decoder = std::use_facet<Decoder>(std::locale::classic());
+  const auto* first = reinterpret_cast<const char8_t*>(text.data());
+  const char8_t* next = first;
+  std::mbstate_t state{};
+  char32_t code = 0;
+  char32_t* end = nullptr;
+  decoder.in(state, first, first + text.size(), next, &code, &code + 1, end);
+  const bool is_control = code < 0x20 || (code >= 0x7F && code < 0xA0);
+  const bool is_surrogate = code >= 0xD800 && code < 0xE000;
+  return is_control || is_surrogate ? 0 : next - first;
+}
+
 }  // namespace
 
 std::string printable(std::string_view text, bool keep_newlines) {
   std::string result;
-  for (const char c : text) {
-    const auto code = static_cast<unsigned char>(c);
-    if ((code >= 0x20 && code != 0x7f) || (keep_newlines && c == '\n')) {
-      result += c;
-    } else {
-      result += fmt::format("\\x{:02x}", code);
-    }
+  while (!text.empty()) {
+    const size_t length = keep_newlines && text[0] == '\n' ? 1 : visible_length(text);
+    result += length > 0 ? std::string(text.substr(0, length))
+                         : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    text.remove_prefix(std::max<size_t>(length, 1));
   }
   return result;
+}
+
+std::string lowercase(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
 }
 
 std::string type_text(const Anchor& anchor) {
@@ -70,17 +90,19 @@ std::string duration_text(double seconds) {
 }
 
 void print_table(std::string_view alignment, std::vector<Row> rows) {
+  // A longer cell pushes aside the rest of its own row, and not of every row.
+  constexpr size_t kMaxWidth = 100;
   std::vector<size_t> widths(alignment.size());
   for (Row& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
       row[i] = printable(row[i]);
-      widths[i] = std::max(widths[i], row[i].size());
+      if (row[i].size() <= kMaxWidth) widths[i] = std::max(widths[i], row[i].size());
     }
   }
   for (const Row& row : rows) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - row[i].size(), ' ');
+      const std::string padding(widths[i] - std::min(widths[i], row[i].size()), ' ');
       line += (alignment[i] == '<' ? row[i] + padding : padding + row[i]) + "  ";
     }
     line.erase(line.find_last_not_of(' ') + 1);

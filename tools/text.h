@@ -9,8 +9,12 @@
 
 namespace kiln::tool {
 
-/// Escapes control characters, so that a name in a model cannot steer the terminal.
+/// Escapes control characters and bytes that are not UTF-8, so that a name in a model cannot steer
+/// the terminal.
 std::string printable(std::string_view text, bool keep_newlines = false);
+
+/// Changes only ASCII letters.
+std::string lowercase(std::string text);
 
 /// Such as "float32[batch, 3]" or "sequence<int64>".
 std::string type_text(const Anchor& anchor);

@@ -7,8 +7,11 @@
 
 #include "commands.h"
 #include "dataset.h"
+#include "errors.h"
 #include "kiln/profiler.h"
 #include "model.h"
+#include "outputs.h"
+#include "process.h"
 #include "progress.h"
 #include "text.h"
 
@@ -85,9 +88,11 @@ Tuning tune_on(const std::string& file, const TuneArguments& arguments) {
 void tune_command(const TuneArguments& arguments) {
   check_usage(arguments);
   const std::string& file = onnx_file(arguments.model);
-  if (!arguments.output.empty()) check_output(file, arguments.data, arguments.output);
+  std::vector<std::string> inputs = files_read(file, arguments.data);
+  inputs.push_back(arguments.labels);
+  check_output(arguments.output, inputs);
   const Tuning tuning = tune_on(file, arguments);
-  if (!arguments.output.empty()) tuning.profile.save(arguments.output);
+  if (!arguments.output.empty()) while_writing([&] { tuning.profile.save(arguments.output); });
   print_tuning(tuning);
 }
 

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "commands.h"
+#include "errors.h"
 #include "inputs.h"
-#include "kiln/error.h"
 #include "model.h"
 
 namespace kiln::tool {
@@ -31,8 +31,8 @@ void verify_command(const VerifyArguments& arguments) {
   }
   const Verification result = verify(file, inputs, options);
   if (result.difference) {
-    throw Error(fmt::format("{}: tensor '{}' is the first that differs from the reference: {}",
-                            file, result.difference->tensor, result.difference->description));
+    fail("{}: tensor '{}' is the first that differs from the reference: {}", file,
+         result.difference->tensor, result.difference->description);
   }
   fmt::print("All {} tensors agree with the reference. The largest error is {:.1e}.\n",
              result.tensors_compared, result.largest_error);

@@ -2,6 +2,8 @@
 
 #include "commands.h"
 #include "model.h"
+#include "outputs.h"
+#include "process.h"
 
 namespace kiln::tool {
 namespace {
@@ -12,12 +14,12 @@ struct WeightsArguments {
 };
 
 void weights_command(const WeightsArguments& arguments) {
-  refuse_overwriting(arguments.model, arguments.output);
+  check_output(arguments.output, {arguments.model});
   std::vector<Blob> blobs;
   for (const auto& [name, value] : read_weights(onnx_file({.files = {arguments.model}}))) {
     blobs.push_back(Blob::of_tensor(name, value));
   }
-  write_blobs(arguments.output, blobs);
+  while_writing([&] { write_blobs(arguments.output, blobs); });
 }
 
 }  // namespace

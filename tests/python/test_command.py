@@ -192,7 +192,8 @@ def test_help_and_version(kiln):
     ("line", "word"),
     [
         ("", "compile"),
-        ("melt", "melt"),
+        ("melt model.onnx", "no command 'melt'"),
+        ("profile model.onnx -o p.yaml --loss y", "--loss"),
         ("compile model.onnx", "--output"),
         ("compile -o out.kiln", "MODEL"),
         ("compile model.onnx extra.onnx -o out.kiln", "extra.onnx"),

@@ -216,7 +216,7 @@ def test_wrong_files_for_a_dynamic_axis(refused):
 
 
 def test_the_output_is_checked_first(kiln):
-    assert "overwrite the model" in kiln("profile", "model.onnx", "-o", "model.onnx", status=1)
+    assert "overwrite 'model.onnx'" in kiln("profile", "model.onnx", "-o", "model.onnx", status=1)
     assert "absent/p.yaml" in kiln("profile", "model.onnx", "-o", "absent/p.yaml", status=1)
 
 
