@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> bool:
 
     rows = []
     for threads in (1, 2):
-        ours, theirs = tk.Runner(package, threads).run, ort.load(path, threads)
+        ours, theirs = tk.Runner(package, threads=threads).run, ort.load(path, threads)
         require_close(ours(requests[0]), theirs(requests[0]))
         best = best_times(
             {"ours": partial(serve, ours), "theirs": partial(serve, theirs)}, args.seconds

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kiln/metadata.h"
+#include "kiln/runner.h"
 
 namespace kiln::tool {
 

@@ -17,10 +17,10 @@ std::string limit_text(const Partition& partition) {
 }  // namespace
 
 void add_partition_options(const Command& command, ModelArguments& model) {
-  PartitionOptions& options = model.options.partition;
+  CompileOptions& options = model.options;
   const auto read_later = [&model](const std::string& file) {
     model.deferred.emplace_back(
-        [file](CompileOptions& complete) { complete.partition.devices = DeviceFile::load(file); });
+        [file](CompileOptions& complete) { complete.devices = DeviceFile::load(file); });
   };
   command.option("--devices", "FILE", "Spread the model over the devices of a YAML file",
                  read_later);

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "kiln/runner.h"
 #include "model.h"
 
 namespace kiln::tool {

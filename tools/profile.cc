@@ -74,7 +74,7 @@ void profile_command(const ProfileArguments& arguments) {
   const std::string& file = onnx_file(arguments.model);
   check_output(arguments.output, files_read(file, arguments.data));
   Profiler profiler(file, {.compile = compile_options(arguments.model),
-                           .runner = {.threads = arguments.data.threads},
+                           .threads = arguments.data.threads,
                            .bins = arguments.bins});
   const DataSet data = with_prefix(file, [&] {
     check_declared(arguments, profiler.inputs());

@@ -70,7 +70,7 @@ void print_tuning(const Tuning& tuning) {
 Tuning tune_on(const std::string& file, const TuneArguments& arguments) {
   TuneOptions options = arguments.options;
   options.compile = compile_options(arguments.model);
-  options.runner.threads = arguments.data.threads;
+  options.threads = arguments.data.threads;
   const DataSet data = [&] {
     const Profiler profiler(file, {.compile = options.compile});
     DataSet found = with_prefix(file, [&] { return DataSet(arguments.data, profiler.inputs()); });

@@ -20,7 +20,7 @@ void verify_command(const VerifyArguments& arguments) {
   const ModelArguments& model = arguments.model;
   const std::string& file = onnx_file(model);
   const VerifyOptions options{.compile = compile_options(model),
-                              .runner = {.threads = arguments.inputs.threads},
+                              .threads = arguments.inputs.threads,
                               .tolerance = arguments.tolerance};
   NamedData inputs;
   if (!arguments.inputs.assignments.empty()) {

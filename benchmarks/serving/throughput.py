@@ -41,9 +41,9 @@ def run(args: argparse.Namespace) -> bool:
         "ONNX Runtime, one shared session": reference,
         "ONNX Runtime, one shared session with 1 thread": ort.load(path, 1),
         "Kiln": kiln.load(package, args.threads),
-        "Kiln, batching": tk.Runner(package, args.threads, batching=batching).run,
+        "Kiln, batching": tk.Runner(package, threads=args.threads, batching=batching).run,
         "Kiln, batching, a replica for each thread": tk.Runner(
-            package, 1, replicas=args.threads, batching=shared_out
+            package, threads=1, replicas=args.threads, batching=shared_out
         ).run,
     }
 

@@ -27,7 +27,7 @@ class Blob {
     kFlow,        ///< How the programs call the executables.
   };
 
-  /// Only the names may differ from those of the metadata that the compiler wrote.
+  /// Its types, shapes, programs and backends must be as the compiler wrote them. Names may differ.
   static Blob of_metadata(const Metadata& metadata);
   /// These two share the tensor's elements.
   static Blob of_tensor(std::string_view name, const Tensor& tensor);

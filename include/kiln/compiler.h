@@ -8,6 +8,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "kiln/gradients.h"
@@ -17,6 +18,10 @@
 #include "kiln/tensor.h"
 
 namespace kiln {
+
+/// An ONNX model: a file, or a serialized model, which cannot have external data. Nothing refers to
+/// the bytes once the call that takes them has returned.
+using ModelSource = std::variant<std::filesystem::path, std::span<const std::byte>>;
 
 struct CompileOptions {
   /// "cpu", "opencl", "cuda", or "reference" for plain kernels and no optimization.
@@ -39,16 +44,23 @@ struct CompileOptions {
   std::optional<Gradients> gradients;
   std::optional<Training> training;
   QuantizeOptions quantize;
-  PartitionOptions partition;
+  /// Spreads the model over these devices, in place of `backend`.
+  std::optional<DeviceFile> devices;
+  /// The largest sizes that a run may give to dynamic axes, named as in `dims`. A node's name
+  /// bounds the sizes that it finds as it runs. Memory is planned for these.
+  std::map<std::string, int64_t> max_dims;
+  /// How many partitions compile at once, or 0 for one on each core. It never changes the package.
+  int jobs = 0;
   /// Shared libraries that add operators: see <kiln/plugin.h>. A runner must be given them too.
   std::vector<std::filesystem::path> plugins;
 };
 
-/// Compiles an ONNX file. The same model and options always give the same package.
-Package compile(const std::filesystem::path& model, const CompileOptions& options = {});
+/// The same model and options always give the same package.
+Package compile(const ModelSource& model, const CompileOptions& options = {});
 
-/// Compiles a serialized ONNX model, which cannot have external data.
-Package compile_bytes(std::span<const std::byte> model, const CompileOptions& options = {});
+/// The model's layers, in the order that they run, and what `options.quantize` does to each.
+std::vector<QuantizableLayer> quantizable_layers(const ModelSource& model,
+                                                 const CompileOptions& options);
 
 /// An ONNX file's initializers. As tensor blobs, they are a checkpoint for a package of that model.
 std::map<std::string, Tensor> read_weights(const std::filesystem::path& model);

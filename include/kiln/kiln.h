@@ -2,6 +2,9 @@
 //
 // A function that can fail returns a status, and `kiln_last_error` then has the cause. Whatever it
 // was to create is null. Any number of threads may share a runner.
+//
+// Later releases only add functions and constants. The two structs that are defined here never
+// change, and a caller should treat a status that it does not know as a failure.
 
 #ifndef KILN_KILN_H
 #define KILN_KILN_H

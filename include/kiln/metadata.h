@@ -100,15 +100,6 @@ struct Partition {
   Forecast forecast;
 };
 
-/// What one device of a device file has done for a runner.
-struct DeviceUsage {
-  std::string device;
-  /// Its weights, and the most that each context has held in activations, inputs and outputs.
-  uint64_t peak_bytes = 0;
-  /// Of its partitions, all told.
-  uint64_t runs = 0;
-};
-
 /// What a package says of itself.
 struct Metadata {
   std::vector<Anchor> anchors;

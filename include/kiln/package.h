@@ -65,11 +65,11 @@ class Package {
   /// The names of the plugins that a runner must be given, sorted.
   std::vector<std::string> plugins() const;
 
-  /// For Kiln's own use: `PackageContents` is not public.
-  explicit Package(std::shared_ptr<const PackageContents> contents);
-  const PackageContents& contents() const { return *contents_; }
-
  private:
+  friend Package make_package(PackageContents contents);
+  friend const PackageContents& contents_of(const Package& package) { return *package.contents_; }
+  explicit Package(std::shared_ptr<const PackageContents> contents);
+
   std::shared_ptr<const PackageContents> contents_;
   std::vector<Anchor> inputs_;
   std::vector<Anchor> outputs_;

@@ -60,12 +60,12 @@ typedef struct kiln_plugin_operand {
 
 /* Types of attributes, numbered as in ONNX. */
 enum {
-  KILN_PLUGIN_FLOAT = 1,
-  KILN_PLUGIN_INT = 2,
-  KILN_PLUGIN_STRING = 3,
-  KILN_PLUGIN_FLOATS = 6,
-  KILN_PLUGIN_INTS = 7,
-  KILN_PLUGIN_STRINGS = 8
+  KILN_PLUGIN_ATTRIBUTE_FLOAT = 1,
+  KILN_PLUGIN_ATTRIBUTE_INT = 2,
+  KILN_PLUGIN_ATTRIBUTE_STRING = 3,
+  KILN_PLUGIN_ATTRIBUTE_FLOATS = 6,
+  KILN_PLUGIN_ATTRIBUTE_INTS = 7,
+  KILN_PLUGIN_ATTRIBUTE_STRINGS = 8
 };
 
 /* An attribute with its value. In an operator, that is the default. */

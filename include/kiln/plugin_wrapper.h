@@ -22,7 +22,7 @@ namespace kiln::plugin {
 
 /// The number of the element type `T`.
 template <class T>
-inline constexpr int32_t kDtype = std::is_same_v<T, float>      ? KILN_PLUGIN_FLOAT32
+inline constexpr int32_t kDType = std::is_same_v<T, float>      ? KILN_PLUGIN_FLOAT32
                                   : std::is_same_v<T, double>   ? KILN_PLUGIN_FLOAT64
                                   : std::is_same_v<T, bool>     ? KILN_PLUGIN_BOOL
                                   : std::is_same_v<T, int8_t>   ? KILN_PLUGIN_INT8
@@ -37,7 +37,7 @@ inline constexpr int32_t kDtype = std::is_same_v<T, float>      ? KILN_PLUGIN_FL
 
 /// The set of these element types.
 template <class... T>
-inline constexpr uint64_t kTypes = (KILN_PLUGIN_TYPE(kDtype<T>) | ...);
+inline constexpr uint64_t kTypes = (KILN_PLUGIN_TYPE(kDType<T>) | ...);
 
 /// False for a tensor that the call does not have. Its members then throw.
 class Tensor {
@@ -56,7 +56,7 @@ class Tensor {
   /// Throws if the elements have another type.
   template <class T>
   T* data() const {
-    if (dtype() != kDtype<std::remove_const_t<T>>) {
+    if (dtype() != kDType<std::remove_const_t<T>>) {
       throw std::logic_error("it reads a tensor as the wrong element type");
     }
     return static_cast<T*>(raw().data);
@@ -75,19 +75,19 @@ class Node {
   template <class T>
   T attribute(const char* name) const {
     if constexpr (std::is_same_v<T, float>) {
-      return values<float>(name, KILN_PLUGIN_FLOAT)[0];
+      return values<float>(name, KILN_PLUGIN_ATTRIBUTE_FLOAT)[0];
     } else if constexpr (std::is_same_v<T, int64_t>) {
-      return values<int64_t>(name, KILN_PLUGIN_INT)[0];
+      return values<int64_t>(name, KILN_PLUGIN_ATTRIBUTE_INT)[0];
     } else if constexpr (std::is_same_v<T, std::string>) {
-      return values<const char*>(name, KILN_PLUGIN_STRING)[0];
+      return values<const char*>(name, KILN_PLUGIN_ATTRIBUTE_STRING)[0];
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
-      const auto list = values<const char*>(name, KILN_PLUGIN_STRINGS);
+      const auto list = values<const char*>(name, KILN_PLUGIN_ATTRIBUTE_STRINGS);
       return T(list.begin(), list.end());
     } else {
       constexpr bool kIsFloats = std::is_same_v<T, std::vector<float>>;
       static_assert(kIsFloats || std::is_same_v<T, std::vector<int64_t>>);
-      const auto list =
-          values<typename T::value_type>(name, kIsFloats ? KILN_PLUGIN_FLOATS : KILN_PLUGIN_INTS);
+      const auto list = values<typename T::value_type>(
+          name, kIsFloats ? KILN_PLUGIN_ATTRIBUTE_FLOATS : KILN_PLUGIN_ATTRIBUTE_INTS);
       return T(list.begin(), list.end());
     }
   }
@@ -215,20 +215,20 @@ class Call : public Node {
 class Attribute {
  public:
   Attribute(const char* name, float value)
-      : Attribute(name, KILN_PLUGIN_FLOAT, std::vector{value}) {}
+      : Attribute(name, KILN_PLUGIN_ATTRIBUTE_FLOAT, std::vector{value}) {}
   Attribute(const char* name, int64_t value)
-      : Attribute(name, KILN_PLUGIN_INT, std::vector{value}) {}
+      : Attribute(name, KILN_PLUGIN_ATTRIBUTE_INT, std::vector{value}) {}
   Attribute(const char* name, int value) : Attribute(name, int64_t{value}) {}
   Attribute(const char* name, const char* value)
-      : Attribute(name, KILN_PLUGIN_STRING, std::vector{value}) {}
+      : Attribute(name, KILN_PLUGIN_ATTRIBUTE_STRING, std::vector{value}) {}
   Attribute(const char* name, std::vector<float> values)
-      : Attribute(name, KILN_PLUGIN_FLOATS, std::move(values)) {}
+      : Attribute(name, KILN_PLUGIN_ATTRIBUTE_FLOATS, std::move(values)) {}
   Attribute(const char* name, std::vector<int64_t> values)
-      : Attribute(name, KILN_PLUGIN_INTS, std::move(values)) {}
+      : Attribute(name, KILN_PLUGIN_ATTRIBUTE_INTS, std::move(values)) {}
   Attribute(const char* name, std::vector<const char*> values)
-      : Attribute(name, KILN_PLUGIN_STRINGS, std::move(values)) {}
+      : Attribute(name, KILN_PLUGIN_ATTRIBUTE_STRINGS, std::move(values)) {}
 
-  /// `type` is such as KILN_PLUGIN_INTS.
+  /// `type` is such as KILN_PLUGIN_ATTRIBUTE_INTS.
   static Attribute required(const char* name, int32_t type) {
     Attribute attribute(name, type, std::vector<int64_t>());
     attribute.raw_.required = 1;

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <cstddef>
-#include <filesystem>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "kiln/compiler.h"
@@ -15,7 +12,8 @@ namespace kiln {
 struct ProfileOptions {
   /// How to read the model. It always runs in float, on the processor.
   CompileOptions compile;
-  RunnerOptions runner;
+  /// That share each run. With 0, every core that the process may use.
+  int threads = 0;
   /// Of each histogram, from 1 to 65,536. KL calibration needs more than 255.
   int bins = 1024;
 };
@@ -24,9 +22,7 @@ struct ProfileOptions {
 /// One thread may use it at a time.
 class Profiler {
  public:
-  explicit Profiler(const std::filesystem::path& model, const ProfileOptions& options = {});
-  /// For a serialized ONNX model, which cannot have external data.
-  explicit Profiler(std::span<const std::byte> model, const ProfileOptions& options = {});
+  explicit Profiler(const ModelSource& model, const ProfileOptions& options = {});
   Profiler(Profiler&&) noexcept;
   Profiler& operator=(Profiler&&) noexcept;
   ~Profiler();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,7 +10,6 @@
 
 namespace kiln {
 
-struct CompileOptions;
 struct Profile;
 
 /// How a range of real numbers is laid over the integers.
@@ -80,10 +78,5 @@ struct QuantizableLayer {
   /// Empty if the options quantize it. Otherwise why they do not, such as "it is in float_layers".
   std::string reason;
 };
-
-/// The layers of an ONNX file, in the order that they run, and what `options.quantize` does to
-/// each.
-std::vector<QuantizableLayer> quantizable_layers(const std::filesystem::path& model,
-                                                 const CompileOptions& options);
 
 }  // namespace kiln

@@ -107,6 +107,15 @@ struct Statistics {
   Latency queue_time;
 };
 
+/// What one device of a device file has done for a runner.
+struct DeviceUsage {
+  std::string device;
+  /// Its weights, and the most that each context has held in activations, inputs and outputs.
+  uint64_t peak_bytes = 0;
+  /// Of its partitions, all told.
+  uint64_t runs = 0;
+};
+
 /// Receives a request's outputs in order, or else its error. It is called exactly once, on any
 /// thread, perhaps before the request's own call returns. While it runs, that thread serves nobody,
 /// and it must not wait for a request in the queue.

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kiln/device_manager.h"
 #include "kiln/package.h"
@@ -60,8 +62,9 @@ class AnchorQueue {
   std::shared_ptr<State> state_;
 };
 
-struct SessionConfig {
-  /// With 0, those of the leased host device, or else every core that the process may use.
+struct SessionOptions {
+  /// That the package's host devices share. With 0, those of the leased host device, or else every
+  /// core that the process may use.
   int threads = 0;
   /// The session holds it for as long as it lives.
   std::optional<DeviceLease> devices;
@@ -78,7 +81,7 @@ class Session {
   using OutputCallback = std::function<void(const Anchor&, Datum)>;
 
   /// Runs nothing, so the load program is the caller's to run.
-  explicit Session(Package package, const SessionConfig& config = {});
+  explicit Session(const Package& package, const SessionOptions& options = {});
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();

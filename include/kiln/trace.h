@@ -47,8 +47,6 @@ class Trace {
 
   void mark(std::string name) const;
   [[nodiscard]] Span span(std::string name) const;
-  /// Adds events as they are, but for `thread`, which becomes the caller's.
-  void add(std::vector<Event> events) const;
 
   const TraceOptions& options() const;
   std::vector<Event> events() const;
@@ -61,6 +59,10 @@ class Trace {
   void save(const std::filesystem::path& file) const;
 
  private:
+  friend class Recorder;
+  /// Each event's `thread` becomes the caller's.
+  void add(std::vector<Event> events) const;
+
   struct Log;
   std::shared_ptr<Log> log_;
 };

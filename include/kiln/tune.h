@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -25,7 +24,8 @@ struct TuneData {
 struct TuneOptions {
   /// Its `quantize` must have a profile.
   CompileOptions compile;
-  RunnerOptions runner;
+  /// That share each run. With 0, every core that the process may use.
+  int threads = 0;
   /// The most that `Quality::error` may be.
   std::optional<double> max_error;
   /// The most that `Quality::top1` may fall, in percentage points.
@@ -65,6 +65,6 @@ struct Tuning {
 
 /// Finds the fewest layers to keep in float, the most harmful first, that bring a quantized model
 /// within the budget. It compiles the model about once for each layer.
-Tuning tune(const std::filesystem::path& model, const TuneData& data, const TuneOptions& options);
+Tuning tune(const ModelSource& model, const TuneData& data, const TuneOptions& options);
 
 }  // namespace kiln

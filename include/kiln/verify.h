@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -11,7 +10,8 @@ namespace kiln {
 
 struct VerifyOptions {
   CompileOptions compile;
-  RunnerOptions runner;
+  /// That share each run. With 0, every core that the process may use.
+  int threads = 0;
   /// The error allowed in a float, as a share of the largest magnitude in its tensor. By default,
   /// it depends on the type. Elements of other types must be equal.
   std::optional<double> tolerance;
@@ -33,7 +33,7 @@ struct Verification {
 
 /// Compares the compiled model with the same model, unoptimized, on the reference backend.
 /// `generate_inputs` makes up the inputs that are not given.
-Verification verify(const std::filesystem::path& model, const NamedData& inputs = {},
+Verification verify(const ModelSource& model, const NamedData& inputs = {},
                     const VerifyOptions& options = {});
 
 }  // namespace kiln

@@ -11,15 +11,6 @@ nb::object to_frozen_array(const Tensor& tensor) {
   return array;
 }
 
-std::vector<Blob> to_blobs(const nb::iterable& items) {
-  std::vector<Blob> blobs;
-  for (const nb::handle item : items) {
-    if (!nb::isinstance<Blob>(item)) throw Error("expected a Blob, but got " + class_name(item));
-    blobs.push_back(nb::cast<Blob>(item));
-  }
-  return blobs;
-}
-
 template <Blob (*make)(std::string_view, const Tensor&)>
 Blob of_array(nb::handle key, nb::handle value) {
   const std::string name = to_string(key);
@@ -58,12 +49,13 @@ void bind_blob(nb::module_& module) {
   nb::class_<Metadata>(module, "Metadata", "What a package says of itself.")
       .def_prop_ro("anchors", [](const Metadata& self) { return to_list(self.anchors); })
       .def_prop_ro("programs", [](const Metadata& self) { return to_list(self.programs); })
+      .def_prop_ro("partitions", [](const Metadata& self) { return to_list(self.partitions); })
       .def("renamed", &renamed, "handle"_a, "name"_a);
   nb::class_<Blob>(module, "Blob", "One typed piece of a package file.")
       .def_static("of_metadata", &Blob::of_metadata, "metadata"_a)
       .def_static("of_tensor", &of_array<Blob::of_tensor>, "name"_a, "value"_a)
       .def_static("of_feed", &of_array<Blob::of_feed>, "name"_a, "entries"_a)
-      .def_static("of_opaque", &of_opaque, "name"_a, "data"_a, "executable"_a = "")
+      .def_static("of_opaque", &of_opaque, "name"_a, "data"_a, nb::kw_only(), "executable"_a = "")
       .def_prop_ro("kind", [](const Blob& self) { return to_str(self.kind_name()); })
       .def_prop_ro("name", [](const Blob& self) { return to_str(self.name()); })
       .def_prop_ro("byte_size", &Blob::byte_size)
@@ -75,13 +67,6 @@ void bind_blob(nb::module_& module) {
       });
   module.def("read_blobs", &read_file, "file"_a);
   module.def("write_blobs", &write_file, "file"_a, "blobs"_a);
-
-  nb::borrow<nb::class_<Package>>(nb::type<Package>())
-      .def_static(
-          "from_blobs",
-          [](const nb::iterable& items) { return Package::from_blobs(to_blobs(items)); }, "blobs"_a)
-      .def("blobs",
-           [](const Package& self) { return to_list(without_gil([&] { return self.blobs(); })); });
 }
 
 }  // namespace kiln::python

@@ -3,10 +3,11 @@
 #include <nanobind/nanobind.h>
 
 #include <filesystem>
+#include <string>
 #include <vector>
 
 #include "gil.h"
-#include "kiln/package.h"
+#include "kiln/compiler.h"
 #include "text.h"
 
 // What the files that each bind one part of the module share.
@@ -23,7 +24,23 @@ nb::list to_list(const std::vector<Item>& items) {
   return list;
 }
 
+nb::list to_list(const std::vector<std::string>& names);
+
+/// Takes one string or an iterable of them.
+std::vector<std::string> to_strings(nb::handle value);
+
+/// Throws unless `mapping` has keys. `what` names its values for the message.
+nb::dict as_dict(nb::handle mapping, const char* what);
+
 Path to_path(nb::handle value);
+
+/// Takes None, one path or an iterable of them.
+std::vector<Path> to_paths(nb::handle value);
+
+/// Takes a path, or the `bytes` of a model, which the result refers to.
+ModelSource to_model(nb::handle value);
+
+std::vector<Blob> to_blobs(const nb::iterable& items);
 
 /// Takes a `Package`, a path or several paths.
 Package to_package(nb::handle source);

@@ -20,15 +20,9 @@ void set_shapes(CompileOptions& options, const nb::dict& dims, const nb::dict& i
   }
 }
 
-/// `model` is a serialized model if it is `bytes`, and otherwise a path.
 Package compile_model(nb::handle model, const CompileOptions& options) {
-  if (PyBytes_Check(model.ptr())) {
-    const auto bytes = nb::borrow<nb::bytes>(model);
-    const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
-    return without_gil([&] { return compile_bytes(contents, options); });
-  }
-  const Path path = to_path(model);
-  return without_gil([&] { return compile(path, options); });
+  const ModelSource source = to_model(model);
+  return without_gil([&] { return compile(source, options); });
 }
 
 nb::dict read_model_weights(nb::handle model) {
@@ -50,8 +44,19 @@ void bind_compile(nb::module_& module) {
       .def("set_shapes", &set_shapes)
       .def("add_replaceable",
            [](CompileOptions& self, nb::handle name) { self.replaceable.insert(to_string(name)); })
-      .def("add_plugin", [](CompileOptions& self,
-                            nb::handle library) { self.plugins.push_back(to_path(library)); })
+      .def(
+          "set_plugins",
+          [](CompileOptions& self, nb::handle libraries) { self.plugins = to_paths(libraries); },
+          nb::arg().none())
+      .def("load_devices", [](CompileOptions& self,
+                              nb::handle file) { self.devices = DeviceFile::load(to_path(file)); })
+      .def("parse_devices",
+           [](CompileOptions& self, nb::handle yaml) {
+             self.devices = DeviceFile::parse(to_string(yaml));
+           })
+      .def("set_max_dim", [](CompileOptions& self, nb::handle name,
+                             int64_t size) { self.max_dims[to_string(name)] = size; })
+      .def_rw("jobs", &CompileOptions::jobs)
       .def_rw("all_replaceable", &CompileOptions::all_replaceable)
       .def_rw("favor_size", &CompileOptions::favor_size)
       .def_rw("repeats", &CompileOptions::repeats);

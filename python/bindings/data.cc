@@ -1,6 +1,8 @@
 #include "data.h"
 
-#include "text.h"
+#include <algorithm>
+
+#include "common.h"
 
 namespace kiln::python {
 namespace {
@@ -76,6 +78,16 @@ Datum to_datum(nb::handle value, const Anchor& input, Borrowed& borrowed) {
   } catch (const Error& error) {
     throw Error("input '" + input.name + "': " + error.what());
   }
+}
+
+NamedData to_named_data(nb::handle mapping, const std::vector<Anchor>& inputs, Borrowed& borrowed) {
+  NamedData data;
+  for (const auto [key, value] : as_dict(mapping, "inputs")) {
+    const Anchor other{.name = to_string(key)};
+    const auto input = std::ranges::find(inputs, other.name, &Anchor::name);
+    data[other.name] = to_datum(value, input == inputs.end() ? other : *input, borrowed);
+  }
+  return data;
 }
 
 nb::object to_object(const Datum& datum) {

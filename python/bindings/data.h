@@ -1,7 +1,7 @@
 #pragma once
 
 #include "arrays.h"
-#include "kiln/package.h"
+#include "kiln/runner.h"
 
 namespace kiln::python {
 
@@ -11,5 +11,8 @@ Datum to_datum(nb::handle value, const Anchor& input, Borrowed& borrowed);
 
 /// An array, a list of arrays, a dict, a list of dicts, or None.
 nb::object to_object(const Datum& datum);
+
+/// Reads each value in the form of the input with its name, or else as a tensor.
+NamedData to_named_data(nb::handle mapping, const std::vector<Anchor>& inputs, Borrowed& borrowed);
 
 }  // namespace kiln::python

@@ -70,19 +70,29 @@ void bind_package(nb::module_& module) {
   nb::class_<Layer>(module, "Layer", "One instruction of a package.")
       .def_prop_ro("node", [](const Layer& self) { return to_str(self.node); })
       .def_prop_ro("kernel", [](const Layer& self) { return to_str(self.kernel); })
-      .def_prop_ro("type", [](const Layer& self) { return to_str(self.type); });
+      .def_prop_ro("inputs", [](const Layer& self) { return to_list(self.inputs); })
+      .def_prop_ro("outputs", [](const Layer& self) { return to_list(self.outputs); })
+      .def_prop_ro("type", [](const Layer& self) { return to_str(self.type); })
+      .def_ro("partition", &Layer::partition);
   nb::class_<Package>(module, "Package", "A compiled model.")
       .def_static("load", &to_package, "files"_a)
-      .def("save", &save, "file"_a, "weights_file"_a = nb::none())
+      .def_static(
+          "from_blobs",
+          [](const nb::iterable& items) { return Package::from_blobs(to_blobs(items)); }, "blobs"_a)
+      .def("save", &save, "file"_a, nb::kw_only(), "weights_file"_a = nb::none())
+      .def("blobs",
+           [](const Package& self) { return to_list(without_gil([&] { return self.blobs(); })); })
+      .def(
+          "extract_partition",
+          [](const Package& self, nb::handle name) {
+            return self.extract_partition(to_string(name));
+          },
+          "name"_a)
       .def_prop_ro("anchors", [](const Package& self) { return to_list(self.anchors()); })
       .def_prop_ro("programs", [](const Package& self) { return to_list(self.programs()); })
       .def_prop_ro("inputs", [](const Package& self) { return to_list(self.inputs()); })
-      .def_prop_ro("plugins",
-                   [](const Package& self) {
-                     nb::list names;
-                     for (const std::string& name : self.plugins()) names.append(to_str(name));
-                     return names;
-                   })
+      .def_prop_ro("partitions", [](const Package& self) { return to_list(self.partitions()); })
+      .def_prop_ro("plugins", [](const Package& self) { return to_list(self.plugins()); })
       .def_prop_ro("layers", [](const Package& self) { return to_list(self.layers()); })
       .def_prop_ro("outputs", [](const Package& self) { return to_list(self.outputs()); });
 }

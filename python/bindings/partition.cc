@@ -1,10 +1,9 @@
 #include "common.h"
-#include "kiln/compiler.h"
+#include "kiln/runner.h"
 
 namespace kiln::python {
-namespace {
 
-void bind_descriptions(nb::module_& module) {
+void bind_partition(nb::module_& module) {
   nb::class_<Placement>(module, "Placement", "What the device file says of a partition.")
       .def_ro("index", &Placement::index)
       .def_prop_ro("cores", [](const Placement& self) { return to_list(self.cores); })
@@ -34,32 +33,6 @@ void bind_descriptions(nb::module_& module) {
       .def_prop_ro("device", [](const DeviceUsage& self) { return to_str(self.device); })
       .def_ro("peak_bytes", &DeviceUsage::peak_bytes)
       .def_ro("runs", &DeviceUsage::runs);
-}
-
-}  // namespace
-
-void bind_partition(nb::module_& module) {
-  bind_descriptions(module);
-  nb::borrow<nb::class_<Package>>(nb::type<Package>())
-      .def_prop_ro("partitions", [](const Package& self) { return to_list(self.partitions()); })
-      .def(
-          "extract_partition",
-          [](const Package& self, nb::handle name) {
-            return self.extract_partition(to_string(name));
-          },
-          "name"_a);
-  nb::borrow<nb::class_<CompileOptions>>(nb::type<CompileOptions>())
-      .def("load_devices",
-           [](CompileOptions& self, nb::handle file) {
-             self.partition.devices = DeviceFile::load(to_path(file));
-           })
-      .def("parse_devices",
-           [](CompileOptions& self, nb::handle yaml) {
-             self.partition.devices = DeviceFile::parse(to_string(yaml));
-           })
-      .def("set_max_dim", [](CompileOptions& self, nb::handle name,
-                             int64_t size) { self.partition.max_dims[to_string(name)] = size; })
-      .def("set_jobs", [](CompileOptions& self, int jobs) { self.partition.jobs = jobs; });
 }
 
 }  // namespace kiln::python

@@ -3,24 +3,17 @@
 #include <nanobind/stl/vector.h>
 
 #include "common.h"
-#include "feeds.h"
+#include "data.h"
 #include "kiln/profiler.h"
 
 namespace kiln::python {
 namespace {
 
-/// `model` is a serialized model if it is `bytes`, and otherwise a path.
 void make_profiler(Profiler* self, nb::handle model, const CompileOptions& compile, int bins,
                    int threads) {
-  const ProfileOptions options{.compile = compile, .runner = {.threads = threads}, .bins = bins};
-  if (PyBytes_Check(model.ptr())) {
-    const auto bytes = nb::borrow<nb::bytes>(model);
-    const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
-    without_gil([&] { new (self) Profiler(contents, options); });
-  } else {
-    const Path path = to_path(model);
-    without_gil([&] { new (self) Profiler(path, options); });
-  }
+  const ModelSource source = to_model(model);
+  const ProfileOptions options{.compile = compile, .threads = threads, .bins = bins};
+  without_gil([&] { new (self) Profiler(source, options); });
 }
 
 void add_feeds(Profiler& profiler, nb::handle feeds) {
@@ -35,12 +28,6 @@ nb::dict tensors_of(const Profile& profile) {
     tensors[to_str(name)] = nb::cast(tensor, nb::rv_policy::copy);
   }
   return tensors;
-}
-
-nb::list float_layers_of(const Profile& profile) {
-  nb::list names;
-  for (const std::string& name : profile.float_layers) names.append(to_str(name));
-  return names;
 }
 
 void bind_profile_data(nb::module_& module) {
@@ -69,7 +56,7 @@ void bind_profile_data(nb::module_& module) {
       .def_prop_ro("model", [](const Profile& self) { return to_str(self.model); })
       .def_ro("runs", &Profile::runs)
       .def_prop_ro("tensors", &tensors_of)
-      .def_prop_ro("float_layers", &float_layers_of);
+      .def_prop_ro("float_layers", [](const Profile& self) { return to_list(self.float_layers); });
 }
 
 }  // namespace

@@ -1,72 +1,15 @@
 #include "kiln/quantize.h"
 
-#include <algorithm>
-
-#include "common.h"
-#include "kiln/compiler.h"
 #include "kiln/profile.h"
+#include "members.h"
 
 namespace kiln::python {
 namespace {
 
-/// Reads the members of a `tensorkiln.QuantizeOptions`.
-class Members {
- public:
-  explicit Members(nb::handle options) : options_(options) {}
-
-  /// `names` are in the order of the enum's values.
-  template <class Enum>
-  void read(const char* name, Enum& value, std::initializer_list<std::string_view> names) const {
-    const std::string text = to_string(options_.attr(name));
-    const auto* found = std::ranges::find(names, text);
-    if (found == names.end()) {
-      std::string list;
-      for (const std::string_view choice : names) (list += list.empty() ? "" : ", ") += choice;
-      refuse(name, "one of " + list);
-    }
-    value = static_cast<Enum>(found - names.begin());
-  }
-
-  void read(const char* name, DType& value) const {
-    const std::optional<DType> dtype = dtype_from_name(to_string(options_.attr(name)));
-    if (!dtype) refuse(name, "the name of an element type");
-    value = *dtype;
-  }
-
-  void read(const char* name, std::optional<DType>& value) const {
-    if (!options_.attr(name).is_none()) read(name, value.emplace());
-  }
-
-  void read(const char* name, bool& value) const {
-    if (!nb::try_cast(options_.attr(name), value)) refuse(name, "True or False");
-  }
-
-  template <class Number>
-  void read(const char* name, Number& value) const {
-    if (!nb::try_cast(options_.attr(name), value)) {
-      refuse(name, std::is_integral_v<Number> ? "an integer" : "a number");
-    }
-  }
-
-  void read(const char* name, std::vector<std::string>& values) const {
-    const nb::object given = options_.attr(name);
-    if (nb::isinstance<nb::str>(given)) return values.push_back(to_string(given));
-    for (const nb::handle item : given) values.push_back(to_string(item));
-  }
-
- private:
-  [[noreturn]] void refuse(const char* name, const std::string& wanted) const {
-    throw Error("the quantization option '" + std::string(name) + "' must be " + wanted + ", not " +
-                nb::repr(options_.attr(name)).c_str());
-  }
-
-  nb::handle options_;
-};
-
 void set_quantize(CompileOptions& compile, nb::handle source, nb::handle profile) {
   QuantizeOptions& options = compile.quantize;
   if (!profile.is_none()) options.profile = std::make_shared<Profile>(nb::cast<Profile>(profile));
-  const Members members(source);
+  const Members members(source, "the quantization option");
   members.read("activations", options.activations, {"auto", "static", "dynamic"});
   members.read("schema", options.schema,
                {"asymmetric", "symmetric", "symmetric_with_uint8", "symmetric_with_power2_scale"});
@@ -85,9 +28,9 @@ void set_quantize(CompileOptions& compile, nb::handle source, nb::handle profile
 }
 
 nb::list list_layers(nb::handle model, const CompileOptions& options) {
-  const Path path = to_path(model);
+  const ModelSource source = to_model(model);
   nb::list layers;
-  for (const auto& layer : without_gil([&] { return quantizable_layers(path, options); })) {
+  for (const auto& layer : without_gil([&] { return quantizable_layers(source, options); })) {
     layers.append(nb::make_tuple(to_str(layer.name), to_str(layer.kind), layer.weight_count,
                                  to_str(layer.reason)));
   }

@@ -29,17 +29,6 @@ Integer to_integer(nb::handle value, const char* name) {
   throw Error(std::string(name) + " is out of range: " + to_string(nb::repr(value)));
 }
 
-/// Reads each value in the form of the input with its name, or else as a tensor.
-NamedData to_named_data(nb::handle mapping, const std::vector<Anchor>& inputs, Borrowed& borrowed) {
-  NamedData data;
-  for (const auto [key, value] : as_dict(mapping, "inputs")) {
-    const Anchor weight{.name = to_string(key)};
-    const auto input = std::ranges::find(inputs, weight.name, &Anchor::name);
-    data[weight.name] = to_datum(value, input == inputs.end() ? weight : *input, borrowed);
-  }
-  return data;
-}
-
 /// The arguments of one call, and the Python objects that they refer to.
 struct Call {
   Call(const Signature& signature, nb::handle feeds, nb::handle outputs, nb::handle timeout,
@@ -183,10 +172,15 @@ class DictStream : public Endpoint<Stream> {
   }
 };
 
-nb::tuple in_seconds(const Latency& latency) {
+nb::dict in_seconds(const Latency& latency) {
   const auto seconds = [](nanoseconds time) { return std::chrono::duration<double>(time).count(); };
-  return nb::make_tuple(seconds(latency.mean), seconds(latency.p50), seconds(latency.p90),
-                        seconds(latency.p99), seconds(latency.max));
+  nb::dict times;
+  times["mean"] = seconds(latency.mean);
+  times["p50"] = seconds(latency.p50);
+  times["p90"] = seconds(latency.p90);
+  times["p99"] = seconds(latency.p99);
+  times["max"] = seconds(latency.max);
+  return times;
 }
 
 nb::tuple statistics_of(const DictRunner& runner) {
@@ -203,11 +197,12 @@ nb::tuple statistics_of(const DictRunner& runner) {
 }
 
 void make_options(RunnerOptions* self, nb::handle threads, nb::handle replicas,
-                  nb::handle queue_size, const Trace* trace) {
+                  nb::handle queue_size, const Trace* trace, nb::handle plugins) {
   new (self) RunnerOptions{.threads = to_integer<int>(threads, "threads"),
                            .replicas = to_integer<int>(replicas, "replicas"),
                            .queue_size = to_integer<int64_t>(queue_size, "queue_size"),
-                           .trace = trace ? std::optional(*trace) : std::nullopt};
+                           .trace = trace ? std::optional(*trace) : std::nullopt,
+                           .plugins = to_paths(plugins)};
 }
 
 void set_batching(RunnerOptions& options, nb::handle axis, nb::handle max_size, nb::handle timeout,
@@ -277,9 +272,8 @@ void bind_runner(nb::module_& module) {
       .def_prop_ro("stop_requested",
                    [](const std::stop_source& self) { return self.stop_requested(); });
   nb::class_<RunnerOptions>(module, "RunnerOptions")
-      .def("__init__", &make_options, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
-      .def("add_plugin", [](RunnerOptions& self,
-                            nb::handle library) { self.plugins.push_back(to_path(library)); })
+      .def("__init__", &make_options, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg().none())
       .def("set_batching", &set_batching);
 
   bind_endpoint<DictRunner>(module, "Runner")

@@ -106,9 +106,7 @@ void bind_filter(nb::module_& module) {
 }
 
 void make_manager(DeviceManager* self, const nb::iterable& visible, int host_devices) {
-  DeviceManagerOptions options{.host_devices = host_devices};
-  if (nb::isinstance<nb::str>(visible)) throw Error("visible must be a list of names");
-  for (const nb::handle name : visible) options.visible.push_back(to_string(name));
+  const DeviceManagerOptions options{to_strings(visible), host_devices};
   new (self) DeviceManager(without_gil([&] { return DeviceManager(options); }));
 }
 
@@ -140,13 +138,12 @@ void bind_devices(nb::module_& module) {
 }
 
 void make_session(Session* self, nb::handle source, int threads, const DeviceLease* devices,
-                  const Trace* trace, const nb::iterable& plugins) {
-  SessionConfig config{.threads = threads};
-  for (const nb::handle library : plugins) config.plugins.push_back(to_path(library));
-  if (devices) config.devices = *devices;
-  if (trace) config.trace = *trace;
+                  const Trace* trace, nb::handle plugins) {
+  SessionOptions options{.threads = threads, .plugins = to_paths(plugins)};
+  if (devices) options.devices = *devices;
+  if (trace) options.trace = *trace;
   const Package package = to_package(source);
-  without_gil([&] { new (self) Session(package, config); });
+  without_gil([&] { new (self) Session(package, options); });
 }
 
 bool run(Session& session, nb::handle program) {
@@ -169,7 +166,7 @@ void bind_session(nb::module_& module) {
                       "Runs programs, with anchors bound to callbacks or queues.",
                       nb::dynamic_attr())
       .def("__init__", &make_session, "package"_a, nb::kw_only(), "threads"_a = 0,
-           "devices"_a = nb::none(), "trace"_a = nb::none(), "plugins"_a = nb::tuple())
+           "devices"_a = nb::none(), "trace"_a = nb::none(), "plugins"_a = nb::none())
       .def("bind_inputs", &bind_inputs, "anchors"_a, "callback"_a)
       .def("bind_outputs", &bind_outputs, "anchors"_a, "callback"_a)
       .def("bind_empty", &Session::bind_empty, "anchors"_a)

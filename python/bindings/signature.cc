@@ -1,6 +1,6 @@
 #include "signature.h"
 
-#include "text.h"
+#include "common.h"
 
 namespace kiln::python {
 namespace {
@@ -12,17 +12,6 @@ nb::object interned(const std::string& text) {
 }
 
 }  // namespace
-
-nb::dict as_dict(nb::handle mapping, const char* what) {
-  if (PyDict_CheckExact(mapping.ptr())) return nb::borrow<nb::dict>(mapping);
-  if (!nb::hasattr(mapping, "keys")) {
-    throw Error(std::string("expected a dict of ") + what + " by name, but got " +
-                class_name(mapping));
-  }
-  nb::dict copy;
-  copy.update(mapping);
-  return copy;
-}
 
 Signature::Signature(std::vector<Anchor> inputs, const std::vector<Anchor>& outputs,
                      const std::set<std::string>& hidden, CheckNames check_names)

@@ -10,9 +10,6 @@
 
 namespace kiln::python {
 
-/// Throws unless `mapping` has keys. `what` names its values for the message.
-nb::dict as_dict(nb::handle mapping, const char* what);
-
 /// The inputs and outputs of a runner or a stream, with their names as Python strings, so that a
 /// run converts and hashes none.
 class Signature {

@@ -4,14 +4,14 @@
 #include <nanobind/stl/vector.h>
 
 #include "common.h"
-#include "feeds.h"
+#include "data.h"
 #include "kiln/profiler.h"
 
 namespace kiln::python {
 namespace {
 
 /// Copies, since a generator may fill the same array again.
-std::vector<NamedData> checked_runs(const Path& model, nb::handle feeds,
+std::vector<NamedData> checked_runs(const ModelSource& model, nb::handle feeds,
                                     const CompileOptions& compile) {
   const Profiler profiler = without_gil([&] { return Profiler(model, {.compile = compile}); });
   std::vector<NamedData> runs;
@@ -47,8 +47,8 @@ nb::tuple tune_model(nb::handle model, nb::handle feeds, std::vector<int64_t> la
                      const CompileOptions& compile, std::optional<double> max_error,
                      std::optional<double> max_top1_drop, int64_t ranking_runs, int threads,
                      nb::handle progress) {
-  const Path path = to_path(model);
-  const std::vector<NamedData> runs = checked_runs(path, feeds, compile);
+  const ModelSource source = to_model(model);
+  const std::vector<NamedData> runs = checked_runs(source, feeds, compile);
   const TuneData data{std::ssize(runs), [&](int64_t index) { return runs[index]; },
                       std::move(labels)};
   // Running Python code lets a Ctrl-C be raised.
@@ -56,9 +56,8 @@ nb::tuple tune_model(nb::handle model, nb::handle feeds, std::vector<int64_t> la
     const nb::gil_scoped_acquire acquire;
     progress(trial, trials);
   };
-  const TuneOptions options{compile,       {.threads = threads}, max_error,
-                            max_top1_drop, ranking_runs,         report};
-  return to_tuple(without_gil([&] { return tune(path, data, options); }));
+  const TuneOptions options{compile, threads, max_error, max_top1_drop, ranking_runs, report};
+  return to_tuple(without_gil([&] { return tune(source, data, options); }));
 }
 
 }  // namespace

@@ -1,31 +1,25 @@
 from __future__ import annotations
 
-from operator import index
-from os import PathLike
 from typing import TYPE_CHECKING
 
 from tensorkiln import _core, _gradients
 from tensorkiln._devices import set_devices
 from tensorkiln._quantize import QuantizeOptions, set_quantize
+from tensorkiln._reading import checked_size, model_source, reading_options
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
-    from typing import Literal, Protocol
+    from os import PathLike
+    from typing import Literal
 
     from numpy.typing import ArrayLike
 
     from tensorkiln._devices import Devices
-
-    Libraries = Iterable[str | PathLike[str]] | str | PathLike[str]
-
-    class ModelProto(Protocol):
-        """As much of `onnx.ModelProto` as Kiln uses, so that it does not depend on `onnx`."""
-
-        def SerializeToString(self) -> bytes: ...
+    from tensorkiln._reading import Model, Paths
 
 
 def compile(
-    model: str | PathLike[str] | bytes | bytearray | memoryview | ModelProto,
+    model: Model,
     *,
     backend: str = "cpu",
     dims: Mapping[str, int] | None = None,
@@ -41,7 +35,7 @@ def compile(
     quantize: QuantizeOptions | None = None,
     gradients: _gradients.Gradients | None = None,
     training: _gradients.Training | None = None,
-    plugins: Libraries | None = None,
+    plugins: Paths | None = None,
 ) -> _core.Package:
     """Compiles an ONNX model. The same model and options always give the same package.
 
@@ -76,8 +70,8 @@ def compile(
     if devices is not None:
         set_devices(options, devices)
     for name, size in (max_dims or {}).items():
-        options.set_max_dim(name, _size(size))
-    options.set_jobs(jobs)
+        options.set_max_dim(name, checked_size(size))
+    options.jobs = jobs
     set_quantize(options, profile, quantize)
     _gradients.set_options(options, gradients, training)
     if replaceable == "all":
@@ -86,39 +80,3 @@ def compile(
         for name in [replaceable] if isinstance(replaceable, str) else replaceable:
             options.add_replaceable(name)
     return _core.compile(model_source(model), options)
-
-
-def model_source(
-    model: str | PathLike[str] | bytes | bytearray | memoryview | ModelProto,
-) -> str | PathLike[str] | bytes:
-    if isinstance(model, bytearray | memoryview):
-        return bytes(model)
-    return model.SerializeToString() if hasattr(model, "SerializeToString") else model
-
-
-def reading_options(
-    dims: Mapping[str, int] | None,
-    input_shapes: Mapping[str, Sequence[int | None]] | None,
-    frozen_inputs: Mapping[str, ArrayLike] | None,
-    plugins: Libraries | None,
-) -> _core.CompileOptions:
-    """The options that say how to read a model, which profiling and tuning take too."""
-    options = _core.CompileOptions()
-    options.set_shapes(
-        {name: _size(size) for name, size in (dims or {}).items()},
-        {
-            name: [None if size is None else _size(size) for size in shape]
-            for name, shape in (input_shapes or {}).items()
-        },
-        dict(frozen_inputs or {}),
-    )
-    for library in [plugins] if isinstance(plugins, str | PathLike) else plugins or ():
-        options.add_plugin(library)
-    return options
-
-
-def _size(value: int) -> int:
-    size = index(value)
-    if size.bit_length() > 63:
-        raise _core.Error(f"the size {size} does not fit in 64 bits")
-    return size

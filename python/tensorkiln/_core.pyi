@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from os import PathLike
 from typing import Any, Literal, TypeAlias, final
@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias, final
 from numpy.typing import ArrayLike, NDArray
 
 _Path: TypeAlias = str | PathLike[str]
+_Paths: TypeAlias = _Path | Iterable[_Path]
 
 __version__: str
 
@@ -89,6 +90,16 @@ class Layer:
     def type(self) -> str:
         """Of its first result, such as "float32[batch, 7, 7, 512]"."""
 
+    @property
+    def inputs(self) -> list[str]:
+        """Tensor names, made unique."""
+
+    @property
+    def outputs(self) -> list[str]: ...
+    @property
+    def partition(self) -> int:
+        """An index into `Package.partitions`."""
+
 @final
 class Placement:
     """What the device file says of a partition and its device. 0 stands for what it leaves out."""
@@ -161,13 +172,13 @@ class Package:
     """A compiled model. It is immutable, and threads may share it."""
 
     @staticmethod
-    def load(files: _Path | Sequence[_Path]) -> Package:
+    def load(files: _Paths) -> Package:
         """Maps the package's files and checks them whole."""
 
     @staticmethod
     def from_blobs(blobs: Iterable[Blob]) -> Package: ...
     def blobs(self) -> list[Blob]: ...
-    def save(self, file: _Path, weights_file: _Path | None = None) -> None:
+    def save(self, file: _Path, *, weights_file: _Path | None = None) -> None:
         """Each file appears whole or not at all.
 
         `weights_file` takes the replaceable weights if there are any, and otherwise all.
@@ -215,9 +226,14 @@ class StopSource:
 @final
 class RunnerOptions:
     def __init__(
-        self, threads: int, replicas: int, queue_size: int, trace: Trace | None, /
+        self,
+        threads: int,
+        replicas: int,
+        queue_size: int,
+        trace: Trace | None,
+        plugins: _Paths | None,
+        /,
     ) -> None: ...
-    def add_plugin(self, library: _Path, /) -> None: ...
     def set_batching(
         self, axis: str | int, max_size: int, timeout: float, padding: dict[str, float], /
     ) -> None: ...
@@ -281,7 +297,7 @@ class Runner(_Endpoint):
     def device_usage(self) -> list[DeviceUsage]:
         """Empty unless the package was compiled for a device file."""
 
-    def _statistics(self) -> tuple[dict[str, int], tuple[float, ...], tuple[float, ...]]: ...
+    def _statistics(self) -> tuple[dict[str, int], dict[str, float], dict[str, float]]: ...
 
 class Stream(_Endpoint):
     def __init__(
@@ -348,6 +364,7 @@ class Profiler:
 class CompileOptions:
     all_replaceable: bool
     favor_size: bool
+    jobs: int
     repeats: int
     def set_backend(self, name: str, /) -> None: ...
     def set_shapes(
@@ -357,32 +374,21 @@ class CompileOptions:
         frozen_inputs: dict[str, ArrayLike],
         /,
     ) -> None: ...
-    def add_plugin(self, library: _Path, /) -> None: ...
+    def set_plugins(self, libraries: _Paths | None, /) -> None: ...
     def load_devices(self, file: _Path, /) -> None: ...
     def parse_devices(self, yaml: str, /) -> None: ...
     def set_max_dim(self, name: str, size: int, /) -> None: ...
-    def set_jobs(self, jobs: int, /) -> None: ...
     def add_replaceable(self, name: str, /) -> None: ...
 
 def compile(model: _Path | bytes, options: CompileOptions, /) -> Package: ...
-def set_gradients(options: CompileOptions, of: str, wrt: list[str], /) -> None: ...
-def set_training(
-    options: CompileOptions,
-    loss: str,
-    weights: list[str],
-    unit_rows: list[str],
-    assign: dict[str, str],
-    /,
-) -> None: ...
-def use_sgd(options: CompileOptions, optimizer: object, /) -> None: ...
-def use_adagrad(options: CompileOptions, optimizer: object, /) -> None: ...
-def use_adam(options: CompileOptions, optimizer: object, /) -> None: ...
+def set_gradients(options: CompileOptions, gradients: object, /) -> None: ...
+def set_training(options: CompileOptions, training: object, /) -> None: ...
 def set_quantize(options: CompileOptions, quantize: object, profile: Profile | None) -> None: ...
 def quantizable_layers(
-    model: _Path, options: CompileOptions, /
+    model: _Path | bytes, options: CompileOptions, /
 ) -> list[tuple[str, str, int, str]]: ...
 def tune(
-    model: _Path,
+    model: _Path | bytes,
     feeds: Iterable[Mapping[str, Any]],
     labels: list[int],
     options: CompileOptions,
@@ -403,6 +409,8 @@ class Metadata:
     def anchors(self) -> list[Anchor]: ...
     @property
     def programs(self) -> list[Program]: ...
+    @property
+    def partitions(self) -> list[Partition]: ...
     def renamed(self, handle: str, name: str) -> Metadata:
         """A copy in which one anchor has another name."""
 
@@ -419,7 +427,7 @@ class Blob:
         """A data set for the input of this name, with its entries along axis 0."""
 
     @staticmethod
-    def of_opaque(name: str, data: bytes, executable: str = "") -> Blob: ...
+    def of_opaque(name: str, data: bytes, *, executable: str = "") -> Blob: ...
     @property
     def kind(
         self,
@@ -546,12 +554,12 @@ class Session:
 
     def __init__(
         self,
-        package: Package | _Path | Sequence[_Path],
+        package: Package | _Paths,
         *,
         threads: int = 0,
         devices: DeviceLease | None = None,
         trace: Trace | None = None,
-        plugins: Sequence[_Path] = (),
+        plugins: _Paths | None = None,
     ) -> None:
         """Runs nothing, so the load program is the caller's to run."""
 

@@ -14,7 +14,7 @@ class RequestFuture(Future[dict[str, Any]]):
         self._pending = pending
         self._stop = _core.StopSource()
 
-    def submit(
+    def _submit(
         self,
         target: _core.Runner | _core.Stream,
         feeds: Mapping[str, Any],

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from tensorkiln import _core
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping, Sequence
+    from collections.abc import Mapping, Sequence
 
 
 @dataclass(frozen=True)
@@ -81,32 +81,14 @@ def set_options(
 ) -> None:
     if gradients is not None:
         _expect("gradients", gradients, Gradients)
-        _core.set_gradients(options, gradients.of, _names(gradients.wrt))
-    if training is None:
-        return
-    _expect("training", training, Training)
-    _expect("optimizer", training.optimizer, SGD, Adagrad, Adam)
-    _core.set_training(
-        options,
-        training.loss,
-        _names(training.weights),
-        _names(training.unit_rows),
-        dict(training.assign),
-    )
-    match training.optimizer:
-        case SGD() as sgd:
-            _core.use_sgd(options, sgd)
-        case Adagrad() as adagrad:
-            _core.use_adagrad(options, adagrad)
-        case Adam() as adam:
-            _core.use_adam(options, adam)
+        _core.set_gradients(options, gradients)
+    if training is not None:
+        _expect("training", training, Training)
+        _expect("optimizer", training.optimizer, SGD, Adagrad, Adam)
+        _core.set_training(options, training)
 
 
 def _expect(name: str, value: object, *classes: type) -> None:
     if not isinstance(value, classes):
         wanted = " or ".join(f"tensorkiln.{each.__name__}" for each in classes)
         raise _core.Error(f"{name} must be a {wanted}, but is {type(value).__name__}")
-
-
-def _names(names: Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import IntEnum
+from os import PathLike
 
 from tensorkiln import _core
 
@@ -35,7 +36,7 @@ class ExecutionOrder(IntEnum):
 
 
 class SessionOptions:
-    """Threads, profiling and dimension overrides take effect. The rest tune ONNX Runtime alone."""
+    """Threads, profiling, dimensions and plugins take effect. The rest tune ONNX Runtime alone."""
 
     def __init__(self) -> None:
         self.intra_op_num_threads = 0
@@ -57,10 +58,15 @@ class SessionOptions:
         self.logid = ""
 
         self._dims: dict[str, int] = {}
+        self._plugins: list[str | PathLike[str]] = []
         self._entries: dict[str, str] = {}
 
     def add_free_dimension_override_by_name(self, name: str, value: int, /) -> None:
         self._dims[name] = value
+
+    def register_custom_ops_library(self, library: str | PathLike[str], /) -> None:
+        """Takes a plugin for Kiln. A library that was built for ONNX Runtime is refused."""
+        self._plugins.append(library)
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
         self._entries[key] = value

@@ -6,6 +6,7 @@ import mmap
 import os
 import time
 import warnings
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,13 +49,15 @@ class InferenceSession:
         if options.optimized_model_filepath:
             message = "Kiln writes no optimized model; save tensorkiln.compile(model) instead"
             warnings.warn(message, stacklevel=2)
-        trace = self._trace = _core.Trace() if options.enable_profiling else None
+        self._trace = _core.Trace() if options.enable_profiling else None
+        plugins = list(options._plugins)
         threads = max(options.intra_op_num_threads, 0)
+        load = partial(Runner, threads=threads, trace=self._trace, plugins=plugins)
 
         self._specializer: Specializer | None = None
         self._runner: Runner | None
         if not isinstance(path_or_bytes, bytes) and _core.is_package_file(path_or_bytes):
-            self._runner = Runner(path_or_bytes, threads, trace=trace)
+            self._runner = load(path_or_bytes)
             self._declared = _declarations_of(self._runner.package)
         else:
             self._declared = declared = _read(path_or_bytes)
@@ -62,8 +65,9 @@ class InferenceSession:
                 path_or_bytes,
                 [arg.name for arg in declared.inputs],
                 [arg.name for arg in declared.inputs if arg.name in declared.unranked],
-                lambda package: Runner(package, threads, trace=trace),
+                load,
                 dims=_apply_dims(declared, options._dims),
+                plugins=plugins,
             )
             self._runner = self._specializer.general
             if self._runner is not None:

@@ -4,27 +4,26 @@ from operator import length_hint
 from typing import TYPE_CHECKING
 
 from tensorkiln import _core
-from tensorkiln._compile import model_source, reading_options
 from tensorkiln._progress import ProgressBar
+from tensorkiln._reading import model_source, reading_options
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
-    from os import PathLike
     from typing import Any
 
     from numpy.typing import ArrayLike
 
-    from tensorkiln._compile import Libraries, ModelProto
+    from tensorkiln._reading import Model, Paths
 
 
 def profile(
-    model: str | PathLike[str] | bytes | bytearray | memoryview | ModelProto,
+    model: Model,
     feeds: Iterable[Mapping[str, Any]],
     *,
     dims: Mapping[str, int] | None = None,
     input_shapes: Mapping[str, Sequence[int | None]] | None = None,
     frozen_inputs: Mapping[str, ArrayLike] | None = None,
-    plugins: Libraries | None = None,
+    plugins: Paths | None = None,
     bins: int = 1024,
     threads: int = 0,
     progress: bool | None = None,

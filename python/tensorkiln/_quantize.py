@@ -1,16 +1,23 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tensorkiln import _core
+from tensorkiln._reading import model_source, reading_options
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
     from os import PathLike
     from typing import Literal
 
+    from numpy.typing import ArrayLike
 
-class QuantizeOptions(NamedTuple):
+    from tensorkiln._reading import Model, Paths
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantizeOptions:
     """How `compile` quantizes.
 
     A profile, or dynamic activations, make layers compute in integers. `weights` and `tables` only
@@ -51,7 +58,8 @@ class QuantizeOptions(NamedTuple):
     assert_all_quantized: bool = False
 
 
-class QuantizableLayer(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class QuantizableLayer:
     """A convolution, or a product with constant weights.
 
     Attributes:
@@ -67,15 +75,22 @@ class QuantizableLayer(NamedTuple):
 
 
 def quantizable_layers(
-    model: str | PathLike[str],
+    model: Model,
     *,
     profile: _core.Profile | str | PathLike[str] | None = None,
     quantize: QuantizeOptions | None = None,
+    dims: Mapping[str, int] | None = None,
+    input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+    frozen_inputs: Mapping[str, ArrayLike] | None = None,
+    plugins: Paths | None = None,
 ) -> list[QuantizableLayer]:
-    """An ONNX file's layers, in the order that they run, and what `compile` would do to each."""
-    options = _core.CompileOptions()
+    """A model's layers, in the order that they run, and what `compile` would do to each."""
+    options = reading_options(dims, input_shapes, frozen_inputs, plugins)
     set_quantize(options, profile, quantize)
-    return [QuantizableLayer(*layer) for layer in _core.quantizable_layers(model, options)]
+    return [
+        QuantizableLayer(name=name, kind=kind, weight_count=count, reason=reason)
+        for name, kind, count, reason in _core.quantizable_layers(model_source(model), options)
+    ]
 
 
 def set_quantize(

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import atexit
 import os
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from operator import index
 from typing import TYPE_CHECKING, Any
 
 from tensorkiln import _core
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping, Sequence
+    from collections.abc import Mapping
     from concurrent.futures import Future
-    from os import PathLike
 
     from typing_extensions import Self
 
-    _Path = str | PathLike[str]
+    from tensorkiln._reading import Paths
 
 
 @dataclass(frozen=True)
@@ -35,12 +34,13 @@ class Batching:
     """
 
     axis: str | int
+    _: KW_ONLY
     max_size: int = 0
     timeout: float = 0.001
     padding: Mapping[str, float] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Latency:
     """In seconds. Percentiles are within 2% of the true ones."""
 
@@ -51,7 +51,7 @@ class Latency:
     max: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Statistics:
     """Counted since the runner was made. Each request that has ended is in one of the first five.
 
@@ -80,15 +80,15 @@ class Runner(_core.Runner):
 
     def __init__(
         self,
-        package: _core.Package | _Path | Sequence[_Path],
-        threads: int = 0,
+        package: _core.Package | Paths,
         *,
+        threads: int = 0,
         replicas: int = 1,
         frozen_inputs: Mapping[str, Any] | None = None,
         batching: Batching | None = None,
         queue_size: int = 4096,
         trace: _core.Trace | None = None,
-        plugins: Iterable[_Path] | _Path | None = None,
+        plugins: Paths | None = None,
     ) -> None:
         """Loads the package. No thread starts until one is needed.
 
@@ -106,9 +106,9 @@ class Runner(_core.Runner):
         """
         if not isinstance(package, _core.Package):
             package = _core.Package.load(package)
-        options = _core.RunnerOptions(index(threads), index(replicas), index(queue_size), trace)
-        for library in [plugins] if isinstance(plugins, str | os.PathLike) else plugins or ():
-            options.add_plugin(library)
+        options = _core.RunnerOptions(
+            index(threads), index(replicas), index(queue_size), trace, plugins
+        )
         if batching is not None:
             axis = batching.axis if isinstance(batching.axis, str) else index(batching.axis)
             padding = {name: float(value) for name, value in batching.padding.items()}
@@ -145,7 +145,7 @@ class Runner(_core.Runner):
 
     def statistics(self) -> Statistics:
         counts, latency, queue_time = self._statistics()
-        return Statistics(**counts, latency=Latency(*latency), queue_time=Latency(*queue_time))
+        return Statistics(**counts, latency=Latency(**latency), queue_time=Latency(**queue_time))
 
     def __enter__(self) -> Self:
         return self
@@ -186,7 +186,7 @@ def _submit(
     from tensorkiln._future import RequestFuture
 
     future = RequestFuture(_pending)
-    future.submit(target, feeds, outputs, timeout)
+    future._submit(target, feeds, outputs, timeout)
     return future
 
 

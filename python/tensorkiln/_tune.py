@@ -1,26 +1,27 @@
 from __future__ import annotations
 
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tensorkiln import _core
-from tensorkiln._compile import model_source, reading_options
 from tensorkiln._profile import require_many
 from tensorkiln._progress import ProgressBar
 from tensorkiln._quantize import set_quantize
+from tensorkiln._reading import model_source, reading_options
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping, Sequence
+    from collections.abc import Iterable, Mapping, Sequence
     from os import PathLike
     from typing import Any
 
     from numpy.typing import ArrayLike
 
-    from tensorkiln._compile import Libraries, ModelProto
     from tensorkiln._quantize import QuantizeOptions
+    from tensorkiln._reading import Model, Paths
 
 
-class Quality(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Quality:
     """How good a model's outputs are.
 
     Attributes:
@@ -33,7 +34,8 @@ class Quality(NamedTuple):
     top1: float | None
 
 
-class LayerHarm(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class LayerHarm:
     """`harm` is `Quality.error` when only this layer is quantized."""
 
     name: str
@@ -42,7 +44,8 @@ class LayerHarm(NamedTuple):
     keeps_float: bool
 
 
-class Tuning(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
     """What `tune` found. Printing it gives the table.
 
     Attributes:
@@ -58,23 +61,22 @@ class Tuning(NamedTuple):
 
     def __str__(self) -> str:
         layers = [("Rank", "Layer", "Kind", "Error alone", "Precision")]
-        for rank, (name, kind, harm, keeps_float) in enumerate(self.layers, start=1):
-            precision = "float" if keeps_float else "quantized"
-            layers.append((str(rank), name, kind, f"{harm:.3g}", precision))
+        for rank, layer in enumerate(self.layers, start=1):
+            precision = "float" if layer.keeps_float else "quantized"
+            layers.append((str(rank), layer.name, layer.kind, f"{layer.harm:.3g}", precision))
         totals = [("Model", "Layers in float", "Error", "" if self.tuned.top1 is None else "Top-1")]
-        for title, count, (error, top1) in (
+        for title, count, quality in (
             ("Float", len(self.layers), self.in_float),
             ("Quantized", 0, self.untuned),
             ("Tuned", sum(layer.keeps_float for layer in self.layers), self.tuned),
         ):
-            totals.append(
-                (title, str(count), f"{error:.3g}", "" if top1 is None else f"{top1:.2f}%")
-            )
+            top1 = "" if quality.top1 is None else f"{quality.top1:.2f}%"
+            totals.append((title, str(count), f"{quality.error:.3g}", top1))
         return f"{_table('><<><', layers)}\n\n{_table('<>>>', totals)}"
 
 
 def tune(
-    model: str | PathLike[str] | bytes | bytearray | memoryview | ModelProto,
+    model: Model,
     feeds: Iterable[Mapping[str, Any]],
     *,
     profile: _core.Profile | str | PathLike[str],
@@ -85,7 +87,7 @@ def tune(
     dims: Mapping[str, int] | None = None,
     input_shapes: Mapping[str, Sequence[int | None]] | None = None,
     frozen_inputs: Mapping[str, ArrayLike] | None = None,
-    plugins: Libraries | None = None,
+    plugins: Paths | None = None,
     ranking_runs: int = 8,
     threads: int = 0,
     progress: bool | None = None,
@@ -110,13 +112,17 @@ def tune(
     options = reading_options(dims, input_shapes, frozen_inputs, plugins)
     set_quantize(options, profile, quantize)
     budgets = max_error, max_top1_drop
-    with _as_file(model_source(model)) as file, ProgressBar("Tuning", progress) as bar:
+    source = model_source(model)
+    with ProgressBar("Tuning", progress) as bar:
         tuned, layers, qualities = _core.tune(
-            file, feeds, _classes(labels), options, *budgets, ranking_runs, threads, bar.show
+            source, feeds, _classes(labels), options, *budgets, ranking_runs, threads, bar.show
         )
-    return Tuning(
-        tuned, [LayerHarm(*layer) for layer in layers], *(Quality(*each) for each in qualities)
-    )
+    in_float, untuned, after = (Quality(error=error, top1=top1) for error, top1 in qualities)
+    harms = [
+        LayerHarm(name=name, kind=kind, harm=harm, keeps_float=keeps_float)
+        for name, kind, harm, keeps_float in layers
+    ]
+    return Tuning(profile=tuned, layers=harms, in_float=in_float, untuned=untuned, tuned=after)
 
 
 def _classes(labels: Iterable[ArrayLike]) -> list[int]:
@@ -126,19 +132,6 @@ def _classes(labels: Iterable[ArrayLike]) -> list[int]:
     if any(array.dtype.kind not in "iu" for array in arrays):
         raise _core.Error("labels must be integers")
     return [label for array in arrays for label in array.ravel().tolist()]
-
-
-@contextmanager
-def _as_file(model: str | PathLike[str] | bytes) -> Iterator[str | PathLike[str]]:
-    if not isinstance(model, bytes):
-        yield model
-        return
-    import tempfile
-
-    with tempfile.NamedTemporaryFile(prefix="model-", suffix=".onnx") as file:
-        file.write(model)
-        file.flush()
-        yield file.name
 
 
 def _table(alignment: str, rows: Sequence[Sequence[str]]) -> str:

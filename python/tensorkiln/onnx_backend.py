@@ -29,7 +29,7 @@ __all__ = [
 class PreparedModel(base.BackendRep):
     """A model that is ready to run. `options` are those of `tensorkiln.compile`."""
 
-    def __init__(self, model: onnx.ModelProto, threads: int = 0, **options: Any) -> None:
+    def __init__(self, model: onnx.ModelProto, *, threads: int = 0, **options: Any) -> None:
         graph = model.graph
         constants = {tensor.name for tensor in graph.initializer}
         constants |= {sparse.values.name for sparse in graph.sparse_initializer}
@@ -41,7 +41,7 @@ class PreparedModel(base.BackendRep):
             model.SerializeToString(),
             [value.name for value in self._inputs],
             [value.name for value in self._inputs if _lacks_rank(value.type)],
-            lambda package: Runner(package, threads=threads),
+            lambda package: Runner(package, threads=threads, plugins=options.get("plugins")),
             **options,
         )
 

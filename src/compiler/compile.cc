@@ -12,15 +12,6 @@
 namespace kiln {
 namespace {
 
-onnx::ImportOptions import_options(const CompileOptions& options) {
-  return {.dims = options.dims,
-          .input_shapes = options.input_shapes,
-          .frozen_inputs = options.frozen_inputs,
-          .replaceable = {options.replaceable, options.all_replaceable},
-          .for_profile = options.quantize.profile != nullptr,
-          .plugins = options.plugins};
-}
-
 void check_replaceable(const onnx::ImportedModel& model, const CompileOptions& options) {
   for (const std::string& name : options.replaceable) {
     if (std::ranges::count(model.weights, name, &onnx::Weight::name) > 0) continue;
@@ -44,16 +35,24 @@ void set_repeats(PackageContents& contents, int repeats) {
 
 }  // namespace
 
-ModelSource model_in_file(const std::filesystem::path& file) {
-  return [&file](const auto& options) { return onnx::import_file(file, options, fold_small); };
+onnx::ImportOptions import_options(const CompileOptions& options) {
+  return {.dims = options.dims,
+          .input_shapes = options.input_shapes,
+          .frozen_inputs = options.frozen_inputs,
+          .replaceable = {options.replaceable, options.all_replaceable},
+          .for_profile = options.quantize.profile != nullptr,
+          .plugins = options.plugins};
 }
 
-ModelSource model_in_bytes(Bytes bytes) {
-  return [bytes](const auto& options) { return onnx::import_bytes(bytes, options, fold_small); };
+onnx::ImportedModel import_model(const ModelSource& source, const onnx::ImportOptions& options) {
+  const auto* file = std::get_if<std::filesystem::path>(&source);
+  return file ? onnx::import_file(*file, options, fold_small)
+              : onnx::import_bytes(std::get<Bytes>(source), options, fold_small);
 }
 
 onnx::ImportedModel read_float_model(const ModelSource& source, const CompileOptions& options) {
-  onnx::ImportedModel model = source(with_variables(import_options(options), options));
+  onnx::ImportedModel model =
+      import_model(source, with_variables(import_options(options), options));
   check_replaceable(model, options);
   differentiate(model, options);
   check_profile(model, options.quantize.profile.get());
@@ -66,21 +65,13 @@ onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& 
   return model;
 }
 
-Package compile(const ModelSource& source, const CompileOptions& options) {
+Package compile(const ModelSource& model, const CompileOptions& options) {
   if (options.repeats < 1) fail("repeats is {}, and must be at least 1", options.repeats);
-  const onnx::ImportedModel model = read_model(source, options);
-  PackageContents contents = compile_for_devices(model, options);
-  set_repeats(contents, options.repeats);
-  return Package(std::make_shared<const PackageContents>(std::move(contents)));
-}
-
-Package compile(const std::filesystem::path& model, const CompileOptions& options) {
-  return with_context([&] { return model.string(); },
-                      [&] { return compile(model_in_file(model), options); });
-}
-
-Package compile_bytes(std::span<const std::byte> model, const CompileOptions& options) {
-  return compile(model_in_bytes(model), options);
+  return with_model_context(model, [&] {
+    PackageContents contents = compile_for_devices(read_model(model, options), options);
+    set_repeats(contents, options.repeats);
+    return make_package(std::move(contents));
+  });
 }
 
 std::map<std::string, Tensor> read_weights(const std::filesystem::path& model) {

@@ -1,25 +1,24 @@
 #pragma once
 
-#include <filesystem>
-#include <functional>
-
+#include "base/error.h"
 #include "kiln/compiler.h"
 #include "onnx/import.h"
 
 namespace kiln {
 
-/// Imports one model, from wherever it is, as often as it is called.
-using ModelSource = std::function<onnx::ImportedModel(const onnx::ImportOptions&)>;
+/// Runs `body`. If the model is a file, any error names it, as those of the functions below do not.
+template <class Body>
+auto with_model_context(const ModelSource& model, const Body& body) {
+  const auto* file = std::get_if<std::filesystem::path>(&model);
+  return file ? with_context([&] { return file->string(); }, body) : body();
+}
 
-/// Each refers to its argument. Errors do not name the file.
-ModelSource model_in_file(const std::filesystem::path& file);
-ModelSource model_in_bytes(Bytes bytes);
+onnx::ImportOptions import_options(const CompileOptions& options);
+onnx::ImportedModel import_model(const ModelSource& source, const onnx::ImportOptions& options);
 
 /// Imports the model, and does all that the options ask for before a backend sees it.
 onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& options);
 /// The same, but for quantizing.
 onnx::ImportedModel read_float_model(const ModelSource& source, const CompileOptions& options);
-
-Package compile(const ModelSource& source, const CompileOptions& options);
 
 }  // namespace kiln

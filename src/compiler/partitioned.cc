@@ -94,7 +94,7 @@ class Compiler {
   }
 
  private:
-  bool has_device_file() const { return options_.partition.devices.has_value(); }
+  bool has_device_file() const { return options_.devices.has_value(); }
 
   std::unique_ptr<Backend> backend_for(const DeviceSpec& device,
                                        const std::vector<BackendOption>& more,
@@ -155,7 +155,7 @@ class Compiler {
     std::vector<std::string> names;
     for (const Assignment& each : assignments) names.push_back("partition '" + each.name + "'");
     std::vector<Part> parts(pieces.size());
-    const int jobs = options_.partition.jobs;
+    const int jobs = options_.jobs;
     run_jobs(names, jobs > 0 ? jobs : available_cores(), [&](int index) {
       const Assignment& each = assignments[index];
       const std::unique_ptr<Backend> backend = backend_for(
@@ -255,19 +255,20 @@ Config with_host_behind(const Backend& backend) {
 
 PackageContents compile_for_devices(const onnx::ImportedModel& model,
                                     const CompileOptions& options) {
-  const auto& [devices, max_dims, jobs] = options.partition;
-  if (jobs < 0) fail("jobs is {}, and cannot be negative", jobs);
+  const std::optional<DeviceFile>& devices = options.devices;
+  if (options.jobs < 0) fail("jobs is {}, and cannot be negative", options.jobs);
   if (devices && options.backend != CompileOptions().backend) {
     fail("the device file names the backends, so '{}' cannot be chosen as well", options.backend);
   }
   const std::unique_ptr<Backend> backend = make_backend(options);
   const bool may_cut = devices || !backend->shares_host_memory();
-  const partition::SizeBounds bounds(*model.graph, max_dims);
+  const partition::SizeBounds bounds(*model.graph, options.max_dims);
   if (may_cut) prepare(*model.graph);
   if (devices) {
     const auto is_limited = [](const DeviceSpec& device) { return device.memory.has_value(); };
-    if (std::ranges::any_of(devices->config().devices, is_limited)) bounds.require_bounded_inputs();
-    return Compiler(model, options, devices->config(), bounds).compile();
+    if (std::ranges::any_of(config_of(*devices).devices, is_limited))
+      bounds.require_bounded_inputs();
+    return Compiler(model, options, config_of(*devices), bounds).compile();
   }
   if (may_cut) {
     Compiler compiler(model, options, with_host_behind(*backend), bounds);
@@ -275,7 +276,7 @@ PackageContents compile_for_devices(const onnx::ImportedModel& model,
   }
   optimize(*model.graph, *backend);
   PackageContents contents = lower(model, *backend);
-  if (!max_dims.empty()) {
+  if (!options.max_dims.empty()) {
     const Call& call = contents.flows[contents.main_program()].calls[0];
     const Executable& main = contents.executables[call.executable];
     const RunFootprint run = footprint_at(bounds.by_meaning(), main);

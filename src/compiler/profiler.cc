@@ -5,7 +5,7 @@
 
 #include "base/convert.h"
 #include "compiler/compile.h"
-#include "compiler/runner_options.h"
+#include "compiler/partitioned.h"
 #include "quantize/observe.h"
 #include "runtime/inputs.h"
 
@@ -13,12 +13,6 @@ namespace kiln {
 namespace {
 
 constexpr int kMaxBins = 1 << 16;
-
-void check_bins(int bins) {
-  if (bins < 1 || bins > kMaxBins) {
-    fail("a histogram has from 1 to {} bins, not {}", kMaxBins, bins);
-  }
-}
 
 void require_numbers(const std::string& input, const Tensor& tensor) {
   if (!is_float(tensor.dtype())) return;
@@ -45,7 +39,8 @@ class Profiler::Impl {
  public:
   Impl(const ModelSource& source, const ProfileOptions& options)
       : bins(options.bins),
-        runner(compile_observed(source, options.compile), runner_options(options)) {}
+        runner(compile_observed(source, reading_options(options.compile)),
+               {.threads = options.threads, .plugins = options.compile.plugins}) {}
 
   int bins;
   int64_t runs = 0;
@@ -56,37 +51,31 @@ class Profiler::Impl {
  private:
   /// Makes the observers, and a package whose outputs are what they take.
   Package compile_observed(const ModelSource& source, const CompileOptions& options) {
-    const auto observed = [&](onnx::ImportOptions import_options) {
-      import_options.for_profile = true;
-      onnx::ImportedModel model = source(import_options);
-      fingerprint = model.fingerprint;
-      observers = observe(*model.graph, model.aliases);
-      model.output_names.clear();
-      for (size_t i = 0; i < model.graph->outputs().size(); ++i) {
-        model.output_names.push_back(fmt::format("statistics {}", i));
-      }
-      return model;
-    };
-    return compile(observed, reading_options(options));
+    onnx::ImportOptions import = import_options(options);
+    import.for_profile = true;
+    onnx::ImportedModel model = import_model(source, import);
+    fingerprint = model.fingerprint;
+    observers = observe(*model.graph, model.aliases);
+    model.output_names.clear();
+    for (size_t i = 0; i < model.graph->outputs().size(); ++i) {
+      model.output_names.push_back(fmt::format("statistics {}", i));
+    }
+    return make_package(compile_for_devices(model, options));
   }
 };
 
-Profiler::Profiler(const std::filesystem::path& model, const ProfileOptions& options) {
-  check_bins(options.bins);
-  impl_ = with_context([&] { return model.string(); },
-                       [&] { return std::make_unique<Impl>(model_in_file(model), options); });
-}
-
-Profiler::Profiler(std::span<const std::byte> model, const ProfileOptions& options) {
-  check_bins(options.bins);
-  impl_ = std::make_unique<Impl>(model_in_bytes(model), options);
+Profiler::Profiler(const ModelSource& model, const ProfileOptions& options) {
+  if (options.bins < 1 || options.bins > kMaxBins) {
+    fail("a histogram has from 1 to {} bins, not {}", kMaxBins, options.bins);
+  }
+  impl_ = with_model_context(model, [&] { return std::make_unique<Impl>(model, options); });
 }
 
 Profiler::Profiler(Profiler&&) noexcept = default;
 Profiler& Profiler::operator=(Profiler&&) noexcept = default;
 Profiler::~Profiler() = default;
 
-const std::vector<Anchor>& Profiler::inputs() const { return impl_->runner.package().inputs(); }
+const std::vector<Anchor>& Profiler::inputs() const { return impl_->runner.inputs(); }
 
 void Profiler::check(const NamedData& inputs) const {
   const std::vector<Datum> ordered = impl_->runner.order_inputs(inputs);

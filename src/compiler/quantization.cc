@@ -51,13 +51,12 @@ void quantize_model(const onnx::ImportedModel& model, const CompileOptions& opti
     quantize_graph(*model.graph, prepare_for_quantizing(model, options));
 }
 
-std::vector<QuantizableLayer> quantizable_layers(const std::filesystem::path& model,
+std::vector<QuantizableLayer> quantizable_layers(const ModelSource& model,
                                                  const CompileOptions& options) {
-  const auto list = [&] {
-    const onnx::ImportedModel imported = read_float_model(model_in_file(model), options);
+  return with_model_context(model, [&] {
+    const onnx::ImportedModel imported = read_float_model(model, options);
     return list_layers(*imported.graph, prepare_for_quantizing(imported, options));
-  };
-  return with_context([&] { return model.string(); }, list);
+  });
 }
 
 }  // namespace kiln

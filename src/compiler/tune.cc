@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "compiler/quality.h"
-#include "compiler/runner_options.h"
 
 namespace kiln {
 namespace {
@@ -30,7 +29,7 @@ void check(const TuneData& data, const TuneOptions& options) {
 
 class Tuner {
  public:
-  Tuner(const std::filesystem::path& model, const TuneData& data, const TuneOptions& options)
+  Tuner(const ModelSource& model, const TuneData& data, const TuneOptions& options)
       : model_(model), data_(data), options_(options), base_(options.compile) {
     // An earlier tuning does not bind this one.
     result_.profile = *base_.quantize.profile;
@@ -66,7 +65,7 @@ class Tuner {
   void run_in_float() {
     CompileOptions in_float = base_;
     in_float.quantize = {};
-    const Runner runner(compile(model_, in_float), runner_options(options_));
+    const Runner runner = load(in_float);
     QualityMeter meter(data_.labels);
     for (int64_t index = 0; index < data_.size; ++index) {
       expected_.push_back(run_one(runner, index));
@@ -137,12 +136,17 @@ class Tuner {
     options.quantize.float_layers = with_given(in_float);
     // Transforming weights takes longer than it would save in a few runs.
     options.favor_size |= runs < data_.size;
-    const Runner runner(compile(model_, options), runner_options(options_));
+    const Runner runner = load(options);
     QualityMeter meter(labels);
     for (int64_t index = 0; index < runs; ++index)
       meter.add(run_one(runner, index), expected_[index]);
     ++trial_;
     return meter.quality();
+  }
+
+  Runner load(const CompileOptions& options) const {
+    return Runner(compile(model_, options),
+                  {.threads = options_.threads, .plugins = options.plugins});
   }
 
   std::vector<Datum> run_one(const Runner& runner, int64_t index) const {
@@ -166,7 +170,7 @@ class Tuner {
     return all;
   }
 
-  const std::filesystem::path& model_;
+  const ModelSource& model_;
   const TuneData& data_;
   const TuneOptions& options_;
   CompileOptions base_;
@@ -180,7 +184,7 @@ class Tuner {
 
 }  // namespace
 
-Tuning tune(const std::filesystem::path& model, const TuneData& data, const TuneOptions& options) {
+Tuning tune(const ModelSource& model, const TuneData& data, const TuneOptions& options) {
   check(data, options);
   return Tuner(model, data, options).run();
 }

@@ -14,7 +14,7 @@ namespace {
 /// The node's values, or else the default. `Raw` is how the plugin holds a `T`.
 template <class T, class Raw = T>
 std::vector<T> values_of(const NodeContext& node, const kiln_plugin_attribute& declared) {
-  if (declared.type >= KILN_PLUGIN_FLOATS) {
+  if (declared.type >= KILN_PLUGIN_ATTRIBUTE_FLOATS) {
     if (auto list = node.find<std::vector<T>>(declared.name)) return *std::move(list);
   } else if (auto value = node.find<T>(declared.name)) {
     return {*std::move(value)};
@@ -26,9 +26,11 @@ std::vector<T> values_of(const NodeContext& node, const kiln_plugin_attribute& d
 
 CustomAttribute read_attribute(const NodeContext& node, const kiln_plugin_attribute& declared) {
   CustomAttribute attribute{declared.name, declared.type};
-  if (declared.type == KILN_PLUGIN_FLOAT || declared.type == KILN_PLUGIN_FLOATS) {
+  if (declared.type == KILN_PLUGIN_ATTRIBUTE_FLOAT ||
+      declared.type == KILN_PLUGIN_ATTRIBUTE_FLOATS) {
     attribute.floats = values_of<float>(node, declared);
-  } else if (declared.type == KILN_PLUGIN_INT || declared.type == KILN_PLUGIN_INTS) {
+  } else if (declared.type == KILN_PLUGIN_ATTRIBUTE_INT ||
+             declared.type == KILN_PLUGIN_ATTRIBUTE_INTS) {
     attribute.ints = values_of<int64_t>(node, declared);
   } else {
     attribute.strings = values_of<std::string, const char*>(node, declared);

@@ -95,7 +95,9 @@ std::vector<uint64_t> body_checksums(const std::vector<Blob>& blobs, const Mappe
 
 FileHeader checked_file_header(Bytes file) {
   if (file.empty()) fail("the file is empty");
-  if (!starts_like_package(file)) fail("this is not a Kiln package");
+  if (std::memcmp(file.data(), kMagic.data(), std::min(file.size(), kMagic.size())) != 0) {
+    fail("this is not a Kiln package");
+  }
   if (file.size() < sizeof(FileHeader)) fail("the package is truncated: its header is incomplete");
   const auto header = header_at<FileHeader>(file, 0);
   if (header.checksum != header_checksum(header)) fail("the package's header is damaged");

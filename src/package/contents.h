@@ -52,6 +52,9 @@ struct PackageContents : Metadata {
   bool is_replaced_by(const std::string& name, const Tensor& value) const;
 };
 
+/// `contents_of` gives them back.
+Package make_package(PackageContents contents);
+
 /// The names of an optimizer's state begin so.
 inline constexpr std::string_view kOptimizerPrefix = "optimizer/";
 

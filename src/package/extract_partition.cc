@@ -1,6 +1,7 @@
 // Makes a package of one partition of another.
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/error.h"
@@ -143,6 +144,7 @@ class Extractor {
   void add_main(int call, const Indices& inputs, const Indices& variables) {
     part_.programs.push_back({main_.name, main_.role});
     Flow& flow = part_.flows.emplace_back();
+    flow.mutates = flow_.mutates && !variables.empty();
     std::map<int, int> renamed;
     for (const int value : inputs) {
       add_anchor(values_[value], Direction::kInput);
@@ -188,8 +190,7 @@ Package Package::extract_partition(std::string_view name) const {
     fail("the package has no partition '{}'; it has {}", name, names);
   }
   if (partitions().size() == 1) return *this;
-  return Package(std::make_shared<const PackageContents>(
-      Extractor(*contents_, static_cast<int>(found - partitions().begin())).run()));
+  return make_package(Extractor(*contents_, static_cast<int>(found - partitions().begin())).run());
 }
 
 }  // namespace kiln

@@ -65,6 +65,10 @@ Package::Package(std::shared_ptr<const PackageContents> contents) : contents_(st
   for (const int anchor : main.outputs) outputs_.push_back(contents_->anchors[anchor]);
 }
 
+Package make_package(PackageContents contents) {
+  return Package(std::make_shared<const PackageContents>(std::move(contents)));
+}
+
 Package Package::load(const std::filesystem::path& file) { return load(std::vector{file}); }
 
 Package Package::load(const std::vector<std::filesystem::path>& files) {
@@ -77,7 +81,7 @@ Package Package::load(const std::vector<std::filesystem::path>& files) {
 }
 
 Package Package::from_blobs(const std::vector<Blob>& blobs) {
-  return Package(std::make_shared<const PackageContents>(deserialize(blobs)));
+  return make_package(deserialize(blobs));
 }
 
 bool Package::is_package_file(const std::filesystem::path& file) {

@@ -12,7 +12,7 @@ std::vector<Blob> serialize(const PackageContents& contents);
 /// The tensors are views of the payloads. Throws if the blobs do not make one whole package.
 PackageContents deserialize(const std::vector<Blob>& blobs);
 
-/// Covers all of the metadata that the compiled code relies on, which is all but the names.
+/// Covers the metadata that the compiled code relies on: types, shapes, programs and backends.
 uint64_t interface_checksum(const Metadata& metadata);
 
 }  // namespace kiln

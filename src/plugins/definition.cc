@@ -34,16 +34,17 @@ void check_operand(const kiln_plugin_operand& operand, bool is_input) {
 }
 
 void check_attribute(const kiln_plugin_attribute& attribute) {
-  const bool is_scalar =
-      attribute.type >= KILN_PLUGIN_FLOAT && attribute.type <= KILN_PLUGIN_STRING;
-  const bool is_list =
-      attribute.type >= KILN_PLUGIN_FLOATS && attribute.type <= KILN_PLUGIN_STRINGS;
+  const bool is_scalar = attribute.type >= KILN_PLUGIN_ATTRIBUTE_FLOAT &&
+                         attribute.type <= KILN_PLUGIN_ATTRIBUTE_STRING;
+  const bool is_list = attribute.type >= KILN_PLUGIN_ATTRIBUTE_FLOATS &&
+                       attribute.type <= KILN_PLUGIN_ATTRIBUTE_STRINGS;
   if (!is_scalar && !is_list) {
     fail("attribute '{}' has the unknown type {}", attribute.name, attribute.type);
   }
   if (attribute.required != 0) return;
   bool is_whole = (is_list || attribute.count == 1) && (attribute.values || attribute.count == 0);
-  if (is_whole && (attribute.type == KILN_PLUGIN_STRING || attribute.type == KILN_PLUGIN_STRINGS)) {
+  if (is_whole && (attribute.type == KILN_PLUGIN_ATTRIBUTE_STRING ||
+                   attribute.type == KILN_PLUGIN_ATTRIBUTE_STRINGS)) {
     const std::span texts(static_cast<const char* const*>(attribute.values), attribute.count);
     is_whole = std::ranges::count(texts, nullptr) == 0;
   }
@@ -79,8 +80,7 @@ void check_plugin(const kiln_plugin& plugin) {
   if (plugin.interface_version < 1 || plugin.interface_version > KILN_PLUGIN_VERSION) {
     fail(
         "it was built for version {} of the plugin interface, and this Kiln has version {}; "
-        "rebuild "
-        "it with this Kiln's <kiln/plugin.h>",
+        "rebuild it with this Kiln's <kiln/plugin.h>",
         plugin.interface_version, KILN_PLUGIN_VERSION);
   }
   if (!is_named(plugin.name)) fail("it has no name");

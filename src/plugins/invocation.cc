@@ -200,14 +200,15 @@ AttributeTable::AttributeTable(const Custom& op, const kiln_plugin_operator& def
       };
       std::vector<const char*>& texts = texts_.emplace_back();
       for (const std::string& text : given->strings) texts.push_back(text.c_str());
-      if (entry.type == KILN_PLUGIN_FLOAT || entry.type == KILN_PLUGIN_FLOATS) {
+      if (entry.type == KILN_PLUGIN_ATTRIBUTE_FLOAT || entry.type == KILN_PLUGIN_ATTRIBUTE_FLOATS) {
         refer_to(given->floats);
-      } else if (entry.type == KILN_PLUGIN_INT || entry.type == KILN_PLUGIN_INTS) {
+      } else if (entry.type == KILN_PLUGIN_ATTRIBUTE_INT ||
+                 entry.type == KILN_PLUGIN_ATTRIBUTE_INTS) {
         refer_to(given->ints);
       } else {
         refer_to(texts);
       }
-      if (entry.type < KILN_PLUGIN_FLOATS && entry.count != 1) {
+      if (entry.type < KILN_PLUGIN_ATTRIBUTE_FLOATS && entry.count != 1) {
         fail("attribute '{}' must be a single value", entry.name);
       }
     }

@@ -260,20 +260,4 @@ std::vector<DeviceUsage> Executor::usage() const {
   return all;
 }
 
-bool needs_executor(const PackageContents& contents) {
-  return std::ranges::any_of(contents.partitions,
-                             [](const Partition& each) { return each.placement.contexts > 0; });
-}
-
-int threads_of(const PackageContents& contents, const Partition& partition, int total) {
-  const Placement& placement = partition.placement;
-  if (placement.threads > 0) return placement.threads;
-  if (!placement.cores.empty()) return static_cast<int>(placement.cores.size());
-  std::set<std::string> hosts;
-  for (const Partition& each : contents.partitions) {
-    if (each.backend == "cpu" || each.backend == "reference") hosts.insert(each.device);
-  }
-  return hosts.size() > 1 && total > 0 ? std::max<int>(total / hosts.size(), 1) : total;
-}
-
 }  // namespace kiln

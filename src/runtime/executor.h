@@ -5,6 +5,7 @@
 #include <thread>
 #include <vector>
 
+#include "kiln/runner.h"
 #include "runtime/request.h"
 
 namespace kiln {
@@ -64,11 +65,5 @@ class Executor {
   bool is_stopping_ = false;
   std::vector<std::thread> threads_;
 };
-
-/// Whether the package's partitions are for an `Executor` to run.
-bool needs_executor(const PackageContents& contents);
-
-/// The size of a device's pool, given that the host's devices are to have `total` among them.
-int threads_of(const PackageContents& contents, const Partition& partition, int total);
 
 }  // namespace kiln

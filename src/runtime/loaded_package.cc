@@ -11,14 +11,36 @@ namespace {
 
 using Role = Program::Role;
 
+/// The size of a device's pool, given that the host's devices are to have `total` among them.
+int threads_of(const PackageContents& contents, const Partition& partition, int total) {
+  const Placement& placement = partition.placement;
+  if (placement.threads > 0) return placement.threads;
+  if (!placement.cores.empty()) return static_cast<int>(placement.cores.size());
+  std::set<std::string> hosts;
+  for (const Partition& each : contents.partitions) {
+    if (each.backend == "cpu" || each.backend == "reference") hosts.insert(each.device);
+  }
+  return hosts.size() > 1 && total > 0 ? std::max<int>(total / hosts.size(), 1) : total;
+}
+
 LoadedPackage::OpenDevice with_threads(const Package& package, int threads) {
-  return [package, threads](const Partition& partition) -> std::shared_ptr<Device> {
-    const int total = threads == 0 ? available_cores() : threads;
-    return open_device(partition, threads_of(package.contents(), partition, total));
+  return [package, threads](const Partition& partition) {
+    return open_device_for(package, partition, threads);
   };
 }
 
+bool has_device_file(const PackageContents& contents) {
+  return std::ranges::any_of(contents.partitions,
+                             [](const Partition& each) { return each.placement.contexts > 0; });
+}
+
 }  // namespace
+
+std::shared_ptr<Device> open_device_for(const Package& package, const Partition& partition,
+                                        int threads) {
+  const int total = threads == 0 ? available_cores() : threads;
+  return open_device(partition, threads_of(contents_of(package), partition, total));
+}
 
 struct LoadedPackage::Variables {
   /// The devices outlive the values that lie on them.
@@ -36,7 +58,7 @@ LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, Plugins pl
 
 LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, Plugins plugins,
                              const LoadedPackage* original)
-    : package_(std::move(package)), contents_(package_.contents()), plugins_(std::move(plugins)) {
+    : package_(std::move(package)), contents_(contents_of(package_)), plugins_(std::move(plugins)) {
   const auto is_shared = [&](size_t partition) {
     return original && !original->devices_[partition]->shares_host_memory();
   };
@@ -59,7 +81,7 @@ LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, Plugins pl
     }
     programs_.push_back(std::move(loaded));
   }
-  if (needs_executor(contents_)) load_copies(original);
+  if (has_device_file(contents_)) load_copies(original);
 
   variables_ = original ? original->variables_ : std::make_shared<Variables>();
   if (!original) {

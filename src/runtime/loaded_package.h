@@ -14,13 +14,18 @@
 
 namespace kiln {
 
+/// A partition's device, with its share of the `threads` that the package's host devices have among
+/// them. With 0, they have every core that the process may use.
+std::shared_ptr<Device> open_device_for(const Package& package, const Partition& partition,
+                                        int threads);
+
 /// A package on its devices, with the variables that its programs share. Any thread may call it.
 class LoadedPackage {
  public:
   /// Gives the device that a partition runs on. Partitions that name one device share it.
   using OpenDevice = std::function<std::shared_ptr<Device>(const Partition&)>;
 
-  /// Runs no program. With 0 threads, the host's devices use every core that the process may.
+  /// Runs no program. `threads` is as for `open_device_for`.
   LoadedPackage(const Package& package, int threads, Plugins plugins = {});
   LoadedPackage(Package package, const OpenDevice& open, Plugins plugins = {});
   ~LoadedPackage();
@@ -41,9 +46,6 @@ class LoadedPackage {
   std::vector<Datum> run(int program, std::span<const Datum> inputs,
                          const RunControl& control = {}) const;
 
-  /// Whether the main program changes its variables, as a training step does.
-  bool has_state() const { return contents_.flows[contents_.main_program()].mutates; }
-
   const Package& package() const { return package_; }
   /// Of the host's devices together.
   int threads() const;
@@ -51,7 +53,6 @@ class LoadedPackage {
   int capacity() const;
   /// Empty if it has no device file.
   std::vector<DeviceUsage> device_usage() const;
-  Device& device(int partition) const { return *devices_[partition]; }
 
  private:
   struct Variables;

@@ -49,33 +49,34 @@ Session::InputCallback read_feed(const Blob& feed) {
   };
 }
 
-LoadedPackage::OpenDevice open_devices(const SessionConfig& config) {
-  return [&config](Partition partition) -> std::shared_ptr<Device> {
-    int threads = config.threads;
-    if (config.devices) {
-      const auto leased = config.devices->devices().find(partition.device);
-      if (leased == config.devices->devices().end()) {
-        fail("the lease is for another package: it has no device '{}'", partition.device);
-      }
-      const std::string& name = partition.device = leased->second.name;
-      // A GPU is named BACKEND:INDEX.
-      if (leased->second.backend != "cpu") {
-        partition.placement.index = std::stoi(name.substr(name.find(':') + 1));
-      }
-      if (threads == 0) threads = leased->second.threads;
+std::shared_ptr<Device> open_leased(const Package& package, Partition partition,
+                                    const SessionOptions& options) {
+  int threads = options.threads;
+  if (options.devices) {
+    const auto leased = options.devices->devices().find(partition.device);
+    if (leased == options.devices->devices().end()) {
+      fail("the lease is for another package: it has no device '{}'", partition.device);
     }
-    return open_device(partition, threads == 0 ? available_cores() : threads);
-  };
+    const DeviceInfo& device = leased->second;
+    // A GPU is named BACKEND:INDEX.
+    if (device.backend != "cpu") {
+      partition.placement.index = std::stoi(device.name.substr(device.name.find(':') + 1));
+    }
+    if (threads == 0) threads = device.threads;
+  }
+  return open_device_for(package, partition, threads);
 }
 
 }  // namespace
 
 class Session::Impl {
  public:
-  Impl(Package package, const SessionConfig& config)
-      : config_(config),
-        loaded_(std::move(package), open_devices(config), Plugins(config.plugins)),
-        contents_(loaded_.package().contents()),
+  Impl(const Package& package, const SessionOptions& options)
+      : options_(options),
+        loaded_(
+            package, [&](const Partition& each) { return open_leased(package, each, options); },
+            Plugins(options.plugins)),
+        contents_(contents_of(package)),
         bindings_(contents_.anchors.size()),
         stored_(contents_.anchors.size()) {
     for (const Program& program : contents_.programs) {
@@ -188,22 +189,24 @@ class Session::Impl {
     std::vector<Datum> inputs;
     for (const int input : program.inputs) {
       const Anchor& anchor = contents_.anchors[input];
+      const bool is_kept =
+          std::ranges::count(contents_.flows[index].written, std::ssize(inputs)) > 0;
       Datum& value = inputs.emplace_back(binding++->give(anchor));
       // The load program may keep a weight, whose owner is free to change it afterwards.
-      if (anchor.stays_on_host && value.kind() == Kind::kTensor &&
+      if (is_kept && program.role == Program::Role::kLoad && value.kind() == Kind::kTensor &&
           value.tensor().data() != contents_.weights.at(anchor.name).data()) {
         value = value.tensor().clone();
       }
     }
-    std::vector<Datum> outputs =
-        loaded_.run(index, inputs,
-                    {.interrupt = &interrupt, .trace = config_.trace ? &*config_.trace : nullptr});
+    std::vector<Datum> outputs = loaded_.run(
+        index, inputs,
+        {.interrupt = &interrupt, .trace = options_.trace ? &*options_.trace : nullptr});
     for (size_t i = 0; i < outputs.size(); ++i) {
       binding++->take(contents_.anchors[program.outputs[i]], std::move(outputs[i]));
     }
   }
 
-  const SessionConfig config_;
+  const SessionOptions options_;
   const LoadedPackage loaded_;
   const PackageContents& contents_;
   std::atomic<int> stops_ = 0;
@@ -214,8 +217,8 @@ class Session::Impl {
   std::vector<AnchorQueue> queues_;
 };
 
-Session::Session(Package package, const SessionConfig& config)
-    : impl_(std::make_unique<Impl>(std::move(package), config)) {}
+Session::Session(const Package& package, const SessionOptions& options)
+    : impl_(std::make_unique<Impl>(package, options)) {}
 
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
@@ -251,7 +254,7 @@ AnchorQueue Session::output_queue(std::string_view name, int depth) {
 }
 
 bool Session::run_flow(Program::Role role) {
-  const std::optional<int> program = package().contents().find_program(role);
+  const std::optional<int> program = contents_of(package()).find_program(role);
   return !program || impl_->run(*program);
 }
 

@@ -4,6 +4,7 @@ The files of package NAME are NAME.*.kiln, in order, and NAME.npz has its inputs
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,7 @@ store("digits", samples.DIGITS, image)
 package = tk.compile(samples.DIGITS, replaceable="all")
 extras = [tk.Blob.of_feed("image", image["image"][None]), tk.Blob.of_opaque("note", b"kept")]
 tk.Package.from_blobs(package.blobs() + extras).save(
-    folder / "replaceable.0.kiln", folder / "replaceable.1.kiln"
+    folder / "replaceable.0.kiln", weights_file=folder / "replaceable.1.kiln"
 )
 record("replaceable", image)
 
@@ -52,7 +53,7 @@ store("int8", convnet, picture, profile=tk.profile(convnet, [picture]), quantize
 
 rows = {"x": random(3, 32)}
 dense = layers(2, 32)
-store("dynamic", dense, rows, quantize=everything._replace(activations="dynamic"))
+store("dynamic", dense, rows, quantize=replace(everything, activations="dynamic"))
 for weights in ("float16", "int4"):
     store(weights, dense, rows, quantize=tk.QuantizeOptions(weights=weights))
 store(

@@ -16,7 +16,10 @@ def blobs():
 
 def test_every_kind_survives_loading_and_saving(blobs, tmp_path):
     words = np.array([["a", "é"]], object)
-    extra = [tk.Blob.of_feed("left", words), tk.Blob.of_opaque("notes", b"\0\xff", "main")]
+    extra = [
+        tk.Blob.of_feed("left", words),
+        tk.Blob.of_opaque("notes", b"\0\xff", executable="main"),
+    ]
     tk.write_blobs(tmp_path / "model.kiln", blobs)
     tk.write_blobs(tmp_path / "extra.kiln", extra)
     tk.Package.load([tmp_path / "model.kiln", tmp_path / "extra.kiln"]).save(tmp_path / "all.kiln")

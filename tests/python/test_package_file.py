@@ -1,5 +1,9 @@
 """The package file, and the memory of the runner that loads it."""
 
+import ctypes
+import ctypes.util
+import os
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -49,10 +53,22 @@ def test_any_changed_byte_is_refused(saved):
 
 def test_any_cut_is_refused(saved):
     content = saved.read_bytes()
-    for length in range(8, len(content), 37):
-        saved.write_bytes(content[:length])
-        with pytest.raises(tk.Error, match="truncated"):
+    for length in range(len(content) - 1, -1, -1):
+        os.truncate(saved, length)
+        with pytest.raises(tk.Error, match="truncated" if length else "empty"):
             tk.Package.load(saved)
+
+
+def test_a_newer_format_is_refused(saved):
+    checksum = ctypes.CDLL(ctypes.util.find_library("xxhash")).XXH3_64bits
+    checksum.argtypes, checksum.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_uint64
+    content = bytearray(saved.read_bytes())
+    (version,) = struct.unpack_from("<I", content, 8)
+    struct.pack_into("<I", content, 8, version + 1)
+    struct.pack_into("<Q", content, 56, checksum(bytes(content[:56]), 56))
+    saved.write_bytes(content)
+    with pytest.raises(tk.Error, match=rf"has format {version + 1}, .* up to {version}; upgrade"):
+        tk.Package.load(saved)
 
 
 def test_a_package_outlives_changes_to_its_model_file(tmp_path):

@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import numpy as np
-import onnx
 import pytest
 import tensorkiln as tk
 from harness import make_graph, make_model, node, random, run
@@ -282,11 +281,12 @@ def test_float_layers_read_floats_and_get_no_winograd_weights(images, tmp_path):
     assert grown - saved_size(images.compile(), tmp_path) < 4 * 32 * 32 * 9
 
 
-def test_layers_are_listed_with_reasons(images, tmp_path):
-    onnx.save(images.model, tmp_path / "m.onnx")
+def test_layers_are_listed_with_reasons(images):
     options = Options(float_layers=["main"])
-    layers = tk.quantizable_layers(tmp_path / "m.onnx", profile=images.profile, quantize=options)
-    assert layers[0] == ("stem", "Conv", 32 * 27, "")
+    layers = tk.quantizable_layers(images.model, profile=images.profile, quantize=options)
+    assert layers[0] == tk.QuantizableLayer(
+        name="stem", kind="Conv", weight_count=32 * 27, reason=""
+    )
     assert [(layer.name, layer.reason) for layer in layers[3:]] == [
         ("main", "it is in float_layers"),
         ("shortcut", ""),

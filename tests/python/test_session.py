@@ -174,3 +174,15 @@ def test_the_host_can_be_several_devices():
     manager = tk.DeviceManager(visible=["cpu:0", "cpu:1"], host_devices=2)
     leases = [manager.acquire(PACKAGE), manager.acquire(tk.compile(MODEL, backend="reference"))]
     assert [lease.devices["cpu"].name for lease in leases] == ["cpu:0", "cpu:1"]
+
+
+def test_a_device_keeps_the_threads_that_its_file_gives_it():
+    x = random(256, 256)
+    model = make_model([node("MatMul", "x x", "y")], {"x": x}, "y")
+    package = tk.compile(model, devices=[{"name": "one", "backendName": "CPU", "threads": 1}])
+    before = set(os.listdir("/proc/self/task"))
+    session = tk.Session(package, threads=8)
+    session.bind_empty(MAIN)
+    session.run("main")
+    # The one that serves the device does all its work.
+    assert len(set(os.listdir("/proc/self/task")) - before) == 1

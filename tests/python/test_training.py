@@ -205,7 +205,7 @@ def test_running_statistics():
         ({"assign": {"gain": "gain_now"}}, "'gain' is named twice"),
         ({"assign": {"table": "gain_now"}}, "cannot take the value of 'gain_now'"),
         ({"optimizer": tk.SGD(-1)}, "learning_rate must be finite and not negative"),
-        ({"optimizer": tk.SGD(None)}, "learning_rate must be a number, but is NoneType"),
+        ({"optimizer": tk.SGD(None)}, "'learning_rate' must be a number, not None"),
         ({"optimizer": tk.SGD("i")}, "'i' is taken"),
         ({"optimizer": tk.SGD(nesterov=True)}, "nesterov needs a momentum"),
         ({"optimizer": tk.Adam(beta2=1)}, "beta2 must be at least 0 and below 1"),

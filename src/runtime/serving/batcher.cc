@@ -48,7 +48,7 @@ bool Batcher::can_trim(std::span<const Datum> inputs, IntsView lengths) const {
     if (inputs[i].kind() != Kind::kTensor) continue;
     for (const int64_t size : inputs[i].tensor().shape()) shapes[i].push_back({size});
   }
-  shapes = trace_output_sizes(package_.contents(), std::move(shapes));
+  shapes = trace_output_sizes(contents_of(package_), std::move(shapes));
   for (size_t i = 0; i < outputs_.size(); ++i) {
     for (size_t axis = 0; axis < outputs_[i].lengths.size(); ++axis) {
       const int index = outputs_[i].lengths[axis];

@@ -161,7 +161,7 @@ void Batcher::plan_trimming() {
     }
   }
 
-  shapes = trace_output_sizes(package_.contents(), std::move(shapes));
+  shapes = trace_output_sizes(contents_of(package_), std::move(shapes));
   for (size_t i = 0; i < outputs_.size(); ++i) {
     Layout& output = outputs_[i];
     for (int axis = 0; axis < std::ssize(output.lengths); ++axis) {

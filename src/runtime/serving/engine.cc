@@ -39,8 +39,8 @@ void copy_to_caller(const std::string& name, const Tensor& result, Tensor& memor
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved, through make_unique.
 Engine::Engine(Package package, const RunnerOptions& options)
-    : main_program_(package.contents().main_program()),
-      has_state_(package.contents().flows[main_program_].mutates),
+    : main_program_(contents_of(package).main_program()),
+      has_state_(contents_of(package).flows[main_program_].mutates),
       queue_size_(options.queue_size),
       trace_(options.trace) {
   if (options.replicas < 1 || options.replicas > kMaxReplicas) {
@@ -182,7 +182,7 @@ void Engine::prepare(Request& request) const {
     if (!batcher_ || request.stream) return;
     BatchShape shape = batcher_->shape_of(request.inputs);
     if (!request.options.outputs.empty()) {
-      const PackageContents& contents = package().contents();
+      const PackageContents& contents = contents_of(package());
       check_output_memory(contents, contents.programs[main_program_], request.inputs,
                           output_memory(request.options));
     }

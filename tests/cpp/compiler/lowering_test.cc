@@ -106,7 +106,7 @@ TEST(Backend, OverridesBothPipelines) {
   graph.set_outputs({concat({a, dynamic_matrix(graph, "b")}, 1)});
   const PickyBackend backend;
   optimize(graph, backend);
-  const Runner runner(Package(std::make_shared<PackageContents>(lower(model, backend))));
+  const Runner runner(make_package(lower(model, backend)));
   EXPECT_EQ(backend.log, "graph schedule");
 
   const Tensor row = to_tensor<float>({1, 2}).reshaped({1, 2});

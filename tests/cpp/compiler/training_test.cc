@@ -1,7 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "base/convert.h"
-#include "compiler/compile.h"
+#include "compiler/differentiate.h"
+#include "compiler/partitioned.h"
 #include "ops/elementwise.h"
 #include "runtime/loaded_package.h"
 
@@ -9,7 +10,7 @@ namespace kiln {
 namespace {
 
 /// y = x * w, for any number of x and one weight, which starts at 3.
-onnx::ImportedModel scaling_model(const onnx::ImportOptions& /*options*/) {
+onnx::ImportedModel scaling_model() {
   onnx::ImportedModel model{std::make_unique<Graph>(), {"y"}};
   Graph& graph = *model.graph;
   const Dim count = graph.facts().new_symbol("n", "the length of x", {});
@@ -22,10 +23,12 @@ onnx::ImportedModel scaling_model(const onnx::ImportOptions& /*options*/) {
 TEST(Training, RefusesOutputMemoryBeforeItTakesAStep) {
   CompileOptions options;
   options.training = Training{.loss = "y", .weights = {"w"}, .optimizer = SGD{0.5}};
-  const Package package = compile(scaling_model, options);
+  onnx::ImportedModel model = scaling_model();
+  differentiate(model, options);
+  const Package package = make_package(compile_for_devices(model, options));
   const LoadedPackage loaded(package, 1);
   loaded.load_weights({});
-  const int main = package.contents().main_program();
+  const int main = contents_of(package).main_program();
   const std::vector<Datum> inputs = {to_tensor<float>({1, 1})};
   const auto step = [&] { return to_vector<float>(loaded.run(main, inputs)[0].tensor()); };
 

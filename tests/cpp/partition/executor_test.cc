@@ -49,22 +49,23 @@ Partition on(const std::string& device, int copy_of = -1) {
 /// Call `i` runs in partition `i`, and reads the value `reads[i]`. Value 0 is the input.
 std::unique_ptr<LoadedPackage> load(std::vector<Partition> partitions, const Indices& reads,
                                     const Hook& hook) {
-  auto contents = std::make_shared<PackageContents>();
-  contents->anchors = {{"x"}, {"y", Anchor::Direction::kOutput}};
-  contents->programs = {{"main", Program::Role::kMain, {0}, {1}}};
-  contents->partitions = std::move(partitions);
-  Executable& executable = contents->executables.emplace_back();
+  PackageContents contents;
+  contents.anchors = {{"x"}, {"y", Anchor::Direction::kOutput}};
+  contents.programs = {{"main", Program::Role::kMain, {0}, {1}}};
+  contents.partitions = std::move(partitions);
+  Executable& executable = contents.executables.emplace_back();
   executable.slots = {{Slot::Home::kArgument}, {Slot::Home::kResult}};
   executable.buffers = {{.slot = 0}, {.slot = 1}};
   executable.routines = {{.arguments = {0},
                           .entry = {.buffers = {0, 1}},
                           .instructions = {{.inputs = {0}, .outputs = {1}}},
                           .results = {1}}};
-  Flow& flow = contents->flows.emplace_back(Flow{.outputs = {static_cast<int>(reads.size())}});
+  Flow& flow = contents.flows.emplace_back(Flow{.outputs = {static_cast<int>(reads.size())}});
   for (int i = 0; i < std::ssize(reads); ++i) flow.calls.push_back({0, i, {reads[i]}});
-  return std::make_unique<LoadedPackage>(Package(contents), [&](const Partition& partition) {
-    return std::make_shared<HookedDevice>(partition.device, hook);
-  });
+  return std::make_unique<LoadedPackage>(
+      make_package(std::move(contents)), [&](const Partition& partition) {
+        return std::make_shared<HookedDevice>(partition.device, hook);
+      });
 }
 
 void run(const LoadedPackage& loaded) {

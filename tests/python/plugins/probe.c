@@ -127,8 +127,8 @@ static const kiln_plugin_operand kScaleOutputs[] = {{"y", FLOATS, KILN_PLUGIN_DI
 static const float kDefaultFactor = 3;
 static const char* const kNoFault = "";
 static const kiln_plugin_attribute kScaleAttributes[] = {
-    {"factor", KILN_PLUGIN_FLOAT, 0, &kDefaultFactor, 1},
-    {"fault", KILN_PLUGIN_STRING, 0, &kNoFault, 1}};
+    {"factor", KILN_PLUGIN_ATTRIBUTE_FLOAT, 0, &kDefaultFactor, 1},
+    {"fault", KILN_PLUGIN_ATTRIBUTE_STRING, 0, &kNoFault, 1}};
 static float versions[] = {1, 3};
 
 #define SCALE(index, version) \
@@ -151,10 +151,10 @@ static const kiln_plugin_operator kScale3 = SCALE(1, 3);
 
 static const int64_t kDefaultInts[] = {10, 20};
 static const kiln_plugin_attribute kDigestAttributes[] = {
-    {"int", KILN_PLUGIN_INT, 1, NULL, 0},
-    {"ints", KILN_PLUGIN_INTS, 0, kDefaultInts, 2},
-    {"floats", KILN_PLUGIN_FLOATS, 0, NULL, 0},
-    {"strings", KILN_PLUGIN_STRINGS, 0, NULL, 0}};
+    {"int", KILN_PLUGIN_ATTRIBUTE_INT, 1, NULL, 0},
+    {"ints", KILN_PLUGIN_ATTRIBUTE_INTS, 0, kDefaultInts, 2},
+    {"floats", KILN_PLUGIN_ATTRIBUTE_FLOATS, 0, NULL, 0},
+    {"strings", KILN_PLUGIN_ATTRIBUTE_STRINGS, 0, NULL, 0}};
 static const kiln_plugin_operator kDigest = {.domain = "test",
                                              .name = "Digest",
                                              .version = 1,

@@ -11,6 +11,7 @@ import pytest
 import samples
 import tensorkiln as tk
 from harness import BACKENDS, assert_same, make_graph, make_model, node, random
+from tensorkiln import onnx_backend
 
 X = random(5)
 F = np.float32
@@ -220,3 +221,21 @@ def test_a_plugin_that_has_changed_since_compiling(build, probe):
     package = tk.compile(one_node(), plugins=[probe])
     with pytest.raises(tk.Error, match=r"plugin 'probe'.*is float32, but must be float64"):
         tk.Runner(package, plugins=[build(FLOATS=1 << 11)])
+
+
+def test_every_way_to_run_a_model_takes_plugins(probe, tmp_path):
+    model = one_node(factor=3.0)
+    package = tk.compile(model, plugins=probe)
+    package.save(tmp_path / "model.kiln")
+    options = tk.SessionOptions()
+    options.register_custom_ops_library(str(probe))
+    for source in (model.SerializeToString(), tmp_path / "model.kiln"):
+        assert_same(tk.InferenceSession(source, options).run(None, {"x": X}), [3 * X])
+    assert_same(onnx_backend.run_model(model, [X], plugins=[probe])[0], 3 * X)
+
+    session = tk.Session(package, plugins=str(probe))
+    x, y = session.input_queue("x"), session.output_queue("y")
+    x.push(X)
+    session.run("main")
+    assert_same(y.pop(), 3 * X)
+    assert tk.quantizable_layers(model, plugins=probe) == []

@@ -27,7 +27,9 @@ FIXED = tk.compile(lookup(), dims={"batch": 3})
 
 def send(package, requests, axis="batch", **batching):
     """The finished futures, and how many runs they took."""
-    with tk.Runner(package, 1, batching=tk.Batching(axis, timeout=PATIENCE, **batching)) as runner:
+    with tk.Runner(
+        package, threads=1, batching=tk.Batching(axis, timeout=PATIENCE, **batching)
+    ) as runner:
         futures = [runner.run_async(feeds) for feeds in requests]
     return futures, runner.statistics().runs
 
@@ -132,7 +134,9 @@ def test_inputs_must_have_the_same_rows():
 
 
 def test_blocking_callers_share_runs():
-    runner = tk.Runner(DYNAMIC, 1, batching=tk.Batching("batch", max_size=4, timeout=PATIENCE))
+    runner = tk.Runner(
+        DYNAMIC, threads=1, batching=tk.Batching("batch", max_size=4, timeout=PATIENCE)
+    )
     requests = [ids(1, 3, seed) for seed in range(4)]
     with ThreadPoolExecutor(4) as pool:
         assert_same(list(pool.map(runner.run, requests)), list(map(looked_up, requests)))
@@ -141,7 +145,7 @@ def test_blocking_callers_share_runs():
 
 def test_a_lone_request_leaves_at_the_timeout_or_in_time_for_its_deadline():
     for wait, timeout in ((0.001, None), (10**6, 1.5)):
-        runner = tk.Runner(DYNAMIC, 1, batching=tk.Batching("batch", timeout=wait))
+        runner = tk.Runner(DYNAMIC, threads=1, batching=tk.Batching("batch", timeout=wait))
         assert_same(runner.run(ids(1, 3), timeout=timeout), looked_up(ids(1, 3)))
 
 

@@ -109,7 +109,9 @@ def test_frozen_input():
 
 
 def test_frozen_input_with_batching():
-    runner = runner_for(counter(), frozen_inputs={"turns": 3}, batching=tk.Batching("batch", 2))
+    runner = runner_for(
+        counter(), frozen_inputs={"turns": 3}, batching=tk.Batching("batch", max_size=2)
+    )
     assert runner.run({"x": np.arange(5, dtype=np.float32)})["y"].tolist() == [3, 4, 5, 6, 7]
 
 
