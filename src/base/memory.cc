@@ -12,11 +12,30 @@ namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
 
+// AddressSanitizer must know exactly where each block ends.
+#if defined(__SANITIZE_ADDRESS__)
+#define KILN_EXACT_BLOCKS
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define KILN_EXACT_BLOCKS
+#endif
+#endif
+
 [[noreturn]] void out_of_memory(size_t bytes) { fail("out of memory: {} bytes needed", bytes); }
 
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(size_t bytes) {
+#ifndef KILN_EXACT_BLOCKS
+  // `posix_memalign` passes by the allocator's per-thread cache, and takes longer than a small
+  // layer. This also puts the reference count in the same block.
+  constexpr size_t kSmallBlock = 4096;
+  if (bytes <= kSmallBlock) {
+    auto block = std::make_shared_for_overwrite<std::byte[]>(bytes + kAlignment);
+    std::byte* start = block.get() + -reinterpret_cast<uintptr_t>(block.get()) % kAlignment;
+    return {std::move(block), start};
+  }
+#endif
   void* memory = nullptr;
   if (posix_memalign(&memory, kAlignment, bytes == 0 ? 1 : bytes) != 0) out_of_memory(bytes);
   auto* start = static_cast<std::byte*>(memory);

@@ -128,23 +128,28 @@ void Context::offer_result_memory(int index, const Tensor& memory) {
 Tensor Context::take_result(int index) {
   const int buffer = executable_.routines[0].results[index];
   const TensorView result = view(buffer);
-  SlotState& slot = slots_[executable_.buffers[buffer].slot];
+  const int slot_index = executable_.buffers[buffer].slot;
+  SlotState& slot = slots_[slot_index];
   // Strings are copied, since their characters end with the request.
-  if (!slot.result.data() || result.dtype == DType::kString ||
+  if (!slot.result || result.dtype == DType::kString ||
       (slot.offered && slot.offered_to != index)) {
     Device& device = *loaded_.device;
-    Tensor copy = to_host(device, result);
-    return device.shares_host_memory() ? copy : to_device(device, copy);
+    if (device.shares_host_memory()) return result.clone();
+    if (executable_.slots[slot_index].home == Home::kConstant) {
+      return Tensor::view(result.dtype, shapes_[buffer], result.data);
+    }
+    return to_device(device, to_host(device, result));
   }
-  Tensor tensor = std::move(slot.result);
-  slot.result = Tensor();
-  return tensor.shape() == shapes_[buffer] ? std::move(tensor) : tensor.reshaped(shapes_[buffer]);
+  Tensor tensor = slot.result->shape() == shapes_[buffer] ? *std::move(slot.result)
+                                                          : slot.result->reshaped(shapes_[buffer]);
+  slot.result.reset();
+  return tensor;
 }
 
 void Context::finish() {
   for (const int index : request_slots_) {
     SlotState& slot = slots_[index];
-    if (slot.result.data()) slot.result = Tensor();
+    slot.result.reset();
     slot.offered = nullptr;
     slot.container = Container();
   }
@@ -283,13 +288,13 @@ void Context::allocate_outputs(const Instruction& instruction) {
     const int index = executable_.buffers[output].slot;
     const Home home = executable_.slots[index].home;
     SlotState& slot = slots_[index];
-    if (home == Home::kResult && !slot.result.data()) {
+    if (home == Home::kResult && !slot.result) {
       const TensorView& view = views_[output];
       const bool fits =
           slot.offered && slot.offered->dtype() == view.dtype && slot.offered->size() == view.size;
       slot.result =
           fits ? *slot.offered : allocate_on(*loaded_.device, view.dtype, shapes_[output]);
-      slot.data = slot.result.data();
+      slot.data = slot.result->data();
     } else if (home == Home::kPool && (!slot.pooled || slot.size < views_[output].byte_size())) {
       // Spare room keeps a tensor that grows in a loop from being moved on each turn.
       const size_t size = std::max(views_[output].byte_size(), slot.size + slot.size / 2);

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -51,8 +52,8 @@ class Context {
   /// Has the next run compute a result in this host memory, if that turns out to suit it.
   void offer_result_memory(int index, const Tensor& memory);
 
-  /// A tensor result as the caller's own, still on the device: moved out where it can be, and
-  /// otherwise copied.
+  /// A tensor result that outlasts the run, still on the device: moved out where it can be, and
+  /// otherwise copied. Only a constant in a device's own memory, which no user sees, is shared.
   Tensor take_result(int index);
 
   /// Drops whatever belongs to the request.
@@ -81,7 +82,7 @@ class Context {
     void* data = nullptr;
     size_t size = 0;
     std::shared_ptr<std::byte> pooled;
-    Tensor result;
+    std::optional<Tensor> result;
     /// Memory for it, and the result that may take that.
     const Tensor* offered = nullptr;
     int offered_to = 0;

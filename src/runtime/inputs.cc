@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/shape.h"
+#include "base/tensor_view.h"
 
 namespace kiln {
 namespace {
@@ -117,6 +118,15 @@ void check_output_memory(const Metadata& metadata, const Program& program,
       fail("the memory given for output '{}' overlaps an input or another output", anchor.name);
     }
   }
+}
+
+void fill_output_memory(const std::string& name, const Tensor& memory, const Tensor& result) {
+  if (memory.shape() != result.shape()) {
+    fail("output '{}' has shape {}, but the memory given for it has {}", name,
+         shape_text(result.shape()), shape_text(memory.shape()));
+  }
+  if (memory.data() == result.data()) return;
+  std::copy_n(view_of(result).as<std::byte>(), result.byte_size(), view_of(memory).as<std::byte>());
 }
 
 std::string quoted_names(const std::vector<Anchor>& anchors) {

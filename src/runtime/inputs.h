@@ -16,6 +16,10 @@ void check_inputs(const Metadata& metadata, const Program& program, std::span<co
 void check_output_memory(const Metadata& metadata, const Program& program,
                          std::span<const Datum> inputs, std::span<const Datum> outputs);
 
+/// Copies an output to the memory that was given for it, unless it is there. Throws if their shapes
+/// differ.
+void fill_output_memory(const std::string& name, const Tensor& memory, const Tensor& result);
+
 /// Such as "'ids', 'mask'".
 std::string quoted_names(const std::vector<Anchor>& anchors);
 

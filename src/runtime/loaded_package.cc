@@ -176,19 +176,23 @@ std::vector<Datum> LoadedPackage::run(int program, std::span<const Datum> inputs
     check_output_memory(contents_, loaded.program, inputs, control.outputs);
   }
 
-  std::shared_mutex& mutex = variables_->mutex.get();
-  std::shared_lock reading(mutex, std::defer_lock);
-  std::unique_lock writing(mutex, std::defer_lock);
+  std::shared_lock<std::shared_mutex> reading;
+  std::unique_lock<std::shared_mutex> writing;
   const bool is_load = loaded.program.role == Role::kLoad;
   if (!variables_->values.empty()) {
-    (loaded.flow.mutates || !loaded.flow.writes.empty()) ? writing.lock() : reading.lock();
+    std::shared_mutex& mutex = variables_->mutex.get();
+    if (loaded.flow.mutates || !loaded.flow.writes.empty()) {
+      writing = std::unique_lock(mutex);
+    } else {
+      reading = std::shared_lock(mutex);
+    }
     if (!is_load && !variables_->are_loaded) {
       fail("program '{}' needs the weights, so run the load program first", loaded.program.name);
     }
   }
   if (loaded.program.role != Role::kMain) {
     std::vector<Datum> outputs = Request(loaded).run(inputs, variables_->values, control);
-    if (is_load) variables_->are_loaded = true;
+    if (is_load && writing.owns_lock()) variables_->are_loaded = true;
     return outputs;
   }
   Pool& pool = pool_.get();

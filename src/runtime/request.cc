@@ -6,6 +6,7 @@
 #include "kiln/interrupt.h"
 #include "package/footprint.h"
 #include "runtime/executor.h"
+#include "runtime/inputs.h"
 
 namespace kiln {
 namespace {
@@ -33,13 +34,12 @@ const Datum* memory_for(const RunControl& control, size_t output) {
   return is_given ? &control.outputs[output] : nullptr;
 }
 
-void fill(const Tensor& memory, const Anchor& anchor, const Tensor& result) {
-  if (memory.shape() != result.shape()) {
-    fail("output '{}' has shape {}, but the memory given for it has {}", anchor.name,
-         shape_text(result.shape()), shape_text(memory.shape()));
-  }
-  if (memory.data() == result.data()) return;
-  std::copy_n(view_of(result).as<std::byte>(), result.byte_size(), view_of(memory).as<std::byte>());
+/// The tensor whose elements the view has, or null.
+const Tensor* find_viewed(const std::vector<Tensor>& tensors, const TensorView& view) {
+  const auto found = std::ranges::find_if(tensors, [&](const Tensor& tensor) {
+    return tensor.data() == view.data && tensor.dtype() == view.dtype && tensor.size() == view.size;
+  });
+  return found == tensors.end() ? nullptr : &*found;
 }
 
 }  // namespace
@@ -126,10 +126,10 @@ int64_t Request::run_at(int index, const Site& site, Context& context, const Run
   }
   const size_t results = site.loaded->executable.routines[0].results.size();
   for (Value& value : std::span(values_).subspan(state.first_result, results)) {
-    if (value.owned.kind() != Kind::kTensor) continue;
-    bytes += value.owned.tensor().byte_size();
+    if (!value.owned || value.owned->kind() != Kind::kTensor) continue;
+    bytes += value.owned->tensor().byte_size();
     if (Device* device = std::exchange(value.device, nullptr)) {
-      value.owned = to_host(*device, view_of(value.owned.tensor()));
+      value.owned = to_host(*device, view_of(value.owned->tensor()));
     }
   }
   return bytes;
@@ -138,7 +138,7 @@ int64_t Request::run_at(int index, const Site& site, Context& context, const Run
 void Request::release_arguments(int index) {
   for (const int argument : flow_.calls[index].arguments) {
     Value& value = values_[argument];
-    if (--value.unread == 0 && value.datum == &value.owned) value.owned = {};
+    if (--value.unread == 0) value.owned.reset();
   }
 }
 
@@ -195,9 +195,17 @@ void Request::run_call(int index, const Site& site, Context& context, const RunC
   for (int i = 0; i < std::ssize(results); ++i) {
     Value& value = values_[state.first_result + i];
     const Container* container = results[i].container;
-    value.owned = container ? to_sequence(*container) : Datum(context.take_result(i));
-    value.datum = &value.owned;
     value.device = container || device.shares_host_memory() ? nullptr : &device;
+    if (container) {
+      value.datum = &value.owned.emplace(to_sequence(*container));
+    } else if (const Tensor* copy =
+                   value.device ? find_viewed(state.copies, results[i]) : nullptr) {
+      // As when a load program uploads a weight. Nothing writes to an argument, so it is shared.
+      const IntsView shape = results[i].shape;
+      value.datum = &value.owned.emplace(copy->reshaped({shape.begin(), shape.end()}));
+    } else {
+      value.datum = &value.owned.emplace(context.take_result(i));
+    }
   }
   if (recorder) recorder->finish(loaded_.contents.partitions[site.partition].device);
 }
@@ -205,18 +213,18 @@ void Request::run_call(int index, const Site& site, Context& context, const RunC
 Datum Request::take_output(int index, const Datum* memory) {
   const Anchor& anchor = loaded_.contents.anchors[loaded_.program.outputs[index]];
   Value& value = values_[flow_.outputs[index]];
-  Datum output;
-  if (value.device) {
-    output = to_host(*value.device, view_of(value.datum->tensor()));
-  } else if (value.datum == &value.owned && !is_shared_[index]) {
-    output = std::move(value.owned);
-  } else {
-    output = value.datum->clone();
-  }
+  const auto take = [&]() -> Datum {
+    if (value.device) return to_host(*value.device, view_of(value.datum->tensor()));
+    if (value.owned && !is_shared_[index]) return *std::move(value.owned);
+    return value.datum->clone();
+  };
+  Datum output = take();
   if (output.kind() != anchor.kind) output = with_kind(output, anchor.kind);
-  if (!memory) return output;
-  fill(memory->tensor(), anchor, output.tensor());
-  return *memory;
+  if (memory) {
+    fill_output_memory(anchor.name, memory->tensor(), output.tensor());
+    output = *memory;
+  }
+  return output;
 }
 
 void Request::clear() {
@@ -227,7 +235,7 @@ void Request::clear() {
     state.copies.clear();
   }
   for (Value& value : values_) {
-    if (value.datum == &value.owned) value.owned = {};
+    value.owned.reset();
     value.datum = nullptr;
   }
 }

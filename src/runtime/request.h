@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -69,7 +70,8 @@ class Request {
     /// An input, a variable, or `owned`.
     const Datum* datum = nullptr;
     Device* device = nullptr;
-    Datum owned;
+    /// An optional, since even an empty `Datum` allocates.
+    std::optional<Datum> owned;
     /// How many arguments it is, and one more if it outlasts the calls.
     int readers = 0;
     int unread = 0;

@@ -1,7 +1,6 @@
 #include "runtime/serving/engine.h"
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 #include <utility>
 
@@ -25,14 +24,6 @@ int count_devices(const Package& package) {
   std::set<std::string> devices;
   for (const Partition& partition : package.partitions()) devices.insert(partition.device);
   return std::max(1, static_cast<int>(devices.size()));
-}
-
-void copy_to_caller(const std::string& name, const Tensor& result, Tensor& memory) {
-  if (memory.shape() != result.shape()) {
-    fail("output '{}' has shape {}, but the memory given for it has {}", name,
-         shape_text(result.shape()), shape_text(memory.shape()));
-  }
-  if (result.size() > 0) std::memcpy(memory.data(), result.data(), result.byte_size());
 }
 
 }  // namespace
@@ -133,11 +124,12 @@ Engine::Replica& Engine::claim_replica() {
 std::vector<Datum> Engine::run_main(std::span<const Datum> inputs, std::span<const Datum> memory,
                                     const std::function<void()>* interrupt) {
   const auto release = [](Replica* replica) { --replica->runs_in_progress; };
-  const std::unique_ptr<Replica, decltype(release)> replica(&claim_replica(), release);
+  const std::unique_ptr<Replica, decltype(release)> claimed(
+      replicas_.size() > 1 ? &claim_replica() : nullptr, release);
+  const LoadedPackage& loaded = claimed ? *claimed->loaded : first_replica();
   ++counters_.runs;
   try {
-    return replica->loaded->run(main_program_, inputs,
-                                {interrupt, trace_ ? &*trace_ : nullptr, memory});
+    return loaded.run(main_program_, inputs, {interrupt, trace_ ? &*trace_ : nullptr, memory});
   } catch (const Interruption& interruption) {
     std::rethrow_exception(interruption.reason);
   }
@@ -239,9 +231,9 @@ std::vector<Datum> Engine::collect_outputs(Request& request) const {
   std::vector<std::vector<Datum>> parts;
   for (auto& result : request.results) parts.push_back(std::move(result.second));
   std::vector<Datum> outputs = batcher_->join(std::move(parts));
-  for (auto& [name, memory] : request.options.outputs) {
+  for (const auto& [name, memory] : request.options.outputs) {
     Datum& output = outputs[index_of(package().outputs(), name, "output")];
-    copy_to_caller(name, output.tensor(), memory);
+    fill_output_memory(name, memory, output.tensor());
     output = memory;
   }
   return outputs;

@@ -52,6 +52,7 @@ class Engine {
  private:
   struct Replica {
     std::unique_ptr<LoadedPackage> loaded;
+    /// Not counted if there is no other replica to choose.
     std::atomic<int> runs_in_progress = 0;
   };
 

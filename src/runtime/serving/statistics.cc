@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 namespace kiln::serving {
 
@@ -22,6 +23,10 @@ void LatencyHistogram::add(std::chrono::nanoseconds duration) {
   }
   total_ += value;
   ++counts_[bucket_of(value)];
+}
+
+uint64_t LatencyHistogram::count() const {
+  return std::accumulate(counts_.begin(), counts_.end(), uint64_t{0});
 }
 
 Latency LatencyHistogram::summary() const {
@@ -45,11 +50,7 @@ Latency LatencyHistogram::summary() const {
 }
 
 void Counters::add(const std::exception_ptr& error, std::chrono::steady_clock::time_point arrival) {
-  if (!error) {
-    latency.add(std::chrono::steady_clock::now() - arrival);
-    ++completed;
-    return;
-  }
+  if (!error) return latency.add(std::chrono::steady_clock::now() - arrival);
   try {
     std::rethrow_exception(error);
   } catch (const QueueFull&) {
@@ -64,7 +65,7 @@ void Counters::add(const std::exception_ptr& error, std::chrono::steady_clock::t
 }
 
 Statistics Counters::snapshot() const {
-  return {.completed = completed,
+  return {.completed = latency.count(),
           .failed = failed,
           .refused = refused,
           .expired = expired,

@@ -13,6 +13,7 @@ namespace kiln::serving {
 class LatencyHistogram {
  public:
   void add(std::chrono::nanoseconds duration);
+  uint64_t count() const;
   Latency summary() const;
 
  private:
@@ -36,13 +37,13 @@ struct Counters {
   void add(const std::exception_ptr& error, std::chrono::steady_clock::time_point arrival);
   Statistics snapshot() const;
 
-  std::atomic<uint64_t> completed = 0;
   std::atomic<uint64_t> failed = 0;
   std::atomic<uint64_t> refused = 0;
   std::atomic<uint64_t> expired = 0;
   std::atomic<uint64_t> cancelled = 0;
   std::atomic<uint64_t> runs = 0;
   std::atomic<uint64_t> callback_errors = 0;
+  /// Of the completed requests, so it counts them too.
   LatencyHistogram latency;
   LatencyHistogram queue_time;
 };
