@@ -31,8 +31,16 @@ std::optional<Layer> match_layer(Value x) {
   return Layer{&sums.node(), axis, biased ? biased->b : Value()};
 }
 
-/// Zero, infinite and extreme scales do not distribute over a sum of floats. A replaceable factor
-/// is trusted.
+/// Of a float32 constant. NaN counts for nothing.
+double largest_magnitude(Value constant) {
+  float largest = 0;
+  for (const float value : constant.constant()->elements<float>())
+    largest = std::max(largest, std::abs(value));
+  return largest;
+}
+
+/// Infinite and extreme scales do not distribute over a sum of floats. A replaceable factor is
+/// trusted.
 bool is_moderate(Value scale, BinaryFn fn) {
   if (!scale.constant()) return fn == BinaryFn::kMul;
   return std::ranges::all_of(scale.constant()->elements<float>(), [&](float value) {
@@ -40,12 +48,21 @@ bool is_moderate(Value scale, BinaryFn fn) {
   });
 }
 
-/// A large addend rounds the sum visibly, and (x + 3 * 2^22) - 3 * 2^22 is written for that reason.
-bool rounds_little(Value addend) {
-  return !addend.constant() ||
-         std::ranges::all_of(addend.constant()->elements<float>(),
-                             [](float value) { return std::abs(value) < 1e5F; });
+/// Whether the largest of the scaled weights stays so far inside float32's range that none
+/// overflows, and any that underflows is lost in its rounding. Trained BatchNorms have dead
+/// channels with scales near zero, and those must not stop the others from folding.
+bool stays_in_range(Value weights, Value scale, BinaryFn fn) {
+  if (!scale.constant()) return true;
+  double factor = 0;
+  for (const double value : scale.constant()->elements<float>()) {
+    factor = std::max(factor, std::abs(fn == BinaryFn::kMul ? value : 1 / value));
+  }
+  const double largest = factor * (weights.constant() ? largest_magnitude(weights) : 1);
+  return largest == 0 || (largest > 1e-24 && largest < 1e30);
 }
+
+/// A large addend rounds the sum visibly, and (x + 3 * 2^22) - 3 * 2^22 is written for that reason.
+bool rounds_little(Value addend) { return !addend.constant() || largest_magnitude(addend) < 1e5; }
 
 std::optional<Value> fold_into_layer(Match<Binary> match) {
   const BinaryFn fn = match.op.fn;
@@ -55,15 +72,17 @@ std::optional<Value> fold_into_layer(Match<Binary> match) {
     return std::nullopt;
   }
   const Node& node = *layer->node;
-  if (fn == BinaryFn::kAdd && layer->bias && rounds_little(layer->bias)) {
+  if (fn == BinaryFn::kAdd && layer->bias && rounds_little(layer->bias) &&
+      rounds_little(constant)) {
     return node.output() + (layer->bias + constant);
   }
   if (fn == BinaryFn::kSub) return match.input(0) + -constant;
-  if ((fn != BinaryFn::kMul && fn != BinaryFn::kDiv) || !is_moderate(constant, fn)) {
+  const Value weights = node.input(1);
+  if ((fn != BinaryFn::kMul && fn != BinaryFn::kDiv) || !is_moderate(constant, fn) ||
+      !stays_in_range(weights, constant, fn)) {
     return std::nullopt;
   }
   node.graph().set_origin(node.origin());
-  const Value weights = node.input(1);
   const Value scale = along_axis(constant, node.op().as<Conv>() ? 0 : -1, weights.rank());
   const Value sums = node.graph().add(node.op(), {node.input(0), binary(fn, weights, scale)});
   return layer->bias ? sums + binary(fn, layer->bias, constant) : sums;

@@ -19,6 +19,8 @@ std::optional<int64_t> scaled_axis(const Node& node) {
     return std::nullopt;
   }
   const Value weight = node.input(0);
+  // A scale is far below its weights, and in half precision it has no room to shrink further.
+  if (bit_width(weight.dtype()) < 32) return std::nullopt;
   for (int axis = 0; axis < weight.rank(); ++axis) {
     if (match_channelwise(weight, axis) && is_vector_along(node.input(1), weight.shape(), axis)) {
       return axis;

@@ -300,3 +300,56 @@ def test_only_the_token_that_is_read_is_computed(token, outputs):
     )
     with pytest.raises(tk.Error):
         run(model, {"x": TOKENS[:, :0], "mask": random(2, 1, 1, 0)})
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "scales"),
+    [(1e30, 1e-20, [1e-30]), (1e30, 1e-20, [1e-10] * 3), (1e-30, 1e20, [1e10] * 3)],
+)
+def test_scales_do_not_take_the_weights_out_of_range(x, w, scales):
+    nodes = [node("MatMul", "x w", "p0")]
+    nodes += [node("Mul", f"p{i} s{i}", f"p{i + 1}") for i in range(len(scales))]
+    constants = {"w": F([[w]])} | {f"s{i}": F(scale) for i, scale in enumerate(scales)}
+    feeds = {"x": F([[x]])}
+    model = make_model(nodes, feeds, f"p{len(scales)}", constants)
+    check(model, feeds, F([[x * w * np.prod(scales)]]), atol=0)
+
+
+def test_gemm_folds_only_a_moderate_alpha():
+    feeds = {"x": F([[1e30]])}
+    tiny = make_model([node("Gemm", "x w", "y", alpha=1e-30)], feeds, "y", {"w": F([[1e-20]])})
+    check(tiny, feeds, F([[1e-20]]), atol=0)
+    nodes = [node("Gemm", "x w b", "y", alpha=0.5, transB=1)]
+    constants = {"w": random(4, 8), "b": random(4)}
+    assert kernels_of(nodes, {"x": TOKENS[0]}, constants) == ["cpu.matmul"]
+
+
+def test_a_dead_channel_does_not_stop_folding():
+    nodes = [node("MatMul", "x w", "p"), node("Mul", "p scale", "y")]
+    constants = {"w": random(8, 3), "scale": F([2, 1e-38, 0])}
+    assert kernels_of(nodes, {"x": TOKENS}, constants) == ["cpu.matmul"]
+
+
+def test_a_bias_stays_apart_from_an_addend_that_rounds():
+    nodes = [
+        node("Gemm", "x w bias", "p"),
+        node("Add", "p large", "a"),
+        node("Sub", "a large", "y"),
+    ]
+    feeds = {"x": F([[0.375]])}
+    constants = {"w": F([[1]]), "bias": F([0.375]), "large": F(3 * 2**22)}
+    check(make_model(nodes, feeds, "y", constants), feeds, F([[1]]))
+
+
+def test_a_half_precision_scale_takes_in_no_factor():
+    nodes = [
+        node("DequantizeLinear", "q scale", "w"),
+        node("Mul", "w factor", "small"),
+        node("MatMul", "x small", "y"),
+    ]
+    constants = {"q": np.int8([[64]]), "scale": np.float16(2**-14), "factor": np.float16(2**-12)}
+    feeds = {"x": np.float16([[1024]])}
+    model = make_model(nodes, feeds, "y", constants)
+    # Asking for gradients has the graph simplified before any backend widens it.
+    gradients = tk.Gradients(of="y", wrt=["x"])
+    check(model, feeds, {"y": np.float16([[2**-10]])}, atol=0, gradients=gradients)

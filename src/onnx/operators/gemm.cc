@@ -8,12 +8,6 @@
 namespace kiln::onnx {
 namespace {
 
-/// Whether `x` is a constant, or the transpose of one that has yet to fold.
-bool is_weight(Value x) {
-  const auto transposed = x.match<Transpose>();
-  return (transposed ? transposed->input(0) : x).constant() != nullptr;
-}
-
 Value scaled(Value x, double factor) {
   if (factor == 1) return x;
   if (is_float(x.dtype())) return x * factor;
@@ -26,11 +20,7 @@ Values import_gemm(const NodeContext& node) { return {read_gemm(node)}; }
 
 }  // namespace
 
-Value scaled_matmul(double alpha, Value a, Value b) {
-  // Scaled weights could leave the range of a narrow type.
-  if (is_weight(b) && bit_width(b.dtype()) >= 32) return matmul(a, scaled(b, alpha));
-  return scaled(matmul(a, b), alpha);
-}
+Value scaled_matmul(double alpha, Value a, Value b) { return scaled(matmul(a, b), alpha); }
 
 Value read_gemm(const NodeContext& node) {
   const auto matrix = [&](int index, std::string_view name, std::string_view flag) {

@@ -4,7 +4,7 @@
 
 namespace kiln::onnx {
 
-/// alpha * matmul(a, b), scaled at compile time if `b` is a weight.
+/// alpha * matmul(a, b). Integers take only a whole `alpha`.
 Value scaled_matmul(double alpha, Value a, Value b);
 
 /// The result of a node with Gemm's attributes and inputs.
