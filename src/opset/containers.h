@@ -5,6 +5,9 @@
 
 // Ops on sequences and optionals. A position is an int64 scalar. A negative one counts from the
 // end, and one that is out of range is an error.
+//
+// The ops that take tensors out of a container also check them against the shape that it declares.
+// That is their effect: other nodes may rely on the shape, and yet never read the tensor.
 
 namespace kiln {
 
@@ -36,6 +39,7 @@ struct SequenceErase {
 /// (sequence, position)
 struct SequenceAt {
   static constexpr std::string_view kName = "sequence_at";
+  static constexpr bool kHasEffects = true;
   LateShapes shapes;
   void fields(auto& visit) { visit("shapes", shapes); }
 };
@@ -61,6 +65,7 @@ struct SplitToSequence {
 /// (sequence), which must not be empty.
 struct ConcatSequence {
   static constexpr std::string_view kName = "concat_sequence";
+  static constexpr bool kHasEffects = true;
   int64_t axis = 0;
   /// Whether to stack the tensors along a new axis.
   bool new_axis = false;
@@ -91,6 +96,7 @@ struct HasValue {
 /// (optional) to what it holds. It is an error if that is nothing.
 struct Unwrap {
   static constexpr std::string_view kName = "unwrap";
+  static constexpr bool kHasEffects = true;
   bool is_tensor = true;
   LateShapes shapes;
   void fields(auto& visit) { visit("is_tensor", is_tensor), visit("shapes", shapes); }

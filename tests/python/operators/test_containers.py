@@ -156,3 +156,18 @@ def test_an_empty_optional_has_no_element():
 def test_tensor_operators_refuse_sequences():
     for op_type in ("Shape", "Size", "Relu", "Flatten"):
         assert_op_refused(op_type, [ITEMS], "sequence")
+
+
+@pytest.mark.parametrize(
+    ("taker", "wrap", "good", "bad"),
+    [
+        (node("SequenceAt", "s zero", "x"), helper.make_sequence_type_proto, [X], [X.T]),
+        (node("ConcatFromSequence", "s", "x", axis=0), helper.make_sequence_type_proto, [X], [X.T]),
+        (node("OptionalGetElement", "s", "x"), helper.make_optional_type_proto, X, X.T),
+    ],
+)
+def test_a_declared_shape_is_checked_even_if_only_the_shape_is_read(taker, wrap, good, bad):
+    declared = wrap(helper.make_tensor_type_proto(TensorProto.FLOAT, X.shape))
+    model = make_model([taker, node("Shape", "x", "y", start=1)], {"s": declared}, "y", {"zero": 0})
+    check(model, {"s": good}, np.int64([3]))
+    assert_refused(model, r"\[3, 5\]", {"s": bad})
