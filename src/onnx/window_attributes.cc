@@ -80,6 +80,7 @@ Ints read_window_size(const NodeContext& node, Value x, Value filter) {
     return *size;
   }
   Ints size = read_per_axis(node, "kernel_shape", rank, 1);
+  with_context([] { return "attribute 'kernel_shape'"; }, [&] { checked_element_count(size); });
   for (int axis = 0; filter && axis < rank; ++axis) {
     node.graph().require(Relation::kEqual, filter.dim(2 + axis), size[axis],
                          "the filter's size and 'kernel_shape'");

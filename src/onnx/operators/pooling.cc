@@ -37,18 +37,26 @@ Values import_max_unpool(const NodeContext& node) {
   const Window window = read_explicit_window(node, read_window_size(node, x));
   expect_shape(node.input(1), Dims(x.shape()), "I");
   expect_shape(node.optional_input(2), {x.rank()}, "output_shape");
+  const auto unpooled = [&](const Dims& shape) {
+    const auto flat = [&](Value v) { return flatten(v, 0, x.rank()); };
+    const Value zeros = filled(node.graph(), shape, 0, x.dtype());
+    return reshape(node.graph().add(ScatterElements{}, {flat(zeros), flat(node.input(1)), flat(x)}),
+                   shape);
+  };
+  // A MaxPool's indices refer to its whole input, whose shape is what 'output_shape' restores.
+  if (node.optional_input(2) && node.input(1).match<MaxPoolIndices>()) {
+    return {unpooled(read_sizes(node.input(2)))};
+  }
+
   Dims shape = x.shape();
   for (int axis = 0; axis < window.rank(); ++axis) {
     shape[2 + axis] = (shape[2 + axis] - 1) * window.strides[axis] + window.size[axis] -
                       window.pads_before[axis] - window.pads_after[axis];
   }
-  const auto flat = [&](Value v) { return flatten(v, 0, x.rank()); };
-  const Value zeros = filled(node.graph(), shape, 0, x.dtype());
-  const Value y = reshape(
-      node.graph().add(ScatterElements{}, {flat(zeros), flat(node.input(1)), flat(x)}), shape);
+  const Value y = unpooled(shape);
   if (!node.optional_input(2)) return {y};
 
-  // In ONNX's own test the indices still refer to the shape above, which is then extended.
+  // ONNX's reference takes indices to refer to the shape above, which it then extends.
   Dims growth = read_sizes(node.input(2));
   for (int axis = 0; axis < x.rank(); ++axis) {
     node.graph().require(Relation::kAtMost, shape[axis], growth[axis],

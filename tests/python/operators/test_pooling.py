@@ -63,9 +63,22 @@ def test_unpooling_inverts_pooling():
     check(make_model(nodes, {"x": x}, "y", dynamic=True), {"x": x})
 
 
+def test_unpooling_restores_a_shape_that_the_windows_did_not_cover():
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    nodes = [
+        node("MaxPool", "x", "best at", **window),
+        node("Shape", "x", "shape"),
+        node("MaxUnpool", "best at shape", "y", **window),
+    ]
+    x = random(2, 3, 5, 7)
+    check(make_model(nodes, {"x": x}, "y", dynamic=True), {"x": x})
+
+
 def test_bad_input():
     x = random(1, 1, 2)
     assert_op_refused("MaxPool", [x], "'kernel_shape' is missing")
     assert_op_refused("MaxPool", [x], "window", kernel_shape=[5], dynamic=True)
+    huge = {"kernel_shape": [2**24] * 3, "pads": [2**24 - 1] * 3 + [0] * 3}
+    assert_op_refused("AveragePool", [random(1, 1, 1, 1, 1)], "'kernel_shape'.*too large", **huge)
     assert_op_refused("GlobalMaxPool", [random(2, 2)], "spatial")
     assert_op_refused("MaxUnpool", [x, np.array([[[0, 9]]])], "index 9", kernel_shape=[2])
