@@ -14,7 +14,7 @@ namespace {
 /// One run of neighboring axes at a time, which is the form that reduces fastest.
 Value sum_runs(Value x, Ints axes) {
   if (axes.empty()) return x;
-  if (const auto moved = x.match<Transpose>()) {
+  if (const auto moved = x.match<Transpose>(); moved && !moved->input(0).match<Transpose>()) {
     axes = pick(moved->op.perm, axes);
     std::ranges::sort(axes);
     return transpose(sum_runs(moved->input(0), axes), moved->op.perm);

@@ -59,8 +59,14 @@ Dim SizeFacts::resolve(const Dim& dim) const {
   if (dim.is_constant()) return dim;
   // A symbol is replaced only by older ones, so this ends.
   return dim.substitute([&](int id) -> std::optional<Dim> {
-    const auto found = replacements_.find(id);
+    auto found = replacements_.find(id);
     if (found == replacements_.end()) return std::nullopt;
+    // A chain of bare symbols may be too long to follow by recursion.
+    while (const std::optional<int> older = found->second.symbol_id()) {
+      const auto next = replacements_.find(*older);
+      if (next == replacements_.end()) break;
+      found = next;
+    }
     return resolve(found->second);
   });
 }

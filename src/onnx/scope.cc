@@ -161,8 +161,9 @@ Values Scope::import_node(const NodeProto& node, Sequel sequel) {
     const Callee callee = model_.callee(node, call_ ? &call_->function : nullptr);
     if (callee.function) return import_call(node, *callee.function, sequel);
     const NodeContext context(node, *this, static_cast<int>(callee.opset));
-    if (callee.custom) return import_custom(context, *callee.custom);
-    return node.op_type == "If" ? import_conditional(context, sequel) : callee.op->import(context);
+    if (!callee.custom && node.op_type == "If") return import_conditional(context, sequel);
+    return sequel(region_, callee.custom ? import_custom(context, *callee.custom)
+                                         : callee.op->import(context));
   } catch (const DynamicLength& error) {
     refuse("{}: {}, but {}", origin_of(node).text(), error.what(),
            remedy_for_sizes(error.shape, region_));

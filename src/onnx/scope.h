@@ -65,7 +65,7 @@ class Scope {
   size_t import_until_ranks_agree(Nodes nodes, const Names& wanted);
   /// Imports the first node, with the others and `sequel` as its sequel.
   Values import_window(Nodes window, const Names& wanted, Sequel sequel);
-  /// Only an If and a call take a sequel.
+  /// Returns the results of `sequel`, which an If runs inside each of its branches.
   Values import_node(const NodeProto& node, Sequel sequel);
   Values import_call(const NodeProto& node, const FunctionProto& function, Sequel sequel);
   void define_outputs(const NodeProto& node, const Values& results);

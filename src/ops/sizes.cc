@@ -45,14 +45,17 @@ std::optional<Dims> known_sizes(Value x) {
   return to_dims(to_vector<int64_t>(*tensor));
 }
 
-Dims read_sizes(Value x) {
+namespace {
+
+/// Looks through at most `depth` concatenations and reshapes.
+Dims read_sizes_within(Value x, int depth) {
   constexpr int64_t kMaxCount = 1 << 16;
   const std::optional<int64_t> count = x.type().size().constant();
   if (x.type().is_tensor() && !count) {
     throw DynamicLength(fmt::format("the length of '{}' must be known at compile time", x.name()),
                         x.shape());
   }
-  if (!x.type().is_tensor() || !is_integer(x.dtype()) || !count || *count > kMaxCount) {
+  if (!x.type().is_tensor() || !is_integer(x.dtype()) || *count > kMaxCount) {
     fail("'{}' gives sizes, so it must be a short integer tensor of a fixed shape, but is {}",
          x.name(), x.type().text());
   }
@@ -64,15 +67,15 @@ Dims read_sizes(Value x) {
   if (std::ssize(sizes) == *count) return sizes;
 
   // Keep what is known of a shape that is only partly computed at run time.
-  if (const auto parts = x.match<Concat>(); parts && x.rank() == 1) {
+  if (const auto parts = x.match<Concat>(); parts && x.rank() == 1 && depth > 0) {
     for (const Value part : parts->node.inputs()) {
-      for (const Dim& size : read_sizes(part)) sizes.push_back(size);
+      for (const Dim& size : read_sizes_within(part, depth - 1)) sizes.push_back(size);
     }
     return sizes;
   }
   if (const auto reshaped = x.match<Reshape>();
-      reshaped && reshaped->input(0).type().size() == *count) {
-    return read_sizes(reshaped->input(0));
+      reshaped && depth > 0 && reshaped->input(0).type().size() == *count) {
+    return read_sizes_within(reshaped->input(0), depth - 1);
   }
 
   // Reading a tensor twice gives the same symbols, so that shapes made from it stay equal.
@@ -86,6 +89,13 @@ Dims read_sizes(Value x) {
   }
   graph.add_all(ReadSizes{{sizes}}, {x});
   return sizes;
+}
+
+}  // namespace
+
+Dims read_sizes(Value x) {
+  constexpr int kMaxDepth = 32;
+  return read_sizes_within(x, kMaxDepth);
 }
 
 }  // namespace kiln

@@ -114,13 +114,17 @@ Rewritten recognize_expansion(Match<MatMul> product) {
 
 /// The square root of `x`, if that is squared distances, which nothing else reads, in any order.
 Value root_of(Value x) {
-  if (const auto squares = x.match_sole<Distance>()) {
-    if (squares->op.metric != Metric::kSquaredL2) return {};
-    return distance(Metric::kL2, squares->input(0), squares->input(1));
+  constexpr size_t kMaxMoves = 8;
+  std::vector<Op> moves;
+  for (; moves.size() < kMaxMoves && (x.match_sole<Reshape>() || x.match_sole<Transpose>());
+       x = x.node().input(0)) {
+    moves.push_back(x.node().op());
   }
-  if (!x.match_sole<Reshape>() && !x.match_sole<Transpose>()) return {};
-  const Value root = root_of(x.node().input(0));
-  return root ? x.graph().add(x.node().op(), {root}) : Value();
+  const auto squares = x.match_sole<Distance>();
+  if (!squares || squares->op.metric != Metric::kSquaredL2) return {};
+  Value root = distance(Metric::kL2, squares->input(0), squares->input(1));
+  for (; !moves.empty(); moves.pop_back()) root = x.graph().add(moves.back(), {root});
+  return root;
 }
 
 Rewritten absorb_square_root(Match<Unary> match) {

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorkiln as tk
-from harness import assert_refused, check, make_graph, make_model, node, random
+from harness import assert_refused, check, make_graph, make_model, node, random, run
 from onnx import AttributeProto, helper
 
 X = random(2, 3)
@@ -120,6 +120,27 @@ def test_function_expansion_is_limited():
     assert_refused(
         make_model([call("F", "x", "y")], {"x": X}, "y", functions=functions), "'F' calls itself"
     )
+
+
+def test_sizes_may_come_from_the_end_of_a_long_chain():
+    there_and_back = [node("Unsqueeze", "t0 zero", "m"), node("Squeeze", "m", "t1")]
+    functions = [function("F0", "t0 zero", "t1", there_and_back)]
+    for level in range(1, 16):
+        nodes = [call(f"F{level - 1}", f"t{i} zero", f"t{i + 1}") for i in range(2)]
+        functions.append(function(f"F{level}", "t0 zero", "t2", nodes))
+    nodes = [call("F15", "x zero", "shape"), node("ConstantOfShape", "shape", "y")]
+    feeds = {"x": np.int64([2, 3])}
+    model = make_model(nodes, feeds, "y", {"zero": [0]}, functions=functions)
+    assert run(model, feeds)["y"].shape == (2, 3)
+
+
+def test_a_gradient_in_a_function_is_refused_whatever_its_names():
+    training = "ai.onnx.preview.training"
+    gradient = node("Gradient", "a", "z", domain=training, xs=["x"], y="y")
+    nodes = [call("F", "x", "y"), node("Neg", "y", "z")]
+    functions = [function("F", "a", "z", [gradient])]
+    model = make_model(nodes, {"x": X}, "z", opset={training: 1}, functions=functions)
+    assert_refused(model, r"^[^/]*/z' \(Gradient\): it must lie in the model's own graph")
 
 
 def test_subgraph_nesting_is_limited():

@@ -23,7 +23,8 @@ Types infer(const Independent& /*op*/, TypeRules& rules) { return {rules.input(0
 std::vector<const NodeProto*> part_of_model(const GraphProto& model, const NodeProto& gradient,
                                             std::string_view y,
                                             const std::vector<std::string>& given) {
-  const auto end = std::ranges::find(model.nodes, gradient.outputs, &NodeProto::outputs);
+  const auto end =
+      std::ranges::find(model.nodes, &gradient, [](const NodeProto& node) { return &node; });
   if (end == model.nodes.end()) fail("it must lie in the model's own graph");
   std::unordered_set<std::string_view> needed;
   const auto need = [&](const Names& names) {

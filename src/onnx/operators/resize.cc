@@ -29,14 +29,14 @@ using AxisChanges = std::vector<AxisChange>;
 /// One element of a vector, as a float64 scalar. Exporters often join constant scales for the batch
 /// and the channels to computed ones, and those must stay constants.
 Value element(Value vector, int64_t index) {
-  if (const auto joined = vector.match<Concat>()) {
-    int64_t start = 0;
-    for (const Value part : joined->node.inputs()) {
-      const std::optional<int64_t> length = part.dim(0).constant();
-      if (!length) break;
-      if (index < start + *length) return element(part, index - start);
-      start += *length;
-    }
+  while (const auto joined = vector.match<Concat>()) {
+    const Value* part = joined->node.inputs().data();
+    int64_t rest = index;
+    while (part->dim(0).is_constant() && rest >= part->dim(0).offset())
+      rest -= (part++)->dim(0).offset();
+    if (!part->dim(0).is_constant()) break;
+    vector = *part;
+    index = rest;
   }
   return cast(reshape(slice(vector, 0, index, 1), {}), DType::kFloat64);
 }
