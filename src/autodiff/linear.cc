@@ -8,7 +8,6 @@
 #include "ops/normalize.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
-#include "ops/sizes.h"
 
 namespace kiln {
 namespace {
@@ -42,10 +41,7 @@ void backward(const MatMul& /*op*/, Backward& back) {
 /// All that is added to the scores, or null. It is often far smaller than they are.
 Value additive_mask(const Attention& op, Value q, Value k, Value mask) {
   if (!op.causal) return mask;
-  Graph& graph = q.graph();
-  const Value positions = unsqueeze(iota(graph, q.dim(2)), {1});
-  const Value last_key = positions + size_scalar(graph, op.causal_offset);
-  const Value is_visible = less_equal(iota(graph, k.dim(2)), last_key);
+  const Value is_visible = causal_mask(q.graph(), q.dim(2), k.dim(2), op.causal_offset);
   if (!mask) mask = scalar_like(q, 0);
   return with_rank(select(is_visible, mask, scalar_like(q, kNever)), 4);
 }

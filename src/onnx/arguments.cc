@@ -44,6 +44,8 @@ Dims get_sizes(const NodeContext& node, const MovedArgument& argument,
   return *std::move(sizes);
 }
 
+Value single(Value input) { return input ? reshape(input, {}) : Value(); }
+
 Dim read_size(Value x) {
   const Dims sizes = read_counted(x, 1);
   if (sizes.size() != 1) fail("expected a single number, but found {}", x.type().text());

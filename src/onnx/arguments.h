@@ -25,6 +25,9 @@ std::optional<Dims> find_sizes(const NodeContext& node, const MovedArgument& arg
 Dims get_sizes(const NodeContext& node, const MovedArgument& argument,
                std::optional<int64_t> count = {});
 
+/// An input of one element, as a scalar. One that was left out stays null.
+Value single(Value input);
+
 /// Reads a tensor of one element, of any real type, as a size.
 Dim read_size(Value x);
 

@@ -6,7 +6,6 @@
 #include "onnx/expect.h"
 #include "ops/constants.h"
 #include "ops/elementwise.h"
-#include "ops/index.h"
 #include "ops/linear.h"
 #include "ops/normalize.h"
 #include "ops/reduce.h"
@@ -70,16 +69,14 @@ Value weigh_values(Value weights, Value v) {
 }
 
 AttentionSteps::AttentionSteps(const AttentionJob& job) : scaled(scaled_scores(job)) {
-  Graph& graph = scaled.graph();
   const Dims shape = scaled.shape();
   capped = job.softcap > 0 ? unary(UnaryFn::kTanh, scaled / job.softcap) * job.softcap : scaled;
 
   expect_broadcasts_to(job.mask, shape, "the mask");
   Value mask = job.mask ? cast(job.mask, scaled.dtype()) : Value();
   if (job.causal_offset) {
-    const Value last =
-        positions_along(graph, shape[2], 0, 2) + size_scalar(graph, *job.causal_offset);
-    mask = sum_of_masks(mask, additive_mask(less_equal(iota(graph, shape[3]), last), scaled));
+    const Value visible = causal_mask(scaled.graph(), shape[2], shape[3], *job.causal_offset);
+    mask = sum_of_masks(mask, additive_mask(visible, scaled));
   }
   masked = sum_of_masks(capped, mask);
 

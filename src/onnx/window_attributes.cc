@@ -119,4 +119,13 @@ Conv read_conv(const NodeContext& node, Value x, Value filter) {
   return {.window = read_window(node, x, filter), .groups = positive_attribute(node, "group", 1)};
 }
 
+Pool read_pool(const NodeContext& node, Value x, Pool::Fn fn) {
+  return {fn, read_window(node, x), node.get_flag("ceil_mode")};
+}
+
+Pool read_average_pool(const NodeContext& node, Value x) {
+  const bool counts_padding = node.get_flag("count_include_pad");
+  return read_pool(node, x, counts_padding ? Pool::Fn::kAverageWithPadding : Pool::Fn::kAverage);
+}
+
 }  // namespace kiln::onnx

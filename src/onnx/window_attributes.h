@@ -37,4 +37,9 @@ Window read_window(const NodeContext& node, Value x, Value filter = {});
 /// `read_window` and `group`.
 Conv read_conv(const NodeContext& node, Value x, Value filter);
 
+/// `read_window` and `ceil_mode`.
+Pool read_pool(const NodeContext& node, Value x, Pool::Fn fn);
+/// The same, and `count_include_pad`.
+Pool read_average_pool(const NodeContext& node, Value x);
+
 }  // namespace kiln::onnx

@@ -69,15 +69,12 @@ Value decompose(const Attention& op, const Values& inputs) {
   const Value q = widened(inputs[0]);
   const Value k = repeat_heads(widened(inputs[1]), q.dim(1));
   const Value v = repeat_heads(widened(inputs[2]), q.dim(1));
-  Graph& graph = q.graph();
   const Value never = scalar_like(q, -std::numeric_limits<double>::infinity());
 
   Value scores = matmul(q, swap_axes(k, 2, 3)) * op.scale;
   if (inputs.size() > 3 && inputs[3]) scores = scores + widened(inputs[3]);
   if (op.causal) {
-    const Value last_key =
-        unsqueeze(iota(graph, q.dim(2)), {1}) + size_scalar(graph, op.causal_offset);
-    scores = select(less_equal(iota(graph, k.dim(2)), last_key), scores, never);
+    scores = select(causal_mask(q.graph(), q.dim(2), k.dim(2), op.causal_offset), scores, never);
   }
   Value weights = softmax(scores, 3);
   if (op.zero_masked_rows) {
@@ -93,6 +90,12 @@ Value matmul(Value a, Value b) {
   }
   if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, {1})), {-1});
   return a.graph().add(MatMul{}, {a, b});
+}
+
+Value causal_mask(Graph& graph, const Dim& queries, const Dim& keys, const Dim& offset) {
+  const Value positions = unsqueeze(iota(graph, queries), {1});
+  const Value last_key = positions + size_scalar(graph, offset);
+  return less_equal(iota(graph, keys), last_key);
 }
 
 Value attention(const Attention& op, Value q, Value k, Value v, Value mask) {

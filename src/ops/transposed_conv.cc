@@ -117,12 +117,9 @@ Value transposed_conv(Window window, int64_t groups, Value x, Value filter, Valu
                             bias ? phase_bias(window, groups, bias) : bias);
 
   // The tuned convolutions run channels-last, so these two transposes cancel against theirs.
-  Ints to_channels_last = axis_range(1, rank + 2);
-  to_channels_last[0] = 0;
-  to_channels_last.push_back(1);
-  Value y = interleave(transpose(phases, to_channels_last), window.strides, groups, filter.dim(1));
+  Value y = interleave(to_channels_last(phases), window.strides, groups, filter.dim(1));
   for (int axis = 0; axis < rank; ++axis) y = slice(y, 1 + axis, starts[axis], sizes[axis]);
-  return transpose(y, inverse_permutation(to_channels_last));
+  return to_channels_first(y);
 }
 
 }  // namespace kiln

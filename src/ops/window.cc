@@ -108,4 +108,16 @@ Value conv(const Conv& op, Value x, Value filter, Value bias) {
 
 Value pool(const Pool& op, Value x) { return x.graph().add(op, {x}); }
 
+Ints channels_last_order(int rank) {
+  Ints order = axis_range(0, rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+Value to_channels_last(Value x) { return transpose(x, channels_last_order(x.rank())); }
+
+Value to_channels_first(Value x) {
+  return transpose(x, inverse_permutation(channels_last_order(x.rank())));
+}
+
 }  // namespace kiln

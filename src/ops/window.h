@@ -16,4 +16,9 @@ Dims pooled_shape(const Window& window, bool channels_last, bool ceil_mode, Type
 Value conv(const Conv& op, Value x, Value filter, Value bias = {});
 Value pool(const Pool& op, Value x);
 
+/// The permutation that moves axis 1 to the end.
+Ints channels_last_order(int rank);
+Value to_channels_last(Value x);
+Value to_channels_first(Value x);
+
 }  // namespace kiln

@@ -1,22 +1,15 @@
 #include "ops/window_gradients.h"
 
-#include <algorithm>
-
 #include "ir/type_rules.h"
 #include "ops/constants.h"
 #include "ops/index.h"
 #include "ops/linear.h"
 #include "ops/patches.h"
 #include "ops/shape.h"
+#include "ops/window.h"
 
 namespace kiln {
 namespace {
-
-Ints channels_last_order(int rank) {
-  Ints order = axis_range(0, rank);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
-}
 
 /// The forward op has checked the sizes.
 void require_images(const Window& window, TypeRules& rules) {
@@ -27,12 +20,6 @@ void require_images(const Window& window, TypeRules& rules) {
 }
 
 }  // namespace
-
-Value to_channels_last(Value x) { return transpose(x, channels_last_order(x.rank())); }
-
-Value to_channels_first(Value x) {
-  return transpose(x, inverse_permutation(channels_last_order(x.rank())));
-}
 
 Types infer(const ConvFilterGrad& op, TypeRules& rules) {
   require_images(op.window, rules);

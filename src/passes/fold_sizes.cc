@@ -10,6 +10,7 @@
 #include "opset/reduce.h"
 #include "opset/shape.h"
 #include "passes/evaluate.h"
+#include "passes/moves.h"
 
 namespace kiln {
 namespace {
@@ -124,9 +125,7 @@ std::optional<Dims> folded_elements(Node& node, const std::vector<Dims>& inputs)
       op.as<Pad>() || op.as<Gather>()) {
     return fold_movement(node, inputs);
   }
-  if (op.as<Unary>() || op.as<Binary>() || op.as<Cast>() || op.as<Select>()) {
-    return fold_elementwise(node, inputs);
-  }
+  if (is_elementwise(op)) return fold_elementwise(node, inputs);
   if (const auto* reduce = op.as<Reduce>()) return fold_reduction(*reduce, node, inputs[0]);
   return std::nullopt;
 }

@@ -78,9 +78,8 @@ Value part_of_reshape(const Node& node, const Part& part) {
 Value part_of_result(const Node& node, const Part& part) {
   const Op& op = node.op();
   const int last = node.output().rank() - 1;
-  if (op.as<Unary>() || op.as<Binary>() || op.as<Select>() || op.as<Cast>()) {
+  if (is_elementwise(op))
     return with_parts_of(node, part, axis_range(0, std::ssize(node.inputs())));
-  }
   if (converts_per_tensor(node) ||
       ((op.as<LayerNorm>() || op.as<RoundRows>()) && part.axis != last)) {
     return with_parts_of(node, part, {0});

@@ -137,16 +137,13 @@ class LayoutChange {
                             channels_last_form<Pool>, channels_last_form<InstanceNorm>}) {
       const std::optional<Op> op = form(node);
       if (!op || !wants_(node)) continue;
-      Ints to_last = axis_range(0, node.output().rank());
-      std::rotate(to_last.begin() + 1, to_last.begin() + 2, to_last.end());
+      const Ints to_last = channels_last_order(node.output().rank());
       return Transposed{with_first_input(*op, node, simplest_transpose(node.input(0), to_last)),
                         inverse_permutation(to_last)};
     }
 
     const Op& op = node.op();
-    if (op.as<Unary>() || op.as<Binary>() || op.as<Select>() || op.as<Cast>() || op.as<Concat>()) {
-      return sink_through_all_inputs(node);
-    }
+    if (is_elementwise(op) || op.as<Concat>()) return sink_through_all_inputs(node);
     const std::optional<Transposed> x = sinking(node.input(0));
     if (!x) return std::nullopt;
     if (const auto* outer = op.as<Transpose>())

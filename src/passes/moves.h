@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/elementwise.h"
 #include "ops/quantize.h"
 #include "ops/shape.h"
 #include "ops/window.h"
@@ -12,6 +13,11 @@ inline bool picks_elements(const Op& op) {
   const auto* pool = op.as<Pool>();
   return op.as<Reshape>() || op.as<Transpose>() || op.as<Slice>() ||
          (pool && pool->fn == Pool::Fn::kMax);
+}
+
+/// Whether each element of the result comes from those at its own place in the broadcast inputs.
+inline bool is_elementwise(const Op& op) {
+  return op.as<Unary>() || op.as<Binary>() || op.as<Select>() || op.as<Cast>();
 }
 
 /// Whether it is a `Quantize` or a `Dequantize` with one scale, and so treats all elements alike.

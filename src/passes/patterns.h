@@ -35,7 +35,7 @@ bool is_close(double value, double expected);
 
 bool is_used_once(Value x);
 
-/// Whether `constant` is one, and broadcasts to `shape` while varying along `axis` at most.
+/// Whether `constant` is invariant, and broadcasts to `shape` while varying along `axis` at most.
 bool is_vector_along(Value constant, const Dims& shape, int64_t axis);
 /// Such a constant, as a vector of `length`.
 Value as_vector(Value constant, const Dim& length);

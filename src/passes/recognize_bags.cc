@@ -128,8 +128,7 @@ std::optional<Value> fuse_sum(Match<Reduce> match) {
   if (weights && !std::ranges::equal(shape, std::span(weights.shape()).first(shape.size()))) {
     return std::nullopt;
   }
-  Dim bags = 1;
-  for (size_t axis = 0; axis + 1 < shape.size(); ++axis) bags = bags * shape[axis];
+  const Dim bags = product(std::span(shape).first(shape.size() - 1));
   const auto as_bags = [&](Value x) { return x ? reshape(x, {bags, shape.back()}) : x; };
   return reshape(add_bag(*lookup, lookup->table, match.op.fn == Reduce::Fn::kMean,
                          {as_bags(lookup->indices), as_bags(weights)}),

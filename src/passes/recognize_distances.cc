@@ -70,18 +70,16 @@ Rewritten recognize_broadcast(Match<Reduce> total) {
   // Distances are symmetric, and this order most often needs no transpose.
   if (keeps_order(shape, joined(y_axes, x_axes))) std::swap(a, b), std::swap(x_axes, y_axes);
   const Ints order = joined(joined(x_axes, y_axes), {summed});
-  Ints restore(rank);
-  for (int axis = 0; axis < rank; ++axis) restore[order[axis]] = axis;
   const Value d = distance(magnitude ? Metric::kL1 : Metric::kSquaredL2, a, b);
-  return simplest_transpose(reshape(d, pick(total.output().shape(), order)), restore);
+  return simplest_transpose(reshape(d, pick(total.output().shape(), order)),
+                            inverse_permutation(order));
 }
 
 bool is_column_of_ones(Value x) {
   if (x.dim(1) != 1) return false;
   if (const auto expanded = x.match<Expand>()) return scalar_value(expanded->input(0)) == 1.0;
   if (!x.constant() || x.dtype() != DType::kFloat32) return false;
-  const auto* first = static_cast<const float*>(x.constant()->data());
-  return std::all_of(first, first + x.constant()->size(), [](float one) { return one == 1; });
+  return std::ranges::all_of(x.constant()->elements<float>(), [](float one) { return one == 1; });
 }
 
 bool is_squared_lengths(Value value, Value rows) {

@@ -7,6 +7,7 @@
 #include "ops/shape.h"
 #include "ops/window.h"
 #include "passes/fold.h"
+#include "passes/moves.h"
 #include "passes/patterns.h"
 
 namespace kiln {
@@ -79,7 +80,7 @@ Rewritten tile_to_expand(Match<Tile> tile) {
 /// f(expand(a), b) -> f(a, b), expanded afterwards if `b` does not make up the shape.
 Values drop_expansion(Node& node) {
   const Op& op = node.op();
-  if (!op.as<Unary>() && !op.as<Binary>() && !op.as<Select>() && !op.as<Cast>()) return {};
+  if (!is_elementwise(op)) return {};
   Values inputs = node.inputs();
   for (Value& input : inputs) {
     if (const auto expanded = input.match<Expand>()) input = expanded->input(0);

@@ -1,3 +1,4 @@
+#include "onnx/arguments.h"
 #include "onnx/node_context.h"
 #include "ops/constants.h"
 #include "ops/elementwise.h"
@@ -21,8 +22,7 @@ Value clip_bound(const NodeContext& node, int input, std::string_view name) {
     const auto bound = node.find<float>(name);
     return bound ? scalar_like(node.input(0), *bound) : Value();
   }
-  const Value bound = node.optional_input(input);
-  return bound ? reshape(bound, {}) : Value();
+  return single(node.optional_input(input));
 }
 
 Values import_clip(const NodeContext& node) {

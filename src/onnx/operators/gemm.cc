@@ -22,14 +22,16 @@ Values import_gemm(const NodeContext& node) { return {read_gemm(node)}; }
 
 Value scaled_matmul(double alpha, Value a, Value b) { return scaled(matmul(a, b), alpha); }
 
+Value read_gemm_operand(const NodeContext& node, int index, std::string_view name,
+                        std::string_view flag) {
+  const Value x = node.input(index);
+  expect_rank(x, 2, name);
+  return node.get_flag(flag) ? swap_axes(x, 0, 1) : x;
+}
+
 Value read_gemm(const NodeContext& node) {
-  const auto matrix = [&](int index, std::string_view name, std::string_view flag) {
-    const Value x = node.input(index);
-    expect_rank(x, 2, name);
-    return node.get_flag(flag) ? swap_axes(x, 0, 1) : x;
-  };
-  const Value a = matrix(0, "A", "transA");
-  const Value b = matrix(1, "B", "transB");
+  const Value a = read_gemm_operand(node, 0, "A", "transA");
+  const Value b = read_gemm_operand(node, 1, "B", "transB");
   const Value y = scaled_matmul(node.get_float("alpha", 1), a, b);
   const Value bias = node.optional_input(2);
   const float beta = node.get_float("beta", 1);

@@ -1,4 +1,6 @@
+#include "onnx/arguments.h"
 #include "onnx/expect.h"
+#include "onnx/operators/gemm.h"
 #include "onnx/window_attributes.h"
 #include "ops/elementwise.h"
 #include "ops/integer_linear.h"
@@ -12,9 +14,6 @@
 
 namespace kiln::onnx {
 namespace {
-
-/// A scale, or a zero point that may be left out.
-Value single(Value parameter) { return parameter ? reshape(parameter, {}) : Value(); }
 
 /// The real numbers in input `index`, whose scale and zero point follow it.
 Value real_input(const NodeContext& node, int index) {
@@ -61,17 +60,12 @@ Values import_global_average_pool(const NodeContext& node) {
 }
 
 Values import_quantized_average_pool(const NodeContext& node) {
-  const Pool::Fn fn =
-      node.get_flag("count_include_pad") ? Pool::Fn::kAverageWithPadding : Pool::Fn::kAverage;
-  Ints order = axis_range(0, 2 + spatial_rank(node.input(0)));
-  if (node.get_flag("channels_last")) {
-    order.insert(order.begin() + 1, order.back());
-    order.pop_back();
-  }
+  const int rank = 2 + spatial_rank(node.input(0));
+  const Ints order =
+      node.get_flag("channels_last") ? channels_last_order(rank) : axis_range(0, rank);
   return apply(node, [&](Value x) {
-    const Value planes = transpose(x, order);
-    const Pool op{fn, read_window(node, planes), node.get_flag("ceil_mode")};
-    return transpose(pool(op, planes), inverse_permutation(order));
+    const Value planes = transpose(x, inverse_permutation(order));
+    return transpose(pool(read_average_pool(node, planes), planes), order);
   });
 }
 
@@ -91,13 +85,8 @@ Values import_quantized_where(const NodeContext& node) {
 
 /// The bias is in the unit of the integer sums. Without a scale of its own the result is real.
 Values import_quantized_gemm(const NodeContext& node) {
-  const auto matrix = [&](int index, std::string_view name, std::string_view flag) {
-    const Value x = node.input(index);
-    expect_rank(x, 2, name);
-    return node.get_flag(flag) ? swap_axes(x, 0, 1) : x;
-  };
-  const ShiftedBytes a{matrix(0, "A", "transA"), single(node.optional_input(2))};
-  const ShiftedBytes b{matrix(3, "B", "transB"), node.optional_input(5)};
+  const ShiftedBytes a{read_gemm_operand(node, 0, "A", "transA"), single(node.optional_input(2))};
+  const ShiftedBytes b{read_gemm_operand(node, 3, "B", "transB"), node.optional_input(5)};
   Value sums = integer_matmul(a, b);
   if (const Value bias = node.optional_input(6)) {
     expect_broadcasts_to(bias, Dims(sums.shape()), "C");

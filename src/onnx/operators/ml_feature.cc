@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "onnx/expect.h"
 #include "onnx/ml_attributes.h"
 #include "ops/constants.h"
 #include "ops/elementwise.h"
@@ -173,9 +174,7 @@ Values cast_map(const NodeContext& node) {
       {{"TO_FLOAT", DType::kFloat32}, {"TO_STRING", DType::kString}, {"TO_INT64", DType::kInt64}});
   Value values;
   if (node.get_choice<bool>("map_form", "DENSE", {{"DENSE", false}, {"SPARSE", true}})) {
-    const int64_t length = node.get_int("max_map", 1);
-    if (length < 1 || length > kMaxSize) fail("max_map cannot be {}", length);
-    values = get_from_map(node.input(0), iota(graph, length), "0");
+    values = get_from_map(node.input(0), iota(graph, positive_attribute(node, "max_map", 1)), "0");
   } else {
     const NewSizes count{{graph.new_size("the number of entries in the map")}};
     values = graph.add(MapValues{count}, {node.input(0)});

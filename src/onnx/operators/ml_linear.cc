@@ -170,12 +170,6 @@ Values svm_classifier(const NodeContext& node) {
   return {label, apply(transform, classes == 2 ? concat({-margins, margins}, 1) : margins)};
 }
 
-Values cdist(const NodeContext& node) {
-  const auto metric = node.get_choice<Metric>(
-      "metric", "sqeuclidean", {{"sqeuclidean", Metric::kSquaredL2}, {"euclidean", Metric::kL2}});
-  return {distance(metric, node.input(0), node.input(1))};
-}
-
 }  // namespace
 
 Operators ml_linear_operators() {
@@ -184,7 +178,6 @@ Operators ml_linear_operators() {
       {"LinearRegressor", 1, linear_regressor, kMlDomain},
       {"SVMClassifier", 1, svm_classifier, kMlDomain},
       {"SVMRegressor", 1, svm_regressor, kMlDomain},
-      {"CDist", 1, cdist, kMicrosoftDomain},
   };
 }
 

@@ -240,19 +240,16 @@ Values tree_ensemble_classifier(const NodeContext& node) {
   const PostTransform transform = read_post_transform(node);
   Doubles base_values = read_reals(node, "base_values");
   TreeEnsemble op = NodeTable(node, "class_").take();
-  const auto all_of = [](const auto& values, const auto& holds) {
-    return std::all_of(values.begin(), values.end(), holds);
-  };
   const auto is_zero = [](double value) { return value == 0; };
 
   // With two classes, converters file the score of the second under the first. A random forest's
   // is a probability, and a boosted model's is a margin.
-  if (labels.size() == 2 && all_of(op.vote_targets, is_zero)) {
+  if (labels.size() == 2 && std::ranges::all_of(op.vote_targets, is_zero)) {
     if (base_values.size() == 2) base_values.pop_back();
     const bool is_probability =
         (transform == PostTransform::kNone || transform == PostTransform::kProbit) &&
-        all_of(base_values, is_zero) &&
-        all_of(op.vote_weights, [](double weight) { return weight >= 0; });
+        std::ranges::all_of(base_values, is_zero) &&
+        std::ranges::all_of(op.vote_weights, [](double weight) { return weight >= 0; });
     const Value column = cast(score(node, std::move(op), {}, base_values), DType::kFloat32);
     return binary_outputs(labels, column, is_probability, transform);
   }

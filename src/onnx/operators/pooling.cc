@@ -12,24 +12,18 @@
 namespace kiln::onnx {
 namespace {
 
-Pool read_pool(const NodeContext& node, Pool::Fn fn) {
-  return {fn, read_window(node, node.input(0)), node.get_flag("ceil_mode")};
-}
-
 Ints spatial_axes(Value x) { return axis_range(2, 2 + spatial_rank(x)); }
 
 Values import_max_pool(const NodeContext& node) {
   const Value x = node.input(0);
-  const Pool op = read_pool(node, Pool::Fn::kMax);
+  const Pool op = read_pool(node, x, Pool::Fn::kMax);
   if (!node.has_output(1)) return {pool(op, x)};
   const MaxPoolIndices indices{op.window, op.ceil_mode, node.get_flag("storage_order")};
   return {pool(op, x), node.graph().add(indices, {x})};
 }
 
 Values import_average_pool(const NodeContext& node) {
-  const Pool::Fn fn =
-      node.get_flag("count_include_pad") ? Pool::Fn::kAverageWithPadding : Pool::Fn::kAverage;
-  return {pool(read_pool(node, fn), node.input(0))};
+  return {pool(read_average_pool(node, node.input(0)), node.input(0))};
 }
 
 Values import_max_unpool(const NodeContext& node) {
@@ -88,7 +82,7 @@ Value lp_norm(const NodeContext& node, FunctionRef<Value(Value)> add_up) {
 }
 
 Values import_lp_pool(const NodeContext& node) {
-  return {lp_norm(node, [&](Value x) { return pool(read_pool(node, Pool::Fn::kSum), x); })};
+  return {lp_norm(node, [&](Value x) { return pool(read_pool(node, x, Pool::Fn::kSum), x); })};
 }
 
 Values import_global_lp_pool(const NodeContext& node) {

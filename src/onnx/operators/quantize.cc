@@ -1,5 +1,7 @@
 #include "ops/quantize.h"
 
+#include "onnx/arguments.h"
+#include "onnx/expect.h"
 #include "onnx/node_context.h"
 #include "onnx/window_attributes.h"
 #include "ops/constants.h"
@@ -59,11 +61,10 @@ Value along(Value parameter, int64_t axis, int rank) {
 
 Value per_row(Value parameter) { return along(parameter, 0, 2); }
 Value per_column(Value parameter) { return along(parameter, 0, 1); }
-Value per_tensor(Value parameter) { return parameter ? reshape(parameter, {}) : Value(); }
 
 /// Quantizes sums whose unit is `a_scale * b_scale` by the scale and zero point in inputs 6 and 7.
 Value requantize(const NodeContext& node, Value sums, Value a_scale, Value b_scale) {
-  const Value factor = widened(a_scale) * widened(b_scale) / widened(per_tensor(node.input(6)));
+  const Value factor = widened(a_scale) * widened(b_scale) / widened(single(node.input(6)));
   const Value scaled = cast(sums, DType::kFloat32) * factor;
   const Value zero_point = node.input(7);
   return quantize({zero_point.dtype()}, scaled, scalar_like(scaled, 1), zero_point);
@@ -90,7 +91,7 @@ Value convolve(const NodeContext& node, Value x_zero_point, Value filter, Value 
     fail("the filter's zero point must be a scalar or a vector, but is {}",
          filter_zero_point.type().text());
   }
-  return integer_conv(op, {x, per_tensor(x_zero_point)},
+  return integer_conv(op, {x, single(x_zero_point)},
                       {filter, along(filter_zero_point, 0, filter.rank())});
 }
 
@@ -101,7 +102,7 @@ Values conv_integer(const NodeContext& node) {
 Values qlinear_conv(const NodeContext& node) {
   Value sums = convolve(node, node.optional_input(2), node.input(3), node.optional_input(5));
   if (const Value bias = node.optional_input(8)) sums = sums + along(bias, 1, sums.rank());
-  return {requantize(node, sums, per_tensor(node.input(1)), along(node.input(4), 1, sums.rank()))};
+  return {requantize(node, sums, single(node.input(1)), along(node.input(4), 1, sums.rank()))};
 }
 
 /// Splits each row of bytes into fields of `dtype`, lowest first, and keeps the first `count`.
@@ -125,19 +126,15 @@ Value unpack(Value bytes, int64_t rows, int64_t count, DType dtype) {
   return slice(fields, 1, 0, count);
 }
 
+/// `accuracy_level` permits coarser arithmetic, and never demands it.
 Values matmul_nbits(const NodeContext& node) {
-  const auto depth = node.get<int64_t>("K");
-  const auto columns = node.get<int64_t>("N");
-  const auto block_size = node.get<int64_t>("block_size");
+  const int64_t depth = positive_attribute(node, "K");
+  const int64_t columns = positive_attribute(node, "N");
+  const int64_t block_size = positive_attribute(node, "block_size");
   const int64_t bits = node.get_int("bits", 4);
-  for (const int64_t size : {depth, columns, block_size}) {
-    if (size < 1 || size > kMaxSize) fail("K, N and block_size cannot be {}", size);
-  }
   if (bits != 2 && bits != 4 && bits != 8) fail("bits must be 2, 4 or 8, but is {}", bits);
   if (node.optional_input(4)) fail("the input g_idx is not supported");
   if (node.get_int("weight_prepacked", 0) != 0) fail("prepacked weights are not supported");
-  // This permits coarser arithmetic, and never demands it.
-  node.get_int("accuracy_level", 0);
 
   const DType dtype = bits == 2 ? DType::kUint2 : bits == 4 ? DType::kUint4 : DType::kUint8;
   const int64_t blocks = ceil_div(depth, Dim(block_size)).offset();

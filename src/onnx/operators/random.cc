@@ -37,7 +37,6 @@ Values draw_shaped(const NodeContext& node) {
 template <Distribution kDistribution>
 Values draw_like(const NodeContext& node) {
   const Value x = node.input(0);
-  if (!x.type().is_tensor()) fail("the input must be a tensor, but is {}", x.type().text());
   return {draw(node, kDistribution, x.shape(), x.dtype())};
 }
 

@@ -106,7 +106,7 @@ Values import_unsqueeze(const NodeContext& node) {
 Values import_transpose(const NodeContext& node) {
   const Value x = node.input(0);
   Ints reversed = axis_range(0, x.rank());
-  std::reverse(reversed.begin(), reversed.end());
+  std::ranges::reverse(reversed);
   return {transpose(x, node.get_ints("perm", reversed))};
 }
 

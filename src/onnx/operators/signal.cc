@@ -1,5 +1,6 @@
 #include <numbers>
 
+#include "onnx/expect.h"
 #include "onnx/node_context.h"
 #include "ops/constants.h"
 #include "ops/elementwise.h"
@@ -10,7 +11,7 @@
 namespace kiln::onnx {
 namespace {
 
-Dim read_size(Value x, int64_t least, std::string_view what) {
+Dim size_at_least(Value x, int64_t least, std::string_view what) {
   const Dim size = read_sizes(reshape(x, {})).at(0);
   x.graph().require(Relation::kAtMost, least, size,
                     "the least and the actual " + std::string(what));
@@ -33,7 +34,7 @@ Values discrete_fourier_transform(const NodeContext& node) {
                                                 : -2;
   Dft op{x.dim(axis), node.get_flag("inverse"), node.get_flag("onesided")};
   if (const Value length = node.optional_input(1)) {
-    op.length = read_size(length, 1, "length of the transform");
+    op.length = size_at_least(length, 1, "length of the transform");
   } else if (op.inverse && op.one_sided) {
     op.length = (op.length - 1) * 2;
   }
@@ -44,20 +45,16 @@ Values short_time_fourier_transform(const NodeContext& node) {
   Graph& graph = node.graph();
   // PyTorch leaves out the axis of a real number's one part.
   const Value signal = node.input(0).rank() == 2 ? unsqueeze(node.input(0), {2}) : node.input(0);
-  if (signal.rank() != 3) {
-    fail("the signal must be [batch, samples, 1 or 2], but is {}", signal.type().text());
-  }
+  expect_rank(signal, 3, "signal");
   const Value window = node.optional_input(2);
-  if (window && window.rank() != 1) {
-    fail("the window must be a vector, but is {}", window.type().text());
-  }
+  expect_rank(window, 1, "window");
   Dim length = window ? window.dim(0) : signal.dim(1);
   if (const Value frame_length = node.optional_input(3)) {
-    const Dim given = read_size(frame_length, 1, "frame length");
+    const Dim given = size_at_least(frame_length, 1, "frame length");
     if (window) graph.require(Relation::kEqual, length, given, "the window and frame lengths");
     if (!window) length = given;
   }
-  const Dim step = read_size(node.input(1), 1, "frame step");
+  const Dim step = size_at_least(node.input(1), 1, "frame step");
   graph.require(Relation::kAtMost, length, signal.dim(1), "the lengths of a frame and the signal");
 
   const Dim frame_count = floor_div(signal.dim(1) - length, step) + 1;
@@ -70,7 +67,7 @@ Values short_time_fourier_transform(const NodeContext& node) {
 /// a0 - a1 cos(t) + a2 cos(2 t), over one period of t.
 Value cosine_window(const NodeContext& node, double a0, double a1, double a2) {
   Graph& graph = node.graph();
-  const Dim size = read_size(node.input(0), 0, "size of the window");
+  const Dim size = size_at_least(node.input(0), 0, "size of the window");
   const Dim period = max(node.get_flag("periodic", true) ? size : size - 1, 1);
   const Value angle =
       real_range(graph, size) * (2 * std::numbers::pi) / as_real(size_scalar(graph, period));
@@ -89,9 +86,9 @@ Values blackman_window(const NodeContext& node) { return {cosine_window(node, 0.
 Values mel_weight_matrix(const NodeContext& node) {
   constexpr double kCornerHertz = 700;
   Graph& graph = node.graph();
-  const Dim bands = read_size(node.input(0), 0, "number of mel bins");
-  const Dim length = read_size(node.input(1), 0, "length of the transform");
-  const Dim sample_rate = read_size(node.input(2), 1, "sample rate");
+  const Dim bands = size_at_least(node.input(0), 0, "number of mel bins");
+  const Dim length = size_at_least(node.input(1), 0, "length of the transform");
+  const Dim sample_rate = size_at_least(node.input(2), 1, "sample rate");
   const auto real = [&](const Dim& size) { return as_real(size_scalar(graph, size)); };
 
   // Mels are a multiple of log(1 + hertz / 700).
