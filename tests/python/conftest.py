@@ -11,13 +11,24 @@ os.environ["KILN_VERIFY_PASSES"] = "1"
 # PoCL then compiles each kernel once, and not again for each kind of grid.
 os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
-# PoCL takes a second to build a kernel, so the tests that would build many more are left out.
-CHECKED_ON_THE_GPU = {"test_convolution", "test_index", "test_pooling", "test_reduce", "test_shape"}
+OPERATOR_TESTS = Path(__file__).parent / "operators"
 
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", choices=["opencl", "cuda"], default="opencl", help="the GPU backend")
-    parser.addoption("--gpu-everywhere", action="store_true", help="check every model on it too")
+    parser.addoption(
+        "--gpu-everywhere",
+        action="store_true",
+        help="check every model on it, not only the operators', and let PoCL optimize",
+    )
+
+
+def pytest_configure(config):
+    if not config.getoption("--gpu-everywhere"):
+        # PoCL's optimizer takes up to ten times as long as the rest of a build.
+        os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
+        # Kiln's cache cannot see that flag, and would hand the slow kernels to other programs.
+        os.environ["KILN_KERNEL_CACHE"] = ""
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +41,7 @@ def gpu(request):
 def check_on_the_gpu_too(request, gpu, monkeypatch):
     import harness
 
-    if request.config.getoption("--gpu-everywhere") or request.path.stem in CHECKED_ON_THE_GPU:
+    if request.config.getoption("--gpu-everywhere") or request.path.parent == OPERATOR_TESTS:
         monkeypatch.setattr(harness, "checked_backends", (*harness.BACKENDS, gpu))
 
 

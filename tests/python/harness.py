@@ -19,7 +19,7 @@ import tensorkiln as tk
 from onnx import helper, numpy_helper
 
 BACKENDS = ("reference", "cpu")
-# What `check` and `assert_refused` try. For some tests, conftest.py adds a GPU's backend.
+# What `check` and `assert_refused` try. For operators/, conftest.py adds a GPU's backend.
 checked_backends = BACKENDS
 DEFAULT_OPSET = 21
 OTHER_OPSETS = {"ai.onnx.ml": 3}

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import tensorkiln as tk
-from harness import assert_same, make_model, node, random, run
+from harness import assert_same, make_model, node, op_model, random, run
 
 TABLE = random(10, 6)
 HOSTILE = '*/ "; }\n#error injected'
@@ -191,6 +191,17 @@ def test_a_failed_build_gives_the_compilers_log(pocl, in_process):
     message = in_process(package, POCL_EXTRA_BUILD_FLAGS="-Dfirst_index=+")
     assert "node 'lookup' (Gather): OpenCL could not build the kernel kiln_gather" in message
     assert "expected identifier" in message
+
+
+def test_pocls_optimizer_keeps_attention_right(pocl, in_process, tmp_path):
+    """The other tests build without it, and this is the kernel that it has miscompiled."""
+    inputs = [random(1, 2, 70, 20), random(1, 2, 150, 20), random(1, 2, 150, 8)]
+    model, feeds = op_model("Attention", inputs, opset=23)
+    file = tmp_path / "tensors.npz"
+    np.savez(file, **feeds)
+    code = f"np.savez({str(file)!r}, **runner.run(dict(np.load({str(file)!r}))))"
+    assert in_process(tk.compile(model, backend="opencl"), code, POCL_EXTRA_BUILD_FLAGS="") == ""
+    assert_same(dict(np.load(file)), run(model, feeds, "reference"))
 
 
 def run_spread(n):

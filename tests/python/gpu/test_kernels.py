@@ -1,6 +1,7 @@
-"""Each GPU kernel against the portable one, at sizes on both sides of its tiles and teams.
+"""GPU kernels and the cpu's against the portable ones, on both sides of a GPU's tiles and teams.
 
-Sizes are dynamic wherever they can be. Every model must run wholly on the device.
+These add to the cases in operators/, which check every backend. Sizes are dynamic wherever they can
+be. Every model must run wholly on the device.
 """
 
 import itertools
@@ -20,7 +21,9 @@ def check(gpu):
     def compare(model, feeds, **tolerances):
         package = tk.compile(model, backend=gpu)
         assert [partition.backend for partition in package.partitions] == [gpu]
-        assert_same(tk.Runner(package).run(feeds), run(model, feeds, "reference"), **tolerances)
+        expected = run(model, feeds, "reference")
+        assert_same(tk.Runner(package).run(feeds), expected, label=gpu, **tolerances)
+        assert_same(run(model, feeds, "cpu"), expected, label="cpu", **tolerances)
         return [layer.kernel for layer in package.layers]
 
     return compare
@@ -35,23 +38,28 @@ def check_op(check):
     return compare
 
 
+GRAPHCORE = {"domain": "ai.graphcore"}
+X = random(4, 4)
+
+
 @pytest.mark.parametrize(
-    ("a", "b"),
+    ("op_type", "inputs", "arguments"),
     [
-        ((1, 1), (1, 1)),
-        ((64, 16), (16, 64)),
-        ((65, 33), (33, 130)),
-        ((3, 0), (0, 4)),
-        ((2, 3, 50, 17), (17, 9)),
-        ((2, 1, 70, 5), (3, 5, 66)),
-        ((7,), (2, 7, 3)),
+        ("MatMul", [X, X], {}),
+        ("ReduceMean", [random(3, 4, 5), const([0, 2])], {}),
+        ("QuantizeLinear", [X, const(X[:, :2])], {"block_size": 2}),
+        ("DequantizeLinear", [X.astype(np.int8), const(X[0])], {}),
+        ("L1Distance", [X, X], GRAPHCORE),
+        ("L2DistanceGrad", [X, X, X, X], GRAPHCORE | {"outputs": 2}),
     ],
 )
-def test_products(check_op, a, b):
-    check_op("MatMul", [random(*a), random(*b, seed=1)])
+def test_what_only_operators_check_does_not_fall_back_to_the_cpu(gpu, op_type, inputs, arguments):
+    package = tk.compile(op_model(op_type, inputs, dynamic=True, **arguments)[0], backend=gpu)
+    assert [partition.backend for partition in package.partitions] == [gpu]
 
 
-@pytest.mark.parametrize(("left", "right"), itertools.product([0, 1], repeat=2))
+@pytest.mark.parametrize("left", [0, 1])
+@pytest.mark.parametrize("right", [0, 1])
 def test_a_product_reads_through_transposes(check_op, left, right):
     a, b = random(70, 19), random(19, 67)
     inputs = [a.T.copy() if left else a, b.T.copy() if right else b, const(random(67))]
@@ -144,10 +152,6 @@ def test_extremes_break_ties_and_prefer_nan(check_op, shape, axis):
     x.flat[1::97] = np.nan
     for op, last in itertools.product(("ArgMax", "ArgMin"), (0, 1)):
         check_op(op, [x], axis=axis, select_last_index=last)
-
-
-def test_a_reduction_over_axes_that_lie_apart(check_op):
-    check_op("ReduceMean", [random(3, 4, 5, 6), const([0, 2])])
 
 
 @pytest.mark.parametrize("length", [1, 7, 384, 1100])
@@ -272,28 +276,3 @@ def test_sizes_become_tensors_on_the_device(check):
     nodes = [node("Shape", "x", "shape"), node("Size", "x", "n"), node("Range", "zero n one", "y")]
     feeds = {"x": random(3, 100)}
     check(make_model(nodes, feeds, "shape y", {"zero": 0, "one": 1}, dynamic=True), feeds)
-
-
-@pytest.mark.parametrize(
-    ("scales", "attributes"),
-    [((), {}), ((7,), {"axis": 1}), ((2, 3, 5), {"axis": 1, "block_size": 3})],
-)
-def test_quantization(check_op, scales, attributes):
-    scale = F(2.0) ** random(*scales, dtype=np.int8, low=-3, high=2)
-    zero = const(random(*scales, dtype=np.int8, low=-9, high=9))
-    x = np.round(random(2, 7, 5) * 200) / 4
-    x[0, 0, :3] = np.nan, np.inf, -np.inf
-    check_op("QuantizeLinear", [x, const(scale), zero], **attributes)
-    levels = random(2, 7, 5, dtype=np.int8, low=-128, high=127)
-    check_op("DequantizeLinear", [levels, const(scale), zero], **attributes)
-
-
-@pytest.mark.parametrize(("m", "n", "k"), [(70, 67, 75), (3, 0, 4), (2, 3, 0)])
-@pytest.mark.parametrize("order", [1, 2])
-def test_distances_and_their_gradients(check_op, order, m, n, k):
-    a, b, g = random(m, k), random(n, k, seed=1), random(m, n)
-    b[:2] = a[: min(2, n)]
-    d = np.linalg.norm(a[:, None] - b, axis=2)
-    check_op(f"L{order}Distance", [a, b], domain="ai.graphcore")
-    inputs = [g, a, b, d][: 2 + order]
-    check_op(f"L{order}DistanceGrad", inputs, domain="ai.graphcore", outputs=2)

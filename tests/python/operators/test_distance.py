@@ -23,13 +23,19 @@ def expected(order, a, b, g):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64])
 @pytest.mark.parametrize("order", [1, 2])
-def test_distances_and_gradients(order, dtype):
-    a, b, g = A.astype(dtype), B.astype(dtype), G.astype(dtype)
+@pytest.mark.parametrize(("m", "n", "k"), [(21, 35, 40), (70, 67, 75)])
+def test_distances_and_gradients(order, dtype, m, n, k):
+    a, b, g = random(m, k, dtype=dtype), random(n, k, dtype=dtype), random(m, n, dtype=dtype)
     b[:3] = a[:3]
     d, da, db = expected(order, a, b, g)
     options = {"domain": GRAPHCORE, "root_path": "/ignored", "dynamic": True}
     check_op(f"L{order}Distance", [a, b], d, **options)
     check_op(f"L{order}DistanceGrad", [g, a, b, d][: 2 + order], (da, db), **options)
+
+
+def test_nan_has_no_l1_slope():
+    inputs = [F([[2]]), F([[np.nan, 1]]), F([[0, 0]])]
+    check_op("L1DistanceGrad", inputs, (F([[0, 2]]), F([[0, -2]])), domain=GRAPHCORE)
 
 
 @pytest.mark.parametrize("order", [1, 2])
@@ -44,8 +50,10 @@ def test_float16_is_summed_in_float32(order):
 def test_empty_operands(m, n, k):
     a, b, g = random(m, k), random(n, k), random(m, n)
     d, da, db = np.zeros((m, n), F), np.zeros_like(a), np.zeros_like(b)
-    check_op("L1Distance", [a, b], d, domain=GRAPHCORE, dynamic=True)
-    check_op("L2DistanceGrad", [g, a, b, d], (da, db), domain=GRAPHCORE, dynamic=True)
+    options = {"domain": GRAPHCORE, "dynamic": True}
+    for order in (1, 2):
+        check_op(f"L{order}Distance", [a, b], d, **options)
+        check_op(f"L{order}DistanceGrad", [g, a, b, d][: 2 + order], (da, db), **options)
 
 
 def test_nearly_equal_rows_far_from_the_origin():
@@ -94,7 +102,7 @@ SQUARES = [node("Pow", "s two", "p"), node("ReduceSum", "p last", "t", keepdims=
 
 
 def kernels_of(nodes, inputs=None, feeds=None):
-    """Checks both backends against ONNX Runtime, and lists the kernels that `cpu` runs."""
+    """Checks each backend against ONNX Runtime, and lists the kernels that `cpu` runs."""
     feeds = feeds or {"a": A, "b": B}
     model = make_model(nodes, inputs or feeds, "y", CONSTANTS)
     check(model, feeds)

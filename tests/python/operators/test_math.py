@@ -126,13 +126,24 @@ def test_retired_operators():
         check_op(op_type, [x], expected, opset=7, alpha=2.0, beta=3.0)
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.int32])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
 @pytest.mark.parametrize(
     ("left", "right"),
-    [((2, 1, 19, 5), (3, 5, 70)), ((5,), (2, 5, 3)), ((4,), (4,)), ((3, 0), (0, 2))],
+    [
+        ((1, 1), (1, 1)),
+        ((64, 16), (16, 64)),
+        ((65, 33), (33, 130)),
+        ((2, 3, 50, 17), (17, 9)),
+        ((2, 1, 70, 5), (3, 5, 66)),
+        ((5,), (2, 5, 3)),
+        ((4,), (4,)),
+        ((3, 0), (0, 2)),
+    ],
 )
 def test_matmul(dtype, left, right):
-    a, b = random(*left, dtype=dtype, low=-9, high=9), random(*right, dtype=dtype, low=-9, high=9)
+    reach = 9 if dtype is np.int32 else 1
+    a = random(*left, dtype=dtype, low=-reach, high=reach)
+    b = random(*right, dtype=dtype, low=-reach, high=reach, seed=1)
     check_op("MatMul", [a, b], a @ b, dynamic=True)
 
 

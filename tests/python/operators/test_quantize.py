@@ -11,8 +11,8 @@ def bytes_of(dtype, *shape, seed=0):
 
 
 def test_ties_round_to_even_before_the_zero_point_is_added():
-    x = np.float32([0.5, 1.5, 2.5, -0.5, -1.5, 1e30, -1e30, np.inf])
-    expected = np.uint8([3, 5, 5, 3, 1, 255, 0, 255])
+    x = np.float32([0.5, 1.5, 2.5, -0.5, -1.5, 1e30, -1e30, np.inf, -np.inf, np.nan])
+    expected = np.uint8([3, 5, 5, 3, 1, 255, 0, 255, 0, 0])
     check_op("QuantizeLinear", [x, const(1, "f"), const(3, "uint8")], expected, opset=10)
 
 
