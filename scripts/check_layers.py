@@ -22,11 +22,13 @@ LAYERS: dict[str, list[str]] = {
     "ops": ["ir", "plugins"],
     "onnx": ["ops", "autodiff"],
     "io": ["onnx"],
+    "yaml": ["base"],
     "passes": ["ops", "kernels/portable"],
     "autodiff": ["passes"],
-    "quantize": ["passes", "kernels/cpu"],  # For the bound on weights that keeps sums in 16 bits.
+    # kernels/cpu has the bound on weights that keeps sums in 16 bits.
+    "quantize": ["passes", "kernels/cpu", "yaml"],
     "lower": ["ops"],
-    "partition": ["lower", "passes"],
+    "partition": ["lower", "passes", "yaml"],
     "backends": ["lower", "passes", "kernels/cpu", "kernels/gpu"],
     "compiler": ["autodiff", "quantize", "partition", "backends", "devices", "io"],
 }

@@ -1,10 +1,10 @@
 #include "base/utf8.h"
 
-#include <bit>
 #include <clocale>
 #include <cwctype>
 
 #include "base/error.h"
+#include "base/unicode.h"
 
 namespace kiln {
 namespace {
@@ -12,15 +12,6 @@ namespace {
 constexpr char32_t kFirstBeyondAscii = 0x80;
 
 bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
-
-void append(char32_t code, std::string& text) {
-  if (code < kFirstBeyondAscii) return text.push_back(static_cast<char>(code));
-  const int continuations = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text.push_back(static_cast<char>((0xFF80 >> continuations) | (code >> (6 * continuations))));
-  for (int i = continuations - 1; i >= 0; --i) {
-    text.push_back(static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F)));
-  }
-}
 
 locale_t unicode_locale() {
   static const locale_t locale = [] {
@@ -42,17 +33,10 @@ char32_t with_case(char32_t code, bool upper) {
 }  // namespace
 
 Character character_at(std::string_view text, size_t position) {
-  const auto lead = static_cast<uint8_t>(text[position]);
-  if (lead < kFirstBeyondAscii) return {lead, 1};
-  const size_t bytes = std::countl_one(lead);
-  bool is_valid = bytes >= 2 && bytes <= 4 && position + bytes <= text.size();
-  char32_t code = lead & (0x7F >> bytes);
-  for (size_t i = 1; is_valid && i < bytes; ++i) {
-    is_valid = is_continuation(text[position + i]);
-    code = (code << 6) | (text[position + i] & 0x3F);
-  }
-  if (!is_valid) fail("a string is not valid UTF-8 at byte {}", position);
-  return {code, bytes};
+  std::string_view rest = text.substr(position);
+  const char32_t code = take_code_point(rest);
+  if (is_stray_byte(code)) fail("a string is not valid UTF-8 at byte {}", position);
+  return {code, text.size() - position - rest.size()};
 }
 
 int64_t count_characters(std::string_view text) {
@@ -72,7 +56,7 @@ std::string with_case(std::string_view text, bool upper) {
   result.reserve(text.size());
   for (size_t position = 0; position < text.size();) {
     const Character character = character_at(text, position);
-    append(with_case(character.code, upper), result);
+    append_code_point(with_case(character.code, upper), result);
     position += character.bytes;
   }
   return result;

@@ -9,8 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/unicode.h"
 #include "io/elements.h"
-#include "io/unicode.h"
 
 namespace kiln::io {
 namespace {

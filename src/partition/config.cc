@@ -12,6 +12,7 @@
 #include "kiln/partition.h"
 #include "partition/fields.h"
 #include "partition/quantity.h"
+#include "yaml/text.h"
 
 namespace kiln {
 namespace partition {
@@ -173,13 +174,10 @@ void read_settings(const Record& record, Config& config) {
   }
 }
 
-YAML::Node only_document(std::string_view yaml, const Config& config) {
+YAML::Node only_document(std::string_view text, const Config& config) {
   std::vector<YAML::Node> documents;
-  std::string text(yaml);
-  // yaml-cpp does not know that a lone CR ends a line.
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   try {
-    for (const YAML::Node& document : YAML::LoadAll(text)) {
+    for (const YAML::Node& document : yaml::load_documents(std::string(text))) {
       if (!document.IsNull()) documents.push_back(document);
     }
   } catch (const YAML::Exception& error) {

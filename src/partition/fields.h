@@ -12,6 +12,7 @@
 
 #include "partition/config.h"
 #include "partition/quantity.h"
+#include "yaml/text.h"
 
 // The YAML of a device file, read so that each error names its key and its line.
 
@@ -34,7 +35,7 @@ class Field {
   }
 
   std::string text() const {
-    if (node_.IsScalar() && !node_.Scalar().empty()) return node_.Scalar();
+    if (node_.IsScalar() && !node_.Scalar().empty()) return yaml::to_name(node_);
     refuse(node_.IsMap() || node_.IsSequence() ? "it must be a single value" : "it has no value");
   }
 
@@ -53,7 +54,7 @@ class Field {
     if (node_.IsSequence()) {
       for (const YAML::Node& item : node_) items.push_back(child(item, key_, item));
     } else if (node_.IsScalar() && splits) {
-      std::istringstream stream(node_.Scalar());
+      std::istringstream stream(yaml::to_name(node_));
       for (std::string item; std::getline(stream >> std::ws, item, ',');) {
         item.erase(item.find_last_not_of(" \t\r\n") + 1);
         if (!item.empty()) items.emplace_back(*config_, YAML::Node(item), key_, line_);

@@ -11,26 +11,16 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "kiln/profile.h"
+#include "yaml/text.h"
 
 namespace kiln {
 namespace {
 
 constexpr int64_t kFormatVersion = 1;
 constexpr const char* kVersionKey = "kiln_profile";
-constexpr std::string_view kBinaryTag = "tag:yaml.org,2002:binary";
 constexpr std::string_view kRemedy =
     "make one with `kiln profile MODEL.onnx --input-dataset NAME,FORMAT,SOURCE,OPTS -o "
     "PROFILE.yaml`";
-
-/// YAML's strings hold only Unicode characters, and ONNX's names any bytes.
-std::string name_text(const std::string& name) {
-  YAML::Emitter quoted;
-  quoted << YAML::DoubleQuoted << name;
-  if (YAML::Load(quoted.c_str()).Scalar() == name) return quoted.c_str();
-  return fmt::format(
-      "!!binary \"{}\"",
-      YAML::EncodeBase64(reinterpret_cast<const unsigned char*>(name.data()), name.size()));
-}
 
 /// The shortest text that reads back exactly. YAML 1.1 takes "1e-05" for a string.
 std::string float_text(float value) {
@@ -46,7 +36,7 @@ std::string entry_text(const std::string& name, const TensorProfile& tensor) {
   std::string text = fmt::format(
       "  - name: {}\n    min: {}\n    max: {}\n    zeros: {}\n    non_finite: {}\n"
       "    histogram: [{}]\n",
-      name_text(name), float_text(tensor.min), float_text(tensor.max), tensor.zeros,
+      yaml::to_scalar(name), float_text(tensor.min), float_text(tensor.max), tensor.zeros,
       tensor.non_finite, fmt::join(tensor.histogram, ", "));
   if (tensor.means.empty()) return text;
   std::vector<std::string> means(tensor.means.size());
@@ -123,9 +113,7 @@ int64_t read_count(const YAML::Node& node) {
 
 std::string read_name(const YAML::Node& node) {
   if (!node.IsScalar()) fail_at(node, "expected a name");
-  if (node.Tag() != kBinaryTag) return node.Scalar();
-  const std::vector<unsigned char> bytes = YAML::DecodeBase64(node.Scalar());
-  return {bytes.begin(), bytes.end()};
+  return yaml::to_name(node);
 }
 
 struct Entry {
@@ -192,7 +180,7 @@ Profile read_profile(const std::vector<YAML::Node>& documents) {
 Profile parse_profile(Bytes bytes) {
   try {
     return read_profile(
-        YAML::LoadAll(std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size())));
+        yaml::load_documents({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
   } catch (const YAML::Exception& error) {
     fail("line {}: it is not valid YAML: {}", error.mark.line + 1, error.msg);
   }
@@ -208,10 +196,11 @@ Profile Profile::load(const std::filesystem::path& file) {
 void Profile::save(const std::filesystem::path& file) const {
   AtomicFile output(file);
   const auto write = [&](const std::string& text) { output.write(std::as_bytes(std::span(text))); };
-  write(fmt::format("{}: {}\nmodel: {}\nruns: {}\n", kVersionKey, kFormatVersion, name_text(model),
-                    runs));
+  write(fmt::format("{}: {}\nmodel: {}\nruns: {}\n", kVersionKey, kFormatVersion,
+                    yaml::to_scalar(model), runs));
   if (!float_layers.empty()) write("float_layers:\n");
-  for (const std::string& layer : float_layers) write(fmt::format("  - {}\n", name_text(layer)));
+  for (const std::string& layer : float_layers)
+    write(fmt::format("  - {}\n", yaml::to_scalar(layer)));
   write(tensors.empty() ? "tensors: []\n" : "tensors:\n");
   for (const auto& [name, tensor] : tensors) write(entry_text(name, tensor));
   output.commit();

@@ -188,6 +188,7 @@ def load_text(text, folder):
     "text",
     [
         CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
         "\ufeff" + CLEAN,
         CLEAN.encode("utf-16"),
         "\n\n" + CLEAN.replace("\n", "  \n\n"),
@@ -196,7 +197,7 @@ def load_text(text, folder):
         CLEAN.replace("4]", "4,]"),
         yaml.safe_dump(yaml.safe_load(CLEAN)),
     ],
-    ids=["crlf", "bom", "utf-16", "blanks", "unended", "markers", "comma", "pyyaml"],
+    ids=["crlf", "cr", "bom", "utf-16", "blanks", "unended", "markers", "comma", "pyyaml"],
 )
 def test_files_as_people_save_them(text, tmp_path):
     profile = load_text(text, tmp_path)

@@ -1,4 +1,4 @@
-#include "io/unicode.h"
+#include "base/unicode.h"
 
 #include <array>
 #include <bit>
@@ -6,14 +6,14 @@
 
 #include "base/error.h"
 
-namespace kiln::io {
+namespace kiln {
 namespace {
-
-constexpr char32_t kEscape = 0xDC00;
 
 bool is_scalar_value(char32_t code) { return code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF); }
 
 int encoded_length(char32_t code) { return 1 + (code > 0x7F) + (code > 0x7FF) + (code > 0xFFFF); }
+
+}  // namespace
 
 char32_t take_code_point(std::string_view& text) {
   const auto lead = static_cast<uint8_t>(text[0]);
@@ -26,10 +26,17 @@ char32_t take_code_point(std::string_view& text) {
   const bool is_valid = length == 0 || (length > 1 && used == length && is_scalar_value(code) &&
                                         encoded_length(code) == length);
   text.remove_prefix(is_valid ? used : 1);
-  return is_valid ? code : kEscape + lead;
+  return is_valid ? code : kStrayByte + lead;
 }
 
-}  // namespace
+void append_code_point(char32_t code, std::string& text) {
+  constexpr std::array<uint8_t, 4> kLeadBits = {0x00, 0xC0, 0xE0, 0xF0};
+  if (is_stray_byte(code)) return text.push_back(static_cast<char>(code - kStrayByte));
+  if (!is_scalar_value(code)) fail("{:#x} is not a Unicode character", uint32_t{code});
+  int trailing = encoded_length(code) - 1;
+  text.push_back(static_cast<char>(kLeadBits[trailing] | code >> 6 * trailing));
+  while (trailing-- > 0) text.push_back(static_cast<char>(0x80 | (code >> 6 * trailing & 0x3F)));
+}
 
 std::u32string from_utf8(std::string_view text) {
   std::u32string result;
@@ -38,20 +45,9 @@ std::u32string from_utf8(std::string_view text) {
 }
 
 std::string to_utf8(std::u32string_view text) {
-  constexpr std::array<uint8_t, 4> kLeadBits = {0x00, 0xC0, 0xE0, 0xF0};
   std::string result;
-  for (const char32_t code : text) {
-    if (code >= kEscape + 0x80 && code <= kEscape + 0xFF) {
-      result.push_back(static_cast<char>(code - kEscape));
-      continue;
-    }
-    if (!is_scalar_value(code)) fail("{:#x} is not a Unicode character", uint32_t{code});
-    int trailing = encoded_length(code) - 1;
-    result.push_back(static_cast<char>(kLeadBits[trailing] | code >> 6 * trailing));
-    while (trailing-- > 0)
-      result.push_back(static_cast<char>(0x80 | (code >> 6 * trailing & 0x3F)));
-  }
+  for (const char32_t code : text) append_code_point(code, result);
   return result;
 }
 
-}  // namespace kiln::io
+}  // namespace kiln
