@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 
 #include "choices.h"
 #include "errors.h"
@@ -86,14 +85,6 @@ std::string names_text(const std::vector<Anchor>& inputs) {
   std::string text;
   for (const Anchor& input : inputs) text += (text.empty() ? "'" : ", '") + input.name + "'";
   return text.empty() ? "none" : text;
-}
-
-int64_t parse_label(const ListLine& line) {
-  try {
-    return parse_integer(line.fields[line.fields.size() > 1 ? 1 : 0]);
-  } catch (const UsageError&) {
-    fail("{}: expected the number of a class, alone or after a file's name", line.place);
-  }
 }
 
 }  // namespace
@@ -189,35 +180,8 @@ std::string DataSet::files_text(int64_t index) const {
   return text;
 }
 
-std::vector<int64_t> DataSet::read_labels(const Path& file) const {
-  const std::vector<ListLine> lines = read_list(file);
-  if (lines.empty()) fail("{}: expected labels, and found none", file.string());
-  std::vector<int64_t> labels;
-  std::multimap<std::string, const ListLine*> by_file_name;
-  for (const ListLine& line : lines) {
-    if ((line.fields.size() == 1) != (lines[0].fields.size() == 1)) {
-      fail("{}: either every line names a file, or none does", line.place);
-    }
-    labels.push_back(parse_label(line));
-    by_file_name.emplace(Path(line.fields[0]).filename(), &line);
-  }
-  if (lines[0].fields.size() == 1 || columns_.empty()) return labels;
-
-  // Folders of classes often repeat names, so the line whose path fits longest is the one meant.
-  labels.clear();
-  for (const Path& wanted : columns_[0].files) {
-    const auto fit = [&](const auto& entry) {
-      const std::string& path = entry.second->fields[0];
-      return ("/" + wanted.string()).ends_with("/" + path) ? path.size() : 0;
-    };
-    const auto [first, end] = by_file_name.equal_range(wanted.filename());
-    const auto best = std::ranges::max_element(first, end, {}, fit);
-    if (best == end || (fit(*best) == 0 && std::next(first) != end)) {
-      fail("{}: expected one label for {}", file.string(), wanted.string());
-    }
-    labels.push_back(parse_label(*best->second));
-  }
-  return labels;
+std::vector<Path> DataSet::first_files() const {
+  return columns_.empty() ? std::vector<Path>() : columns_[0].files;
 }
 
 }  // namespace kiln::tool

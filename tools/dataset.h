@@ -44,8 +44,8 @@ class DataSet {
   /// The files of one run, for messages.
   std::string files_text(int64_t index) const;
 
-  /// Reads classes in the order of the runs. A line holds one, or a file's name and then one.
-  std::vector<int64_t> read_labels(const std::filesystem::path& file) const;
+  /// Each run's file for the first input that has a data set.
+  std::vector<std::filesystem::path> first_files() const;
 
  private:
   struct Column {

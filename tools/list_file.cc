@@ -13,7 +13,7 @@
 namespace kiln::tool {
 namespace {
 
-constexpr std::string_view kSeparators = ", \t";
+constexpr std::string_view kSeparators = ",; \t";
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 std::string read_text(const std::filesystem::path& file) {

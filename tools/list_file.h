@@ -13,8 +13,8 @@ struct ListLine {
   std::vector<std::string> fields;
 };
 
-/// Reads the lines of a text file that are not blank. Commas and white space part their fields,
-/// except within quotes.
+/// Reads the lines of a text file that are not blank. Commas, semicolons and white space part
+/// their fields, except within quotes.
 std::vector<ListLine> read_list(const std::filesystem::path& file);
 
 }  // namespace kiln::tool

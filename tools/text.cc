@@ -44,6 +44,11 @@ size_t visible_length(std::string_view text) {
   return is_control || is_surrogate ? 0 : next - first;
 }
 
+/// Characters, not bytes.
+size_t width_of(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
 }  // namespace
 
 std::string printable(std::string_view text, bool keep_newlines) {
@@ -96,13 +101,13 @@ void print_table(std::string_view alignment, std::vector<Row> rows) {
   for (Row& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
       row[i] = printable(row[i]);
-      if (row[i].size() <= kMaxWidth) widths[i] = std::max(widths[i], row[i].size());
+      if (width_of(row[i]) <= kMaxWidth) widths[i] = std::max(widths[i], width_of(row[i]));
     }
   }
   for (const Row& row : rows) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - std::min(widths[i], row[i].size()), ' ');
+      const std::string padding(widths[i] - std::min(widths[i], width_of(row[i])), ' ');
       line += (alignment[i] == '<' ? row[i] + padding : padding + row[i]) + "  ";
     }
     line.erase(line.find_last_not_of(' ') + 1);

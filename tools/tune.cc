@@ -9,6 +9,7 @@
 #include "dataset.h"
 #include "errors.h"
 #include "kiln/profiler.h"
+#include "labels.h"
 #include "model.h"
 #include "outputs.h"
 #include "process.h"
@@ -78,7 +79,7 @@ Tuning tune_on(const std::string& file, const TuneArguments& arguments) {
     return found;
   }();
   TuneData runs{data.size(), [&](int64_t index) { return data.read(index); }};
-  if (!arguments.labels.empty()) runs.labels = data.read_labels(arguments.labels);
+  if (!arguments.labels.empty()) runs.labels = read_labels(arguments.labels, data.first_files());
 
   ProgressBar bar("Tuning");
   options.progress = [&](int64_t trial, int64_t trials) { bar.show(trial, trials); };

@@ -73,8 +73,11 @@ def read_triples(path: Path) -> Iterator[list[str]]:
             names = [" ".join(name.split()) for name in row]
             while names and not names[-1]:
                 names.pop()
-            if not names or [name.casefold() for name in names] in _HEADERS:
+            words = [name.casefold() for name in names]
+            if not names or words in _HEADERS:
                 continue
+            if sorted(words) in map(sorted, _HEADERS):
+                raise csv.Error(f"the columns must be in the order head, relation, tail, not {row}")
             if len(names) != 3 or not all(names) or any("\n" in name for name in row):
                 raise csv.Error(f"expected head, relation and tail between tabs, but found {row}")
             yield names

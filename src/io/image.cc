@@ -14,6 +14,7 @@
 #include <cmath>
 #include <limits>
 #include <memory>
+#include <new>
 
 #include "base/convert.h"
 #include "base/shape.h"
@@ -74,6 +75,7 @@ Picture decode(Bytes file, int channels) {
       stbi_image_free);
   if (!pixels) {
     const char* reason = stbi_failure_reason();
+    if (reason && std::string_view(reason) == "Out of memory") throw std::bad_alloc();
     fail("it is not a whole PNG or JPEG image ({})", reason ? reason : "cannot decode it");
   }
   return {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 #include "base/convert.h"
 #include "base/error.h"
@@ -23,11 +24,13 @@ class NumberReader {
     position_ = std::min(text_.find_first_not_of(kSeparators, end), text_.size());
     if (position_ == text_.size()) return false;
     length_ = std::min(text_.find_first_of(kSeparators, position_), text_.size()) - position_;
-    // Commas that end a line are padding, as spreadsheets write it, but those within one are a gap.
+    // Commas that end a line are padding, as spreadsheets write it. Any other spare one is a gap.
     const std::string_view gap = text_.substr(end, position_ - end);
-    if (std::ranges::count(gap, ',') > 1 && gap.find_first_of("\r\n") == std::string_view::npos) {
-      fail("line {}: expected a number between two commas", line());
-    }
+    const size_t line_end = gap.find_last_of("\r\n");
+    const bool begins_line = end == 0 || line_end != std::string_view::npos;
+    const auto commas = std::ranges::count(gap.substr(line_end + 1), ',');
+    if (begins_line && commas > 0) fail("line {}: expected a number before the comma", line());
+    if (commas > 1) fail("line {}: expected a number between two commas", line());
     return true;
   }
 
@@ -76,10 +79,8 @@ int64_t read_integer(const NumberReader& reader, DType dtype) {
     if (!(std::abs(number) < 0x1p63)) refuse();
     value = static_cast<int64_t>(number);
   }
-  const int bits = dtype == DType::kBool ? 1 : std::min(bit_width(dtype), 64);
-  const bool is_signed = is_signed_integer(dtype);
-  const int64_t above = value >> std::min(is_signed ? bits - 1 : bits, 63);
-  if (above != 0 && !(is_signed && above == -1)) refuse();
+  const auto [min, max] = integer_limits(dtype);
+  if (value < min || std::cmp_greater(value, max)) refuse();
   return value;
 }
 

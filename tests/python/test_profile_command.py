@@ -78,9 +78,10 @@ def test_folders(profiled, left):
         "10.bin,7,\n9.bin 3\nB.bin\t'tis a label, with more",
         "\ufeff10.bin\r\n9.bin\r\n\r\n  B.bin  \r\n,,\r\n",
         "10.bin\r9.bin\rB.bin",
+        "10.bin;7\n9.bin;3\nB.bin;1\n",
         '"10.bin",1\n"with space, too.bin" 2\n\'B.bin\'\n',
     ],
-    ids=["clean", "labels", "windows", "cr", "quotes"],
+    ids=["clean", "labels", "windows", "cr", "semicolons", "quotes"],
 )
 def test_lists(profiled, listing):
     LEFT[1].tofile("left/with space, too.bin")
@@ -196,6 +197,8 @@ def test_wrong_sources(refused):
         ("text/B.txt", b"1,2,3,4,5,6,7", ["6 numbers", "has 7"]),
         ("text/B.txt", b"1,2,3,4,5,nan", ["'left'", "NaN"]),
         ("text/B.txt", b"1,2,3,\n4,,5,6", ["line 2", "two commas"]),
+        ("text/B.txt", b",1,2,3\n4,5,6", ["line 1", "before the comma"]),
+        ("text/B.txt", b"1,2,3\n,4,5,6", ["line 2", "before the comma"]),
         ("text/B.txt", b"1;2;3;4;5;6", ["line 1", "'1;2;3;4;5;6'"]),
         ("text/B.txt", "1,2,3,4,5,6".encode("utf-16"), ["UTF-16"]),
     ],

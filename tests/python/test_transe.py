@@ -107,6 +107,7 @@ def test_files_as_people_save_them(text, tmp_path):
         (b"a\tr\tb\na,r,b\n", "line 2: expected head, relation and tail between tabs"),
         (b"a\tr\tb\tc\n", "line 1"),
         (b"a\t\tb\n", "line 1"),
+        (b"Head\tTail\tRelation\na\tb\tr\n", "line 1: the columns must be in the order"),
         (b'a\tr\t"b\nc\tr\td\n', "line 2"),
         (CLEAN.encode("latin-1"), "byte 2 is not UTF-8"),
         ("a\tr\tb\n".encode("utf-16-le"), "UTF-16"),

@@ -149,10 +149,14 @@ def test_labels_go_by_order_or_by_name(command):
     printed = command("--labels", "plain", "--max-top1-drop", 5)
     assert printed.splitlines()[-3].split() == ["Float", "5", "0", "100.00%"]
     assert command("--labels", "named", "--max-top1-drop", 5) == printed
+    np.savetxt("floats", labels)
+    assert command("--labels", "floats", "--max-top1-drop", 5) == printed
 
     for text, problem in [
         ("\n".join(named[1:]), "one label for data/00.bin"),
         ("00.bin cat", "line 1: expected the number of a class"),
+        ("1\n2.5", "line 2: expected the number of a class"),
+        ("\n".join([*named, "00.bin 99"]), "line 41: data/00.bin has another label"),
         ("1\n2\n", "2 labels"),
     ]:
         Path("bad").write_text(text)
