@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "kernels/cpu/conv_chain.h"
+#include "kernels/cpu/conv_widened.h"
 #include "kernels/random_epilogue.h"
 #include "kernels/targets.h"
 
@@ -191,6 +192,19 @@ TEST(Conv, WidenedMatches) {
     check(filter, kWidened, {dice.between(1, 4), dice.between(1, 40)}, dice);
   }
   check({1, 1, 1, {1, 256}, {1, 2}}, kWidened, {3, 1000}, dice);
+}
+
+// Packages store weights for these factors, and do not record them.
+TEST(Conv, WideningFactorsNeverChange) {
+  const auto factor = [](int64_t outputs, int64_t taps, int64_t stride) {
+    return widening_factor({4, outputs, 1, {3, taps}, {1, stride}});
+  };
+  EXPECT_EQ(factor(1, 3, 1), 16);
+  EXPECT_EQ(factor(1, 256, 2), 32);
+  EXPECT_EQ(factor(2, 9, 1), 8);
+  EXPECT_EQ(factor(3, 7, 2), 5);
+  EXPECT_EQ(factor(5, 5, 1), 6);
+  EXPECT_EQ(factor(12, 3, 1), 2);
 }
 
 ConvFilter depthwise_filter(int64_t channels, int64_t side, int64_t stride) {
