@@ -47,8 +47,8 @@ QuantizeOptions prepare_for_quantizing(const onnx::ImportedModel& model,
 }  // namespace
 
 void quantize_model(const onnx::ImportedModel& model, const CompileOptions& options) {
-  if (quantizes(options.quantize))
-    quantize_graph(*model.graph, prepare_for_quantizing(model, options));
+  if (!quantizes(options.quantize)) return refuse_idle_options(options.quantize);
+  quantize_graph(*model.graph, prepare_for_quantizing(model, options));
 }
 
 std::vector<QuantizableLayer> quantizable_layers(const ModelSource& model,

@@ -44,6 +44,10 @@ void check(const QuantizeOptions& options) {
     fail("the quantization option 'percentile' must be above 50 and at most 100, not {}",
          options.percentile);
   }
+  if (options.calibration != Calibration::kPercentile &&
+      options.percentile != QuantizeOptions().percentile) {
+    fail("the quantization option 'percentile' has no effect unless 'calibration' is percentile");
+  }
   if (options.activations == Activations::kStatic && !options.profile) {
     fail("static activations need a profile; make one with `kiln profile`");
   }
@@ -105,6 +109,24 @@ void refuse_all(const std::vector<LayerPlan>& plans, Treatment treatment,
 bool quantizes(const QuantizeOptions& options) {
   return options.profile || options.activations != Activations::kAuto || options.weights ||
          options.tables || options.assert_all_quantized;
+}
+
+void refuse_idle_options(const QuantizeOptions& options) {
+  const auto require_default = [&](std::string_view name, auto member) {
+    if (options.*member == QuantizeOptions().*member) return;
+    fail(
+        "the quantization option '{}' has no effect, since nothing is to be quantized; give a "
+        "profile, dynamic activations, or a type for weights or tables",
+        name);
+  };
+  require_default("schema", &QuantizeOptions::schema);
+  require_default("precision", &QuantizeOptions::precision);
+  require_default("bias_precision", &QuantizeOptions::bias_precision);
+  require_default("per_channel", &QuantizeOptions::per_channel);
+  require_default("calibration", &QuantizeOptions::calibration);
+  require_default("percentile", &QuantizeOptions::percentile);
+  require_default("correct_bias", &QuantizeOptions::correct_bias);
+  require_default("block_size", &QuantizeOptions::block_size);
 }
 
 std::vector<QuantizableLayer> list_layers(Graph& graph, const QuantizeOptions& options) {

@@ -305,6 +305,8 @@ def test_layers_are_listed_with_reasons(images):
         ({"block_size": 0}, "'block_size' cannot be 0"),
         ({"percentile": float("nan")}, "'percentile' must be"),
         ({"percentile": 0.999}, "'percentile' must be above 50"),
+        ({"percentile": 99}, "'percentile' has no effect unless 'calibration' is"),
+        ({"profiled": False, "schema": "symmetric"}, "'schema' has no effect"),
         ({"profiled": False, "activations": "static"}, "need a profile"),
         (
             {"profiled": False, "activations": "dynamic", "assert_all_quantized": True},
