@@ -52,6 +52,7 @@ void bind_blob(nb::module_& module) {
       .def_prop_ro("partitions", [](const Metadata& self) { return to_list(self.partitions); })
       .def("renamed", &renamed, "handle"_a, "name"_a);
   nb::class_<Blob>(module, "Blob", "One typed piece of a package file.")
+      .def("__repr__", shows("kind name byte_size"))
       .def_static("of_metadata", &Blob::of_metadata, "metadata"_a)
       .def_static("of_tensor", &of_array<Blob::of_tensor>, "name"_a, "value"_a)
       .def_static("of_feed", &of_array<Blob::of_feed>, "name"_a, "entries"_a)

@@ -12,6 +12,14 @@ nb::list to_list(const std::vector<std::string>& names) {
   return list;
 }
 
+nb::object show(nb::handle self, const char* attributes) {
+  nb::list parts;
+  for (const nb::handle name : nb::str(attributes).attr("split")()) {
+    parts.append(nb::str("{}={!r}").format(name, nb::getattr(self, name)));
+  }
+  return nb::str("{}({})").format(self.type().attr("__name__"), nb::str(", ").attr("join")(parts));
+}
+
 std::vector<std::string> to_strings(nb::handle value) {
   if (PyUnicode_Check(value.ptr()) || PyBytes_Check(value.ptr())) return {to_string(value)};
   std::vector<std::string> strings;

@@ -26,6 +26,14 @@ nb::list to_list(const std::vector<Item>& items) {
 
 nb::list to_list(const std::vector<std::string>& names);
 
+/// Such as "Layer(node='a', kernel='b')", for the attributes "node kernel".
+nb::object show(nb::handle self, const char* attributes);
+
+/// A `__repr__` that calls `show`.
+inline auto shows(const char* attributes) {
+  return [attributes](nb::handle self) { return show(self, attributes); };
+}
+
 /// Takes one string or an iterable of them.
 std::vector<std::string> to_strings(nb::handle value);
 

@@ -43,12 +43,7 @@ void bind_anchor(nb::module_& module) {
       .def_ro("per_replica", &Anchor::per_replica)
       .def_ro("repeats", &Anchor::repeats)
       .def_ro("stays_on_host", &Anchor::stays_on_host)
-      .def("__repr__", [](nb::handle self) {
-        return nb::str(
-                   "Anchor(name={0.name!r}, kind={0.kind!r}, dtype={0.dtype!r}, "
-                   "shape={0.shape!r})")
-            .format(self);
-      });
+      .def("__repr__", shows("name kind dtype shape"));
 }
 
 void save(const Package& package, nb::handle file, nb::handle weights_file) {
@@ -63,11 +58,13 @@ void save(const Package& package, nb::handle file, nb::handle weights_file) {
 void bind_package(nb::module_& module) {
   bind_anchor(module);
   nb::class_<Program>(module, "Program", "Something that a package can run.")
+      .def("__repr__", shows("name role inputs outputs"))
       .def_prop_ro("name", [](const Program& self) { return to_str(self.name); })
       .def_prop_ro("role", [](const Program& self) { return role_name(self.role); })
       .def_prop_ro("inputs", [](const Program& self) { return to_list(self.inputs); })
       .def_prop_ro("outputs", [](const Program& self) { return to_list(self.outputs); });
   nb::class_<Layer>(module, "Layer", "One instruction of a package.")
+      .def("__repr__", shows("node kernel type"))
       .def_prop_ro("node", [](const Layer& self) { return to_str(self.node); })
       .def_prop_ro("kernel", [](const Layer& self) { return to_str(self.kernel); })
       .def_prop_ro("inputs", [](const Layer& self) { return to_list(self.inputs); })
@@ -75,6 +72,7 @@ void bind_package(nb::module_& module) {
       .def_prop_ro("type", [](const Layer& self) { return to_str(self.type); })
       .def_ro("partition", &Layer::partition);
   nb::class_<Package>(module, "Package", "A compiled model.")
+      .def("__repr__", shows("inputs outputs"))
       .def_static("load", &to_package, "files"_a)
       .def_static(
           "from_blobs",

@@ -32,6 +32,7 @@ nb::dict tensors_of(const Profile& profile) {
 
 void bind_profile_data(nb::module_& module) {
   nb::class_<TensorProfile>(module, "TensorProfile", "The values that one tensor took.")
+      .def("__repr__", shows("min max zeros non_finite"))
       .def_ro("min", &TensorProfile::min)
       .def_ro("max", &TensorProfile::max)
       .def_ro("histogram", &TensorProfile::histogram)

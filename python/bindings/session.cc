@@ -117,6 +117,7 @@ DeviceLease acquire(const DeviceManager& manager, const Package& package, nb::ha
 
 void bind_devices(nb::module_& module) {
   nb::class_<DeviceInfo>(module, "DeviceInfo", "One device of this machine.")
+      .def("__repr__", shows("name backend description memory_bytes"))
       .def_prop_ro("name", [](const DeviceInfo& self) { return to_str(self.name); })
       .def_prop_ro("backend", [](const DeviceInfo& self) { return to_str(self.backend); })
       .def_prop_ro("description", [](const DeviceInfo& self) { return to_str(self.description); })

@@ -96,7 +96,7 @@ std::vector<uint64_t> body_checksums(const std::vector<Blob>& blobs, const Mappe
 FileHeader checked_file_header(Bytes file) {
   if (file.empty()) fail("the file is empty");
   if (std::memcmp(file.data(), kMagic.data(), std::min(file.size(), kMagic.size())) != 0) {
-    fail("this is not a Kiln package");
+    fail("this is not a Kiln package; if it is an ONNX model, compile it first");
   }
   if (file.size() < sizeof(FileHeader)) fail("the package is truncated: its header is incomplete");
   const auto header = header_at<FileHeader>(file, 0);

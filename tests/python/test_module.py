@@ -1,5 +1,6 @@
 """Compiling, saving, loading and running from Python."""
 
+import re
 import subprocess
 import sys
 import threading
@@ -49,6 +50,19 @@ def test_anchors():
     assert "name='left'" in repr(package.inputs[0])
     runner = tk.Runner(package, threads=2)
     assert (runner.threads, runner.package.inputs[1].name) == (2, "right")
+
+
+def test_descriptions_print_their_contents():
+    package = tk.compile(samples.difference())
+    assert (
+        repr(package.programs)
+        == "[Program(name='main', role='main', inputs=[0, 1], outputs=[2, 3])]"
+    )
+    (partition,) = package.partitions
+    described = [package, *package.layers, partition, partition.placement, partition.forecast]
+    for each in [*described, *package.blobs()]:
+        assert re.fullmatch(rf"{type(each).__name__}\(\w+=.+\)", repr(each))
+    assert package.layers[0].inputs == ["left", "right"]
 
 
 def test_outputs_keep_the_models_order():
@@ -153,7 +167,7 @@ def test_bad_files_are_named(tmp_path):
             load(tmp_path / "absent")
         with pytest.raises(TypeError, match="expected a path"):
             load(3)
-    with pytest.raises(tk.Error, match=r"digits\.onnx"):
+    with pytest.raises(tk.Error, match=r"digits\.onnx.*compile it first"):
         tk.Runner(samples.DIGITS)
     with pytest.raises(tk.Error, match=r"absent.*No such file"):
         tk.compile(samples.DIGITS).save(tmp_path / "absent" / "model.kiln")
