@@ -1,0 +1,112 @@
+"""The Python names that users may rely on. A release can add to them, and never take one away."""
+
+import inspect
+
+import pytest
+import tensorkiln as tk
+from tensorkiln import onnx_backend
+
+# Each class that is no dataclass, and its public members.
+CLASSES = {
+    "Anchor": """
+        direction dtype handle key_dtype kind name optional per_replica programs repeats shape
+        stays_on_host
+    """,
+    "AnchorFilter": "all by_flow by_name by_program unassigned",
+    "AnchorQueue": "close pop push",
+    "Blob": """
+        byte_size executable kind metadata name of_feed of_metadata of_opaque of_tensor payload
+        tensor
+    """,
+    "DeviceInfo": "backend description memory_bytes name threads",
+    "DeviceLease": "devices",
+    "DeviceManager": "acquire devices free_devices",
+    "DeviceUsage": "device peak_bytes runs",
+    "Forecast": "input_bytes output_bytes reason seconds weight_bytes",
+    "Layer": "inputs kernel node outputs partition type",
+    "Metadata": "anchors partitions programs renamed",
+    "Package": """
+        anchors blobs extract_partition from_blobs inputs layers load outputs partitions plugins
+        programs save
+    """,
+    "Partition": "backend copy_of device forecast memory_bytes name placement",
+    "Placement": "contexts cores execution_units index memory_limit threads",
+    "Profile": "float_layers load model runs save tensors",
+    "Program": "inputs name outputs role",
+    "Runner": """
+        close device_usage inputs package run run_async save_checkpoint statistics stream threads
+    """,
+    "Session": """
+        bind_empty bind_inputs bind_outputs input_queue output_queue package run run_flow skip stop
+    """,
+    "Stream": "run run_async state",
+    "TensorProfile": "histogram max mean_axis means min non_finite zeros",
+    "Trace": "clear dropped json mark save span",
+}
+ERRORS = "Cancelled DeadlineExceeded Error QueueFull"
+# The parameters of functions and the fields of dataclasses. Those after * are given by name.
+SIGNATURES = {
+    "Adagrad": "learning_rate * epsilon weight_decay",
+    "Adam": "learning_rate * beta1 beta2 decoupled_weight_decay epsilon weight_decay",
+    "Batching": "axis * max_size padding timeout",
+    "Gradients": "of wrt *",
+    "Latency": "* max mean p50 p90 p99",
+    "LayerHarm": "* harm keeps_float kind name",
+    "Quality": "* error top1",
+    "QuantizableLayer": "* kind name reason weight_count",
+    "QuantizeOptions": """
+        * activations assert_all_quantized bias_precision block_size calibration correct_bias
+        float_kinds float_layers per_channel percentile precision schema tables weights
+    """,
+    "Runner": "package * batching frozen_inputs plugins queue_size replicas threads trace",
+    "SGD": "learning_rate * momentum nesterov weight_decay",
+    "Statistics": "* cancelled completed expired failed latency queue_time refused runs waiting",
+    "Training": "loss weights optimizer * assign unit_rows",
+    "Tuning": "* in_float layers profile tuned untuned",
+    "compile": """
+        model * backend devices dims favor_size frozen_inputs gradients input_shapes jobs max_dims
+        plugins profile quantize repeats replaceable training
+    """,
+    "profile": "model feeds * bins dims frozen_inputs input_shapes plugins progress threads",
+    "quantizable_layers": "model * dims frozen_inputs input_shapes plugins profile quantize",
+    "tune": """
+        model feeds * dims frozen_inputs input_shapes labels max_error max_top1_drop plugins profile
+        progress quantize ranking_runs threads
+    """,
+}
+FUNCTIONS = "read_blobs read_weights write_blobs"
+# These follow ONNX Runtime, which decides their members.
+FROM_ONNX_RUNTIME = """
+    ExecutionMode ExecutionOrder GraphOptimizationLevel IOBinding InferenceSession ModelMetadata
+    NodeArg OrtValue RunOptions SessionOptions disable_telemetry_events enable_telemetry_events
+    get_all_providers get_available_providers get_device set_default_logger_severity
+    set_default_logger_verbosity
+"""
+
+
+def public(names):
+    return sorted(name for name in names if not name.startswith("_"))
+
+
+def test_the_module_has_exactly_these_names():
+    expected = {*CLASSES, *SIGNATURES, *f"{ERRORS} {FUNCTIONS} {FROM_ONNX_RUNTIME}".split()}
+    assert set(tk.__all__) == expected | {"__version__"}
+    assert set(public(dir(tk))) - {"onnx_backend", "ray"} == expected
+
+
+def test_the_onnx_backend_has_exactly_these_names():
+    expected = "Backend PreparedModel is_compatible prepare run_model run_node supports_device"
+    assert onnx_backend.__all__ == expected.split()
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_class_has_exactly_these_members(name):
+    assert public(dir(getattr(tk, name))) == CLASSES[name].split()
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_a_signature_has_exactly_these_parameters(name):
+    parameters = inspect.signature(getattr(tk, name)).parameters.values()
+    by_position = [each.name for each in parameters if each.kind != each.KEYWORD_ONLY]
+    by_name = sorted(each.name for each in parameters if each.kind == each.KEYWORD_ONLY)
+    assert [*by_position, "*", *by_name] == SIGNATURES[name].split()
