@@ -151,15 +151,15 @@ int64_t BlockGrid::max_rows() const {
   return ceil_div(ceil_div(m_, kTileRows), row_parts_) * kTileRows;
 }
 
-Range BlockGrid::rows(int64_t index) const {
+IndexRange BlockGrid::rows(int64_t index) const {
   if (row_parts_ == 1) return {0, m_};
-  const Range tiles = even_share(ceil_div(m_, kTileRows), row_parts_, index / column_parts_);
+  const IndexRange tiles = even_share(ceil_div(m_, kTileRows), row_parts_, index / column_parts_);
   return {tiles.begin * kTileRows, std::min(tiles.end * kTileRows, m_)};
 }
 
-Range BlockGrid::columns(int64_t index) const {
+IndexRange BlockGrid::columns(int64_t index) const {
   if (column_parts_ == 1) return {0, n_};
-  const Range grains =
+  const IndexRange grains =
       even_share(ceil_div(n_, column_grain_), column_parts_, index % column_parts_);
   return {grains.begin * column_grain_, std::min(grains.end * column_grain_, n_)};
 }

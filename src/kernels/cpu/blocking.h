@@ -10,7 +10,8 @@
 
 namespace kiln::cpu {
 
-struct Range {
+/// The indices in [begin, end).
+struct IndexRange {
   int64_t begin = 0;
   int64_t end = 0;
 
@@ -18,7 +19,7 @@ struct Range {
 };
 
 /// Share number `index`, when [0, total) is cut into `shares` of nearly equal size.
-inline Range even_share(int64_t total, int64_t shares, int64_t index) {
+inline IndexRange even_share(int64_t total, int64_t shares, int64_t index) {
   if (shares == 1) return {0, total};
   return {total * index / shares, total * (index + 1) / shares};
 }
@@ -58,9 +59,9 @@ class BlockGrid {
   int64_t count() const { return row_parts_ * column_parts_; }
   int64_t max_rows() const;
 
-  Range rows(int64_t index) const;
+  IndexRange rows(int64_t index) const;
   /// Starts at a panel.
-  Range columns(int64_t index) const;
+  IndexRange columns(int64_t index) const;
   /// The weights that a thread is likely to need after this block, or null if it has them already.
   const float* upcoming(int64_t index, const float* packed_b) const;
 

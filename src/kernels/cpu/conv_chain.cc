@@ -48,7 +48,7 @@ struct LineWindow {
   }
 
   /// May reach beyond the image.
-  Range under(Range lines) const {
+  IndexRange under(IndexRange lines) const {
     return {lines.begin * stride - padding, (lines.end - 1) * stride - padding + reach};
   }
 };
@@ -137,7 +137,7 @@ class BandRunner {
     return lines;
   }
 
-  void run(int64_t image, Range lines, int worker) const {
+  void run(int64_t image, IndexRange lines, int worker) const {
     Band band = {image, worker};
     produce(last_, lines, output_ + (image * height() + lines.begin) * stages_[last_].line_size,
             band);
@@ -168,15 +168,15 @@ class BandRunner {
   bool is_pool(int64_t index) const { return pool_ && index == last_; }
 
   /// Writes some lines of a stage, one after another, to `output`.
-  void produce(int64_t index, Range lines, float* output, Band& band) const {
+  void produce(int64_t index, IndexRange lines, float* output, Band& band) const {
     const Stage& stage = stages_[index];
     const int64_t steps =
         lines.size() <= stage.step_lines ? 1 : ceil_div(lines.size(), stage.step_lines);
     const int64_t grains = ceil_div(lines.size(), stage.grain);
     for (int64_t i = 0; i < steps; ++i) {
-      const Range share = even_share(grains, steps, i);
-      const Range step = {lines.begin + share.begin * stage.grain,
-                          std::min(lines.begin + share.end * stage.grain, lines.end)};
+      const IndexRange share = even_share(grains, steps, i);
+      const IndexRange step = {lines.begin + share.begin * stage.grain,
+                               std::min(lines.begin + share.end * stage.grain, lines.end)};
       float* to = output + (step.begin - lines.begin) * stage.line_size;
       if (is_pool(index)) {
         pool_lines(step, to, band);
@@ -189,7 +189,7 @@ class BandRunner {
   }
 
   /// Brings the lines that lie in the image into a stage's ring, and returns it.
-  const float* fill_ring(int64_t index, Range lines, Band& band) const {
+  const float* fill_ring(int64_t index, IndexRange lines, Band& band) const {
     const Stage& stage = stages_[index];
     float* ring = stage.kept[band.worker];
     const int64_t end =
@@ -204,7 +204,7 @@ class BandRunner {
     return ring;
   }
 
-  void pool_lines(Range lines, float* output, Band& band) const {
+  void pool_lines(IndexRange lines, float* output, Band& band) const {
     const Stage& stage = stages_[last_];
     const Stage& before = stages_[last_ - 1];
     const PoolInput input = {fill_ring(last_ - 1, stage.window.under(lines), band),
@@ -214,7 +214,7 @@ class BandRunner {
     }
   }
 
-  void filter_lines(int64_t index, Range lines, float* output, Band& band) const {
+  void filter_lines(int64_t index, IndexRange lines, float* output, Band& band) const {
     const Stage& stage = stages_[index];
     const Conv& conv = stage.conv;
     DepthwiseLine line = {.end = stage.size.width};
@@ -233,7 +233,7 @@ class BandRunner {
     }
   }
 
-  void multiply_lines(int64_t index, Range lines, float* output, Band& band) const {
+  void multiply_lines(int64_t index, IndexRange lines, float* output, Band& band) const {
     const Stage& stage = stages_[index];
     const Conv& conv = stage.conv;
     const int64_t first_line = band.image * stage.size.height + lines.begin;
@@ -245,7 +245,7 @@ class BandRunner {
       return;
     }
 
-    const Range pixels = {first_line * width, (first_line + lines.size()) * width};
+    const IndexRange pixels = {first_line * width, (first_line + lines.size()) * width};
     LeftOperand input;
     if (index == 0) {
       input = windows_->view(0, pixels, band.worker);

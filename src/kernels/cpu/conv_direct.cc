@@ -128,7 +128,7 @@ void WindowMatrix::copy_input(Workspace& workspace) {
   group_stride_ = group_lines * line_size;
 }
 
-LeftOperand WindowMatrix::view(int64_t group, Range rows, int worker) const {
+LeftOperand WindowMatrix::view(int64_t group, IndexRange rows, int worker) const {
   const ConvFilter& filter = conv_.filter;
   const Extent size = conv_.input_size;
   const int64_t pixel_stride = conv_.input_stride;
@@ -189,8 +189,8 @@ void convolve_direct(const Conv& conv, Workspace& workspace) {
   run_tasks(grid.count() * filter.groups, crew > 1, workspace, [&](int64_t task, int worker) {
     const int64_t index = task / filter.groups;
     const int64_t group = task % filter.groups;
-    const Range rows = grid.rows(index);
-    const Range columns = grid.columns(index);
+    const IndexRange rows = grid.rows(index);
+    const IndexRange columns = grid.columns(index);
     const int64_t channel = group * n + columns.begin;
     const float* weights = conv.packed_filter + (group * padded_n + columns.begin) * k;
     multiply_block({.rows = rows.size(),

@@ -26,7 +26,7 @@ class WindowMatrix {
   WindowMatrix(const Conv& conv, int64_t max_rows, Workspace& workspace);
 
   /// Lasts until the same worker asks again.
-  LeftOperand view(int64_t group, Range rows, int worker) const;
+  LeftOperand view(int64_t group, IndexRange rows, int worker) const;
 
  private:
   void copy_input(Workspace& workspace);

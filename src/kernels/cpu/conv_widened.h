@@ -14,7 +14,8 @@ namespace kiln::cpu {
 /// The multiply-adds that one output pixel costs, idle lanes included, when `factor` are merged.
 double widened_cost(const ConvFilter& filter, int64_t factor);
 
-/// How many pixels are merged. Part of the format of the weights.
+/// How many pixels are merged. It is part of the format of the weights, so neither it nor the cost
+/// that it comes from may be tuned.
 int64_t widening_factor(const ConvFilter& filter);
 
 int64_t packed_widened_size(const ConvFilter& filter);

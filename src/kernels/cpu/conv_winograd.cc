@@ -58,7 +58,7 @@ int64_t tile_stride(int64_t points, int64_t point_stride) {
 }
 
 /// The part of the input that some tiles are the first to read, roughly.
-std::span<const float> fresh_input(const Conv& conv, Range tiles) {
+std::span<const float> fresh_input(const Conv& conv, IndexRange tiles) {
   const int64_t side = winograd_tile_side(conv.algorithm);
   const int64_t across = ceil_div(conv.output_size.width, side);
   const int64_t down = ceil_div(conv.output_size.height, side);
@@ -108,7 +108,7 @@ void convolve_by_blocks(const Conv& conv, int64_t tiles, int64_t crew, const flo
   const auto buffers = workspace.scratch_per_worker<float>(ceil_div(tiles, blocks) * stride);
   run_tasks(blocks, crew > 1, workspace, [&](int64_t block, int worker) {
     // Each point's products overwrite the inputs of the point before, which halves the memory.
-    const Range own = even_share(tiles, blocks, block);
+    const IndexRange own = even_share(tiles, blocks, block);
     const WinogradTiles inputs = {own, buffers[worker] + widest, widest, stride};
     const WinogradTiles products = {own, buffers[worker], widest, stride};
     transform_winograd_input(conv, inputs, zero_pixel);

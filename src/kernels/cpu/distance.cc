@@ -35,11 +35,11 @@ class Grid {
   int64_t count() const { return row_parts_ * column_parts_; }
   int64_t width() const { return width_; }
 
-  Range rows(int64_t task) const {
-    const Range steps = even_share(ceil_div(m_, kStepRows), row_parts_, task % row_parts_);
+  IndexRange rows(int64_t task) const {
+    const IndexRange steps = even_share(ceil_div(m_, kStepRows), row_parts_, task % row_parts_);
     return {steps.begin * kStepRows, std::min(steps.end * kStepRows, m_)};
   }
-  Range columns(int64_t task) const {
+  IndexRange columns(int64_t task) const {
     const int64_t begin = task / row_parts_ * width_;
     return {begin, std::min(begin + width_, n_)};
   }
@@ -98,8 +98,8 @@ void distances(const RowPairs& pairs, float* d, Workspace& workspace) {
   const Grid grid(pairs, crew);
   const auto for_each_block = [&](BlockBody body) {
     run_tasks(grid.count(), crew > 1, workspace, [&](int64_t task, int worker) {
-      const Range rows = grid.rows(task);
-      const Range columns = grid.columns(task);
+      const IndexRange rows = grid.rows(task);
+      const IndexRange columns = grid.columns(task);
       body(block_of(pairs, rows, columns), d + rows.begin * pairs.n + columns.begin, worker);
     });
   };

@@ -28,13 +28,13 @@ int64_t parts_for(int64_t rows, int64_t most) {
 }
 
 /// Like `even_share`, but cuts `whole` at multiples of a panel's width from its start.
-Range share_of(Range whole, int64_t shares, int64_t index) {
-  const Range panels = even_share(ceil_div(whole.size(), kPanelWidth), shares, index);
+IndexRange share_of(IndexRange whole, int64_t shares, int64_t index) {
+  const IndexRange panels = even_share(ceil_div(whole.size(), kPanelWidth), shares, index);
   return {whole.begin + panels.begin * kPanelWidth,
           std::min(whole.begin + panels.end * kPanelWidth, whole.end)};
 }
 
-void for_each_piece(Range whole, int64_t limit, FunctionRef<void(Range)> visit) {
+void for_each_piece(IndexRange whole, int64_t limit, FunctionRef<void(IndexRange)> visit) {
   const int64_t pieces = ceil_div(whole.size(), limit);
   for (int64_t index = 0; index < pieces; ++index) visit(share_of(whole, pieces, index));
 }
@@ -110,7 +110,7 @@ class ProductForm {
 
  private:
   void add_product(int64_t rows, int64_t terms, const float* weights, int64_t stride,
-                   const float* packed, Range depth, float* gradient) const {
+                   const float* packed, IndexRange depth, float* gradient) const {
     float* to = gradient + depth.begin;
     matmul_serial({rows,
                    depth.size(),
@@ -132,7 +132,7 @@ class ProductForm {
 };
 
 /// The given rows and columns of `whole`'s pairs.
-GradientBlock part_of(const GradientBlock& whole, Range rows, Range columns) {
+GradientBlock part_of(const GradientBlock& whole, IndexRange rows, IndexRange columns) {
   GradientBlock part = whole;
   part.pairs = block_of(whole.pairs, rows, columns);
   const int64_t corner = rows.begin * whole.pair_stride + columns.begin;
@@ -143,7 +143,7 @@ GradientBlock part_of(const GradientBlock& whole, Range rows, Range columns) {
   return part;
 }
 
-void clear(float* gradient, int64_t rows, int64_t k, Range depth) {
+void clear(float* gradient, int64_t rows, int64_t k, IndexRange depth) {
   for (int64_t i = 0; i < rows; ++i)
     std::fill_n(gradient + i * k + depth.begin, depth.size(), 0.0f);
 }
@@ -152,12 +152,12 @@ void clear(float* gradient, int64_t rows, int64_t k, Range depth) {
 void compute_part(const GradientBlock& part, const ProductForm* product, int worker) {
   const RowPairs& pairs = part.pairs;
   clear(part.operands.da, pairs.m, pairs.k, part.depth);
-  for_each_piece({0, pairs.n}, kMaxColumns, [&](Range columns) {
+  for_each_piece({0, pairs.n}, kMaxColumns, [&](IndexRange columns) {
     const GradientBlock strip = part_of(part, {0, pairs.m}, columns);
     clear(strip.operands.db, columns.size(), pairs.k, part.depth);
     const auto for_each_block = [&](FunctionRef<void(const GradientBlock&)> add) {
       for_each_piece({0, pairs.m}, kMaxRows,
-                     [&](Range rows) { add(part_of(part, rows, columns)); });
+                     [&](IndexRange rows) { add(part_of(part, rows, columns)); });
     };
     product ? product->add_strip(strip, worker, for_each_block)
             : for_each_block(distance_loops().add_gradients);

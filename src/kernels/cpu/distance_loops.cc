@@ -321,8 +321,8 @@ void weigh_far_pairs(const GradientBlock& block, SquaredLengths lengths, float* 
   }
 }
 
-void add_scaled_rows(int64_t rows, int64_t k, Range depth, const float* factors, const float* x,
-                     const float* center, float* y) {
+void add_scaled_rows(int64_t rows, int64_t k, IndexRange depth, const float* factors,
+                     const float* x, const float* center, float* y) {
   x += depth.begin, y += depth.begin, center += depth.begin;
   for (int64_t i = 0; i < rows; ++i, x += k, y += k) {
     const Floats factor = splat(factors[i]);

@@ -21,7 +21,7 @@ inline bool suits_product(const RowPairs& pairs) {
   return pairs.metric != Metric::kL1 && pairs.k >= 32 && pairs.m >= 16 && pairs.n >= 16;
 }
 
-inline RowPairs block_of(const RowPairs& pairs, Range rows, Range columns) {
+inline RowPairs block_of(const RowPairs& pairs, IndexRange rows, IndexRange columns) {
   return {pairs.metric,
           rows.size(),
           columns.size(),
@@ -45,7 +45,7 @@ struct GradientBlock {
   RowPairs pairs;
   DistanceGradients operands;
   int64_t pair_stride;  ///< Of `g` and `d`.
-  Range depth;          ///< The columns to add to. It starts at a panel.
+  IndexRange depth;     ///< The columns to add to. It starts at a panel.
   float* weights;       ///< Scratch memory: [kMaxRows][kMaxColumns].
 };
 
@@ -73,7 +73,7 @@ struct DistanceLoops {
   void (*weigh_far_pairs)(const GradientBlock& block, SquaredLengths lengths, float* row_sums,
                           float* column_sums);
   /// y[i] += factors[i] * (x[i] - center), in the columns of `depth`.
-  void (*add_scaled_rows)(int64_t rows, int64_t k, Range depth, const float* factors,
+  void (*add_scaled_rows)(int64_t rows, int64_t k, IndexRange depth, const float* factors,
                           const float* x, const float* center, float* y);
 };
 

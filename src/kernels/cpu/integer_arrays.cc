@@ -198,20 +198,6 @@ void dequantize_bytes(const uint8_t* x, int64_t count, ByteScale scale, float* y
   });
 }
 
-ByteScale choose_byte_scale(const float* x, int64_t count, Workspace& workspace) {
-  const PerWorker<float> ranges = workspace.scratch_per_worker<float>(2);
-  for (int worker = 0; worker < workspace.workers(); ++worker) std::fill_n(ranges[worker], 2, 0.0f);
-  workspace.parallel_ranges(count, kGrain, [&](int64_t begin, int64_t end, int worker) {
-    KILN_DISPATCH(widen_range)(x + begin, end - begin, ranges[worker][0], ranges[worker][1]);
-  });
-  float lo = 0, hi = 0;
-  for (int worker = 0; worker < workspace.workers(); ++worker) {
-    lo = std::min(lo, ranges[worker][0]);
-    hi = std::max(hi, ranges[worker][1]);
-  }
-  return KILN_DISPATCH(scale_of_range)(lo, hi);
-}
-
 void quantize_rows(const float* x, int64_t rows, int64_t columns, uint8_t* y, float* scales,
                    uint8_t* zero_points, Workspace& workspace) {
   const auto kernel = KILN_DISPATCH(quantize_row);

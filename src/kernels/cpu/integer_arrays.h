@@ -17,12 +17,9 @@ void quantize_bytes(const float* x, int64_t count, ByteScale scale, uint8_t* y,
 void dequantize_bytes(const uint8_t* x, int64_t count, ByteScale scale, float* y,
                       Workspace& workspace);
 
-/// The scale that ONNX's DynamicQuantizeLinear chooses: from the least to the greatest element,
-/// widened to include 0. It ignores NaN, and is 1 if all elements are 0.
-ByteScale choose_byte_scale(const float* x, int64_t count, Workspace& workspace);
-
-/// Quantizes each row by its own `choose_byte_scale`, multiplying by the scale's reciprocal. A row
-/// with a NaN or an infinity gets a NaN scale, so that its products are NaN too.
+/// Quantizes each row as ONNX's DynamicQuantizeLinear would: from its least to its greatest
+/// element, widened to include 0, or with a scale of 1 if all are 0. It multiplies by the scale's
+/// reciprocal. A row with a NaN or an infinity gets a NaN scale, so that its products are NaN too.
 void quantize_rows(const float* x, int64_t rows, int64_t columns, uint8_t* y, float* scales,
                    uint8_t* zero_points, Workspace& workspace);
 

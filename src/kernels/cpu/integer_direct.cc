@@ -46,9 +46,9 @@ struct Grid {
   }
 
   int64_t max_rows() const { return ceil_div(m, row_parts); }
-  Range rows(int64_t part) const { return even_share(m, row_parts, part); }
-  Range columns(int64_t part) const {
-    const Range grains = even_share(ceil_div(n, column_grain), column_parts, part);
+  IndexRange rows(int64_t part) const { return even_share(m, row_parts, part); }
+  IndexRange columns(int64_t part) const {
+    const IndexRange grains = even_share(ceil_div(n, column_grain), column_parts, part);
     return {grains.begin * column_grain, std::min(grains.end * column_grain, n)};
   }
 
@@ -81,7 +81,7 @@ class Product {
         finisher_(conv, row_scales.scales, workspace),
         windows_(conv, grid.max_rows(), workspace) {}
 
-  void multiply_block(int64_t group, Range rows, Range columns, int worker) const {
+  void multiply_block(int64_t group, IndexRange rows, IndexRange columns, int worker) const {
     const ByteRows a = windows_.view(group, rows, worker);
     int32_t row_sums[kMaxBlockRows], row_zero_points[kMaxBlockRows];
     if (header_.has_zero_points) sum_rows(a, rows.size(), row_sums);

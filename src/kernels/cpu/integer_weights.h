@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "kernels/cpu/conv.h"
 #include "kernels/cpu/packing.h"
@@ -26,19 +25,6 @@ inline constexpr int kGroupLimit = 128;
 /// The group of a column's weight number `k`, for a run of 1, 2 or 4. A convolution's weights count
 /// in the order [y][x][input channel]. Depthwise convolutions have no such rule.
 constexpr int64_t weight_group(int64_t k, int run) { return k / (4 * run) * 2 + k % 4 / 2; }
-
-/// The most that the weights of one sign in one group add up to, in size.
-inline float largest_group_sum(std::span<const float> column, int run) {
-  float largest = 0;
-  float sums[2][2] = {};
-  for (size_t k = 0; k < column.size(); ++k) {
-    if (k % (4 * run) == 0) sums[0][0] = sums[0][1] = sums[1][0] = sums[1][1] = 0;
-    float& sum = sums[k % 4 / 2][column[k] < 0];
-    sum += column[k] < 0 ? -column[k] : column[k];
-    if (sum > largest) largest = sum;
-  }
-  return largest;
-}
 
 /// Weights before packing.
 struct IntegerWeights {

@@ -140,7 +140,7 @@ void ByteWindows::gather(const uint8_t* input, Stretch stretch, uint8_t* rows) c
   }
 }
 
-ByteRows ByteWindows::view(int64_t group, Range rows, int worker) const {
+ByteRows ByteWindows::view(int64_t group, IndexRange rows, int worker) const {
   const uint8_t* input = conv_.input + group * group_stride_;
   const uint8_t** table = tables_[worker];
   const auto evenly_spaced = [&](const uint8_t* first, int64_t stride, int64_t depth) {

@@ -19,7 +19,7 @@ class ByteWindows {
   ByteWindows(const IntegerConv& conv, int64_t max_rows, Workspace& workspace);
 
   /// Lasts until the same worker asks again.
-  ByteRows view(int64_t group, Range rows, int worker) const;
+  ByteRows view(int64_t group, IndexRange rows, int worker) const;
 
  private:
   /// Windows that follow one another along a line of the output.

@@ -42,8 +42,8 @@ struct WinogradBlock {
   const Finisher& finisher;
   const uint8_t* padding_pixel;
   Extent grid;  ///< The tiles of one image.
-  Range tiles;
-  Range panels;
+  IndexRange tiles;
+  IndexRange panels;
 
   int32_t* inputs;
   int64_t chunk_stride;

@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t kRowCostPerWeight = 4;
 
 /// `columns` starts at a panel.
-void multiply_single_row(const Matmul& product, Range columns) {
+void multiply_single_row(const Matmul& product, IndexRange columns) {
   float* c = product.c + columns.begin;
   strip_kernels().multiply_row({.rows = 1,
                                 .columns = columns.size(),
@@ -30,8 +30,8 @@ void multiply_single_row(const Matmul& product, Range columns) {
 }
 
 void multiply_grid_block(const Matmul& product, const BlockGrid& grid, int64_t index) {
-  const Range rows = grid.rows(index);
-  const Range columns = grid.columns(index);
+  const IndexRange rows = grid.rows(index);
+  const IndexRange columns = grid.columns(index);
   multiply_block({.rows = rows.size(),
                   .columns = columns.size(),
                   .a = {.data = product.a + rows.begin * product.a_stride,
@@ -115,8 +115,8 @@ void batched_matmul(const BatchedMatmul& products,
 
   const auto run_task = [&](int64_t task, int worker) {
     const BatchedMatmul::Operands operands = locate(task / (row_parts * column_parts));
-    const Range rows = even_share(m, row_parts, task / column_parts % row_parts);
-    const Range own_strips = even_share(strips, column_parts, task % column_parts);
+    const IndexRange rows = even_share(m, row_parts, task / column_parts % row_parts);
+    const IndexRange own_strips = even_share(strips, column_parts, task % column_parts);
     const int64_t end = std::min(own_strips.end * strip_width, n);
     Epilogue whole = products.epilogue;
     if (operands.residual) whole.residual = operands.residual;

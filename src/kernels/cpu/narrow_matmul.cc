@@ -93,8 +93,8 @@ void narrow_matmul(const Matmul& product, const NarrowFormat& format, const uint
   const auto widened = workspace.scratch_per_worker<float>(k * width);
 
   run_tasks(row_parts * column_parts, crew > 1, workspace, [&](int64_t task, int worker) {
-    const Range rows = even_share(m, row_parts, task / column_parts);
-    const Range own = even_share(strips, column_parts, task % column_parts);
+    const IndexRange rows = even_share(m, row_parts, task / column_parts);
+    const IndexRange own = even_share(strips, column_parts, task % column_parts);
     const int64_t end = std::min(own.end * strip, n);
     Matmul part = product;
     part.m = rows.size();

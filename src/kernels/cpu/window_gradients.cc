@@ -71,8 +71,8 @@ class Cursor {
 
 /// Writes a matrix with a row for each of `windows`. A whole row would list `channels` of each tap
 /// in turn; only `columns` of that are written, and then zeros up to a whole panel.
-void gather_patches(const WindowedImages& images, Range windows, Range channels, Range columns,
-                    float* patches) {
+void gather_patches(const WindowedImages& images, IndexRange windows, IndexRange channels,
+                    IndexRange columns, float* patches) {
   const int64_t depth = channels.size();
   const int64_t taps = images.width.window;
   const int64_t first_row = columns.begin / depth / taps;
@@ -105,7 +105,7 @@ void gather_patches(const WindowedImages& images, Range windows, Range channels,
 }
 
 /// Adds the terms of a depthwise filter's gradient to `sums`, [taps, channels].
-void add_depthwise_terms(const WindowedImages& images, Range windows, float* sums) {
+void add_depthwise_terms(const WindowedImages& images, IndexRange windows, float* sums) {
   const int64_t channels = images.channels;
   Cursor cursor(images, windows.begin);
   for (int64_t window = windows.begin; window < windows.end; ++window, cursor.advance()) {
@@ -227,10 +227,10 @@ void conv_filter_gradient(const WindowedImages& images, int64_t output_channels,
   // Each task sums gradient' * patches over its windows, for one group and one block of columns.
   const auto run_task = [&](int64_t task, int worker) {
     const int64_t first_column = task % blocks * kBlockColumns;
-    const Range columns = {first_column, std::min(first_column + kBlockColumns, width)};
+    const IndexRange columns = {first_column, std::min(first_column + kBlockColumns, width)};
     const int64_t group = task / blocks % groups;
     const int64_t part = task / blocks / groups;
-    const Range own = even_share(windows, parts, part);
+    const IndexRange own = even_share(windows, parts, part);
     float* c = sums + part * size + group * rows * width + first_column;
     for (int64_t first = own.begin; first < own.end; first += kBlockWindows) {
       const int64_t count = std::min(kBlockWindows, own.end - first);

@@ -20,7 +20,7 @@ inline int64_t winograd_tile_side(ConvAlgorithm algorithm) {
 /// A run of tiles in the transformed domain: for each sample point, a matrix of tiles by channels.
 /// Tiles are counted through the batch in the order [image][y][x].
 struct WinogradTiles {
-  Range tiles;
+  IndexRange tiles;
   float* data = nullptr;     ///< Where the run's first tile starts.
   int64_t point_stride = 0;  ///< Leaves room for the channels, rounded up to `kPanelWidth`.
   int64_t tile_stride = 0;

@@ -63,21 +63,6 @@ TEST(IntegerArrays, QuantizeRoundsTiesToEvenAndSaturates) {
   });
 }
 
-TEST(IntegerArrays, ChooseAScaleThatIgnoresNan) {
-  for (const int64_t count : kCounts) {
-    std::vector<float> values = random_floats(count, count, count % 2 ? -3 : 0.5f, 1);
-    if (count > 1) values[count / 2] = kNan;
-    const ByteScale scale = plain_scale(values);
-    const Guarded x(values);
-    expect_exactly<float>({0, 0}, {scale.scale, 1.0f * scale.zero_point},
-                          [&](float* result, Workspace& workspace) {
-                            const ByteScale chosen = choose_byte_scale(x.data(), count, workspace);
-                            result[0] = chosen.scale;
-                            result[1] = chosen.zero_point;
-                          });
-  }
-}
-
 TEST(IntegerArrays, QuantizeEachRowByItself) {
   constexpr int64_t kRows = 70;
   Dice dice(2);
