@@ -8,6 +8,7 @@ import onnx
 import pytest
 import samples
 import tensorkiln as tk
+from endings import snapshot
 from harness import assert_same, make_model, node, random, run_onnxruntime
 
 LEFT, RIGHT = random(2, 3), random(2, 3, seed=1)
@@ -20,10 +21,6 @@ def files(kiln):
     tk.compile("model.onnx").save("model.kiln")
     np.save("left.npy", LEFT)
     np.save("right.npy", RIGHT)
-
-
-def snapshot():
-    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
 @pytest.fixture
@@ -68,35 +65,6 @@ def test_compile_options(kiln, refused):
     assert_same(np.load("y.npy"), LEFT.sum(1))
 
 
-def test_output_names_are_safe_and_distinct(kiln):
-    names = [
-        "a/b",
-        "a:b",
-        "a_b",
-        "A_B",
-        "a_b_2",
-        "../up",
-        "/root",
-        "..",
-        "-rf",
-        "\x1b[2J",
-        "n" * 300,
-    ]
-    nodes = [node("Add", ["x", f"c{i}"], [name]) for i, name in enumerate(names)]
-    constants = {f"c{i}": np.float32(i) for i in range(len(names))}
-    onnx.save(make_model(nodes, {"x": LEFT}, names, constants), "names.onnx")
-    before = snapshot().keys()
-    printed = kiln("run", "names.onnx", "--input", "x=left.npy", "--output-dir", "out")
-    paths = [Path(line.split()[-1]) for line in printed.splitlines()]
-    assert "\x1b" not in printed
-    assert snapshot().keys() - before == {Path("out"), *paths}
-    assert {path.parent for path in paths} == {Path("out")}
-    assert len({path.name.lower() for path in paths}) == len(names)
-    assert (paths[2].name, paths[4].name) == ("a_b.npy", "a_b_2.npy")
-    for i, path in enumerate(paths):
-        assert_same(np.load(path), LEFT + i)
-
-
 def test_names_and_paths_with_equals_signs(kiln):
     onnx.save(make_model([node("Neg", "a=b", "y")], {"a=b": LEFT}, "y"), "equals.onnx")
     np.save("c=d.npy", LEFT)
@@ -139,17 +107,6 @@ def test_inspect(kiln):
     assert report["partitions"][0].keys() >= {"name", "device", "backend", "memory_bytes"}
     listing = kiln("inspect", "model.kiln")
     assert "main     input      left    float32[rows, 3]  main:in:0\n" in listing
-
-
-def test_names_stay_text(kiln):
-    name = 'x"]; \\N\n?'
-    model = make_model([node("Neg", [name], "y", name=name)], {name: LEFT}, "y")
-    Path("odd.onnx").write_bytes(model.SerializeToString().replace(b"\n?", b"\n\xff"))
-    report = json.loads(kiln("inspect", "odd.onnx", "--json", "--dot", "graph.dot"))
-    assert report["inputs"][0]["name"] == name.replace("?", "\ufffd")
-    lines = Path("graph.dot").read_bytes().splitlines()
-    assert lines[1].startswith(rb'  0 [shape=ellipse, label="x\"]; \\N\\x0a')
-    assert [line for line in lines if b"->" in line] == [b"  0 -> 1;", b"  1 -> 2;"]
 
 
 @pytest.mark.parametrize("model", ["model.kiln", "model.onnx"])
@@ -221,6 +178,8 @@ def test_wrong_usage(refused, line, word):
         ("compile model.onnx -o ./model.onnx", ["overwrite"]),
         ("compile model.onnx -o absent/out.kiln", ["absent/out.kiln", "No such file"]),
         ("compile model.onnx -o model.kiln --dim row=1", ["'row'", "'rows'"]),
+        ("inspect model.kiln --dot model.kiln", ["overwrite"]),
+        ("run model.kiln --trace ./model.kiln", ["overwrite"]),
         ("inspect absent.kiln", ["absent.kiln", "No such file"]),
         ("inspect model.kiln --backend cpu", ["compiled already"]),
         ("bench model.kiln --dim row=1", ["'row'", "'rows'"]),
