@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -74,6 +75,9 @@ class FileBatch {
 
  private:
   struct Draft;
+
+  void add(const std::filesystem::path& file, const std::function<void(Draft&)>& write);
+
   std::vector<std::unique_ptr<Draft>> drafts_;
 };
 

@@ -4,11 +4,15 @@
 #include <filesystem>
 #include <memory>
 #include <span>
-#include <vector>
+#include <string_view>
 
 namespace kiln {
 
 using Bytes = std::span<const std::byte>;
+
+inline std::string_view as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
 
 /// A whole regular file, mapped read-only. Errors give the cause and leave the path to the caller.
 class MappedFile {
@@ -30,27 +34,6 @@ class MappedFile {
   explicit MappedFile(Bytes bytes) : bytes_(bytes) {}
 
   Bytes bytes_;
-};
-
-/// A file that takes its place on `commit`, whole, and otherwise leaves no trace.
-class AtomicFile {
- public:
-  explicit AtomicFile(std::filesystem::path path);
-  ~AtomicFile();
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-
-  void write(Bytes bytes);
-  void commit();
-
- private:
-  void flush();
-  [[noreturn]] void fail_with_errno() const;
-
-  std::filesystem::path path_;
-  std::filesystem::path draft_;
-  int descriptor_ = -1;
-  std::vector<std::byte> pending_;
 };
 
 }  // namespace kiln

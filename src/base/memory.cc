@@ -21,7 +21,9 @@ constexpr size_t kHugePage = size_t{2} << 20;
 #endif
 #endif
 
-[[noreturn]] void out_of_memory(size_t bytes) { fail("out of memory: {} bytes needed", bytes); }
+[[noreturn]] void out_of_memory(size_t bytes) {
+  throw OutOfMemory(fmt::format("out of memory: {} bytes needed", bytes));
+}
 
 }  // namespace
 

@@ -3,12 +3,20 @@
 #include <cstddef>
 #include <memory>
 
+#include "kiln/error.h"
+
 namespace kiln {
 
 /// Of every buffer that Kiln allocates or stores: a cache line, and the widest vector.
 inline constexpr size_t kAlignment = 64;
 
-/// Uninitialized, aligned memory. Throws `Error` if the system has none to give.
+/// For code that recovers from other errors, and must not take this one for a fact about the model.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Uninitialized, aligned memory. Throws `OutOfMemory` or `std::bad_alloc` if there is none.
 std::shared_ptr<std::byte> allocate(size_t bytes);
 
 }  // namespace kiln

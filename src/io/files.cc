@@ -1,6 +1,7 @@
 #include <cctype>
 #include <string>
 
+#include "base/atomic_file.h"
 #include "base/function_ref.h"
 #include "io/elements.h"
 #include "io/image.h"
@@ -120,15 +121,25 @@ struct FileBatch::Draft : AtomicFile {
 FileBatch::FileBatch() = default;
 FileBatch::~FileBatch() = default;
 
+void FileBatch::add(const Path& file, const std::function<void(Draft&)>& write) {
+  // An open draft vanishes even if the process is killed, but it holds a descriptor and a buffer.
+  constexpr size_t kMaxOpenDrafts = 16;
+  auto draft = std::make_unique<Draft>(file);
+  write(*draft);
+  if (drafts_.size() >= kMaxOpenDrafts) draft->finish();
+  drafts_.push_back(std::move(draft));
+}
+
 void FileBatch::add_npy(const Path& file, const Tensor& tensor) {
-  io::write_npy(*drafts_.emplace_back(std::make_unique<Draft>(file)), tensor);
+  add(file, [&](Draft& draft) { io::write_npy(draft, tensor); });
 }
 
 void FileBatch::add_text(const Path& file, std::string_view text) {
-  drafts_.emplace_back(std::make_unique<Draft>(file))->write(std::as_bytes(std::span(text)));
+  add(file, [&](Draft& draft) { draft.write(text); });
 }
 
 void FileBatch::commit() {
+  for (const auto& draft : drafts_) draft->finish();
   for (const auto& draft : drafts_) draft->commit();
   drafts_.clear();
 }

@@ -48,10 +48,6 @@ char kind_of(DType dtype) {
   return dtype == DType::kString ? 'U' : 'V';
 }
 
-std::string_view as_text(Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
 struct Header {
   std::string_view descr;
   bool fortran_order = false;
@@ -236,7 +232,7 @@ void write_header(AtomicFile& file, std::string_view descr, IntsView shape) {
   std::string header(kMagic);
   header += {1, 0, static_cast<char>(dict.size() & 0xff), static_cast<char>(dict.size() >> 8)};
   header += dict;
-  file.write(std::as_bytes(std::span(header)));
+  file.write(header);
 }
 
 void write_strings(AtomicFile& file, const Tensor& tensor) {

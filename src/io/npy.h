@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "base/file.h"
+#include "base/atomic_file.h"
 #include "kiln/tensor.h"
 
 namespace kiln::io {

@@ -89,7 +89,7 @@ int64_t read_integer(const NumberReader& reader, DType dtype) {
 Tensor parse_number_text(Bytes file, DType dtype) {
   const bool is_whole = is_integer(dtype) || dtype == DType::kBool;
   if (!is_whole && !is_float(dtype)) fail("numbers cannot feed an input of {}", dtype_name(dtype));
-  std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+  std::string_view text = as_text(file);
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
 
   std::vector<int64_t> integers;

@@ -158,8 +158,4 @@ TensorProto parse_tensor(Bytes bytes);
 /// Takes the first number off a run of varints.
 uint64_t take_varint(std::string_view& run);
 
-inline std::string_view as_text(Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
 }  // namespace kiln::onnx

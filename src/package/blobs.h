@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/file.h"
+#include "base/atomic_file.h"
 #include "kiln/blob.h"
 
 // A package file as a run of checksummed blobs, whatever they mean.

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "base/atomic_file.h"
 #include "base/error.h"
 #include "opset/custom.h"
 #include "package/blobs.h"
@@ -108,6 +109,7 @@ void Package::save(const std::filesystem::path& file,
   AtomicFile weights_draft(weights_file);
   write_blobs(program_draft, program);
   write_blobs(weights_draft, weights);
+  program_draft.finish();
   weights_draft.commit();
   program_draft.commit();
 }

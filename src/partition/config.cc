@@ -227,9 +227,7 @@ DeviceFile::DeviceFile(partition::Config config)
 DeviceFile DeviceFile::load(const std::filesystem::path& file) {
   const auto mapped =
       with_context([&] { return file.string(); }, [&] { return MappedFile::open(file); });
-  const Bytes bytes = mapped->bytes();
-  return DeviceFile(partition::parse_config(
-      {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, file.string()));
+  return DeviceFile(partition::parse_config(as_text(mapped->bytes()), file.string()));
 }
 
 DeviceFile DeviceFile::parse(std::string_view yaml) {

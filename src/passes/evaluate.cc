@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include "base/memory.h"
 
 namespace kiln {
 namespace {
@@ -87,6 +88,9 @@ std::optional<std::vector<Tensor>> evaluate(const KernelList& kernels, Node& nod
     const bool binds = !node.new_sizes().empty();
     if (!binds && !call.allocate_outputs()) return std::nullopt;
     if (binds || std::ranges::any_of(call.outputs, &Tensor::size)) entry->prepare(attributes)(call);
+  } catch (const OutOfMemory&) {
+    // As an `Error`, it could be taken for a reason why a branch does not type-check.
+    throw std::bad_alloc();
   } catch (const Error&) {
     return std::nullopt;
   }

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <set>
 
+#include "base/atomic_file.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "kiln/profile.h"
@@ -179,8 +180,7 @@ Profile read_profile(const std::vector<YAML::Node>& documents) {
 
 Profile parse_profile(Bytes bytes) {
   try {
-    return read_profile(
-        yaml::load_documents({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+    return read_profile(yaml::load_documents(std::string(as_text(bytes))));
   } catch (const YAML::Exception& error) {
     fail("line {}: it is not valid YAML: {}", error.mark.line + 1, error.msg);
   }
@@ -195,14 +195,13 @@ Profile Profile::load(const std::filesystem::path& file) {
 
 void Profile::save(const std::filesystem::path& file) const {
   AtomicFile output(file);
-  const auto write = [&](const std::string& text) { output.write(std::as_bytes(std::span(text))); };
-  write(fmt::format("{}: {}\nmodel: {}\nruns: {}\n", kVersionKey, kFormatVersion,
-                    yaml::to_scalar(model), runs));
-  if (!float_layers.empty()) write("float_layers:\n");
+  output.write(fmt::format("{}: {}\nmodel: {}\nruns: {}\n", kVersionKey, kFormatVersion,
+                           yaml::to_scalar(model), runs));
+  if (!float_layers.empty()) output.write("float_layers:\n");
   for (const std::string& layer : float_layers)
-    write(fmt::format("  - {}\n", yaml::to_scalar(layer)));
-  write(tensors.empty() ? "tensors: []\n" : "tensors:\n");
-  for (const auto& [name, tensor] : tensors) write(entry_text(name, tensor));
+    output.write(fmt::format("  - {}\n", yaml::to_scalar(layer)));
+  output.write(tensors.empty() ? "tensors: []\n" : "tensors:\n");
+  for (const auto& [name, tensor] : tensors) output.write(entry_text(name, tensor));
   output.commit();
 }
 

@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include "base/file.h"
+#include "base/atomic_file.h"
 
 namespace kiln {
 
@@ -59,7 +59,7 @@ void Trace::clear() const {
 void Trace::save(const std::filesystem::path& file) const {
   const std::string text = json();
   AtomicFile draft(file);
-  draft.write(std::as_bytes(std::span(text)));
+  draft.write(text);
   draft.commit();
 }
 

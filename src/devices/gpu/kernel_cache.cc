@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/atomic_file.h"
 #include "base/file.h"
 #include "package/checksum.h"
 
