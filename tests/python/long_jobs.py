@@ -38,3 +38,16 @@ def product(width=64):
     nodes = [node("MatMul", "x w", "large"), node("ReduceSum", "large", "small", keepdims=0)]
     inputs = {"x": ("float32", ["n", width])}
     return make_model(nodes, inputs, "small large", {"w": random(width, width)})
+
+
+def hoarding():
+    """Keeps a small tensor for each of 'turns', so that memory runs out to the last byte."""
+    x = np.float32([0])
+    nodes = [node("Identity", "go", "again"), node("SequenceInsert", "kept x", "more")]
+    body = make_graph(nodes, {"turn": ("int64", []), "go": ("bool", []), "kept": [x]}, "again more")
+    nodes = [
+        node("SequenceConstruct", "x", "first"),
+        node("Loop", ["turns", "", "first"], "all", body=body),
+        node("SequenceLength", "all", "y"),
+    ]
+    return make_model(nodes, {"x": x, "turns": ("int64", [])}, "y")

@@ -217,6 +217,22 @@ def test_exhausted_memory():
     assert all("out of memory" in line for line in printed), printed
 
 
+def test_memory_exhausted_to_the_last_byte():
+    onnx.save(long_jobs.hoarding(), "model.onnx")
+    printed = in_new_process("""
+        def feeds(turns):
+            return {"x": np.float32([0]), "turns": np.int64(turns)}
+
+        runner = tk.Runner(tk.compile("model.onnx"), 1)
+        for call in (runner.run, lambda inputs: runner.run_async(inputs).result()):
+            assert call(feeds(2))["y"] == 3
+            with spare_memory(2 * MIB):
+                attempt(lambda: call(feeds(2**62)))
+            assert call(feeds(3))["y"] == 4
+    """)
+    assert ["memory" in line.lower() for line in printed] == [True, True]
+
+
 def test_compiling_and_saving_in_any_amount_of_memory():
     nodes = [node("Transpose", "w", "t"), node("MatMul", "x t", "y")]
     model = make_model(nodes, {"x": ("float32", [1, 1024])}, "y", {"w": random(1024, 1024)})

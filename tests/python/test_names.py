@@ -174,12 +174,12 @@ def test_partition_files(form):
 
 def test_gpu_source(gpu, tmp_path):
     """The cache keeps each kernel's source, and is named by its hash. Names change neither."""
-    script = "import sys, numpy, tensorkiln as tk; tk.Runner(sys.argv[1]).run({'x': numpy.load('x.npy')})"
+    script = "import numpy, tensorkiln as tk; tk.Runner('p').run({'x': numpy.load('x.npy')})"
     kernels = []
     for model in (MODEL, products([b"n%d" % i for i in range(len(NAMES))])):
-        tk.compile(model, backend=gpu).save("model.kiln")
+        tk.compile(model, backend=gpu).save("p")
         environment = os.environ | {"KILN_KERNEL_CACHE": str(tmp_path / "cache")}
-        subprocess.run([sys.executable, "-c", script, "model.kiln"], env=environment, check=True)
+        subprocess.run([sys.executable, "-c", script], env=environment, check=True)
         kernels.append(sorted(os.listdir("cache")))
     assert kernels[0] == kernels[1] != []
     assert not any(b"#error" in path.read_bytes() for path in Path("cache").iterdir())

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <exception>
 #include <latch>
 #include <thread>
 
@@ -10,7 +11,7 @@
 namespace kiln {
 namespace {
 
-struct CtrlC {};
+struct CtrlC : std::exception {};
 
 TEST(Interrupt, OnlyTheInnermostScopeOfTheThreadCounts) {
   const InterruptScope outer([] { throw CtrlC(); });
