@@ -4,7 +4,8 @@
 #   make demo     compiles a small model and classifies a digit
 #   make test     runs the C++ and Python tests
 #   make test-ray runs the tests that need a Ray cluster, which it starts off the network
-#   make stress   sends runners 100,000 requests under ThreadSanitizer and AddressSanitizer
+#   make sanitize runs the C++ tests and 100,000 mixed requests under the sanitizers
+#   make fuzz     fuzzes each reader for FUZZ_SECONDS, from seeds that the tests make
 #   make gpu      tests and benchmarks a GPU; GPU=opencl chooses that API over CUDA
 #   make lint     checks format, layers, types and clang-tidy's rules
 #   make format   rewrites the sources in the project's format
@@ -16,15 +17,24 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 GPU ?= cuda
+CLANG ?= clang++-19
+FUZZ_SECONDS ?= 900
 
 BIN := $(abspath $(VENV))/bin
 CXX_FILES = $(shell find benchmarks examples include python src tests tools -name '*.cc' -o -name '*.[ch]')
-# All that is compiled, but for nanobind's own sources and the sanitizers' copies of the runtime.
-TIDIED = ^(?!.*(/site-packages/|/kiln_stress_address|/kiln_stress_thread.*/unity_src_))
+TIDIED = ^(?!.*/site-packages/)
 export PYTHONPATH := $(abspath $(BUILD))/python
 
-.PHONY: all demo test test-ray stress gpu lint format docs packages configure
+.PHONY: all demo test test-ray sanitize fuzz gpu lint format docs packages configure
 .NOTPARALLEL:
+
+# $(call build_sanitized,KIND,TARGETS) builds in $(BUILD)/KIND: see cmake/sanitizers.cmake.
+define build_sanitized
+	scripts/install_packages.sh requirements/debian-sanitizers.txt
+	cmake -S . -B $(BUILD)/$1 -G Ninja -DCMAKE_CXX_COMPILER=$(CLANG) -DKILN_SANITIZE=$1 \
+	    -DKILN_TESTS=ON -DKILN_WERROR=ON
+	cmake --build $(BUILD)/$1 --parallel $(JOBS) --target $2
+endef
 
 all: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target kiln_command kiln_python
@@ -38,11 +48,18 @@ test: configure $(VENV)/test.installed
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(BIN)/python -m pytest -q
 
-stress: all $(VENV)/test.installed
-	cmake --build $(BUILD) --parallel $(JOBS) --target kiln_stress_thread kiln_stress_address
+sanitize: all $(VENV)/test.installed
 	$(BIN)/python tests/stress/make_packages.py $(BUILD)/tests/stress
-	$(BUILD)/bin/kiln_stress_thread $(BUILD)/tests/stress
-	$(BUILD)/bin/kiln_stress_address $(BUILD)/tests/stress
+	$(call build_sanitized,address,kiln_tests kiln_stress)
+	$(BUILD)/address/bin/kiln_tests --gtest_brief=1 --gtest_filter=-Nvrtc.*
+	$(BUILD)/address/bin/kiln_stress $(BUILD)/tests/stress
+	$(call build_sanitized,thread,kiln_runtime_tests kiln_stress)
+	$(BUILD)/thread/bin/kiln_runtime_tests --gtest_brief=1
+	$(BUILD)/thread/bin/kiln_stress $(BUILD)/tests/stress
+
+fuzz: all $(VENV)/test.installed
+	$(call build_sanitized,fuzzer,kiln_fuzzers)
+	tests/fuzz/run $(BIN)/python $(BUILD)/fuzzer $(FUZZ_SECONDS)
 
 gpu: all $(VENV)/test.installed
 	$(BUILD)/bin/kiln devices
@@ -79,7 +96,7 @@ configure: packages $(VENV)/build.installed
 	    -DPython_EXECUTABLE=$(BIN)/python $(CMAKE_FLAGS)
 
 packages:
-	@scripts/install_packages.sh
+	@scripts/install_packages.sh requirements/debian.txt
 
 $(VENV)/%.installed: $(wildcard requirements/*.txt) | packages
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

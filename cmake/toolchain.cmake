@@ -7,6 +7,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 # Each layer in src/CMakeLists.txt names its own level of optimization.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+set(kiln_kernel_optimization $<$<CONFIG:Release>:-O3>)
 
 # Contraction is off so that a fused multiply-add happens only where a kernel asks for one.
 add_compile_options(
@@ -15,6 +16,8 @@ add_compile_options(
   -ffunction-sections -fdata-sections)
 # GCC takes a source that is compiled with its folder for a header.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+# Clang 19 finds a deprecated call inside libstdc++ 12's stable_sort. GCC still checks our own calls.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-deprecated-declarations>)
 add_link_options(-Wl,--gc-sections)
 
 # Has the target compile each folder's sources as one unit. Most of a small file's time goes to the
@@ -33,6 +36,7 @@ endfunction()
 
 find_program(KILN_CCACHE ccache)
 if(KILN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # In depend mode, a miss does not run the preprocessor a second time.
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
-                                  ${KILN_CCACHE})
+                                  CCACHE_DEPEND=1 ${KILN_CCACHE})
 endif()

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs those of the Debian packages in requirements/debian.txt that are missing.
+# Installs those of the Debian packages in the given list that are missing.
 set -eu
 
 # On another system, CMake names whatever it cannot find.
@@ -9,7 +9,7 @@ missing=
 while read -r package; do
   dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null |
     grep -qx installed || missing="$missing $package"
-done <"$(dirname "$0")/../requirements/debian.txt"
+done <"$1"
 [ -n "$missing" ] || exit 0
 
 echo "Installing:$missing"

@@ -6,6 +6,7 @@ function(kiln_library name optimization)
   add_library(kiln::${name} ALIAS kiln_${name})
   target_compile_options(kiln_${name} PRIVATE $<$<CONFIG:Release>:${optimization}>)
   target_link_libraries(kiln_${name} PRIVATE $<BUILD_INTERFACE:kiln_internals>)
+  target_precompile_headers(kiln_${name} PRIVATE ${kiln_precompiled_headers})
   kiln_compile_by_folder(kiln_${name})
 endfunction()
 
@@ -32,7 +33,7 @@ target_link_libraries(kiln_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_
 set_source_files_properties(runtime/c_api.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB tuned_kernels CONFIGURE_DEPENDS kernels/cpu/*.cc)
-set_source_files_properties(${tuned_kernels} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(${tuned_kernels} PROPERTIES COMPILE_OPTIONS ${kiln_kernel_optimization})
 
 kiln_library(compiler -O1 ir ops onnx io passes autodiff quantize lower partition backends
              compiler)

@@ -1,4 +1,4 @@
-"""Writes the two packages that stress.cc runs, one with a dynamic batch and one with a batch of 4.
+"""Writes the packages that stress.cc runs: a dynamic batch, a batch of 4, and two partitions.
 
 values[b, i, c] = 8 * ids[b, i] + c + carry[b] for an id below 100, and next[b] = carry[b] + 1.
 """
@@ -31,3 +31,10 @@ model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
 folder = Path(sys.argv[1])
 tk.compile(model, replaceable=["table"]).save(folder / "dynamic.kiln")
 tk.compile(model, dims={"batch": 4}).save(folder / "fixed.kiln")
+devices = [
+    {"name": "lookup", "backendName": "CPU", "nonSupportedNodes": "Add"},
+    {"name": "sums", "backendName": "CPU", "nonSupportedNodes": "Gather"},
+]
+partitioned = tk.compile(model, devices=devices)
+assert len(partitioned.partitions) > 1
+partitioned.save(folder / "partitioned.kiln")

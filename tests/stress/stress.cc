@@ -271,13 +271,14 @@ void play(int number, Round& round, const Package& package) {
 void stress_runners(const std::filesystem::path& folder) {
   const Package dynamic = Package::load(folder / "dynamic.kiln");
   const Package fixed = Package::load(folder / "fixed.kiln");
+  const Package partitioned = Package::load(folder / "partitioned.kiln");
   std::array<uint64_t, kOutcomes> totals{};
   uint64_t thrown = 0;
   for (int number = 0; number < kRounds; ++number) {
     Round round{.is_fixed = number % 5 == 4,
                 .is_batching = number % 9 % 4 != 0,
                 .shutdown = static_cast<Shutdown>(number / 2 % 4)};
-    play(number, round, round.is_fixed ? fixed : dynamic);
+    play(number, round, round.is_fixed ? fixed : number % 5 == 2 ? partitioned : dynamic);
     for (int i = 0; i < kOutcomes; ++i) totals[i] += round.counts[i];
     thrown += round.thrown;
   }

@@ -1,0 +1,14 @@
+// Compiles the model too, since what the reader lets through is what the passes rely on.
+
+#include "base/error.h"
+#include "kiln/compiler.h"
+#include "target.h"
+
+namespace kiln {
+
+void read_any(Bytes input) {
+  const Package package = compile_bytes(input);
+  KILN_ASSERT(accepts([&] { Package::from_blobs(package.blobs()); }));
+}
+
+}  // namespace kiln
