@@ -16,6 +16,6 @@ install(TARGETS kiln_runtime kiln_c kiln_compiler kiln_plugin EXPORT kiln_target
 install(DIRECTORY include/kiln TYPE INCLUDE)
 install(EXPORT kiln_targets FILE kiln-targets.cmake NAMESPACE kiln::
         DESTINATION ${kiln_config_folder})
-write_basic_package_version_file(kiln-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(kiln-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/kiln-config.cmake ${PROJECT_BINARY_DIR}/kiln-config-version.cmake
         DESTINATION ${kiln_config_folder})

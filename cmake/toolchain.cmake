@@ -13,7 +13,7 @@ set(kiln_kernel_optimization $<$<CONFIG:Release>:-O3>)
 add_compile_options(
   -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare $<$<BOOL:${KILN_WERROR}>:-Werror>
   -ffp-contract=off -fno-math-errno -fno-semantic-interposition -fvisibility-inlines-hidden
-  -ffunction-sections -fdata-sections)
+  -ffunction-sections -fdata-sections -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # GCC takes a source that is compiled with its folder for a header.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 # Clang 19 finds a deprecated call inside libstdc++ 12's stable_sort. GCC still checks our own calls.

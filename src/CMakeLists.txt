@@ -1,10 +1,10 @@
 # Each folder is a layer, and holds all of that layer's sources.
-function(kiln_library name optimization)
+function(kiln_library name kind optimization)
   list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
-  add_library(kiln_${name} STATIC ${sources})
-  add_library(kiln::${name} ALIAS kiln_${name})
-  target_compile_options(kiln_${name} PRIVATE $<$<CONFIG:Release>:${optimization}>)
+  add_library(kiln_${name} ${kind} ${sources})
+  target_compile_options(kiln_${name} PRIVATE ${optimization})
+  target_include_directories(kiln_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(kiln_${name} PRIVATE $<BUILD_INTERFACE:kiln_internals>)
   target_precompile_headers(kiln_${name} PRIVATE ${kiln_precompiled_headers})
   kiln_compile_by_folder(kiln_${name})
@@ -23,20 +23,31 @@ add_custom_command(
 
 add_custom_target(kiln_schema DEPENDS ${schema})
 
-kiln_library(runtime -O2 base opset package plugins kernels runtime devices)
+kiln_library(cpu_kernels OBJECT "${kiln_kernel_optimization}" kernels/cpu)
+
+# A source that Highway compiles for each instruction set includes itself, so it must stand alone.
+get_target_property(sources kiln_cpu_kernels SOURCES)
+foreach(source IN LISTS sources)
+  file(STRINGS ${source} repeated REGEX "hwy/foreach_target.h")
+  if(repeated)
+    set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
+endforeach()
+
+kiln_library(runtime STATIC $<$<CONFIG:Release>:-O2>
+             base opset package plugins kernels/portable kernels/gpu runtime devices)
+add_library(kiln::runtime ALIAS kiln_runtime)
 add_dependencies(kiln_runtime kiln_schema)
-target_include_directories(kiln_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_sources(kiln_runtime PRIVATE $<TARGET_OBJECTS:kiln_cpu_kernels>)
 target_link_libraries(kiln_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} ${KILN_RE2}
                                            ${KILN_XXHASH})
 
 # The shared C library has its own copy of this file, and must be able to leave this one out.
 set_source_files_properties(runtime/c_api.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-file(GLOB tuned_kernels CONFIGURE_DEPENDS kernels/cpu/*.cc)
-set_source_files_properties(${tuned_kernels} PROPERTIES COMPILE_OPTIONS ${kiln_kernel_optimization})
-
-kiln_library(compiler -O1 ir ops onnx io passes autodiff quantize lower partition backends
-             compiler)
+kiln_library(compiler STATIC $<$<CONFIG:Release>:-O1>
+             ir ops onnx io passes autodiff quantize lower partition backends compiler)
+add_library(kiln::compiler ALIAS kiln_compiler)
 target_link_libraries(kiln_compiler PUBLIC kiln::runtime PRIVATE yaml-cpp)
 
 # A plugin needs only the headers.

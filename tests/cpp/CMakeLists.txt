@@ -1,15 +1,26 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-add_executable(kiln_tests ${sources})
-kiln_compile_by_folder(kiln_tests)
-target_include_directories(kiln_tests PRIVATE .)
-target_compile_options(kiln_tests PRIVATE -O0)
-target_link_libraries(kiln_tests PRIVATE kiln::compiler kiln_internals GTest::gmock_main)
+# kiln_tests has them all. A group is also a program of its own, which builds sooner: the runtime's
+# is for ThreadSanitizer, and the kernels' for another processor.
+add_executable(kiln_tests)
 
-# Those that need only the runtime, for ThreadSanitizer.
-file(GLOB sources CONFIGURE_DEPENDS base/*.cc runtime/*.cc)
-add_executable(kiln_runtime_tests EXCLUDE_FROM_ALL ${sources})
-kiln_compile_by_folder(kiln_runtime_tests)
-target_link_libraries(kiln_runtime_tests PRIVATE kiln::runtime kiln_internals GTest::gmock_main)
+function(kiln_test_group name library)
+  list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  set(objects kiln_${name}_test_objects)
+  add_library(${objects} OBJECT ${sources})
+  kiln_compile_by_folder(${objects})
+  target_include_directories(${objects} PRIVATE .)
+  target_compile_options(${objects} PRIVATE -O0)
+  target_link_libraries(${objects} PUBLIC ${library} kiln_internals GTest::gmock_main)
+  add_executable(kiln_${name}_tests EXCLUDE_FROM_ALL)
+  target_link_libraries(kiln_${name}_tests PRIVATE ${objects})
+  target_link_libraries(kiln_tests PRIVATE ${objects})
+endfunction()
+
+file(GLOB other_folders RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *)
+list(REMOVE_ITEM other_folders base runtime kernels CMakeLists.txt)
+kiln_test_group(runtime kiln::runtime base runtime)
+kiln_test_group(kernel kiln::runtime kernels)
+kiln_test_group(compiler kiln::compiler ${other_folders})
 
 add_test(NAME kiln_tests COMMAND kiln_tests --gtest_brief=1 --gtest_filter=-Nvrtc.*)
 # A test of its own, so that its skipping shows where there is no CUDA toolkit.

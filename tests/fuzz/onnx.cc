@@ -7,7 +7,7 @@
 namespace kiln {
 
 void read_any(Bytes input) {
-  const Package package = compile_bytes(input);
+  const Package package = compile(input);
   KILN_ASSERT(accepts([&] { Package::from_blobs(package.blobs()); }));
 }
 

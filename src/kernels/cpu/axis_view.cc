@@ -6,7 +6,7 @@ namespace kiln::cpu {
 namespace {
 
 /// Elements that take a few microseconds to pass over (Skylake-SP).
-constexpr int64_t kGrain = 8192;
+constexpr int64_t kLineGrain = 8192;
 constexpr int64_t kFloatsPerLine = kAlignment / sizeof(float);
 
 }  // namespace
@@ -14,8 +14,8 @@ constexpr int64_t kFloatsPerLine = kAlignment / sizeof(float);
 void for_row_ranges(int64_t rows, int64_t length, Workspace& workspace,
                     FunctionRef<void(int64_t, int64_t)> body) {
   if (rows == 0) return;
-  if (rows * length < 2 * kGrain) return body(0, rows);
-  workspace.parallel_ranges(rows, kGrain / length,
+  if (rows * length < 2 * kLineGrain) return body(0, rows);
+  workspace.parallel_ranges(rows, kLineGrain / length,
                             [&](int64_t begin, int64_t end, int) { body(begin, end); });
 }
 

@@ -15,14 +15,10 @@ constexpr int64_t kMaxDepth = 768;
 /// Of the left operand, in one block.
 constexpr int64_t kMaxLeftElements = 104 * 1024;
 constexpr int64_t kMaxBlockRows = 258;
-/// Weights this small stay in the cache from one block to the next.
-constexpr int64_t kResidentWeights = 64 * 1024;
 /// Outputs this small are still in the cache when their block is done.
 constexpr int64_t kResidentOutputs = 32 * 1024;
 /// About two microseconds of work.
 constexpr double kMultiplyAddsPerWorker = 100'000;
-/// More blocks than workers, so that one that was held up can be relieved.
-constexpr int64_t kBlocksPerWorker = 4;
 
 /// The size of the fewest like pieces, of at most `limit`, that cover `total`.
 int64_t even_piece(int64_t total, int64_t limit) {

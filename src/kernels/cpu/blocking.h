@@ -10,6 +10,11 @@
 
 namespace kiln::cpu {
 
+/// Weights this small stay in the cache from one block to the next.
+inline constexpr int64_t kResidentWeights = 64 * 1024;
+/// More blocks than workers, so that one that was held up can be relieved.
+inline constexpr int64_t kBlocksPerWorker = 4;
+
 /// The indices in [begin, end).
 struct IndexRange {
   int64_t begin = 0;

@@ -17,8 +17,6 @@ namespace {
 constexpr int64_t kBlockElements = 64 * 1024;
 /// Each block reads all the weights. With fewer tiles than this it would mostly wait for them.
 constexpr int64_t kMinBlockTiles = 24;
-/// Weights this small stay in the cache from one block to the next.
-constexpr int64_t kResidentWeights = 64 * 1024;
 
 /// How the three weights along an axis give their polynomial's scaled value at one sample point.
 using Sampler = std::array<float, 3>;

@@ -14,8 +14,8 @@ namespace {
 /// the number of threads decides no product's height, and so no order of summing.
 constexpr int64_t kStepRows = 72;
 /// Of b, packed at one time: a fifth of the L2 cache.
-constexpr int64_t kPackedElements = 52 * 1024;
-constexpr int64_t kMaxColumns = 512;
+constexpr int64_t kPackedRowElements = 52 * 1024;
+constexpr int64_t kMaxPackedColumns = 512;
 /// With fewer rows on either side, tiles would be mostly padding.
 constexpr int64_t kMinTiledRows = 5;
 constexpr int64_t kTasksPerWorker = 4;
@@ -25,9 +25,9 @@ class Grid {
  public:
   Grid(const RowPairs& pairs, int64_t crew) : m_(pairs.m), n_(pairs.n) {
     const int64_t wanted = crew == 1 ? 1 : kTasksPerWorker * crew;
-    const int64_t fitting = kPackedElements / pairs.k / kStrip * kStrip;
-    width_ =
-        std::clamp(std::min(fitting, round_up(ceil_div(n_, wanted), kStrip)), kStrip, kMaxColumns);
+    const int64_t fitting = kPackedRowElements / pairs.k / kStrip * kStrip;
+    width_ = std::clamp(std::min(fitting, round_up(ceil_div(n_, wanted), kStrip)), kStrip,
+                        kMaxPackedColumns);
     column_parts_ = ceil_div(n_, width_);
     row_parts_ = std::min(ceil_div(wanted, column_parts_), ceil_div(m_, kStepRows));
   }
@@ -70,7 +70,7 @@ void measure_by_product(const RowPairs& pairs, int64_t width,
 
   for_each_block([&](const RowPairs& block, float* d, int worker) {
     float a_lengths[kStepRows];
-    float b_lengths[kMaxColumns];
+    float b_lengths[kMaxPackedColumns];
     for (int64_t j = 0; j < block.n; j += kPanelWidth) {
       const int64_t count = std::min(kPanelWidth, block.n - j);
       loops.move_rows(count, k, block.b + j * k, center, moved[worker], b_lengths + j);

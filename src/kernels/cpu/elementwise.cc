@@ -15,7 +15,7 @@ constexpr int64_t kTile = 512;
 /// Shorter rows share a tile, as copying them costs less than a call for each (Skylake-SP).
 constexpr int64_t kLongRow = 128;
 /// Elements times steps that are worth waking another thread for (Skylake-SP).
-constexpr int64_t kGrain = 16384;
+constexpr int64_t kProgramGrain = 16384;
 
 /// A tile's worth of one value: an array, or a single element that stands for all.
 struct Operand {
@@ -224,7 +224,7 @@ void elementwise(const ElementwiseProgram& program, std::span<const ElementwiseI
   KILN_ASSERT(shape.size() <= kMaxElementwiseRank);
   const int64_t elements = element_count(shape), steps = program.steps.size();
   if (elements == 0) return;
-  const bool small = elements * steps < 2 * kGrain;
+  const bool small = elements * steps < 2 * kProgramGrain;
 
   // Small models are made of small operations on whole tensors and scalars, which need no plan.
   Operand operands[kMaxInputs];
@@ -241,7 +241,7 @@ void elementwise(const ElementwiseProgram& program, std::span<const ElementwiseI
     RangeRunner(program, inputs.data(), axes).run(output, begin, end);
   };
   if (small) return run_range(0, elements, 0);
-  workspace.parallel_ranges(elements, round_up(kGrain / steps, kTile), run_range);
+  workspace.parallel_ranges(elements, round_up(kProgramGrain / steps, kTile), run_range);
 }
 
 void apply_in_place(const ElementwiseProgram& program, float* data, int64_t rows, int64_t columns,

@@ -16,18 +16,17 @@ namespace {
 
 // Measured on Skylake-SP, which has 1 MB of L2 cache.
 /// A block's rows stay in the cache while the weights stream by.
-constexpr int64_t kMaxBlockRows = 4 * kSumRows;
+constexpr int64_t kMaxIntegerBlockRows = 4 * kSumRows;
 constexpr int64_t kMaxBlockBytes = 320 * 1024;
 /// A weight from main memory costs as much as this many rows' multiply-adds.
 constexpr int64_t kRowsPerWeight = 8;
-/// More blocks than workers, so that one that was held up can be relieved.
-constexpr int64_t kBlocksPerWorker = 4;
 
 /// How one group's output is cut into blocks.
-struct Grid {
-  Grid(const ConvFilter& filter, int64_t rows, int64_t crew) : m(rows), n(filter.group_outputs()) {
+struct IntegerGrid {
+  IntegerGrid(const ConvFilter& filter, int64_t rows, int64_t crew)
+      : m(rows), n(filter.group_outputs()) {
     const int64_t row_bytes = std::max<int64_t>(filter.group_inputs(), 1);
-    row_parts = ceil_div(m, std::clamp(kMaxBlockBytes / row_bytes, kSumRows, kMaxBlockRows));
+    row_parts = ceil_div(m, std::clamp(kMaxBlockBytes / row_bytes, kSumRows, kMaxIntegerBlockRows));
     if (crew == 1 || filter.groups * row_parts >= kBlocksPerWorker * crew) return;
 
     // Each worker reads all of the operand that is not cut, so cut the larger one.
@@ -72,7 +71,8 @@ void sum_rows(const ByteRows& a, int64_t rows, int32_t* sums) {
 
 class Product {
  public:
-  Product(const IntegerConv& conv, RowScales row_scales, const Grid& grid, Workspace& workspace)
+  Product(const IntegerConv& conv, RowScales row_scales, const IntegerGrid& grid,
+          Workspace& workspace)
       : packed_(conv.packed_filter),
         layout_(conv.filter),
         header_(*packed_part<IntegerHeader>(packed_, 0)),
@@ -83,7 +83,7 @@ class Product {
 
   void multiply_block(int64_t group, IndexRange rows, IndexRange columns, int worker) const {
     const ByteRows a = windows_.view(group, rows, worker);
-    int32_t row_sums[kMaxBlockRows], row_zero_points[kMaxBlockRows];
+    int32_t row_sums[kMaxIntegerBlockRows], row_zero_points[kMaxIntegerBlockRows];
     if (header_.has_zero_points) sum_rows(a, rows.size(), row_sums);
     if (row_zero_points_) std::copy_n(row_zero_points_ + rows.begin, rows.size(), row_zero_points);
 
@@ -144,7 +144,7 @@ void convolve_bytes_directly(const IntegerConv& conv, RowScales row_scales, Work
   // Two multiply-adds of bytes take about as long as one of floats.
   const int64_t crew =
       useful_workers(0.5 * std::max(m, kRowsPerWeight) * weights, workspace.workers());
-  const Grid grid(filter, m, crew);
+  const IntegerGrid grid(filter, m, crew);
   const Product product(conv, row_scales, grid, workspace);
 
   // Groups vary faster than rows, since neighbors share cache lines of the input and the output.

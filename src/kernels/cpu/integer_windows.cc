@@ -13,7 +13,7 @@ namespace {
 /// Windows are gathered this many bytes at a time, which may run past their ends.
 constexpr int64_t kChunk = 16;
 /// Of a copy, in bytes: some microseconds.
-constexpr int64_t kCopyGrain = 8192;
+constexpr int64_t kCopyGrainBytes = 8192;
 
 int64_t reach(int64_t outputs, int64_t stride, int64_t taps, int64_t dilation) {
   return (outputs - 1) * stride + (taps - 1) * dilation + 1;
@@ -83,7 +83,8 @@ void ByteWindows::copy_input(Workspace& workspace) {
       }
     }
   };
-  if (line_size > 0) workspace.parallel_ranges(lines, ceil_div(kCopyGrain, line_size), copy_lines);
+  if (line_size > 0)
+    workspace.parallel_ranges(lines, ceil_div(kCopyGrainBytes, line_size), copy_lines);
 
   conv_.input = copy;
   conv_.input_stride = channels_;

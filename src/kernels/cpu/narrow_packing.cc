@@ -9,8 +9,8 @@ namespace {
 
 using Element = NarrowFormat::Element;
 
-void pack_column(const NarrowFormat& format, const NarrowMatrix& matrix, int64_t column,
-                 uint8_t* panel) {
+void pack_narrow_column(const NarrowFormat& format, const NarrowMatrix& matrix, int64_t column,
+                        uint8_t* panel) {
   const int64_t lane = column % kPanelWidth;
   for (int64_t row = 0; row < matrix.k; ++row) {
     const int64_t at = row * matrix.n + column;
@@ -55,8 +55,8 @@ int64_t packed_narrow_bytes(const NarrowFormat& format, int64_t k, int64_t n) {
 void pack_narrow(const NarrowFormat& format, const NarrowMatrix& matrix, uint8_t* packed) {
   std::fill_n(packed, packed_narrow_bytes(format, matrix.k, matrix.n), 0);
   for (int64_t column = 0; column < matrix.n; ++column) {
-    pack_column(format, matrix, column,
-                packed + column / kPanelWidth * panel_bytes(format, matrix.k));
+    pack_narrow_column(format, matrix, column,
+                       packed + column / kPanelWidth * panel_bytes(format, matrix.k));
   }
 }
 
