@@ -39,7 +39,7 @@ def savers():
     trainer = tk.Runner(tk.compile(model, training=tk.Training("small", ["w"], tk.SGD(0.1))))
     return {
         "package": lambda: package.save("a"),
-        "package and weights": lambda: package.save("a", "b"),
+        "package and weights": lambda: package.save("a", weights_file="b"),
         "profile": lambda: profile.save("a"),
         "checkpoint": lambda: trainer.save_checkpoint("a"),
         "trace": lambda: trace.save("a"),

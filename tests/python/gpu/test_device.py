@@ -106,6 +106,21 @@ def test_replaceable_weights_are_uploaded_by_the_load_program(gpu):
     assert_same(tk.Runner(package).run({"ids": np.int64([4])})["y"], TABLE[[4]])
 
 
+@pytest.mark.parametrize("replaceable", [[], ["table"]])
+def test_an_output_may_be_an_input_or_a_weight(gpu, replaceable):
+    nodes = [
+        node("Identity", "x", "same"),
+        node("Identity", "table", "kept"),
+        node("Flatten", "x", "flat", axis=0),
+    ]
+    model = make_model(nodes, {"x": ("float32", ["n", 2])}, "same kept flat", {"table": TABLE})
+    runner = tk.Runner(tk.compile(model, backend=gpu, replaceable=replaceable))
+    for x in (random(3, 2), random(0, 2), random(5, 2)):
+        outputs = runner.run({"x": x})
+        assert_same(outputs, {"same": x, "kept": TABLE, "flat": x.reshape(1, x.size)})
+        outputs["kept"][:] = 0
+
+
 def test_a_node_that_the_gpu_lacks_runs_on_the_cpu(gpu, kiln, tmp_path):
     nodes = [node("Gather", "table ids", "rows"), node("CumSum", "rows axis", "y")]
     model = make_model(nodes, {"ids": ("int64", ["n"])}, "y", {"table": TABLE, "axis": 0})

@@ -155,7 +155,7 @@ def test_callbacks_may_throw_submit_and_close(caplog):
 
 def test_statistics():
     runner = runner_for(lookup())
-    assert runner.statistics().latency == tk.Latency(0, 0, 0, 0, 0)
+    assert runner.statistics().latency == tk.Latency(mean=0, p50=0, p90=0, p99=0, max=0)
     for _ in range(10):
         runner.run(ids(1, 2))
     runner.run_async(ids(1, 2)).result(PATIENCE)
