@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,19 @@ def set_devices(options: _core.CompileOptions, devices: Devices) -> None:
         import json
 
         # JSON is YAML.
-        options.parse_devices(json.dumps(devices, default=_plain, ensure_ascii=False, indent=1))
+        text = json.dumps(devices, default=_plain, ensure_ascii=False, indent=1)
+        options.parse_devices(re.sub(r'"(?:[^"\\]|\\.)*"', _binary_unless_unicode, text))
+
+
+def _binary_unless_unicode(string: re.Match[str]) -> str:
+    """A name in a model may be any bytes, which YAML holds only in base 64."""
+    if not re.search("[\\udc80-\\udcff]", string[0]):
+        return string[0]
+    import base64
+    import json
+
+    name = json.loads(string[0]).encode(errors="surrogateescape")
+    return f'!!binary "{base64.b64encode(name).decode()}"'
 
 
 def _plain(value: Any) -> Any:

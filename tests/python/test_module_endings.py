@@ -203,7 +203,8 @@ def test_exhausted_memory():
         def feeds(size):
             return {"x": np.float32(1), "size": np.int64([size])}
 
-        runner, placed = tk.Runner(tk.compile("model.onnx"), 2), tk.Runner("placed.kiln", 2)
+        runner = tk.Runner(tk.compile("model.onnx"), threads=2)
+        placed = tk.Runner("placed.kiln", threads=2)
         calls = [runner.run, lambda inputs: runner.run_async(inputs).result(), placed.run]
         for call in calls:
             assert call(feeds(4))["y"] == 4
@@ -223,7 +224,7 @@ def test_memory_exhausted_to_the_last_byte():
         def feeds(turns):
             return {"x": np.float32([0]), "turns": np.int64(turns)}
 
-        runner = tk.Runner(tk.compile("model.onnx"), 1)
+        runner = tk.Runner(tk.compile("model.onnx"), threads=1)
         for call in (runner.run, lambda inputs: runner.run_async(inputs).result()):
             assert call(feeds(2))["y"] == 3
             with spare_memory(2 * MIB):
@@ -259,11 +260,11 @@ def test_threads_that_cannot_start():
         import concurrent.futures
         feeds = {"x": np.zeros((4096, 64), np.float32)}
         package = tk.compile("model.onnx")
-        pooled, queued = tk.Runner(package, 2), tk.Runner(package, 1)
+        pooled, queued = tk.Runner(package, threads=2), tk.Runner(package, threads=1)
         for call in [
             lambda: pooled.run(feeds),
             lambda: queued.run_async(feeds).result(),
-            lambda: tk.Runner("placed.kiln", 1).run(feeds),
+            lambda: tk.Runner("placed.kiln", threads=1).run(feeds),
         ]:
             with spare_memory(256 * MIB):
                 attempt(call)
