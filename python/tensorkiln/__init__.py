@@ -1,5 +1,7 @@
 """Kiln compiles ONNX models ahead of time, and runs them."""
 
+import typing as _typing
+
 from tensorkiln._compile import compile
 from tensorkiln._core import (
     Anchor,
@@ -31,27 +33,44 @@ from tensorkiln._core import (
     write_blobs,
 )
 from tensorkiln._gradients import SGD, Adagrad, Adam, Gradients, Training
-from tensorkiln._ort_model import ModelMetadata, NodeArg
-from tensorkiln._ort_options import (
-    ExecutionMode,
-    ExecutionOrder,
-    GraphOptimizationLevel,
-    RunOptions,
-    SessionOptions,
-    disable_telemetry_events,
-    enable_telemetry_events,
-    get_all_providers,
-    get_available_providers,
-    get_device,
-    set_default_logger_severity,
-    set_default_logger_verbosity,
-)
-from tensorkiln._ort_session import InferenceSession
-from tensorkiln._ort_values import IOBinding, OrtValue
 from tensorkiln._profile import profile
 from tensorkiln._quantize import QuantizableLayer, QuantizeOptions, quantizable_layers
 from tensorkiln._runner import Batching, Latency, Runner, Statistics, Stream
-from tensorkiln._tune import LayerHarm, Quality, Tuning, tune
+
+if _typing.TYPE_CHECKING:
+    from tensorkiln._ort_model import ModelMetadata, NodeArg
+    from tensorkiln._ort_options import (
+        ExecutionMode,
+        ExecutionOrder,
+        GraphOptimizationLevel,
+        RunOptions,
+        SessionOptions,
+        disable_telemetry_events,
+        enable_telemetry_events,
+        get_all_providers,
+        get_available_providers,
+        get_device,
+        set_default_logger_severity,
+        set_default_logger_verbosity,
+    )
+    from tensorkiln._ort_session import InferenceSession
+    from tensorkiln._ort_values import IOBinding, OrtValue
+    from tensorkiln._tune import LayerHarm, Quality, Tuning, tune
+else:
+
+    def __getattr__(name):
+        """Loads the modules above on first use, so that a program that needs none starts sooner."""
+        from importlib import import_module
+
+        if name in __all__:
+            for module in ("_ort_options", "_ort_model", "_ort_values", "_ort_session", "_tune"):
+                if name in (names := vars(import_module(f"tensorkiln.{module}"))):
+                    return globals().setdefault(name, names[name])
+        raise AttributeError(f"module 'tensorkiln' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "SGD",

@@ -92,6 +92,7 @@ def test_the_module_has_exactly_these_names():
     expected = {*CLASSES, *SIGNATURES, *f"{ERRORS} {FUNCTIONS} {FROM_ONNX_RUNTIME}".split()}
     assert set(tk.__all__) == expected | {"__version__"}
     assert set(public(dir(tk))) - {"onnx_backend", "ray"} == expected
+    assert all(getattr(tk, name).__name__ == name for name in expected)
 
 
 def test_the_onnx_backend_has_exactly_these_names():
