@@ -5,12 +5,10 @@
 namespace kiln {
 
 void read_any(Bytes input) {
-  constexpr int kCodes = 32;
-  for (int code = 0; code < kCodes; ++code) {
-    if (const std::optional<DType> dtype = dtype_from_code(code)) {
-      accepts([&] { io::parse_number_text(input, *dtype); });
-    }
-  }
+  // The length chooses the type, so that the seeds can be plain files.
+  constexpr size_t kCodes = 27;
+  const auto code = static_cast<int64_t>(input.size() % kCodes);
+  io::parse_number_text(input, dtype_from_code(code).value_or(DType::kFloat32));
 }
 
 }  // namespace kiln
