@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -10,6 +11,8 @@ pytest.register_assert_rewrite("harness")
 os.environ["KILN_VERIFY_PASSES"] = "1"
 # PoCL then compiles each kernel once, and not again for each kind of grid.
 os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+# A shell's background jobs ignore Ctrl-C, and so would the tests of it and their children.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 OPERATOR_TESTS = Path(__file__).parent / "operators"
 

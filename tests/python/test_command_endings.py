@@ -50,7 +50,6 @@ def start(build_folder):
 
     def popen(line, prepare=lambda: None, **options):
         def begin():
-            signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background jobs ignore it.
             prepare()
 
         program, *words = line.split()
