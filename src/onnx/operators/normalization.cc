@@ -70,8 +70,10 @@ Values import_batch_normalization(const NodeContext& node) {
 
   if (!is_training(node)) {
     const Value scale = gain / sqrt(old_variance + read_epsilon(node));
-    const Value shift = bias - old_mean * scale;
-    return {reshape(x * cast(scale, x.dtype()) + cast(shift, x.dtype()), input.shape())};
+    if (x.dtype() == wide) return {reshape(x * scale + (bias - old_mean * scale), input.shape())};
+    // In half precision, that one shift could overflow, or round off more than the result holds.
+    const auto half = [&](Value value) { return cast(value, x.dtype()); };
+    return {reshape((x - half(old_mean)) * half(scale) + half(bias), input.shape())};
   }
 
   Ints axes = is_spatial ? axis_range(2, x.rank()) : Ints();

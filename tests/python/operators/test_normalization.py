@@ -21,6 +21,15 @@ def test_batch_normalization_for_each_activation():
     check_op("BatchNormalization", inputs, opset=7, spatial=0)
 
 
+@pytest.mark.parametrize("variance", [1e-4, 0.3], ids=["overflowing", "rounding"])
+def test_half_batch_normalization_far_from_zero(variance):
+    x = np.float16([[999], [1000], [1000.5]])
+    gain, bias, mean, variance = (np.float16([value]) for value in (1, 0.25, 1000, variance))
+    expected = (np.float64(x) - 1000) / np.sqrt(np.float64(variance) + 1e-5) + 0.25
+    inputs = [x, *map(const, (gain, bias, mean, variance))]
+    check_op("BatchNormalization", inputs, np.float16(expected))
+
+
 def test_old_batch_normalization_trains_if_it_has_more_outputs():
     x = random(4, 3)
     inputs = batch_norm_inputs(x, 3)
