@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "kiln/dtype.h"
@@ -40,15 +41,16 @@ class Tensor {
   void* data() { return data_; }
   const void* data() const { return data_; }
 
-  /// The elements as `T`. Throws unless `T` is as wide as the element type.
+  /// The elements as `T`, which must be their own type, or an unsigned one as wide, for their bits.
+  /// Throws if its width or its kind of number is another.
   template <class T>
   std::span<T> elements() {
-    require_width(sizeof(T));
+    require_readable_as(sizeof(T), std::is_floating_point_v<T>, std::is_signed_v<T>);
     return {static_cast<T*>(data_), static_cast<size_t>(size_)};
   }
   template <class T>
   std::span<const T> elements() const {
-    require_width(sizeof(T));
+    require_readable_as(sizeof(T), std::is_floating_point_v<T>, std::is_signed_v<T>);
     return {static_cast<const T*>(data_), static_cast<size_t>(size_)};
   }
 
@@ -59,7 +61,7 @@ class Tensor {
   Tensor clone() const;
 
  private:
-  void require_width(size_t bytes) const;
+  void require_readable_as(size_t bytes, bool as_float, bool as_signed) const;
 
   DType dtype_ = DType::kFloat32;
   bool is_view_ = false;

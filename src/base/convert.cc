@@ -181,8 +181,6 @@ auto narrowing_from(DType wide) {
   }
 }
 
-bool is_real(DType dtype) { return is_float(dtype) || is_integer(dtype) || dtype == DType::kBool; }
-
 }  // namespace
 
 void convert_elements(DType from, const void* source, DType to, void* target, int64_t count,

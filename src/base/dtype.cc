@@ -57,6 +57,8 @@ bool is_integer(DType dtype) {
   return is_signed_integer(dtype) || describe(dtype).family == Class::kUnsigned;
 }
 
+bool is_real(DType dtype) { return is_float(dtype) || is_integer(dtype) || dtype == DType::kBool; }
+
 IntegerLimits integer_limits(DType dtype) {
   const uint64_t all_ones = ~uint64_t{0} >> (64 - bit_width(dtype));
   if (!is_signed_integer(dtype)) return {0, all_ones};

@@ -18,6 +18,8 @@ bool is_float(DType dtype);
 /// Not bool.
 bool is_integer(DType dtype);
 bool is_signed_integer(DType dtype);
+/// A float, an integer or bool: neither complex nor a string.
+bool is_real(DType dtype);
 
 struct IntegerLimits {
   int64_t min;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/dtype.h"
 #include "base/memory.h"
 #include "base/tensor_view.h"
 #include "kiln/datum.h"
@@ -58,9 +59,13 @@ Tensor Tensor::reshaped(Shape shape) const {
 
 Tensor Tensor::clone() const { return view_of(*this).clone(); }
 
-void Tensor::require_width(size_t bytes) const {
+void Tensor::require_readable_as(size_t bytes, bool as_float, bool as_signed) const {
   if (bytes != element_size(dtype_)) {
-    fail("a {} tensor cannot be read as {}-byte elements", dtype_name(dtype_), bytes);
+    fail("a tensor of {} cannot be read as {}-byte elements", dtype_name(dtype_), bytes);
+  }
+  if (as_float ? !is_float(dtype_) : as_signed && !is_signed_integer(dtype_)) {
+    fail("a tensor of {} cannot be read as {}", dtype_name(dtype_),
+         as_float ? "floats" : "signed integers");
   }
 }
 

@@ -49,8 +49,7 @@ void TypeRules::require_integer(int index) const {
 
 void TypeRules::require_real(int index) const {
   const DType dtype = input(index).dtype;
-  require(is_float(dtype) || is_integer(dtype) || dtype == DType::kBool, index,
-          "hold real numbers");
+  require(is_real(dtype), index, "hold real numbers");
 }
 
 void TypeRules::require_equal(const Dim& a, const Dim& b, std::string_view what) const {

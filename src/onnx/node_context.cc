@@ -62,7 +62,7 @@ template <class T>
 std::vector<T> numbers_of(const NodeContext& node, int index) {
   const Tensor tensor = node.constant_input(index);
   const DType dtype = tensor.dtype();
-  if (!is_float(dtype) && !is_integer(dtype) && dtype != DType::kBool) {
+  if (!is_real(dtype)) {
     fail("input {} must hold numbers, but is {}", index, dtype_name(dtype));
   }
   return to_vector<T>(tensor);

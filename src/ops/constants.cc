@@ -6,7 +6,7 @@
 namespace kiln {
 
 Value scalar(Graph& graph, double value, DType dtype) {
-  if (!is_float(dtype) && !is_integer(dtype) && dtype != DType::kBool) {
+  if (!is_real(dtype)) {
     fail("expected real numbers, but found {}", dtype_name(dtype));
   }
   return graph.add_constant(to_tensor<double>({value}, dtype).reshaped({}));
@@ -26,7 +26,7 @@ std::optional<double> scalar_value(Value x) {
   const Tensor* tensor = x.constant();
   if (!tensor || tensor->size() != 1) return std::nullopt;
   const DType dtype = tensor->dtype();
-  if (!is_float(dtype) && !is_integer(dtype) && dtype != DType::kBool) return std::nullopt;
+  if (!is_real(dtype)) return std::nullopt;
   return to_vector<double>(*tensor)[0];
 }
 

@@ -90,8 +90,8 @@ std::optional<Quantized> byte_weights(Value x, int64_t axis) {
   }
   const bool is_centered = weights->values.dtype() == DType::kInt8 &&
                            (!weights->zero_point ||
-                            std::ranges::all_of(weights->zero_point.constant()->elements<int8_t>(),
-                                                [](int8_t zero) { return zero == 0; }));
+                            std::ranges::all_of(weights->zero_point.constant()->elements<uint8_t>(),
+                                                [](uint8_t zero) { return zero == 0; }));
   const int64_t depth = x.type().size().offset() / x.dim(axis).offset();
   return depth * 255 * (is_centered ? 128 : 255) < 3 * kBiasRoom ? weights : std::nullopt;
 }

@@ -33,7 +33,7 @@ int only_axis(const Anchor& anchor, const Matches& matches) {
 
 Tensor padding_value(const Anchor& input, double value) {
   const DType dtype = input.dtype;
-  if (!is_float(dtype) && !is_integer(dtype) && dtype != DType::kBool) {
+  if (!is_real(dtype)) {
     fail("input '{}' is {}, which a number cannot pad", input.name, dtype_name(dtype));
   }
   Tensor element = to_tensor(std::vector{value}, dtype);
