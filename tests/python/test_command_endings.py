@@ -48,14 +48,11 @@ def start(build_folder):
     """Starts a line. `prepare` runs in the child first."""
     children = []
 
-    def popen(line, prepare=lambda: None, **options):
-        def begin():
-            prepare()
-
+    def popen(line, prepare=None, **options):
         program, *words = line.split()
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
         command = [build_folder / "bin" / program, *words]
-        children.append(subprocess.Popen(command, preexec_fn=begin, **options))
+        children.append(subprocess.Popen(command, preexec_fn=prepare, **options))
         return children[-1]
 
     yield popen
