@@ -146,7 +146,7 @@ void Planner::describe(const std::vector<const PartitionSpec*>& specs) {
     if (flow_ == FlowChoice::kUser) {
       each.spec = specs[index];
       each.name = each.spec->name;
-      each.reason = fmt::format("line {} of the device file asks for it", each.spec->line);
+      each.reason = "the device file asks for it";
     } else {
       each.name = plan_.size() == 1 ? "main" : fmt::format("part{}", index);
       each.reason = reason_for(plan_, index, flow_, survey_, targets_);

@@ -57,6 +57,17 @@ def test_spellings(partitions, form):
     assert partitions(SAME_AS_CLEAN[form]) == [("a", "cpu", 40960), ("b", "cpu", 40960)]
 
 
+def test_blank_lines_leave_the_package_the_same(tmp_path):
+    devices = CLEAN.replace("40KiB", "1MiB")
+    text = "devices:\n" + devices + "partitions:\n- {name: p, nodes: [fc0]}\n- {name: q}\n"
+    packages = []
+    for each in (text, "\n\n" + text):
+        (tmp_path / "devices.yaml").write_text(each)
+        tk.compile(layers(rows=1), devices=tmp_path / "devices.yaml").save(tmp_path / "a.kiln")
+        packages.append((tmp_path / "a.kiln").read_bytes())
+    assert packages[0] == packages[1]
+
+
 def test_glows_file(partitions):
     assert partitions(GLOW) == [("fast", "cpu", 0), ("spare", "reference", 0)] * 4
 
