@@ -11,26 +11,41 @@
 namespace kiln::io {
 namespace {
 
-constexpr std::string_view kSeparators = ", \t\r\n";
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+struct Dialect {
+  /// The first is the mark between cells, and the rest are white space.
+  std::string_view separators;
+  std::string_view mark_name;
+  std::string_view description;
+};
+constexpr Dialect kCommas = {", \t\r\n", "comma", "numbers with commas between them"};
+// A comma is then a decimal or a thousands mark, and nothing tells which.
+constexpr Dialect kSemicolons = {"; \t\r\n", "semicolon",
+                                 "numbers with decimal points, and semicolons between them"};
 
 class NumberReader {
  public:
-  explicit NumberReader(std::string_view text) : text_(text) {}
+  explicit NumberReader(std::string_view text)
+      : text_(text), dialect_(text.find(';') == std::string_view::npos ? kCommas : kSemicolons) {}
+
+  const Dialect& dialect() const { return dialect_; }
 
   /// Moves to the next word, if there is one.
   bool next() {
+    const std::string_view separators = dialect_.separators;
     const size_t end = position_ + length_;
-    position_ = std::min(text_.find_first_not_of(kSeparators, end), text_.size());
+    position_ = std::min(text_.find_first_not_of(separators, end), text_.size());
     if (position_ == text_.size()) return false;
-    length_ = std::min(text_.find_first_of(kSeparators, position_), text_.size()) - position_;
-    // Commas that end a line are padding, as spreadsheets write it. Any other spare one is a gap.
+    length_ = std::min(text_.find_first_of(separators, position_), text_.size()) - position_;
+    // Marks that end a line are padding, as spreadsheets write it. Any other spare one is a gap.
     const std::string_view gap = text_.substr(end, position_ - end);
     const size_t line_end = gap.find_last_of("\r\n");
     const bool begins_line = end == 0 || line_end != std::string_view::npos;
-    const auto commas = std::ranges::count(gap.substr(line_end + 1), ',');
-    if (begins_line && commas > 0) fail("line {}: expected a number before the comma", line());
-    if (commas > 1) fail("line {}: expected a number between two commas", line());
+    const auto marks = std::ranges::count(gap.substr(line_end + 1), separators.front());
+    const std::string_view mark = dialect_.mark_name;
+    if (begins_line && marks > 0) fail("line {}: expected a number before the {}", line(), mark);
+    if (marks > 1) fail("line {}: expected a number between two {}s", line(), mark);
     return true;
   }
 
@@ -58,13 +73,14 @@ class NumberReader {
   int64_t line() const { return 1 + std::ranges::count(text_.substr(0, position_), '\n'); }
 
   std::string_view text_;
+  Dialect dialect_;
   size_t position_ = 0;
   size_t length_ = 0;
 };
 
 double read_float(const NumberReader& reader) {
   double value = 0;
-  if (!reader.parse(value)) reader.refuse("numbers with commas between them");
+  if (!reader.parse(value)) reader.refuse(reader.dialect().description);
   return value;
 }
 

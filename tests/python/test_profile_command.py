@@ -100,9 +100,10 @@ def test_listed_paths_start_from_the_current_folder(profiled):
         lambda text: text.rstrip(","),
         lambda text: "\ufeff" + text.replace(", ", ",\r\n") + "\r\n\r\n",
         lambda text: text.replace(",", "\t"),
+        lambda text: text.replace(",", ";"),
         lambda text: text.replace(" 0", " +0").replace(",", "E0 ,"),
     ],
-    ids=["unended", "windows", "no-commas", "signs"],
+    ids=["unended", "windows", "no-commas", "semicolons", "signs"],
 )
 def test_text_as_people_save_it(profiled, change):
     Path("text/9.txt").write_bytes(change(as_text(LEFT[1])).encode())
@@ -199,7 +200,8 @@ def test_wrong_sources(refused):
         ("text/B.txt", b"1,2,3,\n4,,5,6", ["line 2", "two commas"]),
         ("text/B.txt", b",1,2,3\n4,5,6", ["line 1", "before the comma"]),
         ("text/B.txt", b"1,2,3\n,4,5,6", ["line 2", "before the comma"]),
-        ("text/B.txt", b"1;2;3;4;5;6", ["line 1", "'1;2;3;4;5;6'"]),
+        ("text/B.txt", b"1,5;2,5;3,5", ["line 1", "decimal points", "'1,5'"]),
+        ("text/B.txt", b"1;2;3\n4;;5;6", ["line 2", "two semicolons"]),
         ("text/B.txt", "1,2,3,4,5,6".encode("utf-16"), ["UTF-16"]),
     ],
 )
