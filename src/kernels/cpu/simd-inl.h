@@ -11,6 +11,7 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 
@@ -94,7 +95,17 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
 }
 
 HWY_INLINE float sum_of_lanes(Floats v) { return hn::GetLane(hn::SumOfLanes(FloatTag(), v)); }
-HWY_INLINE float max_of_lanes(Floats v) { return hn::GetLane(hn::MaxOfLanes(FloatTag(), v)); }
+
+HWY_INLINE float max_of_lanes(Floats v) {
+#if HWY_TARGET == HWY_EMU128
+  // Highway 1.0.3 starts from the lowest finite value there, and so never gives minus infinity.
+  float lanes[kLanes];
+  hn::StoreU(v, FloatTag(), lanes);
+  return *std::max_element(lanes, lanes + kLanes);
+#else
+  return hn::GetLane(hn::MaxOfLanes(FloatTag(), v));
+#endif
+}
 
 /// `x`, raised to `bound` if it is below. A NaN in `x` stays.
 HWY_INLINE Floats at_least(Floats x, Floats bound) {
