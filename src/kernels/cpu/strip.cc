@@ -87,6 +87,9 @@ template <int kRows, int kVectors>
 struct Tile {
   Floats sums[kRows][kVectors];
 
+  // GCC compiles an implicit one without the target's options, which NEON's vectors need.
+  HWY_INLINE Tile() {}  // NOLINT(modernize-use-equals-default)
+
   /// Only the last vector of a row may be partial, with `last_lanes` elements.
   static HWY_INLINE bool is_whole(int vector, int64_t last_lanes) {
     // On AVX-512 a mask is cheaper than a branch.
