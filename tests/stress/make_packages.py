@@ -35,6 +35,6 @@ devices = [
     {"name": "lookup", "backendName": "CPU", "nonSupportedNodes": "Add"},
     {"name": "sums", "backendName": "CPU", "nonSupportedNodes": "Gather"},
 ]
-partitioned = tk.compile(model, devices=devices)
+partitioned = tk.compile(model, devices={"devices": devices, "contexts": 2})
 assert len(partitioned.partitions) > 1
 partitioned.save(folder / "partitioned.kiln")

@@ -30,6 +30,7 @@ enum class Shutdown { kFinish, kCancel, kFromCompletion, kDestroy };
 /// What the clients of one runner share.
 struct Round {
   bool is_fixed = false;
+  bool is_partitioned = false;  ///< Then its device file says how many requests run at once.
   bool is_batching = false;
   Shutdown shutdown = Shutdown::kFinish;
   std::optional<Runner> runner;
@@ -231,7 +232,7 @@ class Client {
 
 RunnerOptions options_for(int number, const Round& round) {
   RunnerOptions options{.threads = 1 + number % 2,
-                        .replicas = 1 + number % 3,
+                        .replicas = round.is_partitioned ? 1 : 1 + number % 3,
                         .queue_size = number % 7 == 0 ? 6 : 256};
   if (round.is_batching) {
     options.batching = Batching{
@@ -276,9 +277,10 @@ void stress_runners(const std::filesystem::path& folder) {
   uint64_t thrown = 0;
   for (int number = 0; number < kRounds; ++number) {
     Round round{.is_fixed = number % 5 == 4,
+                .is_partitioned = number % 5 == 2,
                 .is_batching = number % 9 % 4 != 0,
                 .shutdown = static_cast<Shutdown>(number / 2 % 4)};
-    play(number, round, round.is_fixed ? fixed : number % 5 == 2 ? partitioned : dynamic);
+    play(number, round, round.is_fixed ? fixed : round.is_partitioned ? partitioned : dynamic);
     for (int i = 0; i < kOutcomes; ++i) totals[i] += round.counts[i];
     thrown += round.thrown;
   }
