@@ -69,7 +69,7 @@ NodeCost conv_cost(const Node& node, const Conv& op, const Roofline& roofline, b
 DeviceFigures CpuBackend::figures(int /*index*/, int threads) const {
   // Of two multiply-add units, in the order of `InstructionSet`.
   constexpr double kOperationsPerCycle[] = {2, 16, 8, 32, 64};
-  const auto set = static_cast<int>(cpu::supported_instruction_sets().back());
+  const auto set = static_cast<int>(cpu::base_of(cpu::supported_instruction_sets().back()));
   return host_figures(threads, kProductEfficiency * kOperationsPerCycle[set]);
 }
 

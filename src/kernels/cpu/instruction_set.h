@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <string_view>
@@ -8,7 +9,23 @@
 
 namespace kiln::cpu {
 
-enum class InstructionSet : uint8_t { kScalar, kNeon, kSse4, kAvx2, kAvx512 };
+/// The last three add only integer products to an earlier set.
+enum class InstructionSet : uint8_t {
+  kScalar,
+  kNeon,
+  kSse4,
+  kAvx2,
+  kAvx512,
+  kAvx2Vnni,
+  kAvx512Vnni,
+  kAmx,
+};
+
+/// The set whose kernels `set` uses for all but integer products.
+constexpr InstructionSet base_of(InstructionSet set) {
+  using enum InstructionSet;
+  return set == kAvx2Vnni ? kAvx2 : std::min(set, kAvx512);
+}
 
 std::string_view name_of(InstructionSet set);
 
@@ -30,8 +47,8 @@ Function* choose_version(Function* baseline, std::type_identity_t<Function*> neo
                          std::type_identity_t<Function*> sse4, std::type_identity_t<Function*> avx2,
                          std::type_identity_t<Function*> avx512) {
   Function* const versions[] = {baseline, neon, sse4, avx2, avx512};
-  Function* chosen =
-      versions[static_cast<int>(active_instruction_set().load(std::memory_order_relaxed))];
+  const InstructionSet set = base_of(active_instruction_set().load(std::memory_order_relaxed));
+  Function* chosen = versions[static_cast<int>(set)];
   return chosen ? chosen : baseline;
 }
 

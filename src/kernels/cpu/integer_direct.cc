@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "base/integer.h"
 #include "base/memory.h"
 #include "kernels/cpu/blocking.h"
+#include "kernels/cpu/integer_amx.h"
 #include "kernels/cpu/integer_finish.h"
 #include "kernels/cpu/integer_format.h"
 #include "kernels/cpu/integer_strip.h"
@@ -24,8 +26,12 @@ constexpr int64_t kRowsPerWeight = 8;
 /// How one group's output is cut into blocks.
 struct IntegerGrid {
   IntegerGrid(const ConvFilter& filter, int64_t rows, int64_t crew)
-      : m(rows), n(filter.group_outputs()) {
-    const int64_t row_bytes = std::max<int64_t>(filter.group_inputs(), 1);
+      : m(rows),
+        n(filter.group_outputs()),
+        uses_amx(suits_amx(m, IntegerLayout(filter).padded_depth)) {
+    // AMX has a copy of each window. Otherwise they overlap.
+    const int64_t row_bytes =
+        std::max<int64_t>(filter.group_inputs(), 1) * (uses_amx ? filter.kernel.area() : 1);
     row_parts = ceil_div(m, std::clamp(kMaxBlockBytes / row_bytes, kSumRows, kMaxIntegerBlockRows));
     if (crew == 1 || filter.groups * row_parts >= kBlocksPerWorker * crew) return;
 
@@ -53,6 +59,7 @@ struct IntegerGrid {
 
   int64_t m;
   int64_t n;
+  bool uses_amx;
   int64_t row_parts = 1;
   int64_t column_parts = 1;
   int64_t column_grain = kSumColumns;
@@ -79,16 +86,23 @@ class Product {
         group_outputs_(grid.n),
         row_zero_points_(row_scales.zero_points),
         finisher_(conv, row_scales.scales, workspace),
-        windows_(conv, grid.max_rows(), workspace) {}
+        windows_(conv, grid.max_rows(), workspace) {
+    if (!grid.uses_amx) return;
+    amx_memory_ =
+        workspace.scratch_per_worker<uint8_t>(AmxRows::size(grid.max_rows(), layout_.padded_depth));
+  }
 
   void multiply_block(int64_t group, IndexRange rows, IndexRange columns, int worker) const {
     const ByteRows a = windows_.view(group, rows, worker);
     int32_t row_sums[kMaxIntegerBlockRows], row_zero_points[kMaxIntegerBlockRows];
     if (header_.has_zero_points) sum_rows(a, rows.size(), row_sums);
     if (row_zero_points_) std::copy_n(row_zero_points_ + rows.begin, rows.size(), row_zero_points);
+    std::optional<AmxRows> amx;
+    if (amx_memory_) amx.emplace(a, rows.size(), layout_.padded_depth, (*amx_memory_)[worker]);
 
     alignas(kAlignment) int32_t sums[kSumRows * kSumColumns];
-    const int64_t tile_rows = ceil_div(rows.size(), ceil_div(rows.size(), kSumRows));
+    const int64_t tile_rows =
+        amx ? kSumRows : ceil_div(rows.size(), ceil_div(rows.size(), kSumRows));
     for (int64_t column = columns.begin; column < columns.end; column += kSumColumns) {
       const int64_t width = std::min(columns.end - column, kSumColumns);
       const int64_t channel = group * group_outputs_ + column;
@@ -99,16 +113,18 @@ class Product {
         const bool starts_over = done + tile.rows == rows.size() && column + width < columns.end;
         tile.rows_to_next = starts_over ? -done : tile.rows;
         tile.columns_to_next = starts_over ? width : 0;
-        sum_strip({.rows = tile.rows,
-                   .columns = width,
-                   .a = {a.table + done, a.stride, a.segments, a.depth},
-                   .b = packed_part<int8_t>(packed_, layout_.weights + panel * layout_.panel_size),
-                   .panel_stride = layout_.panel_size,
-                   .runs = packed_part<uint8_t>(packed_, layout_.runs + panel * layout_.panel_runs),
-                   .runs_stride = layout_.panel_runs,
-                   .shortest_run = header_.run,
-                   .starts = finisher_.starts + channel,
-                   .sums = sums});
+        const IntegerStrip strip = {
+            .rows = tile.rows,
+            .columns = width,
+            .a = {a.table + done, a.stride, a.segments, a.depth},
+            .b = packed_part<int8_t>(packed_, layout_.weights + panel * layout_.panel_size),
+            .panel_stride = layout_.panel_size,
+            .runs = packed_part<uint8_t>(packed_, layout_.runs + panel * layout_.panel_runs),
+            .runs_stride = layout_.panel_runs,
+            .shortest_run = header_.run,
+            .starts = finisher_.starts + channel,
+            .sums = sums};
+        amx ? amx->sum_strip(strip, done) : sum_strip(strip);
         if (header_.has_zero_points) {
           subtract_products(tile, row_sums + done, by_channel(layout_.zero_points, channel));
         }
@@ -133,6 +149,7 @@ class Product {
   const uint8_t* row_zero_points_;
   Finisher finisher_;
   ByteWindows windows_;
+  std::optional<PerWorker<uint8_t>> amx_memory_;
 };
 
 }  // namespace

@@ -12,6 +12,7 @@
 
 #include <cstring>
 
+#include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/integer_bytes-inl.h"
 #include "kernels/cpu/integer_format.h"
 
@@ -157,16 +158,24 @@ struct WideStep {
 // assembly so that it can be inlined into code that is compiled for the others too.
 
 #undef KILN_HAS_DOT_STEP
-#if HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
 #define KILN_HAS_DOT_STEP
 
-inline bool has_dot_step() { return __builtin_cpu_supports("avx512vnni"); }
+inline bool has_dot_step() {
+  const InstructionSet set = active_instruction_set().load(std::memory_order_relaxed);
+  return set != base_of(set);
+}
 
 template <int kCount>
 struct DotStep : NarrowStep<kCount, 1> {
   HWY_INLINE Ints add(Ints sums, const Quads<kCount>& a) const {
     for (int q = 0; q < kCount; ++q) {
-      asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a[q].raw), "v"(this->weights[q].raw));
+      const auto weights = this->weights[q].raw;
+#if HWY_TARGET == HWY_AVX3
+      asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a[q].raw), "v"(weights));
+#else
+      asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(a[q].raw), "x"(weights));
+#endif
     }
     return sums;
   }

@@ -300,10 +300,8 @@ void run_block(const WinogradBlock& block) {
 
 /// Null where a direct product of bytes is as quick.
 auto block_runner() -> void (*)(const WinogradBlock&) {
-#if HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   return has_dot_step() ? nullptr : run_block;
-#elif HWY_TARGET == HWY_AVX2
-  return run_block;
 #else
   return nullptr;
 #endif

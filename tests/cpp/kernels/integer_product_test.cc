@@ -306,6 +306,13 @@ TEST(IntegerMatmul, TakesLongSumsOfAnyNumberOfRows) {
   for (int64_t m = 6; m < 31; ++m) check_integer_matmul(m, dice.between(1, 70), 80, dice);
 }
 
+TEST(IntegerMatmul, TakesDepthsThatEndWithinAnAmxStep) {
+  Dice dice(11);
+  for (const int64_t k : {57, 64, 65, 72, 127, 128, 147, 200}) {
+    check_integer_matmul(dice.between(4, 100), dice.between(1, 70), k, dice);
+  }
+}
+
 TEST(IntegerMatmul, TakesEmptySizes) {
   Dice dice(3);
   check_integer_matmul(0, 5, 8, dice);

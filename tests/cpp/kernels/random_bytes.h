@@ -51,7 +51,7 @@ template <class T, class Kernel>
 void expect_exactly(const std::vector<T>& before, const std::vector<T>& expected,
                     const Kernel& kernel) {
   static ThreadPool one(1), three(3);
-  for_each_target([&] {
+  for_each_integer_target([&] {
     for (ThreadPool* pool : {&one, &three}) {
       const Guarded<T> output(before);
       Workspace workspace(*pool);

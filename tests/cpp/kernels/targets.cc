@@ -12,13 +12,19 @@
 
 namespace kiln::cpu {
 
-void for_each_target(FunctionRef<void()> body) {
+void for_each_integer_target(FunctionRef<void()> body) {
   for (const InstructionSet set : supported_instruction_sets()) {
     SCOPED_TRACE(name_of(set));
     active_instruction_set() = set;
     body();
   }
   active_instruction_set() = default_instruction_set();
+}
+
+void for_each_target(FunctionRef<void()> body) {
+  for_each_integer_target([&] {
+    if (active_instruction_set() == base_of(active_instruction_set())) body();
+  });
 }
 
 std::vector<float> random_floats(int64_t count, uint32_t seed, float low, float high) {

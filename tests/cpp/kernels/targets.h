@@ -12,6 +12,8 @@
 namespace kiln::cpu {
 
 /// Runs `body` once with each instruction set that the build and the processor share.
+void for_each_integer_target(FunctionRef<void()> body);
+/// Leaves out those that add only integer products.
 void for_each_target(FunctionRef<void()> body);
 
 /// Uniform in [low, high), and the same on every platform.
