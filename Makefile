@@ -48,13 +48,14 @@ test: configure $(VENV)/test.installed
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(BIN)/python -m pytest -q
 
+# ThreadSanitizer cannot follow threads that start in a forked child.
 sanitize: all $(VENV)/test.installed
 	$(BIN)/python tests/stress/make_packages.py $(BUILD)/tests/stress
 	$(call build_sanitized,address,kiln_tests kiln_stress)
 	$(BUILD)/address/bin/kiln_tests --gtest_brief=1 --gtest_filter=-Nvrtc.*
 	$(BUILD)/address/bin/kiln_stress $(BUILD)/tests/stress
 	$(call build_sanitized,thread,kiln_runtime_tests kiln_stress)
-	$(BUILD)/thread/bin/kiln_runtime_tests --gtest_brief=1
+	$(BUILD)/thread/bin/kiln_runtime_tests --gtest_brief=1 --gtest_filter=-*ForkedChild
 	$(BUILD)/thread/bin/kiln_stress $(BUILD)/tests/stress
 
 fuzz: all $(VENV)/test.installed
