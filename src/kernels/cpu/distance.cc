@@ -15,7 +15,6 @@ namespace {
 constexpr int64_t kStepRows = 72;
 /// Of b, packed at one time: a fifth of the L2 cache.
 constexpr int64_t kPackedRowElements = 52 * 1024;
-constexpr int64_t kMaxPackedColumns = 512;
 /// With fewer rows on either side, tiles would be mostly padding.
 constexpr int64_t kMinTiledRows = 5;
 constexpr int64_t kTasksPerWorker = 4;
@@ -61,15 +60,18 @@ void measure_by_product(const RowPairs& pairs, int64_t width,
                         FunctionRef<void(BlockBody)> for_each_block, Workspace& workspace) {
   const DistanceLoops& loops = distance_loops();
   const int64_t k = pairs.k;
-  const int64_t height = std::min(kStepRows, pairs.m);
   float* center = workspace.scratch<float>(k);
   loops.find_center(pairs.n, k, pairs.b, center);
   const auto packed = workspace.scratch_per_worker<float>(packed_matrix_size(k, width));
-  const auto moved = workspace.scratch_per_worker<float>(std::max(height, kPanelWidth) * k);
-  const auto products = workspace.scratch_per_worker<float>(height * width);
+  const auto moved = workspace.scratch_per_worker<float>(kPanelWidth * k);
+  float* moved_a = workspace.scratch<float>(pairs.m * k);
+  float* a_lengths = workspace.scratch<float>(pairs.m);
+  workspace.parallel_ranges(pairs.m, kStepRows, [&](int64_t begin, int64_t end, int /*worker*/) {
+    loops.move_rows(end - begin, k, pairs.a + begin * k, center, moved_a + begin * k,
+                    a_lengths + begin);
+  });
 
   for_each_block([&](const RowPairs& block, float* d, int worker) {
-    float a_lengths[kStepRows];
     float b_lengths[kMaxPackedColumns];
     for (int64_t j = 0; j < block.n; j += kPanelWidth) {
       const int64_t count = std::min(kPanelWidth, block.n - j);
@@ -78,11 +80,11 @@ void measure_by_product(const RowPairs& pairs, int64_t width,
     }
     for (int64_t i = 0; i < block.m; i += kStepRows) {
       const RowPairs step = block_of(block, {i, std::min(i + kStepRows, block.m)}, {0, block.n});
-      loops.move_rows(step.m, k, step.a, center, moved[worker], a_lengths);
-      matmul_serial(
-          {step.m, step.n, k, moved[worker], k, packed[worker], products[worker], step.n, {}});
-      loops.finish_products(step, products[worker], {a_lengths, b_lengths}, d + i * pairs.n,
-                            pairs.n);
+      const int64_t row = (step.a - pairs.a) / k;
+      // The product waits for no store, so it is what brings the result into the cache.
+      float* corner = d + i * pairs.n;
+      matmul_serial({step.m, step.n, k, moved_a + row * k, k, packed[worker], corner, pairs.n, {}});
+      loops.finish_products(step, {a_lengths + row, b_lengths}, corner, pairs.n);
     }
   });
 }
@@ -112,9 +114,10 @@ void distances(const RowPairs& pairs, float* d, Workspace& workspace) {
     });
   }
   const auto packed = workspace.scratch_per_worker<float>(packed_matrix_size(k, grid.width()));
+  const auto measure = loops.suits_maxima(pairs) ? loops.measure_by_maxima : loops.measure_tiles;
   for_each_block([&](const RowPairs& block, float* corner, int worker) {
     pack_matrix(block.k, block.n, block.b, {1, block.k}, packed[worker]);
-    loops.measure_tiles(block, packed[worker], corner, pairs.n);
+    measure(block, packed[worker], corner, pairs.n);
   });
 }
 

@@ -25,15 +25,22 @@ constexpr int64_t kRunLength = 256;
 /// A pair is far if its squared distance is above this share of its rows' squared lengths. The
 /// product's rounding error then counts at most twice in the distance.
 constexpr float kFarShare = 0.25f;
+/// For L1, the share of the sum of both rows' magnitudes. Twice the maxima then sum to at most
+/// three times the distance.
+constexpr float kFarL1Share = 0.5f;
 constexpr int64_t kWeightStride = GradientBlock::kMaxColumns;
 
-template <bool kIsL1>
+enum class Term : uint8_t { kMagnitude, kSquare, kMaximum };
+
+template <Term kTerm>
 HWY_INLINE Floats add_term(Floats a, Floats b, Floats sum) {
+  if (kTerm == Term::kMaximum) return hn::Add(sum, hn::Max(a, b));
   const Floats difference = hn::Sub(a, b);
-  return kIsL1 ? hn::Add(sum, hn::Abs(difference)) : hn::MulAdd(difference, difference, sum);
+  return kTerm == Term::kMagnitude ? hn::Add(sum, hn::Abs(difference))
+                                   : hn::MulAdd(difference, difference, sum);
 }
 
-template <bool kIsL1>
+template <Term kTerm>
 HWY_INLINE float sum_terms(const float* a, const float* b, int64_t k) {
   Floats total = zeros();
   for (int64_t run = 0; run < k; run += kRunLength * kLanes) {
@@ -41,11 +48,11 @@ HWY_INLINE float sum_terms(const float* a, const float* b, int64_t k) {
     Floats even = zeros(), odd = zeros();
     int64_t i = run;
     for (; i + 2 * kLanes <= end; i += 2 * kLanes) {
-      even = add_term<kIsL1>(load(a + i), load(b + i), even);
-      odd = add_term<kIsL1>(load(a + i + kLanes), load(b + i + kLanes), odd);
+      even = add_term<kTerm>(load(a + i), load(b + i), even);
+      odd = add_term<kTerm>(load(a + i + kLanes), load(b + i + kLanes), odd);
     }
     for_each_vector(end - i, [&](int64_t at, auto part) KILN_SIMD_LAMBDA {
-      even = add_term<kIsL1>(part.load(a + i + at), part.load(b + i + at), even);
+      even = add_term<kTerm>(part.load(a + i + at), part.load(b + i + at), even);
     });
     total = hn::Add(total, hn::Add(even, odd));
   }
@@ -55,8 +62,8 @@ HWY_INLINE float sum_terms(const float* a, const float* b, int64_t k) {
 float measure_pair(const RowPairs& pairs, int64_t i, int64_t j) {
   const float* a = pairs.a + i * pairs.k;
   const float* b = pairs.b + j * pairs.k;
-  if (pairs.metric == Metric::kL1) return sum_terms<true>(a, b, pairs.k);
-  const float squared = sum_terms<false>(a, b, pairs.k);
+  if (pairs.metric == Metric::kL1) return sum_terms<Term::kMagnitude>(a, b, pairs.k);
+  const float squared = sum_terms<Term::kSquare>(a, b, pairs.k);
   return pairs.metric == Metric::kL2 ? std::sqrt(squared) : squared;
 }
 
@@ -67,7 +74,7 @@ void measure_pairs(const RowPairs& pairs, float* d, int64_t d_stride) {
 }
 
 /// The tile whose corner is (row, column). Where rows run out, it repeats the last.
-template <bool kIsL1, int kVectors>
+template <Term kTerm, int kVectors>
 void measure_tile(const RowPairs& pairs, const float* packed_b, int64_t row, int64_t column,
                   float* d, int64_t d_stride) {
   const int64_t k = pairs.k;
@@ -90,7 +97,7 @@ void measure_tile(const RowPairs& pairs, const float* packed_b, int64_t row, int
       for (int i = 0; i < kRows; ++i) {
         const Floats own = splat(a[i][p]);
         HWY_UNROLL(2)
-        for (int j = 0; j < kVectors; ++j) sums[i][j] = add_term<kIsL1>(own, others[j], sums[i][j]);
+        for (int j = 0; j < kVectors; ++j) sums[i][j] = add_term<kTerm>(own, others[j], sums[i][j]);
       }
     }
     float tile[kRows][kVectors * kLanes];
@@ -111,15 +118,21 @@ void measure_tile(const RowPairs& pairs, const float* packed_b, int64_t row, int
   }
 }
 
-void measure_tiles(const RowPairs& pairs, const float* packed_b, float* d, int64_t d_stride) {
-  const bool is_l1 = pairs.metric == Metric::kL1;
-  const auto wide = is_l1 ? measure_tile<true, 2> : measure_tile<false, 2>;
-  const auto narrow = is_l1 ? measure_tile<true, 1> : measure_tile<false, 1>;
-  for (int64_t row = 0; row < pairs.m; row += kRows) {
-    for (int64_t column = 0; column < pairs.n; column += 2 * kLanes) {
-      (pairs.n - column > kLanes ? wide : narrow)(pairs, packed_b, row, column, d, d_stride);
-    }
+/// The tiles whose first row is `row`.
+template <Term kTerm>
+void measure_band(const RowPairs& pairs, const float* packed_b, int64_t row, float* d,
+                  int64_t d_stride) {
+  for (int64_t column = 0; column < pairs.n; column += 2 * kLanes) {
+    const auto measure =
+        pairs.n - column > kLanes ? measure_tile<kTerm, 2> : measure_tile<kTerm, 1>;
+    measure(pairs, packed_b, row, column, d, d_stride);
   }
+}
+
+void measure_tiles(const RowPairs& pairs, const float* packed_b, float* d, int64_t d_stride) {
+  const auto measure =
+      pairs.metric == Metric::kL1 ? measure_band<Term::kMagnitude> : measure_band<Term::kSquare>;
+  for (int64_t row = 0; row < pairs.m; row += kRows) measure(pairs, packed_b, row, d, d_stride);
 }
 
 /// 1 where a > b, -1 where a < b, and otherwise 0.
@@ -245,9 +258,9 @@ void move_rows(int64_t rows, int64_t k, const float* x, const float* center, flo
 }
 
 /// False for NaN, and for infinite lengths.
-HWY_INLINE hn::Mask<FloatTag> is_far(Floats squared_distance, Floats lengths) {
-  return hn::And(hn::Gt(squared_distance, hn::Mul(lengths, splat(kFarShare))),
-                 hn::Lt(squared_distance, splat(kInfinity)));
+HWY_INLINE hn::Mask<FloatTag> is_far(Floats distance, Floats lengths, float share = kFarShare) {
+  return hn::And(hn::Gt(distance, hn::Mul(lengths, splat(share))),
+                 hn::Lt(distance, splat(kInfinity)));
 }
 
 /// Calls `visit` with `first` plus each lane that `far` lacks, if that is below `end`.
@@ -262,17 +275,89 @@ HWY_INLINE void for_each_near(hn::Mask<FloatTag> far, int64_t first, int64_t end
   }
 }
 
-void finish_products(const RowPairs& pairs, const float* products, SquaredLengths lengths, float* d,
-                     int64_t d_stride) {
+struct RowTotals {
+  float sum;
+  float magnitude;
+};
+
+RowTotals totals_of(const float* x, int64_t k) {
+  RowTotals totals = {};
+  for (int64_t run = 0; run < k; run += kRunLength * kLanes) {
+    Floats sum = zeros(), magnitude = zeros();
+    for_each_vector(std::min(kRunLength * kLanes, k - run),
+                    [&](int64_t p, auto part) KILN_SIMD_LAMBDA {
+                      const Floats elements = part.load(x + run + p);
+                      sum = hn::Add(sum, elements);
+                      magnitude = hn::Add(magnitude, hn::Abs(elements));
+                    });
+    totals.sum += sum_of_lanes(sum);
+    totals.magnitude += sum_of_lanes(magnitude);
+  }
+  return totals;
+}
+
+bool suits_maxima(const RowPairs& pairs) {
+  constexpr int64_t kSamples = 32, kMostNear = 2;
+  if (pairs.metric != Metric::kL1 || pairs.k < 64 || std::min(pairs.m, pairs.n) < 64) return false;
+  int64_t near = 0;
+  for (int64_t sample = 0; sample < kSamples && near <= kMostNear; ++sample) {
+    // The rows of b come in another order, as a and b are often the same.
+    const int64_t i = sample * pairs.m / kSamples;
+    const int64_t j = (sample * 13 + 5) % kSamples * pairs.n / kSamples;
+    const float magnitudes = totals_of(pairs.a + i * pairs.k, pairs.k).magnitude +
+                             totals_of(pairs.b + j * pairs.k, pairs.k).magnitude;
+    near += !(measure_pair(pairs, i, j) > kFarL1Share * magnitudes);
+  }
+  return near <= kMostNear;
+}
+
+void measure_by_maxima(const RowPairs& pairs, const float* packed_b, float* d, int64_t d_stride) {
+  const int64_t n = pairs.n, k = pairs.k;
+  float b_sums[kMaxPackedColumns], b_magnitudes[kMaxPackedColumns];
+  for (int64_t j = 0; j < n; ++j) {
+    const RowTotals totals = totals_of(pairs.b + j * k, k);
+    b_sums[j] = totals.sum;
+    b_magnitudes[j] = totals.magnitude;
+  }
+  for (int64_t i = 0; i < pairs.m; ++i) {
+    if (i % kRows == 0) measure_band<Term::kMaximum>(pairs, packed_b, i, d, d_stride);
+    const RowTotals own = totals_of(pairs.a + i * k, k);
+    float* row = d + i * d_stride;
+    for_each_vector(n, [&](int64_t j, auto part) KILN_SIMD_LAMBDA {
+      const Floats sums = hn::Add(splat(own.sum), part.load(b_sums + j));
+      const Floats magnitudes = hn::Add(splat(own.magnitude), part.load(b_magnitudes + j));
+      const Floats distance = hn::MulSub(splat(2), part.load(row + j), sums);
+      part.store(distance, row + j);
+      for_each_near(is_far(distance, magnitudes, kFarL1Share), j, n,
+                    [&](int64_t near)
+                        KILN_SIMD_LAMBDA { row[near] = measure_pair(pairs, i, near); });
+    });
+  }
+}
+
+/// For positive, finite `x`. Newton's method is several times as quick as AVX-512's own root, and
+/// its last step rounds as that does, but for rare near-ties.
+HWY_INLINE Floats positive_root(Floats x) {
+#if HWY_TARGET == HWY_AVX3
+  const Floats estimate = hn::ApproximateReciprocalSqrt(x);
+  const Floats root = hn::Mul(x, estimate), half_inverse = hn::Mul(splat(0.5f), estimate);
+  const Floats error = hn::NegMulAdd(root, half_inverse, splat(0.5f));
+  const Floats closer = hn::MulAdd(root, error, root);
+  return hn::MulAdd(hn::NegMulAdd(closer, closer, x), half_inverse, closer);
+#else
+  return hn::Sqrt(x);
+#endif
+}
+
+void finish_products(const RowPairs& pairs, SquaredLengths lengths, float* d, int64_t d_stride) {
   const int64_t n = pairs.n;
   const bool takes_root = pairs.metric == Metric::kL2;
-  for (int64_t i = 0; i < pairs.m; ++i, products += n, d += d_stride) {
+  for (int64_t i = 0; i < pairs.m; ++i, d += d_stride) {
     const Floats own = splat(lengths.a[i]);
     for_each_vector(n, [&](int64_t j, auto part) KILN_SIMD_LAMBDA {
-      prefetch_to_l2(d + j, 2 * d_stride * sizeof(float));
       const Floats both = hn::Add(own, part.load(lengths.b + j));
-      const Floats squared = hn::NegMulAdd(splat(2), part.load(products + j), both);
-      part.store(takes_root ? hn::Sqrt(squared) : squared, d + j);
+      const Floats squared = hn::NegMulAdd(splat(2), part.load(d + j), both);
+      part.store(takes_root ? positive_root(squared) : squared, d + j);
       for_each_near(is_far(squared, both), j, n,
                     [&](int64_t near) KILN_SIMD_LAMBDA { d[near] = measure_pair(pairs, i, near); });
     });
@@ -336,9 +421,10 @@ void add_scaled_rows(int64_t rows, int64_t k, IndexRange depth, const float* fac
 }  // namespace
 
 const DistanceLoops* target_distance_loops() {
-  static constexpr DistanceLoops kLoops = {measure_pairs,   measure_tiles,    add_gradients,
-                                           find_center,     move_rows<false>, move_rows<true>,
-                                           finish_products, weigh_far_pairs,  add_scaled_rows};
+  static constexpr DistanceLoops kLoops = {measure_pairs,     measure_tiles,   suits_maxima,
+                                           measure_by_maxima, add_gradients,   find_center,
+                                           move_rows<false>,  move_rows<true>, finish_products,
+                                           weigh_far_pairs,   add_scaled_rows};
   return &kLoops;
 }
 

@@ -13,8 +13,15 @@
 // - The rows are moved by a common center, which changes no distance but shortens them.
 // - A pair that is still near, for the lengths of its moved rows, is left out of the product, and
 //   computed from the differences of its original rows. So is any pair that is not finite.
+//
+// Large L1 problems may use |a - b| = 2 max(a, b) - a - b, which takes two operations for each term
+// rather than three. Near pairs are again computed from their differences. The rows are not moved,
+// so sums of small integers stay exact.
 
 namespace kiln::cpu {
+
+/// The most rows of b in a block that is packed.
+inline constexpr int64_t kMaxPackedColumns = 512;
 
 /// Shorter rows, or fewer, are quicker without the product. Measured on Skylake-SP.
 inline bool suits_product(const RowPairs& pairs) {
@@ -54,6 +61,11 @@ struct DistanceLoops {
   void (*measure_pairs)(const RowPairs& pairs, float* d, int64_t d_stride);
   /// In tiles. `packed_b` is the transpose of b, from `pack_matrix`.
   void (*measure_tiles)(const RowPairs& pairs, const float* packed_b, float* d, int64_t d_stride);
+  /// Whether the problem is a large L1 one, and a sample of its pairs has few near ones.
+  bool (*suits_maxima)(const RowPairs& pairs);
+  /// Like `measure_tiles`, and right for any L1 problem.
+  void (*measure_by_maxima)(const RowPairs& pairs, const float* packed_b, float* d,
+                            int64_t d_stride);
   /// Adds all of a block's terms.
   void (*add_gradients)(const GradientBlock& block);
 
@@ -65,9 +77,9 @@ struct DistanceLoops {
   /// The same, but writes a packed matrix.
   void (*move_and_pack_rows)(int64_t rows, int64_t k, const float* x, const float* center,
                              float* packed, float* lengths);
-  /// Makes distances of the dense `products` of the moved rows.
-  void (*finish_products)(const RowPairs& pairs, const float* products, SquaredLengths lengths,
-                          float* d, int64_t d_stride);
+  /// Turns the products of the moved rows, in `d`, into distances.
+  void (*finish_products)(const RowPairs& pairs, SquaredLengths lengths, float* d,
+                          int64_t d_stride);
   /// Adds the terms of the near pairs. Gives the others' `weights`, g / d, with zeros for the near
   /// ones, and adds those to `row_sums` and `column_sums`.
   void (*weigh_far_pairs)(const GradientBlock& block, SquaredLengths lengths, float* row_sums,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/cpu/distance_loops.h"
 #include "kernels/targets.h"
 
 namespace kiln::cpu {
@@ -87,6 +88,35 @@ TEST(Distance, KeepsItsAccuracyInClustersFarFromTheOrigin) {
   for (const Metric metric : kMetrics) {
     expect_distances(metric, k, scattered(m, 1), scattered(n, 2), m, n);
   }
+}
+
+/// Large enough, and near enough to the origin, for L1 to be a sum of maxima.
+TEST(Distance, AFewNearPairsAmongFarOnesKeepTheirAccuracy) {
+  const int64_t m = 65, n = 83;
+  for (const int64_t k : {64, 300}) {
+    std::vector<float> a = random_floats(m * k, 1), b = random_floats(n * k, 2);
+    // These rows of b lie from a's at every distance, up to and past the limit for near pairs.
+    for (int64_t i = 0; i < 20 * k; ++i) {
+      b[i] = a[i] + b[i] * static_cast<float>(std::pow(1.5, i / k - 17));
+    }
+    ASSERT_TRUE(distance_loops().suits_maxima({Metric::kL1, m, n, k, a.data(), b.data()}));
+    expect_distances(Metric::kL1, k, a, b, m, n);
+  }
+}
+
+TEST(Distance, L1OfIntegersIsExactBesideRowsThatAreNotFinite) {
+  const int64_t m = 64, n = 70, k = 75;
+  std::vector<float> a = random_floats(m * k, 1, -99, 99), b = random_floats(n * k, 2, -99, 99);
+  for (float& x : a) x = std::round(x);
+  for (float& x : b) x = std::round(x);
+  a[k] = NAN, a[3 * k] = -INFINITY, b[k + 1] = NAN, b[3 * k] = -INFINITY, b[5 * k + 2] = INFINITY;
+  std::vector<double> expected(m * n);
+  for (int64_t i = 0; i < m * n * k; ++i) {
+    expected[i / k] += std::abs(a[i / k / n * k + i % k] - b[i % (n * k)]);
+  }
+  const RowPairs pairs{Metric::kL1, m, n, k, a.data(), b.data()};
+  ASSERT_TRUE(distance_loops().suits_maxima(pairs));
+  expect_kernel(expected, 0, 0, [&](float* d, Workspace& work) { distances(pairs, d, work); });
 }
 
 TEST(Distance, ARowThatIsNotFiniteSpoilsOnlyItsOwnDistances) {
