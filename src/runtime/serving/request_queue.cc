@@ -1,6 +1,7 @@
 #include "runtime/serving/request_queue.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace kiln::serving {
 namespace {
@@ -9,15 +10,24 @@ namespace {
 /// within this multiple of its real elements.
 constexpr double kMaxPaddedSize = 1.15;
 
+double volume(int64_t rows, IntsView lengths) {
+  auto result = static_cast<double>(rows);
+  for (const int64_t length : lengths) result *= static_cast<double>(length);
+  return result;
+}
+
 /// The size of a growing batch, with and without its padding.
 class BatchVolume {
  public:
-  /// Returns false, and adds nothing, if that would take too much padding.
-  bool try_add(int64_t rows, IntsView lengths) {
+  /// Returns false, and adds nothing, if the batch would have too much padding, or would gain more
+  /// of it than `worth`.
+  bool try_add(int64_t rows, IntsView lengths, double worth) {
     Ints longest(lengths.begin(), lengths.end());
     for (size_t i = 0; i < longest_.size(); ++i) longest[i] = std::max(longest[i], longest_[i]);
-    const double real = real_ + volume(rows, lengths);
-    if (volume(rows_ + rows, longest) > kMaxPaddedSize * real) return false;
+    const double own = volume(rows, lengths), real = real_ + own;
+    const double padded = volume(rows_ + rows, longest);
+    if (padded > kMaxPaddedSize * real || padded - volume(rows_, longest_) - own > worth)
+      return false;
     longest_ = std::move(longest);
     rows_ += rows;
     real_ = real;
@@ -25,14 +35,9 @@ class BatchVolume {
   }
 
   int64_t rows() const { return rows_; }
+  double padded() const { return volume(rows_, longest_); }
 
  private:
-  static double volume(int64_t rows, IntsView lengths) {
-    auto result = static_cast<double>(rows);
-    for (const int64_t length : lengths) result *= static_cast<double>(length);
-    return result;
-  }
-
   int64_t rows_ = 0;
   Ints longest_;
   double real_ = 0;
@@ -69,16 +74,17 @@ RequestQueue::Next RequestQueue::take(TimePoint now) {
 
 Job RequestQueue::take_batch(Position first) {
   Job job;
-  BatchVolume volume;
+  BatchVolume batch;
+  const double padding_worth = costs_.fixed_volume();
   const Groups::value_type* group = first->group;
   int64_t unseen = group->second;
   const auto consider = [&](Position entry) {
     const int64_t left = entry->rows_left();
-    const int64_t rows = std::min(left, max_rows_ - volume.rows());
+    const int64_t rows = std::min(left, max_rows_ - batch.rows());
     unseen -= left;
     // Only a request that no batch could hold is split.
     if (rows < left && left <= max_rows_) return;
-    if (!volume.try_add(rows, entry->request->batch->lengths)) return;
+    if (!batch.try_add(rows, entry->request->batch->lengths, padding_worth)) return;
     job.push_back({entry->request, entry->next_row, entry->next_row + rows});
     if (rows == left) {
       erase(entry);
@@ -91,11 +97,21 @@ Job RequestQueue::take_batch(Position first) {
   const Request* leader = first->request.get();
   consider(first);
   for (auto next = entries_.begin();
-       unseen > 0 && volume.rows() < max_rows_ && next != entries_.end();) {
+       unseen > 0 && batch.rows() < max_rows_ && next != entries_.end();) {
     const auto entry = next++;
     if (entry->group == group && entry->request.get() != leader) consider(entry);
   }
   return job;
+}
+
+void RequestQueue::record(const Job& job, std::chrono::duration<double> time) {
+  BatchVolume batch;
+  for (const Part& part : job) {
+    const std::optional<BatchShape>& shape = part.request->batch;
+    if (!shape || shape->lengths.empty() || part.error) return;
+    batch.try_add(part.end - part.begin, shape->lengths, std::numeric_limits<double>::infinity());
+  }
+  costs_.add(batch.padded(), time.count());
 }
 
 void RequestQueue::consume(Entry& entry, int64_t rows) {

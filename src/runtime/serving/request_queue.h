@@ -9,6 +9,7 @@
 
 #include "base/function_ref.h"
 #include "runtime/serving/request.h"
+#include "runtime/serving/run_costs.h"
 
 namespace kiln::serving {
 
@@ -32,6 +33,9 @@ class RequestQueue {
     TimePoint ready_at = TimePoint::max();
   };
   Next take(TimePoint now);
+
+  /// Notes how long a job from `take` ran, which decides how far later ones are padded.
+  void record(const Job& job, std::chrono::duration<double> time);
 
   /// Lets the stream's next request be taken.
   void release(const StreamState* stream) { busy_streams_.erase(stream); }
@@ -66,6 +70,7 @@ class RequestQueue {
   std::chrono::nanoseconds batch_timeout_;
   std::list<Entry> entries_;
   Groups groups_;
+  RunCosts costs_;
   std::unordered_set<const StreamState*> busy_streams_;
 };
 

@@ -119,7 +119,9 @@ void Scheduler::run(Job job, Lock& lock) {
   }
   lock.unlock();
   engine_->run(job);
+  const auto time = Clock::now() - start;
   lock.lock();
+  queue_.record(job, time);
 
   Requests ended;
   for (Part& part : job) {
