@@ -54,7 +54,9 @@ class Tuner {
   void list_layers() {
     std::set<std::string> seen;
     for (const QuantizableLayer& layer : quantizable_layers(model_, base_)) {
-      if (layer.reason.empty() && seen.insert(layer.name).second) {
+      if (!layer.reason.empty()) {
+        unquantized_.push_back(layer.name);
+      } else if (seen.insert(layer.name).second) {
         result_.layers.push_back({layer.name, layer.kind});
       }
     }
@@ -82,7 +84,14 @@ class Tuner {
     for (LayerHarm& layer : result_.layers) {
       Names others = worst(result_.layers.size());
       std::erase(others, layer.name);
-      layer.harm = measure(others, runs, {}).error;
+      CompileOptions options = keeping_in_float(others);
+      // Between float layers it may be faster in float too, and would then seem harmless.
+      if (std::ranges::count(unquantized_, layer.name) == 0) {
+        Names& exempt = options.quantize.float_layers;
+        exempt.insert(exempt.end(), unquantized_.begin(), unquantized_.end());
+        options.quantize.assert_all_quantized = true;
+      }
+      layer.harm = measure(std::move(options), runs, {}).error;
     }
     std::ranges::stable_sort(result_.layers, std::greater(), &LayerHarm::harm);
   }
@@ -123,7 +132,7 @@ class Tuner {
   bool is_enough(const Names& in_float) {
     // Keeps a drop of exactly the budget from failing by rounding.
     constexpr double kSlack = 1e-9;
-    latest_ = measure(in_float, data_.size, data_.labels);
+    latest_ = measure(keeping_in_float(in_float), data_.size, data_.labels);
     const double drop = result_.in_float.top1.value_or(0) - latest_.top1.value_or(0);
     if (options_.max_error && latest_.error > *options_.max_error) return false;
     if (options_.max_top1_drop && drop > *options_.max_top1_drop + kSlack) return false;
@@ -131,9 +140,13 @@ class Tuner {
     return true;
   }
 
-  Quality measure(const Names& in_float, int64_t runs, std::span<const int64_t> labels) {
+  CompileOptions keeping_in_float(const Names& names) const {
     CompileOptions options = base_;
-    options.quantize.float_layers = with_given(in_float);
+    options.quantize.float_layers = with_given(names);
+    return options;
+  }
+
+  Quality measure(CompileOptions options, int64_t runs, std::span<const int64_t> labels) {
     // Transforming weights takes longer than it would save in a few runs.
     options.favor_size |= runs < data_.size;
     const Runner runner = load(options);
@@ -174,6 +187,8 @@ class Tuner {
   const TuneData& data_;
   const TuneOptions& options_;
   CompileOptions base_;
+  /// The layers that the options leave in float anyway.
+  Names unquantized_;
   /// The float model's outputs, run by run.
   std::vector<std::vector<Datum>> expected_;
   Tuning result_;
