@@ -62,6 +62,8 @@ class _Task:
 _TASKS = {
     "resnet50": _Task("ResNet-50, top-1 in %", _imagenet, 2),
     "resnet18": _Task("ResNet-18, top-1 in %", _imagenet, 2),
+    "mobilenetv2": _Task("MobileNetV2, top-1 in %", _imagenet, 2),
+    "efficientnet_b0": _Task("EfficientNet-B0, top-1 in %", _imagenet, 2),
     "distilbert": _Task("DistilBERT, SST-2 in %", _sst2, 2),
     "minilm": _Task("MiniLM-L6, STS-B Spearman", _stsb, 4),
 }

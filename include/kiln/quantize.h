@@ -63,7 +63,7 @@ struct QuantizeOptions {
   std::vector<std::string> float_kinds;
   /// Layers to leave alone, by `QuantizableLayer::name`.
   std::vector<std::string> float_layers;
-  /// Quantizes even the layers that are faster in float, and makes it an error that any other
+  /// Quantizes even the layers that are better left in float, and makes it an error that any other
   /// cannot be quantized.
   bool assert_all_quantized = false;
 };

@@ -36,8 +36,8 @@ class QuantizeOptions:
         tables: The type of embedding tables. Each row gets a scale and an offset.
         float_kinds: Operators to leave alone, by ONNX's names or Glow's.
         float_layers: Layers to leave alone, by the names that `quantizable_layers` gives.
-        assert_all_quantized: Quantizes even the layers that are faster in float, and makes it an
-            error that any other cannot be quantized.
+        assert_all_quantized: Quantizes even the layers that are better left in float, and makes it
+            an error that any other cannot be quantized.
     """
 
     activations: Literal["auto", "static", "dynamic"] = "auto"

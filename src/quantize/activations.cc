@@ -40,18 +40,6 @@ bool is_shortcut(Value x, const NodeSet& layers) {
   return sum && sum->b == x && sum->a.shape() == x.shape() && is_convolution(sum->a, layers);
 }
 
-/// For a smooth relative of ReLU, the input below which it is as good as zero.
-std::optional<float> flat_below(const Op& op) {
-  const auto* unary = op.as<Unary>();
-  switch (unary ? unary->fn : UnaryFn::kNeg) {
-    case UnaryFn::kHardSwish: return -3;
-    case UnaryFn::kGelu:
-    case UnaryFn::kGeluTanh: return -3.5F;
-    case UnaryFn::kSilu: return -8;
-    default: return std::nullopt;
-  }
-}
-
 /// Makes the users of `x` read `change(x)`.
 void interpose(Value x, FunctionRef<Value()> change) {
   Graph& graph = x.graph();

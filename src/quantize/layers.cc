@@ -64,10 +64,9 @@ class LayerBuilder {
 
  private:
   WeightFormat integer_format() const {
-    const bool is_depthwise = conv_ && weights_.dim(1) == 1 && conv_->groups == channels_;
     return {options_.precision, options_.per_channel,
             options_.schema == Schema::kSymmetricWithPower2Scale,
-            options_.precision == DType::kInt8 && !is_depthwise};
+            options_.precision == DType::kInt8 && !is_depthwise(*plan_.node)};
   }
 
   Value constant(const std::vector<float>& values) const {

@@ -149,12 +149,21 @@ std::unordered_set<const Node*> find_feeders(const Graph& graph, const PlansByNo
   return feeders;
 }
 
+/// After these functions, whole channels lie in the shallow dip below zero, which is about one step
+/// of a grid that holds the other channels' peaks. A depthwise layer magnifies such a channel's
+/// error, where a dense one averages it away. Rounding them costs EfficientNet-B0 14 points of
+/// top-1.
+bool is_fragile(const Node& layer) {
+  return is_depthwise(layer) && layer.op().as<Conv>()->groups > 1 &&
+         flat_below(layer.input(0).node().op());
+}
+
 /// Goes forward, so that a run of narrow layers returns to float one by one.
-void spare_slow_layers(const Graph& graph, const PlansByNode& plans, bool narrows_weights) {
+void spare_layers(const Graph& graph, const PlansByNode& plans, bool narrows_weights) {
   const std::unordered_set<const Node*> feeders = find_feeders(graph, plans);
   std::unordered_set<const Node*> in_bytes;
   for (const Node& node : graph) {
-    for (const auto& region : node.regions()) spare_slow_layers(*region, plans, narrows_weights);
+    for (const auto& region : node.regions()) spare_layers(*region, plans, narrows_weights);
     const bool gets_bytes = std::ranges::any_of(
         node.inputs(), [&](Value x) { return x && in_bytes.contains(&x.node()); });
     if (gets_bytes && lies_between_layers(node.op())) in_bytes.insert(&node);
@@ -162,13 +171,16 @@ void spare_slow_layers(const Graph& graph, const PlansByNode& plans, bool narrow
     if (found == plans.end()) continue;
     LayerPlan& plan = *found->second;
     const bool is_dynamic = plan.treatment == Treatment::kDynamic;
-    if (!is_faster_in_float(node, {is_dynamic, gets_bytes, feeders.contains(&node)})) {
+    if (!is_fragile(node) &&
+        !is_faster_in_float(node, {is_dynamic, gets_bytes, feeders.contains(&node)})) {
       in_bytes.insert(&node);
     } else if (narrows_weights) {
       plan.treatment = Treatment::kNarrowWeights;
     } else {
       plan.treatment = Treatment::kFloat;
-      plan.summary.reason = "it is faster in float";
+      plan.summary.reason = is_fragile(node)
+                                ? "it is depthwise, and follows SiLU, GELU or hard swish"
+                                : "it is faster in float";
     }
   }
 }
@@ -184,7 +196,7 @@ std::vector<LayerPlan> plan_layers(Graph& graph, const QuantizeOptions& options)
     if (plan.treatment != Treatment::kStatic && plan.treatment != Treatment::kDynamic) continue;
     in_integers[plan.node] = &plan;
   }
-  spare_slow_layers(graph, in_integers, options.weights.has_value());
+  spare_layers(graph, in_integers, options.weights.has_value());
   return plans;
 }
 
@@ -201,6 +213,22 @@ const TensorProfile* find_entry(const Profile& profile, Value x) {
 
 bool lies_between_layers(const Op& op) {
   return picks_elements(op) || op.as<Unary>() || op.as<Binary>() || op.as<Concat>();
+}
+
+std::optional<float> flat_below(const Op& op) {
+  const auto* unary = op.as<Unary>();
+  switch (unary ? unary->fn : UnaryFn::kNeg) {
+    case UnaryFn::kHardSwish: return -3;
+    case UnaryFn::kGelu:
+    case UnaryFn::kGeluTanh: return -3.5F;
+    case UnaryFn::kSilu: return -8;
+    default: return std::nullopt;
+  }
+}
+
+bool is_depthwise(const Node& layer) {
+  const auto* conv = layer.op().as<Conv>();
+  return conv && layer.input(1).dim(1) == 1 && layer.input(1).dim(0) == conv->groups;
 }
 
 int64_t channel_axis(const Node& layer) {

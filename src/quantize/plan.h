@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "ir/graph.h"
@@ -41,6 +42,11 @@ const TensorProfile* find_entry(const Profile& profile, Value x);
 
 /// Whether a backend can compute the op from integers, on their way from one layer to the next.
 bool lies_between_layers(const Op& op);
+
+/// For a smooth relative of ReLU, the input below which it is as good as zero.
+std::optional<float> flat_below(const Op& op);
+
+bool is_depthwise(const Node& layer);
 
 /// Of the result of a convolution or a product.
 int64_t channel_axis(const Node& layer);

@@ -55,7 +55,7 @@ bool is_faster_in_float(const Node& layer, Surroundings around) {
   // Each is for one row.
   double in_float = 0;
   double in_integers = 0;
-  if (conv && groups == outputs && weights.dim(1) == 1) {
+  if (is_depthwise(layer)) {
     in_float = kDepthwiseTap * depth * round_up(outputs, cpu::kPanelWidth);
     in_integers = in_float + kEpilogue * outputs + kDepthwisePixel;
   } else {

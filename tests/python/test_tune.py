@@ -51,6 +51,42 @@ def error_of(package):
     return np.linalg.norm(outputs_of(package) - EXPECTED) / np.linalg.norm(EXPECTED)
 
 
+def inverted_residual(activation):
+    """The depthwise layer scales down one channel, which is far larger than the others."""
+    gains = np.ones((WIDTH, 1, 1, 1), np.float32)
+    gains[0] = 100
+    constants = {
+        "expand": random(WIDTH, WIDTH, 1, 1, seed=1) * gains / 8,
+        "taps": random(WIDTH, 1, 3, 3, seed=2) / gains,
+        "project": random(WIDTH, WIDTH, 1, 1, seed=3),
+    }
+    nodes = [
+        node("Conv", "x expand", "wide", name="expand"),
+        node(activation, "wide", "active"),
+        node("Conv", "active taps", "mixed", name="depthwise", group=WIDTH),
+        node("Conv", "mixed project", "y", name="project"),
+    ]
+    model = make_model(nodes, {"x": ("float32", [1, WIDTH, 32, 32])}, "y", constants)
+    feeds = [{"x": random(1, WIDTH, 32, 32, seed=seed)} for seed in range(3)]
+    return model, feeds, tk.profile(model, feeds)
+
+
+def test_a_layer_is_blamed_though_alone_it_would_be_faster_in_float():
+    model, feeds, profile = inverted_residual("Relu")
+    tuning = tk.tune(model, feeds, profile=profile, max_error=0.05)
+    assert tuning.layers[0].name == "depthwise"
+    assert tuning.layers[0].harm == pytest.approx(tuning.untuned.error, 0.2)
+    assert tuning.profile.float_layers == ["depthwise"]
+
+
+@pytest.mark.parametrize("activation", ["HardSwish", "Gelu"])
+def test_depthwise_layers_after_a_dip_need_no_tuning(activation):
+    model, feeds, profile = inverted_residual(activation)
+    reasons = [layer.reason for layer in tk.quantizable_layers(model, profile=profile)]
+    assert reasons == ["", "it is depthwise, and follows SiLU, GELU or hard swish", ""]
+    assert tk.tune(model, feeds, profile=profile, max_error=0.05).profile.float_layers == []
+
+
 @pytest.mark.parametrize(
     ("budget", "kept"), [(1, []), (0.25, ["layer3"]), (0.05, ["layer3", "layer1"])]
 )
