@@ -35,15 +35,19 @@ struct IntegerGrid {
     row_parts = ceil_div(m, std::clamp(kMaxBlockBytes / row_bytes, kSumRows, kMaxIntegerBlockRows));
     if (crew == 1 || filter.groups * row_parts >= kBlocksPerWorker * crew) return;
 
-    // Each worker reads all of the operand that is not cut, so cut the larger one.
+    // Each worker reads all of the operand that is not cut, so cut the larger one. On AMX each
+    // block copies its rows too, which on Emerald Rapids makes them count eight times over.
     const int64_t strips = ceil_div(n, kSumColumns);
-    if (m >= n * filter.kernel.area() || (strips < crew && m >= crew * kPanelWidth)) {
+    const bool spares_copies =
+        uses_amx && (row_parts >= crew || (m >= crew * kSumRows && 8 * m >= n));
+    if (spares_copies || m >= n * filter.kernel.area() ||
+        (strips < crew && m >= crew * kPanelWidth)) {
       row_parts = std::min(round_up(row_parts, crew), m);
       return;
     }
     // Whole strips are quickest, unless there are too few of them to share fairly.
     if (strips % crew == 0 || strips >= kBlocksPerWorker * crew) {
-      column_parts = std::min(kBlocksPerWorker, strips / crew) * crew;
+      column_parts = std::min(uses_amx ? 1 : kBlocksPerWorker, strips / crew) * crew;
     } else {
       column_grain = kPanelWidth;
       column_parts = std::min(crew, ceil_div(n, kPanelWidth));
