@@ -3,6 +3,7 @@
 With `-p seeds --seeds FOLDER`, each goes to the folder of the fuzzer that reads its kind.
 """
 
+import functools
 import hashlib
 from pathlib import Path
 
@@ -30,6 +31,7 @@ def keep_seeds(request, monkeypatch, tmp_path):
 
     made = {}
 
+    @functools.wraps(tk.compile)
     def compile_and_note(model, *, compile=tk.compile, **options):
         if isinstance(model, onnx.ModelProto):
             made["model"] = model
