@@ -4,11 +4,12 @@
 
 namespace kiln {
 
-/// Finds the activations, norms, softmaxes, attention and distances that exporters emit in pieces,
-/// in a simplified graph.
+/// Finds the activations, angles, norms, softmaxes, attention and distances that exporters emit in
+/// pieces, in a simplified graph.
 void recognize(Graph& graph);
 
 Rules activation_rules();
+Rules angle_rules();
 Rules norm_rules();
 Rules attention_rules();
 Rules distance_patterns();

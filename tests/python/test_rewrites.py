@@ -37,6 +37,25 @@ def test_batch_norm_residual_and_clamp_join_the_convolution():
     assert kernels_of(nodes, {"x": IMAGE}, constants) == expected
 
 
+@pytest.mark.parametrize(("turn", "at_origin"), [(np.pi, 0), (3, np.nan)])
+def test_an_exported_atan2_is_zero_at_the_origin(turn, at_origin):
+    nodes = [
+        node("Div", "b a", "slope"),
+        node("Atan", "slope", "angle"),
+        node("Greater", "b zero", "is_up"),
+        node("Add", "angle turn", "upper"),
+        node("Sub", "angle turn", "lower"),
+        node("Where", "is_up upper lower", "turned"),
+        node("Less", "a zero", "is_left"),
+        node("Where", "is_left turned angle", "y"),
+    ]
+    feeds = {"a": F([0, 1, -1, -2, 3, 0, 0, 1, np.nan]), "b": F([0, 2, 2, -1, -1, 1, -1, 0, 0])}
+    model = make_model(nodes, feeds, "y", {"zero": F(0), "turn": F(turn)})
+    expected = run(model, feeds, backend="reference")["y"].copy()
+    expected[0] = at_origin
+    np.testing.assert_allclose(run(model, feeds)["y"], expected, rtol=1e-6)
+
+
 def test_layout_survives_pools_concats_and_channel_shuffles():
     nodes = [
         conv("x", "a"),
