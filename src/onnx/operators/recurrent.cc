@@ -6,6 +6,7 @@
 #include "onnx/expect.h"
 #include "ops/elementwise.h"
 #include "ops/linear.h"
+#include "ops/quantize.h"
 #include "ops/shape.h"
 
 namespace kiln::onnx {
@@ -71,10 +72,16 @@ std::vector<GateActivation> read_activations(const NodeContext& node) {
 /// One direction of an RNN, GRU or LSTM node.
 class Direction {
  public:
-  Direction(const NodeContext& node, Value x, int gates, int index, int count, bool reverse)
-      : node_(node), x_(x), index_(index), count_(count), reverse_(reverse) {
+  Direction(const NodeContext& node, Value x, int gates, bool is_quantized, int index, int count,
+            bool reverse)
+      : node_(node),
+        x_(x),
+        is_quantized_(is_quantized),
+        index_(index),
+        count_(count),
+        reverse_(reverse) {
     hidden_ = node.find<int64_t>("hidden_size") ? Dim(positive_attribute(node, "hidden_size"))
-                                                : node.input(2).dim(-1);
+                                                : node.input(2).dim(is_quantized ? -2 : -1);
     width_ = hidden_ * gates;
   }
 
@@ -121,17 +128,28 @@ class Direction {
 
   /// The operands that every cell has.
   Values operands(Value bias) const {
-    const Value input_weights = own_part(1, {width_, x_.dim(2)}, "W");
-    const Value state_weights = own_part(2, {width_, hidden_}, "R");
-    if (!input_weights || !state_weights) fail("inputs 'W' and 'R' are required");
-    const Value projection = matmul(x_, swap_axes(input_weights, 0, 1));
-    return {bias ? projection + bias : projection, swap_axes(state_weights, 0, 1),
+    if (!node_.optional_input(1) || !node_.optional_input(2))
+      fail("inputs 'W' and 'R' are required");
+    const Value projection = matmul(x_, weights(1, x_.dim(2), "W"));
+    return {bias ? projection + bias : projection, weights(2, hidden_, "R"),
             initial_state(5, "initial_h"), node_.optional_input(4)};
   }
 
  private:
+  /// Input 1 or 2, as a matrix with a column for each unit of each gate.
+  Value weights(int input, const Dim& depth, const std::string& name) const {
+    if (!is_quantized_) return swap_axes(own_part(input, {width_, depth}, name), 0, 1);
+    const auto factor = [&](int index, const char* suffix) {
+      return own_part(index, node_.input(index).rank() == 2 ? Dims{width_} : Dims{}, name + suffix);
+    };
+    const int scale = input == 1 ? 8 : 10;
+    return dequantize({{1}}, own_part(input, {depth, width_}, name), factor(scale, "_scale"),
+                      factor(scale + 1, "_zero_point"));
+  }
+
   const NodeContext& node_;
   Value x_;
+  bool is_quantized_;
   int index_;
   int count_;
   bool reverse_;
@@ -169,7 +187,8 @@ Values add_lstm(const NodeContext& node, const Direction& direction) {
   return node.graph().add_all(op, operands);
 }
 
-template <int gates, Values (*add_layer)(const NodeContext&, const Direction&)>
+template <int gates, Values (*add_layer)(const NodeContext&, const Direction&),
+          bool is_quantized = false>
 Values import_layer(const NodeContext& node) {
   enum class Order : uint8_t { kForward, kReverse, kBoth };
   const auto order = node.get_choice<Order>("direction", "forward",
@@ -184,7 +203,8 @@ Values import_layer(const NodeContext& node) {
   std::vector<Values> directions;
   for (int i = 0; i < count; ++i) {
     const bool reverse = i == 1 || order == Order::kReverse;
-    directions.push_back(add_layer(node, Direction(node, x, gates, i, count, reverse)));
+    directions.push_back(
+        add_layer(node, Direction(node, x, gates, is_quantized, i, count, reverse)));
   }
 
   Values results;
@@ -206,6 +226,8 @@ Values import_layer(const NodeContext& node) {
 
 Operators recurrent_operators() {
   return {
+      // ONNX Runtime also rounds the input and each state to bytes, which only adds error.
+      {"DynamicQuantizeLSTM", 1, import_layer<Lstm::kGates, add_lstm, true>, kMicrosoftDomain},
       {"GRU", 1, import_layer<Gru::kGates, add_gru>},
       {"LSTM", 1, import_layer<Lstm::kGates, add_lstm>},
       {"RNN", 1, import_layer<Rnn::kGates, add_rnn>},

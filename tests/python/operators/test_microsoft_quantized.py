@@ -79,6 +79,31 @@ def test_products_with_real_results(dtype):
     check_quantized("MatMulIntegerToFloat", [a, weights, scale, scales, zero_point, zero_points])
 
 
+@pytest.mark.parametrize("per_column", [False, True])
+def test_lstm_is_the_float_one_of_its_real_weights(dtype, per_column):
+    x, bias, state = random(5, 2, 6), const(random(2, 32)), random(2, 2, 4)
+    shape = (2, 16) if per_column else (2,)
+    stored, grids, real = [], [], []
+    for depth in (6, 4):
+        zero = 0 if dtype == np.int8 else 30
+        values = random(2, depth, 16, dtype=dtype, low=zero - 30, high=zero + 30, seed=depth)
+        scales = random(*shape, low=0.01, high=0.02, seed=depth)
+        stored.append(const(values))
+        grids += [const(scales), const(np.full(shape, zero, dtype))]
+        weights = (values.astype(np.float32) - zero) * scales.reshape(2, 1, -1)
+        real.append(const(weights.transpose(0, 2, 1)))
+    rest = [bias, None, state, state, None]
+    options = {"outputs": 3, "hidden_size": 4, "direction": "bidirectional"}
+    model, feeds = op_model(
+        "DynamicQuantizeLSTM", [x, *stored, *rest, *grids], domain=DOMAIN, **options
+    )
+    in_float = run_onnxruntime(*op_model("LSTM", [x, *real, *rest], **options))
+    for backend in ("cpu", "reference"):
+        assert_same(run(model, feeds, backend=backend), in_float)
+    for name, rounded in run_onnxruntime(model, feeds).items():
+        np.testing.assert_allclose(rounded, in_float[name], atol=0.01)
+
+
 def test_attention(dtype):
     x, scale, zero_point = operand(np.uint8, 2, 5, 8)
     weights, scales, zero_points = column_weights(dtype, 8, 24)
