@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(kiln VERSION 0.1.0 LANGUAGES CXX)
+project(kiln VERSION 0.1.0 LANGUAGES NONE)
+include(cmake/compiler.cmake)
 
 option(KILN_TESTS "Build the C++ tests and the kernel benchmarks" OFF)
 option(KILN_PYTHON "Build the Python module" OFF)

@@ -41,6 +41,13 @@ if(NOT KILN_FLATC)
   list(APPEND kiln_missing flatbuffers-compiler)
 endif()
 
+if(KILN_PYTHON)
+  find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+  if(NOT Python_FOUND)
+    list(APPEND kiln_missing python3-dev)
+  endif()
+endif()
+
 if(KILN_TESTS)
   kiln_need_package(GTest libgmock-dev)
   kiln_need_package(benchmark libbenchmark-dev)

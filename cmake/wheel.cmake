@@ -8,6 +8,9 @@ set(kiln_command_rpath lib/${python}/site-packages lib64/${python}/site-packages
 list(TRANSFORM kiln_command_rpath REPLACE "^(.+)$" "$ORIGIN/../\\1/tensorkiln/lib")
 set_target_properties(kiln_command PROPERTIES INSTALL_RPATH "${kiln_command_rpath}")
 set_target_properties(kiln_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+# An RPATH, unlike a RUNPATH, adds to the interpreter's own. Conda's then leads to its newer
+# libstdc++, which a PyTorch that is imported later needs.
+target_link_options(kiln_python PRIVATE LINKER:--disable-new-dtags)
 
 install(TARGETS kiln_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
 install(PROGRAMS ${PROJECT_SOURCE_DIR}/tools/model-profiler DESTINATION ${SKBUILD_SCRIPTS_DIR}

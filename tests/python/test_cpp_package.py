@@ -1,5 +1,6 @@
 """Installs the build, then builds the C++ examples against it as an outside project would."""
 
+import os
 import subprocess
 import sys
 
@@ -51,6 +52,21 @@ def test_scale_and_add(examples, tmp_path):
     expected = [f"{way}: 12.0 26.0" for way in ("blocking", "asynchronous", "callbacks")]
     assert call(examples / "scale_and_add", program).splitlines() == expected
     assert call(sys.executable, scripts / "run.py", program).splitlines() == expected
+
+
+@pytest.mark.parametrize(
+    ("variables", "flags", "package"),
+    [
+        ({"CXX": "no-such-compiler"}, [], "g++"),
+        ({}, ["-DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON"], "libfmt-dev"),
+        ({}, ["-DKILN_PYTHON=ON", "-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON"], "python3-dev"),
+    ],
+)
+def test_a_missing_dependency_comes_with_its_command(variables, flags, package, tmp_path):
+    command = ["cmake", "-S", samples.ROOT, "-B", tmp_path, "-G", "Ninja", *flags]
+    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
+    assert result.returncode != 0
+    assert package in result.stderr.partition("sudo apt-get install")[2].split()
 
 
 def test_layer_check_finds_a_forbidden_include(tmp_path):
