@@ -186,8 +186,9 @@ class StreamState;
 }
 
 /// Runs in which some outputs stay behind as the next run's inputs, with no copy. They happen one
-/// at a time, in the order of the calls, and are never batched. One that fails leaves the state as
-/// it was. Copies are the same stream, and it closes with its runner.
+/// at a time, in the order of the calls, and are never batched. Each waits for the completion of
+/// the one before, unless a completion calls it. One that fails leaves the state as it was. Copies
+/// are the same stream, and it closes with its runner.
 class Stream {
  public:
   /// As the runner's. An input that is left out comes from the state, and the outputs that become

@@ -21,7 +21,7 @@ class Runner::Impl {
 
   std::vector<Datum> run(std::span<const Datum> inputs, const RunOptions& options,
                          const std::shared_ptr<StreamState>& stream) {
-    if (stream ? stream->unfinished > 0 : engine->is_batching()) {
+    if (stream ? must_wait_for(*stream) : engine->is_batching()) {
       if (!scheduler()->is_own_thread()) return run_in_queue(inputs, options, stream);
       fail("a completion cannot wait for the queue that its thread serves; use run_async there");
     }
@@ -101,6 +101,11 @@ class Runner::Impl {
   const std::shared_ptr<serving::Engine> engine;
 
  private:
+  /// A step follows the completion of the one before, unless a completion itself takes it.
+  bool must_wait_for(const StreamState& stream) {
+    return stream.unfinished > 0 || (stream.completing > 0 && !scheduler()->is_own_thread());
+  }
+
   static NamedData by_name(const Package& package, std::vector<Datum> outputs,
                            const StreamState* stream) {
     NamedData named;

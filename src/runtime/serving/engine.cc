@@ -250,12 +250,16 @@ void Engine::finish(Request& request) {
   counters_.add(error, request.arrival);
   request.inputs.clear();
   request.options.outputs.clear();
-  if (request.stream) --request.stream->unfinished;
+  if (request.stream) {
+    ++request.stream->completing;
+    --request.stream->unfinished;
+  }
   try {
     std::exchange(request.done, nullptr)(std::move(outputs), std::move(error));
   } catch (...) {
     ++counters_.callback_errors;
   }
+  if (request.stream) --request.stream->completing;
 }
 
 }  // namespace kiln::serving

@@ -26,8 +26,9 @@ class BatchVolume {
     for (size_t i = 0; i < longest_.size(); ++i) longest[i] = std::max(longest[i], longest_[i]);
     const double own = volume(rows, lengths), real = real_ + own;
     const double padded = volume(rows_ + rows, longest);
-    if (padded > kMaxPaddedSize * real || padded - volume(rows_, longest_) - own > worth)
+    if (padded > kMaxPaddedSize * real || padded - volume(rows_, longest_) - own > worth) {
       return false;
+    }
     longest_ = std::move(longest);
     rows_ += rows;
     real_ = real;

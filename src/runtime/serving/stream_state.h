@@ -34,6 +34,8 @@ class StreamState {
 
   /// Its requests that went to the scheduler, and have not ended.
   std::atomic<int64_t> unfinished = 0;
+  /// Its completions that have yet to return. This rises before `unfinished` falls.
+  std::atomic<int64_t> completing = 0;
 
  private:
   struct Carried {

@@ -16,6 +16,7 @@ from serving import (
     looked_up,
     lookup,
     runner_for,
+    wait_until,
 )
 
 LEFT, RIGHT = random(2, 3), random(2, 3, seed=1)
@@ -159,6 +160,36 @@ def test_a_streams_requests_run_in_order():
         stream.run(item(100))
         assert stream.state()["past"].tolist() == list(range(101))
     assert futures[-1].result(PATIENCE)["sum"] == sum(range(100))
+
+
+def step_with_callback(runner, stream, callback):
+    """Has the runner's own thread call `callback` after one step."""
+    with busy(runner):
+        stream.run_async({"turns": 1}).add_done_callback(lambda _: callback())
+
+
+def test_a_blocking_step_waits_for_the_callback_of_the_step_before():
+    runner = runner_for(counter())
+    stream = runner.stream({"y": "x"}, {"x": count(0)["x"]})
+    events = []
+
+    def linger():
+        events.append("callback starts")
+        wait_until(lambda: runner.statistics().waiting or "step returns" in events)
+        events.append("callback ends")
+
+    step_with_callback(runner, stream, linger)
+    wait_until(lambda: events)
+    stream.run({"turns": 1})
+    events.append("step returns")
+    assert events == ["callback starts", "callback ends", "step returns"]
+
+
+def test_a_callback_may_take_its_streams_next_step():
+    runner = runner_for(counter())
+    stream = runner.stream({"y": "x"}, {"x": count(0)["x"]})
+    step_with_callback(runner, stream, lambda: stream.run({"turns": 2}))
+    wait_until(lambda: stream.state()["x"] == 3)
 
 
 def test_a_failed_step_leaves_the_state():
