@@ -25,7 +25,7 @@ CXX_FILES = $(shell find benchmarks examples include python src tests tools -nam
 TIDIED = ^(?!.*/site-packages/)
 export PYTHONPATH := $(abspath $(BUILD))/python
 
-.PHONY: all demo test test-ray sanitize fuzz gpu lint format docs packages configure
+.PHONY: all demo testable test test-ray sanitize fuzz gpu lint format docs packages configure
 .NOTPARALLEL:
 
 # $(call build_sanitized,KIND,TARGETS) builds in $(BUILD)/KIND: see cmake/sanitizers.cmake.
@@ -43,8 +43,11 @@ demo: all
 	$(BUILD)/bin/kiln compile examples/digits/digits.onnx -o $(BUILD)/digits.kiln
 	$(BIN)/python examples/digits/classify.py $(BUILD)/digits.kiln examples/digits/sample.npy
 
-test: configure $(VENV)/test.installed
+# The Python tests also use the libraries, examples and mocks that `all` leaves out.
+testable: configure $(VENV)/test.installed
 	cmake --build $(BUILD) --parallel $(JOBS)
+
+test: testable
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(BIN)/python -m pytest -q
 
@@ -58,11 +61,11 @@ sanitize: all $(VENV)/test.installed
 	$(BUILD)/thread/bin/kiln_runtime_tests --gtest_brief=1 --gtest_filter=-*ForkedChild
 	$(BUILD)/thread/bin/kiln_stress $(BUILD)/tests/stress
 
-fuzz: all $(VENV)/test.installed
+fuzz: testable
 	$(call build_sanitized,fuzzer,kiln_fuzzers)
 	tests/fuzz/run $(BIN)/python $(BUILD)/fuzzer $(FUZZ_SECONDS)
 
-gpu: all $(VENV)/test.installed
+gpu: testable
 	$(BUILD)/bin/kiln devices
 	$(BIN)/python -m pytest -q --gpu $(GPU) --gpu-everywhere \
 	    tests/python/gpu tests/python/operators tests/python/test_cases.py tests/python/test_rewrites.py
