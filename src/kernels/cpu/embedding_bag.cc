@@ -1,6 +1,7 @@
 #include "kernels/cpu/embedding_bag.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "kernels/cpu/float16.h"
@@ -74,13 +75,23 @@ void sum_bags(const EmbeddingBag& op, const BagOperands& bags, int64_t first, in
   for (int64_t bag = first; bag < last; ++bag) {
     float* sums = bags.output + bag * op.width;
     std::fill_n(sums, op.width, 0.0f);
-    for (int64_t at = bags.begins[bag]; at < bags.ends[bag]; ++at) {
-      prefetch(at + ahead);
-      if (bags.rows[at] < 0) continue;
-      const float* row = as_floats(op, bags.table_dtype, table + bags.rows[at] * row_bytes, room);
-      const Floats weight = splat(bags.weights ? bags.weights[at] : 1);
+    for (int64_t at = bags.begins[bag]; at < bags.ends[bag];) {
+      std::array<const float*, kBagRowsAtOnce> rows;
+      std::array<float, kBagRowsAtOnce> weights;
+      int64_t count = 0;
+      for (; at < bags.ends[bag] && count < kBagRowsAtOnce; ++at) {
+        prefetch(at + ahead);
+        if (bags.rows[at] < 0) continue;
+        rows[count] = as_floats(op, bags.table_dtype, table + bags.rows[at] * row_bytes,
+                                room + count * op.width);
+        weights[count++] = bags.weights ? bags.weights[at] : 1;
+      }
       for_each_vector(op.width, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
-        part.store(hn::MulAdd(part.load(row + i), weight, part.load(sums + i)), sums + i);
+        Floats sum = part.load(sums + i);
+        for (int64_t row = 0; row < count; ++row) {
+          sum = hn::MulAdd(part.load(rows[row] + i), splat(weights[row]), sum);
+        }
+        part.store(sum, sums + i);
       });
     }
     const auto length = static_cast<float>(bags.ends[bag] - bags.begins[bag]);
@@ -100,7 +111,7 @@ void embedding_bag(const EmbeddingBag& op, const BagOperands& operands, Workspac
   // Some ten microseconds of waiting for memory.
   constexpr int64_t kElementsPerTask = 16 * 1024;
   const int64_t per_bag = (operands.index_count / operands.bag_count + 1) * op.width;
-  const auto room = workspace.scratch_per_worker<float>(op.width);
+  const auto room = workspace.scratch_per_worker<float>(kBagRowsAtOnce * op.width);
   workspace.parallel_ranges(operands.bag_count, ceil_div(kElementsPerTask, per_bag),
                             [&](int64_t begin, int64_t end, int worker) {
                               KILN_DISPATCH(sum_bags)(op, operands, begin, end, room[worker]);

@@ -21,6 +21,10 @@ struct BagOperands {
   float* output = nullptr;
 };
 
+/// Rows that are added between two stores of a bag's sums. Stores that wait on memory fill the
+/// core's queue, and keep it from reading ahead.
+inline constexpr int64_t kBagRowsAtOnce = 4;
+
 /// Each bag is summed in order, by one thread.
 void embedding_bag(const EmbeddingBag& op, const BagOperands& operands, Workspace& workspace);
 

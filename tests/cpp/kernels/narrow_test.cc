@@ -67,20 +67,22 @@ constexpr int64_t kTableRows = 5, kWidth = 71;
 
 /// `values` are what the table stands for.
 void check_bags(Rows form, const Tensor& table, const std::vector<double>& values) {
-  const std::vector<int64_t> rows = {4, 0, -1, 4, 2, 1};
-  const std::vector<int64_t> begins = {0, 3, 2};
-  const std::vector<int64_t> ends = {3, 3, 6};
-  const std::vector<float> weights = random_floats(6, 5);
-  std::vector<double> expected(3 * kWidth);
-  for (int64_t i = 0; i < 3 * kWidth; ++i) {
+  const std::vector<int64_t> rows = {4, 0, -1, 4, 2, 1, 3, -1, 0, 2, 3, 1};
+  // The last bag has more rows than are added at once, and the one before has just as many.
+  static_assert(kBagRowsAtOnce == 4);
+  const std::vector<int64_t> begins = {0, 3, 2, 3, 0};
+  const std::vector<int64_t> ends = {3, 3, 6, 8, 12};
+  const std::vector<float> weights = random_floats(std::ssize(rows), 5);
+  std::vector<double> expected(begins.size() * kWidth);
+  for (int64_t i = 0; i < std::ssize(expected); ++i) {
     for (int64_t at = begins[i / kWidth]; at < ends[i / kWidth]; ++at) {
       if (rows[at] >= 0) expected[i] += weights[at] * values[rows[at] * kWidth + i % kWidth];
     }
   }
   expect_kernel(expected, 1e-5, 1e-5, [&](float* output, Workspace& workspace) {
     embedding_bag({form, kWidth},
-                  {table.dtype(), table.data(), 6, rows.data(), weights.data(), 3, begins.data(),
-                   ends.data(), output},
+                  {table.dtype(), table.data(), std::ssize(rows), rows.data(), weights.data(),
+                   std::ssize(begins), begins.data(), ends.data(), output},
                   workspace);
   });
 }
