@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <map>
 
+#include "base/convert.h"
 #include "onnx/ml_attributes.h"
+#include "ops/constants.h"
 #include "ops/elementwise.h"
+#include "ops/index.h"
 #include "ops/shape.h"
 #include "ops/tabular.h"
 
@@ -119,6 +122,24 @@ CountNgrams read_ngrams(const NodeContext& node, const Ints& pool) {
   return op;
 }
 
+/// Attribute `weights` goes by n-gram, and this by output column.
+Value column_weights(const NodeContext& node, int64_t width) {
+  const Ints columns = node.get<Ints>("ngram_indexes");
+  const std::vector<float> weights = read_floats(node, "weights");
+  if (weights.size() != columns.size()) {
+    fail("there are {} weights for {} n-grams", weights.size(), columns.size());
+  }
+  std::map<int64_t, float> by_column;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (by_column.emplace(columns[i], weights[i]).first->second == weights[i]) continue;
+    fail("the n-grams that share column {} have different weights", columns[i]);
+  }
+  Graph& graph = node.graph();
+  return graph.add(ScatterElements{},
+                   {filled(graph, {width}, 0, DType::kFloat32), ints_constant(graph, columns),
+                    graph.add_constant(to_tensor(weights))});
+}
+
 Values tf_idf_vectorizer(const NodeContext& node) {
   enum class Mode : uint8_t { kTf, kIdf, kTfIdf };
   const auto mode = node.get_choice<Mode>(
@@ -137,9 +158,8 @@ Values tf_idf_vectorizer(const NodeContext& node) {
   const CountNgrams op = read_ngrams(node, tokens);
   Value counts = node.graph().add(op, {with_rank(numbers, std::max(2, x.rank()))});
   if (mode == Mode::kIdf) counts = binary(BinaryFn::kMin, counts, 1);
-  // Weights go by output column, as in ONNX's reference and in ONNX Runtime.
-  if (mode != Mode::kTf && !read_floats(node, "weights").empty()) {
-    counts = counts * read_vector(node, "weights", op.width);
+  if (!read_floats(node, "weights").empty() && mode != Mode::kTf) {
+    counts = counts * column_weights(node, op.width);
   }
   return {x.rank() == 2 ? counts : squeeze(counts, {0})};
 }

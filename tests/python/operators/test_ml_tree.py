@@ -84,7 +84,10 @@ def test_a_binary_forest_gives_probabilities():
 
 def test_positive_margins_still_pass_through_the_logistic():
     trees = stump(0.2, 0.7) | {"classlabels_int64s": [5, 7], "post_transform": "LOGISTIC"}
-    check_op("TreeEnsembleClassifier", [np.float32([[0], [1]])], outputs=2, **trees)
+    # ONNX Runtime 1.32 labels the first row 5, although it gives 7 the higher probability.
+    second = 1 / (1 + np.exp(-np.float32([[0.2], [0.7]])))
+    expected = np.int64([7, 7]), np.hstack([1 - second, second])
+    check_op("TreeEnsembleClassifier", [np.float32([[0], [1]])], expected, **trees)
 
 
 def test_a_chain_of_categories_with_a_shared_child():
