@@ -20,11 +20,11 @@ class Blob {
   /// A later Kiln may write other kinds. They can be copied, and are otherwise ignored.
   enum class Kind : uint32_t {
     kMetadata = 1,
-    kExecutable,  ///< Compiled code for one device.
-    kTensor,      ///< A weight, or a constant of an executable.
-    kFeed,        ///< A data set for the input of the same name, with its entries along axis 0.
-    kOpaque,      ///< Bytes that mean nothing to Kiln.
-    kFlow,        ///< How the programs call the executables.
+    kExecutable = 2,  ///< Compiled code for one device.
+    kTensor = 3,      ///< A weight, or a constant of an executable.
+    kFeed = 4,        ///< A data set for the input of the same name, with its entries along axis 0.
+    kOpaque = 5,      ///< Bytes that mean nothing to Kiln.
+    kFlow = 6,        ///< How the programs call the executables.
   };
 
   /// Its types, shapes, programs and backends must be as the compiler wrote them. Names may differ.

@@ -9,11 +9,11 @@ namespace kiln {
 
 /// The forms that a model's input or output can take.
 enum class Kind : uint8_t {
-  kTensor,
-  kSequence,
-  kMap,          ///< Two tensors: K keys and their K values.
-  kMapSequence,  ///< Two tensors: K keys, and N rows of K values, one row for each map.
-  kNone,         ///< An optional that holds nothing.
+  kTensor = 0,
+  kSequence = 1,
+  kMap = 2,          ///< Two tensors: K keys and their K values.
+  kMapSequence = 3,  ///< Two tensors: K keys, and N rows of K values, one row for each map.
+  kNone = 4,         ///< An optional that holds nothing.
 };
 
 /// One input or output of a model: nearly always a tensor.

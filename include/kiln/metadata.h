@@ -19,7 +19,7 @@ struct Axis {
 /// A named point where data enters or leaves a package. A replaceable weight is an input of the
 /// load program, and a tensor blob of the same name holds its value.
 struct Anchor {
-  enum class Direction : uint8_t { kInput, kOutput };
+  enum class Direction : uint8_t { kInput = 0, kOutput = 1 };
 
   std::string name;
   Direction direction = Direction::kInput;
@@ -46,7 +46,7 @@ struct Anchor {
 /// Something that a package can run.
 struct Program {
   /// Load programs run once, main programs compute, and save programs read state back.
-  enum class Role : uint8_t { kLoad, kMain, kSave };
+  enum class Role : uint8_t { kLoad = 0, kMain = 1, kSave = 2 };
 
   std::string name;
   Role role = Role::kMain;

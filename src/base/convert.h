@@ -9,7 +9,7 @@
 namespace kiln {
 
 struct ConvertOptions {
-  enum class PowerRounding : uint8_t { kUp, kDown, kNearest };
+  enum class PowerRounding : uint8_t { kUp = 0, kDown = 1, kNearest = 2 };
 
   /// Whether a value beyond a float8 type's range becomes its largest, or else NaN or infinity.
   bool saturate = true;

@@ -8,10 +8,10 @@ namespace kiln {
 
 /// What an op may demand of two sizes.
 enum class Relation : uint8_t {
-  kEqual,
-  kAtMost,
-  kBroadcastsTo,    ///< The first is 1, or equals the second.
-  kBroadcastsWith,  ///< Either is 1, or they are equal.
+  kEqual = 0,
+  kAtMost = 1,
+  kBroadcastsTo = 2,    ///< The first is 1, or equals the second.
+  kBroadcastsWith = 3,  ///< Either is 1, or they are equal.
 };
 
 bool holds(Relation relation, int64_t a, int64_t b);

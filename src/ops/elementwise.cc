@@ -29,9 +29,9 @@ Types infer(const Unary& op, TypeRules& rules) {
 Types infer(const Binary& op, TypeRules& rules) {
   rules.require_same_dtype(0, 1);
   const Type& a = rules.input(0);
-  if (op.fn >= BinaryFn::kAnd && op.fn <= BinaryFn::kShiftRight) require_bits(rules);
+  if (is_bitwise(op.fn)) require_bits(rules);
   if (op.fn != BinaryFn::kEqual || a.dtype != DType::kString) rules.require_real(0);
-  return {{op.fn >= BinaryFn::kEqual ? DType::kBool : a.dtype,
+  return {{is_comparison(op.fn) ? DType::kBool : a.dtype,
            rules.broadcast(a.shape, rules.input(1).shape)}};
 }
 

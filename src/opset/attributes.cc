@@ -1,4 +1,5 @@
 #include "opset/attributes.h"
+#include <algorithm>
 
 namespace kiln {
 
@@ -14,6 +15,7 @@ void AttributeVisitor::visit_vector(std::string_view name, Values& values) {
     const auto* stored = std::get_if<Values>(&attribute.value);
     if (!stored) fail("attribute '{}' has the wrong type", full_name);
     values = *stored;
+    is_read_[&attribute - source_->data()] = true;
     return;
   }
 }
@@ -26,6 +28,23 @@ void AttributeVisitor::visit_scalar(std::string_view name, T& value) {
   value = values[0];
 }
 
+void AttributeVisitor::require_all_read() const {
+  const auto unread = std::find(is_read_.begin(), is_read_.end(), false);
+  if (unread == is_read_.end()) return;
+  fail("this Kiln does not know the attribute '{}'; upgrade it",
+       (*source_)[unread - is_read_.begin()].name);
+}
+
+int64_t AttributeVisitor::visit_enum(std::string_view name, int64_t value, Enumerators known) {
+  visit_scalar(name, value);
+  if (!has_number(known, value)) {
+    fail("this Kiln does not know the value {} of attribute '{}{}'; upgrade it", value, prefix_,
+         name);
+  }
+  if (schema_) schema_->enums[prefix_ + std::string(name)] = known;
+  return value;
+}
+
 size_t AttributeVisitor::visit_length(std::string_view name, size_t length) {
   auto stored = static_cast<int64_t>(length);
   visit_scalar(name, stored);
@@ -33,7 +52,7 @@ size_t AttributeVisitor::visit_length(std::string_view name, size_t length) {
   if (source_ && static_cast<size_t>(stored) > source_->size() + length) {
     fail("attribute '{}{}' has an impossible length", prefix_, name);
   }
-  return stored;
+  return schema_ ? 1 : stored;
 }
 
 size_t AttributeVisitor::enter(std::string_view name) {

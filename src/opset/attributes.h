@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -8,10 +9,15 @@
 #include <vector>
 
 #include "base/dim.h"
+#include "base/enumerators.h"
 
 // An op is a struct with a unique `kName` and a `fields(visit)` that names each member. From that
 // it is printed, compared, stored in packages and handed to its kernel. A member may be a number,
 // an enum, a string, a `Dim`, `NewSizes`, a struct with `fields`, or a vector of one of these.
+//
+// Names, defaults and the numbers of enum values are part of the stored format, which may only
+// grow: see tests/packages/README.md. Number each new enum value next after the last.
+//
 // An op may also declare:
 //   kHasEffects = true  It is never folded, merged or removed.
 //   kInPlace = {0, 1}   Its kernels allow output 0 to share memory with one of these inputs, if
@@ -37,12 +43,26 @@ struct Attribute {
 
 using Attributes = std::vector<Attribute>;
 
+/// All that a package can store of an op. The items of a list are called "*".
+struct OpSchema {
+  Attributes defaults;
+  /// By attribute.
+  std::map<std::string, Enumerators> enums;
+};
+
 /// Moves an op's members to or from `Attributes`. Reading leaves a member at its default if the
 /// attribute is absent, so an op can gain members without outdating any package.
 class AttributeVisitor {
  public:
   static AttributeVisitor writing_to(Attributes& target) { return {nullptr, &target}; }
   static AttributeVisitor reading_from(const Attributes& source) { return {&source, nullptr}; }
+  static AttributeVisitor describing(OpSchema& schema) {
+    return {nullptr, &schema.defaults, &schema};
+  }
+
+  /// Throws if the source has an attribute that no member took: a later release wrote it, and its
+  /// instruction would be misread without it.
+  void require_all_read() const;
 
   void operator()(std::string_view name, int64_t& value);
   void operator()(std::string_view name, double& value);
@@ -58,7 +78,9 @@ class AttributeVisitor {
 
   template <class T>
   void operator()(std::string_view name, T& value) {
-    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+    if constexpr (std::is_enum_v<T>) {
+      value = static_cast<T>(visit_enum(name, static_cast<int64_t>(value), kEnumerators<T>));
+    } else if constexpr (std::is_integral_v<T>) {
       auto wide = static_cast<int64_t>(value);
       (*this)(name, wide);
       value = static_cast<T>(wide);
@@ -73,23 +95,26 @@ class AttributeVisitor {
   void operator()(std::string_view name, std::vector<T>& items) {
     items.resize(visit_length(name, items.size()));
     const size_t outer = enter(name);
-    for (size_t i = 0; i < items.size(); ++i) (*this)(std::to_string(i), items[i]);
+    for (size_t i = 0; i < items.size(); ++i) (*this)(schema_ ? "*" : std::to_string(i), items[i]);
     prefix_.resize(outer);
   }
 
  private:
-  AttributeVisitor(const Attributes* source, Attributes* target)
-      : source_(source), target_(target) {}
+  AttributeVisitor(const Attributes* source, Attributes* target, OpSchema* schema = nullptr)
+      : source_(source), target_(target), schema_(schema), is_read_(source ? source->size() : 0) {}
 
   template <class Values>
   void visit_vector(std::string_view name, Values& values);
   template <class T>
   void visit_scalar(std::string_view name, T& value);
+  int64_t visit_enum(std::string_view name, int64_t value, Enumerators known);
   size_t visit_length(std::string_view name, size_t length);
   size_t enter(std::string_view name);
 
   const Attributes* source_;
   Attributes* target_;
+  OpSchema* schema_;
+  std::vector<bool> is_read_;
   std::string prefix_;
 };
 
@@ -104,13 +129,22 @@ Attributes to_attributes([[maybe_unused]] Op op) {
 }
 
 template <class Op>
-Op from_attributes([[maybe_unused]] const Attributes& attributes) {
+Op from_attributes(const Attributes& attributes) {
   Op op;
-  if constexpr (!std::is_empty_v<Op>) {
-    auto visit = AttributeVisitor::reading_from(attributes);
-    op.fields(visit);
-  }
+  auto visit = AttributeVisitor::reading_from(attributes);
+  if constexpr (!std::is_empty_v<Op>) op.fields(visit);
+  visit.require_all_read();
   return op;
+}
+
+template <class Op>
+OpSchema schema_of() {
+  OpSchema schema;
+  if constexpr (!std::is_empty_v<Op>) {
+    auto visit = AttributeVisitor::describing(schema);
+    Op().fields(visit);
+  }
+  return schema;
 }
 
 /// Calls `visit` on each size in the attributes, but not on `NewSizes`.

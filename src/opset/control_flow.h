@@ -22,8 +22,8 @@ struct If {
 struct Loop {
   static constexpr std::string_view kName = "loop";
   enum class Collect : uint8_t {
-    kStacked,  ///< Along a new first axis, so every iteration must give the same shape.
-    kInSequence,
+    kStacked = 0,  ///< Along a new first axis, so every iteration must give the same shape.
+    kInSequence = 1,
   };
   int carried = 0;
   Collect collect = Collect::kStacked;

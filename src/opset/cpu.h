@@ -1,6 +1,7 @@
 #pragma once
 
 #include "opset/attributes.h"
+#include "opset/conv_algorithm.h"
 #include "opset/fused.h"
 #include "opset/linear.h"
 #include "opset/window.h"
@@ -33,7 +34,7 @@ struct FilterFormat {
   Ints size;
   Ints strides;
   Ints dilations;
-  int64_t algorithm = 0;  ///< A `cpu::ConvAlgorithm`.
+  ConvAlgorithm algorithm = ConvAlgorithm::kDirect;
 
   void fields(auto& visit) {
     visit("input_channels", input_channels), visit("output_channels", output_channels);

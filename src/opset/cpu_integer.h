@@ -35,16 +35,16 @@ struct PackIntegerFilter {
 struct IntegerLayer {
   /// All but the first two are optional.
   enum Input : uint8_t {
-    kX,
-    kPacked,
-    kBias,
-    kResidual,  ///< float32 or uint8.
-    kIntegerBias,
-    kWeightScales,  ///< One for all channels, or one for each.
-    kScale,         ///< Of x: a scalar or, in a product, a vector with one for each row.
-    kZeroPoint,     ///< Likewise.
-    kTable,
-    kInputCount,
+    kX = 0,
+    kPacked = 1,
+    kBias = 2,
+    kResidual = 3,  ///< float32 or uint8.
+    kIntegerBias = 4,
+    kWeightScales = 5,  ///< One for all channels, or one for each.
+    kScale = 6,         ///< Of x: a scalar or, in a product, a vector with one for each row.
+    kZeroPoint = 7,     ///< Likewise.
+    kTable = 8,
+    kInputCount = 9,
   };
   static constexpr std::array kInPlace = {int{kResidual}};
 

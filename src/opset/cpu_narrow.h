@@ -13,12 +13,12 @@ namespace kiln {
 /// stands for (q - zero point) * scale, all unsigned. Two rows of nibbles share 16 bytes, and the
 /// even one has the low halves.
 struct NarrowFormat {
-  enum class Element : uint8_t { kFloat16, kBfloat16, kByte, kNibble };
+  enum class Element : uint8_t { kFloat16 = 0, kBfloat16 = 1, kByte = 2, kNibble = 3 };
 
   Element element = Element::kFloat16;
   int64_t block_rows = 1;
 
-  bool is_integer() const { return element >= Element::kByte; }
+  bool is_integer() const { return element == Element::kByte || element == Element::kNibble; }
   void fields(auto& visit) { visit("element", element), visit("block_rows", block_rows); }
 };
 

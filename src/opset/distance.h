@@ -6,9 +6,9 @@ namespace kiln {
 
 /// The distance between two rows a and b.
 enum class Metric : uint8_t {
-  kL1,         ///< sum |a - b|
-  kL2,         ///< sqrt(sum (a - b)^2)
-  kSquaredL2,  ///< sum (a - b)^2
+  kL1 = 0,         ///< sum |a - b|
+  kL2 = 1,         ///< sqrt(sum (a - b)^2)
+  kSquaredL2 = 2,  ///< sum (a - b)^2
 };
 
 /// (a [M, K], b [N, K]) to [M, N]: the distance from each row of a to each row of b. All are of one

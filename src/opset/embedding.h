@@ -14,11 +14,11 @@ struct EmbeddingBag {
   static constexpr std::string_view kName = "embedding_bag";
 
   enum class Rows : uint8_t {
-    kFloats,  ///< float32, float16 or bfloat16.
+    kFloats = 0,  ///< float32, float16 or bfloat16.
     /// uint8. Each row is its integers q, a float32 scale and a float32 offset: q * scale + offset.
-    kBytes,
+    kBytes = 1,
     /// The same with two integers in a byte, of which the even column's is the low one.
-    kNibbles,
+    kNibbles = 2,
   };
   static constexpr int64_t kTrailerBytes = 8;
 

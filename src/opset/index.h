@@ -25,7 +25,7 @@ struct GatherNd {
 };
 
 /// How an update meets the element in its place. Updates apply in row-major order.
-enum class Combine : uint8_t { kReplace, kAdd, kMul, kMax, kMin };
+enum class Combine : uint8_t { kReplace = 0, kAdd = 1, kMul = 2, kMax = 3, kMin = 4 };
 
 /// (x, indices, updates): x, with the updates where `GatherElements` would read.
 struct ScatterElements {

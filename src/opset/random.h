@@ -11,7 +11,7 @@ namespace kiln {
 struct Random {
   static constexpr std::string_view kName = "random";
   static constexpr bool kHasEffects = true;
-  enum class Distribution : uint8_t { kUniform, kNormal };
+  enum class Distribution : uint8_t { kUniform = 0, kNormal = 1 };
   Distribution distribution = Distribution::kUniform;
   DType dtype = DType::kFloat32;  ///< float32 or float64.
   Dims shape;

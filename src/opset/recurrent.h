@@ -17,17 +17,17 @@ struct GateActivation {
   /// As ONNX's operators of these names. `kAffine` is alpha * x + beta, and `kScaledTanh` is
   /// alpha * tanh(beta * x).
   enum class Fn : uint8_t {
-    kSigmoid,
-    kTanh,
-    kRelu,
-    kAffine,
-    kLeakyRelu,
-    kThresholdedRelu,
-    kScaledTanh,
-    kHardSigmoid,
-    kElu,
-    kSoftsign,
-    kSoftplus,
+    kSigmoid = 0,
+    kTanh = 1,
+    kRelu = 2,
+    kAffine = 3,
+    kLeakyRelu = 4,
+    kThresholdedRelu = 5,
+    kScaledTanh = 6,
+    kHardSigmoid = 7,
+    kElu = 8,
+    kSoftsign = 9,
+    kSoftplus = 10,
   };
   Fn fn = Fn::kTanh;
   /// Zero unless `fn` uses them.

@@ -8,7 +8,7 @@ namespace kiln {
 /// for integers), and a maximum or minimum the type's lowest or highest value, infinities included.
 struct Reduce {
   static constexpr std::string_view kName = "reduce";
-  enum class Fn : uint8_t { kSum, kMean, kProduct, kMax, kMin };
+  enum class Fn : uint8_t { kSum = 0, kMean = 1, kProduct = 2, kMax = 3, kMin = 4 };
   Fn fn = Fn::kSum;
   Ints axes;
   void fields(auto& visit) { visit("fn", fn), visit("axes", axes); }

@@ -4,7 +4,7 @@
 
 namespace kiln {
 
-enum class Interpolation : uint8_t { kNearest, kLinear, kCubic };
+enum class Interpolation : uint8_t { kNearest = 0, kLinear = 1, kCubic = 2 };
 
 /// (x, scale, crop_start, crop_end): resizes one axis. All but `x` are optional float64 scalars.
 /// Without `scale`, it is `size` over the axis's length. Only `Mapping::kCrop` has the other two,
@@ -14,16 +14,16 @@ struct Resample {
 
   /// From a result's index to a coordinate in the operand, as in ONNX's Resize.
   enum class Mapping : uint8_t {
-    kHalfPixel,
-    kHalfPixelSymmetric,
-    kPytorchHalfPixel,
-    kTfHalfPixel,
-    kAlignCorners,
-    kAsymmetric,
-    kCrop,
+    kHalfPixel = 0,
+    kHalfPixelSymmetric = 1,
+    kPytorchHalfPixel = 2,
+    kTfHalfPixel = 3,
+    kAlignCorners = 4,
+    kAsymmetric = 5,
+    kCrop = 6,
   };
   /// For `kNearest`. `kByScale` rounds up when it shrinks the axis, and otherwise down.
-  enum class Rounding : uint8_t { kHalfDown, kHalfUp, kDown, kUp, kByScale };
+  enum class Rounding : uint8_t { kHalfDown = 0, kHalfUp = 1, kDown = 2, kUp = 3, kByScale = 4 };
 
   int64_t axis = 0;
   Dim size;

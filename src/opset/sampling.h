@@ -12,7 +12,7 @@ struct SamplePoints {
   static constexpr std::string_view kName = "sample_points";
   /// What lies beyond the image. The mirror is at the outer edge of the last pixel, or at its
   /// center.
-  enum class Border : uint8_t { kZeros, kClamp, kMirrorAtEdge, kMirrorAtCenter };
+  enum class Border : uint8_t { kZeros = 0, kClamp = 1, kMirrorAtEdge = 2, kMirrorAtCenter = 3 };
   Interpolation interpolation = Interpolation::kLinear;
   Border border = Border::kZeros;
   void fields(auto& visit) { visit("interpolation", interpolation), visit("border", border); }
@@ -23,9 +23,9 @@ struct SamplePoints {
 struct RoiPool {
   static constexpr std::string_view kName = "roi_pool";
   enum class Fn : uint8_t {
-    kSampledAverage,  ///< Of bilinear samples, as in ONNX's RoiAlign.
-    kSampledMax,      ///< Of the weighted corners of those samples, as in ONNX's RoiAlign.
-    kPixelMax,        ///< Of whole pixels, in a box that includes its ends, as in MaxRoiPool.
+    kSampledAverage = 0,  ///< Of bilinear samples, as in ONNX's RoiAlign.
+    kSampledMax = 1,      ///< Of the weighted corners of those samples, as in ONNX's RoiAlign.
+    kPixelMax = 2,        ///< Of whole pixels, in a box that includes its ends, as in MaxRoiPool.
   };
   Fn fn = Fn::kSampledAverage;
   int64_t height = 1;

@@ -56,7 +56,7 @@ struct Concat {
 /// negative amount crops, before any padding.
 struct Pad {
   static constexpr std::string_view kName = "pad";
-  enum class Mode : uint8_t { kConstant, kEdge, kReflect, kWrap };
+  enum class Mode : uint8_t { kConstant = 0, kEdge = 1, kReflect = 2, kWrap = 3 };
   Mode mode = Mode::kConstant;
   Dims before;
   Dims after;

@@ -9,7 +9,7 @@ namespace kiln {
 struct TracePoint {
   static constexpr std::string_view kName = "trace";
   static constexpr bool kHasEffects = true;
-  enum class Phase : uint8_t { kInstant, kBegin, kEnd };
+  enum class Phase : uint8_t { kInstant = 0, kBegin = 1, kEnd = 2 };
 
   std::string label;
   Phase phase = Phase::kInstant;

@@ -8,7 +8,7 @@ namespace kiln {
 
 /// How weights follow their gradients. The formulas are in docs/training.md.
 struct UpdateRule {
-  enum class Kind : uint8_t { kSgd, kAdagrad, kAdam };
+  enum class Kind : uint8_t { kSgd = 0, kAdagrad = 1, kAdam = 2 };
   Kind kind = Kind::kSgd;
   /// How much a step keeps of SGD's velocity, or of Adam's mean gradient.
   double momentum = 0;
@@ -40,13 +40,13 @@ struct TakeStep {
   static constexpr int kCount = 0;
   static constexpr int kRate = 1;
   enum WeightInput : uint8_t {
-    kWeight,
-    kGradient,
+    kWeight = 0,
+    kGradient = 1,
     /// Optional. With these int64 indices, the gradient holds slices to be summed along axis 0.
-    kRows,
-    kMeans,    ///< SGD's velocity or Adam's mean gradient, if the rule has one.
-    kSquares,  ///< The sum or mean of the squared gradients, if the rule has one.
-    kWeightInputs,
+    kRows = 2,
+    kMeans = 3,    ///< SGD's velocity or Adam's mean gradient, if the rule has one.
+    kSquares = 4,  ///< The sum or mean of the squared gradients, if the rule has one.
+    kWeightInputs = 5,
   };
 
   UpdateRule rule;

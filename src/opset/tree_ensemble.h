@@ -11,9 +11,9 @@ namespace kiln {
 /// A link to a node is the index of a branch, or `~index` of a leaf. Nodes may be shared.
 struct TreeEnsemble {
   static constexpr std::string_view kName = "tree_ensemble";
-  enum class Aggregate : uint8_t { kSum, kMin, kMax };
+  enum class Aggregate : uint8_t { kSum = 0, kMin = 1, kMax = 2 };
   /// Of a feature against a branch's value, or for `kMember` against its values.
-  enum class Test : uint8_t { kLessEqual, kLess, kMember };
+  enum class Test : uint8_t { kLessEqual = 0, kLess = 1, kMember = 2 };
 
   /// Of x and the result: float32 or float64.
   DType dtype = DType::kFloat32;

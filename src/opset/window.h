@@ -38,7 +38,7 @@ struct Conv {
 /// count.
 struct Pool {
   static constexpr std::string_view kName = "pool";
-  enum class Fn : uint8_t { kMax, kAverage, kAverageWithPadding, kSum };
+  enum class Fn : uint8_t { kMax = 0, kAverage = 1, kAverageWithPadding = 2, kSum = 3 };
   Fn fn = Fn::kMax;
   Window window;
   /// Keeps a last, partial window, unless it would start in the padding.

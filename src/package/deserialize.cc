@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/dtype.h"
+#include "base/enumerators.h"
 #include "package/schema_generated.h"
 #include "package/serialize.h"
 
@@ -26,9 +27,14 @@ const Root& verified(const Blob& blob) {
 }
 
 template <class Enum>
-Enum up_to(Enum last, uint8_t code) {
-  if (code > static_cast<uint8_t>(last)) fail("it uses an unknown code, {}", code);
+Enum known(uint8_t code) {
+  if (!has_number(kEnumerators<Enum>, code)) fail("it uses an unknown code, {}", code);
   return static_cast<Enum>(code);
+}
+
+Kind anchor_kind(uint8_t code) {
+  if (known<Kind>(code) == Kind::kNone) fail("an input or output has no kind");
+  return static_cast<Kind>(code);
 }
 
 DType dtype(uint8_t code) {
@@ -59,23 +65,16 @@ struct Reader {
   static Axis read(const schema::Axis& x) { return {x.size(), x.name()->str()}; }
 
   static Anchor read(const schema::Anchor& x) {
-    return {x.name()->str(),
-            up_to(Anchor::Direction::kOutput, x.direction()),
-            up_to(Kind::kMapSequence, x.kind()),
-            x.is_optional(),
-            dtype(x.dtype()),
-            dtype(x.key_dtype()),
-            list(x.shape()),
-            x.handle()->str(),
-            list(x.programs()),
-            x.per_replica(),
-            x.repeats(),
-            x.stays_on_host()};
+    return {x.name()->str(),       known<Anchor::Direction>(x.direction()),
+            anchor_kind(x.kind()), x.is_optional(),
+            dtype(x.dtype()),      dtype(x.key_dtype()),
+            list(x.shape()),       x.handle()->str(),
+            list(x.programs()),    x.per_replica(),
+            x.repeats(),           x.stays_on_host()};
   }
 
   static Program read(const schema::Program& x) {
-    return {x.name()->str(), up_to(Program::Role::kSave, x.role()), list(x.inputs()),
-            list(x.outputs())};
+    return {x.name()->str(), known<Program::Role>(x.role()), list(x.inputs()), list(x.outputs())};
   }
 
   static Call read(const schema::Call& x) {
@@ -102,25 +101,18 @@ struct Reader {
   }
 
   static SizeRegister read(const schema::SizeRegister& x) {
-    return {up_to(SizeRegister::Op::kIfNegative, x.op()),
-            x.a(),
-            x.b(),
-            x.c(),
-            x.constant(),
-            x.meaning()->str()};
+    return {known<SizeRegister::Op>(x.op()), x.a(), x.b(), x.c(), x.constant(), x.meaning()->str()};
   }
 
   static SizeCheck read(const schema::SizeCheck& x) {
-    return {up_to(Relation::kBroadcastsWith, x.relation()), x.a(), x.b(), x.subject()->str()};
+    return {known<Relation>(x.relation()), x.a(), x.b(), x.subject()->str()};
   }
 
   static Stage read(const schema::Stage& x) {
     return {list(x.symbols()), list(x.computed()), list(x.checks()), list(x.buffers())};
   }
 
-  static Slot read(const schema::Slot& x) {
-    return {up_to(Slot::Home::kContainer, x.home()), x.constant()};
-  }
+  static Slot read(const schema::Slot& x) { return {known<Slot::Home>(x.home()), x.constant()}; }
 
   static Buffer read(const schema::Buffer& x) {
     return {x.name()->str(), dtype(x.dtype()), x.is_container(),

@@ -18,15 +18,15 @@ using Indices = std::vector<int>;
 /// One integer register. Operands are earlier registers; the functions are those of `Dim`.
 struct SizeRegister {
   enum class Op : uint8_t {
-    kConstant,
-    kSymbol,  ///< Set by an argument's shape, or by a kernel.
-    kAdd,
-    kMul,
-    kFloorDiv,
-    kMin,
-    kMax,
-    kBroadcast,
-    kIfNegative,
+    kConstant = 0,
+    kSymbol = 1,  ///< Set by an argument's shape, or by a kernel.
+    kAdd = 2,
+    kMul = 3,
+    kFloorDiv = 4,
+    kMin = 5,
+    kMax = 6,
+    kBroadcast = 7,
+    kIfNegative = 8,
   };
 
   Op op = Op::kConstant;
@@ -59,12 +59,12 @@ struct Stage {
 /// Memory that buffers take turns in.
 struct Slot {
   enum class Home : uint8_t {
-    kConstant,
-    kArgument,
-    kArena,      ///< Placed in its routine's arena when the routine is entered.
-    kPool,       ///< For data-dependent shapes: grown on demand, and kept.
-    kResult,     ///< Allocated on each run, and handed to the caller.
-    kContainer,  ///< A sequence, a map or an optional.
+    kConstant = 0,
+    kArgument = 1,
+    kArena = 2,      ///< Placed in its routine's arena when the routine is entered.
+    kPool = 3,       ///< For data-dependent shapes: grown on demand, and kept.
+    kResult = 4,     ///< Allocated on each run, and handed to the caller.
+    kContainer = 5,  ///< A sequence, a map or an optional.
   };
 
   Home home = Home::kArena;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -54,34 +55,61 @@ class KernelCall {
 /// An instruction that is ready to run. Several requests may call it at once.
 using Kernel = std::function<void(KernelCall&)>;
 
-struct KernelEntry {
+/// What is known of an instruction when its kernel is chosen.
+struct KernelQuery {
   std::string_view op;
+  const Attributes& attributes;
+  /// Null for an input that was left out.
+  std::vector<std::optional<DType>> input_types;
+
+  std::optional<DType> input(size_t index) const {
+    return index < input_types.size() ? input_types[index] : std::nullopt;
+  }
+};
+
+struct KernelEntry {
+  using Accepts = bool (*)(const KernelQuery&);
+
+  std::string_view op;
+  OpSchema (*schema)();
   Kernel (*prepare)(const Attributes&);
+  /// Null if the kernel takes every form of its op.
+  Accepts accepts = nullptr;
 };
 
 using KernelList = std::vector<KernelEntry>;
 
 /// The entry for a kernel that is a plain function.
 template <class Op, void (*run)(const Op&, KernelCall&)>
-KernelEntry kernel() {
-  return {Op::kName, [](const Attributes& attributes) -> Kernel {
-            return [op = from_attributes<Op>(attributes)](KernelCall& call) { run(op, call); };
-          }};
+KernelEntry kernel(KernelEntry::Accepts accepts = nullptr) {
+  const auto prepare = [](const Attributes& attributes) -> Kernel {
+    return [op = from_attributes<Op>(attributes)](KernelCall& call) { run(op, call); };
+  };
+  return {Op::kName, schema_of<Op>, prepare, accepts};
 }
 
 /// The entry for a kernel that builds tables when the package loads: `Prepared` is constructed
 /// from the op, and has a const `operator()(KernelCall&)`.
 template <class Op, class Prepared>
-KernelEntry prepared_kernel() {
-  return {Op::kName, [](const Attributes& attributes) -> Kernel {
-            return Prepared(from_attributes<Op>(attributes));
-          }};
+KernelEntry prepared_kernel(KernelEntry::Accepts accepts = nullptr) {
+  const auto prepare = [](const Attributes& attributes) -> Kernel {
+    return Prepared(from_attributes<Op>(attributes));
+  };
+  return {Op::kName, schema_of<Op>, prepare, accepts};
 }
 
 inline KernelList join(std::initializer_list<KernelList> lists) {
   KernelList all;
   for (const KernelList& list : lists) all.insert(all.end(), list.begin(), list.end());
   return all;
+}
+
+/// The first entry that accepts the instruction, or null.
+inline const KernelEntry* choose_kernel(const KernelList& kernels, const KernelQuery& query) {
+  for (const KernelEntry& entry : kernels) {
+    if (entry.op == query.op && (!entry.accepts || entry.accepts(query))) return &entry;
+  }
+  return nullptr;
 }
 
 /// Null if the list has none for `op`.

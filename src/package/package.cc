@@ -150,7 +150,8 @@ std::vector<std::string> Package::plugins() const {
     for (const Routine& routine : executable.routines) {
       for (const Instruction& instruction : routine.instructions) {
         if (!is_custom(instruction.kernel)) continue;
-        names.insert(from_attributes<Custom>(instruction.attributes).plugin);
+        // A `Custom` reads as a `CustomGrad` that has no results.
+        names.insert(from_attributes<CustomGrad>(instruction.attributes).forward.plugin);
       }
     }
   }

@@ -172,8 +172,8 @@ class ProgramBuilder {
 Rewritten to_program(Node& node, const FusedOps& ops) {
   const auto* unary = node.op().as<Unary>();
   const auto* binary = node.op().as<Binary>();
-  if ((!unary && !(binary && binary->fn <= BinaryFn::kLeakyRelu)) ||
-      !is_float(node.output().dtype()) || !ops.takes(node)) {
+  if ((!unary && !(binary && is_fusable(binary->fn))) || !is_float(node.output().dtype()) ||
+      !ops.takes(node)) {
     return std::nullopt;
   }
   ElementwiseProgram step{unary ? 1 : 2};

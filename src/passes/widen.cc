@@ -27,9 +27,8 @@ bool is_half(Value value) {
 
 /// Whether a change in the last bit of an operand changes the result only slightly.
 bool is_smooth_arithmetic(const Op& op) {
-  if (const auto* unary = op.as<Unary>())
-    return unary->fn >= UnaryFn::kSqrt || unary->fn <= UnaryFn::kAbs;
-  if (const auto* binary = op.as<Binary>()) return binary->fn <= BinaryFn::kLeakyRelu;
+  if (const auto* unary = op.as<Unary>()) return !has_jumps(unary->fn);
+  if (const auto* binary = op.as<Binary>()) return is_fusable(binary->fn);
   return is_any<MatMul, Attention, Conv, Pool, Reduce, Softmax, LayerNorm, InstanceNorm, Resample,
                 Lstm, Gru, Distance, DistanceGrad>(op);
 }

@@ -21,6 +21,8 @@ list(REMOVE_ITEM other_folders base runtime kernels CMakeLists.txt)
 kiln_test_group(runtime kiln::runtime base runtime)
 kiln_test_group(kernel kiln::runtime kernels)
 kiln_test_group(compiler kiln::compiler ${other_folders})
+target_compile_definitions(kiln_compiler_test_objects
+                           PRIVATE KILN_STORED_PACKAGES="${PROJECT_SOURCE_DIR}/tests/packages")
 
 add_test(NAME kiln_tests COMMAND kiln_tests --gtest_brief=1 --gtest_filter=-Nvrtc.*)
 # A test of its own, so that its skipping shows where there is no CUDA toolkit.

@@ -113,7 +113,7 @@ def test_every_float_function_has_a_case():
         "Less",
         "LessEqual",
     ]
-    assert set(re.findall(r"^  k(\w+),", text, re.MULTILINE)) - set(others) == FUNCTIONS.keys()
+    assert set(re.findall(r"^  k(\w+) = ", text, re.MULTILINE)) - set(others) == FUNCTIONS.keys()
 
 
 @pytest.mark.parametrize("name", [*RULES, *DECOMPOSED])

@@ -1,11 +1,11 @@
 """What earlier releases stored must open whole, and give the answers that it gave then."""
 
-import numpy as np
 import pytest
 import samples
 import tensorkiln as tk
 from harness import assert_same
 from partitioning import layers
+from stored import example_plugin, package_files, read_record
 
 STORED = samples.ROOT / "tests" / "packages"
 RECORDS = sorted(STORED.glob("*/*.npz"))
@@ -16,14 +16,16 @@ def test_the_first_format_is_kept():
 
 
 @pytest.mark.parametrize("record", RECORDS, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_package(record):
-    with np.load(record) as arrays:
-        feeds, expected = (
-            {key.removeprefix(side): arrays[key] for key in arrays if key.startswith(side)}
-            for side in ("in ", "out ")
-        )
-    runner = tk.Runner(sorted(record.parent.glob(f"{record.stem}.*.kiln")))
-    assert_same(runner.run(feeds), expected, rtol=1e-4, atol=1e-4)
+def test_package(record, build_folder):
+    feeds, expected, runs = read_record(record)
+    runner = tk.Runner(package_files(record), plugins=[example_plugin(build_folder)])
+    assert_same([runner.run(feeds) for _ in range(runs)][-1], expected, rtol=1e-4, atol=1e-4)
+
+
+def test_every_package_has_a_record():
+    assert {file for record in RECORDS for file in package_files(record)} == set(
+        STORED.glob("*/*.kiln")
+    )
 
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("*/profile.yaml")))

@@ -136,7 +136,7 @@ Rewritten write_side_by_side(Match<Concat> concat) {
   for (const Value input : concat.node.inputs()) {
     std::optional<Chain> part = Chain::feeding(input);
     // A widened convolution would have to go through scratch memory.
-    if (!part || conv_algorithm(part->first().format) == ConvAlgorithm::kWidened) {
+    if (!part || conv_algorithm(part->first().format) == ConvAlgorithm::kPixelFolded) {
       part = {{.shape = input.shape()}, {input, {}}};
     }
     op.parts.push_back(part->op);

@@ -41,21 +41,21 @@ NodeCost conv_cost(const Node& node, const Conv& op, const Roofline& roofline, b
   const auto spatial = std::span(shape).subspan(op.channels_last ? 1 : 2, op.window.rank());
   Ints sides;
   for (const Dim& side : spatial) sides.push_back(roofline.extent(side));
-  const cpu::ConvAlgorithm algorithm = cpu::choose_conv_algorithm(
+  const ConvAlgorithm algorithm = cpu::choose_conv_algorithm(
       filter, to_ints(spatial) ? std::optional(extent_of(sides)) : std::nullopt,
       favor_size || !weights.is_invariant());
 
   const int64_t packed = cpu::packed_filter_size(filter, algorithm);
   NodeCost cost{.packing = packed * kFloat - static_cast<int64_t>(roofline.bytes(weights))};
   double operations = roofline.operations(node);
-  if (algorithm == cpu::ConvAlgorithm::kWinograd2 || algorithm == cpu::ConvAlgorithm::kWinograd4) {
+  if (algorithm == ConvAlgorithm::kWinograd2 || algorithm == ConvAlgorithm::kWinograd4) {
     const double tiles = static_cast<double>(roofline.extent(shape[0])) *
                          cpu::winograd_tiles(algorithm, extent_of(sides));
     const double points = tiles * cpu::winograd_points(algorithm);
     const int64_t channels = filter.input_channels + filter.output_channels;
     operations = 2 * (tiles * packed + kTransformCost * points * channels);
     cost.scratch = std::min<double>(points * channels * kFloat, roofline.threads * kBlockBytes);
-  } else if (algorithm == cpu::ConvAlgorithm::kDepthwise) {
+  } else if (algorithm == ConvAlgorithm::kDepthwise) {
     operations *= kDepthwiseSlowdown;
   }
   cost.seconds = roofline.seconds(node, operations, cost.packing);

@@ -42,9 +42,9 @@ FilterFormat choose_format(Match<kiln::Conv> match, bool favor_size) {
   const Dims shape = match.output().shape();
   const std::optional<Ints> image = to_ints(as_pair(Dims(shape.begin() + 1, shape.end() - 1), 1));
   // Weights that are packed on every run are not worth transforming.
-  format.algorithm = static_cast<int64_t>(choose_conv_algorithm(
+  format.algorithm = choose_conv_algorithm(
       conv_filter(format), image ? std::optional(Extent{image->at(0), image->at(1)}) : std::nullopt,
-      favor_size || !filter.is_invariant()));
+      favor_size || !filter.is_invariant());
   return format;
 }
 
@@ -57,7 +57,7 @@ Values select_conv(Node& node, bool favor_size) {
   const ConvAlgorithm algorithm = conv_algorithm(op.format);
   const Value planes = picture_planes(match->input(0));
   op.planar_input =
-      planes && (algorithm == ConvAlgorithm::kDirect || algorithm == ConvAlgorithm::kWidened);
+      planes && (algorithm == ConvAlgorithm::kDirect || algorithm == ConvAlgorithm::kPixelFolded);
   const Value x = op.planar_input ? planes : match->input(0);
   const Value packed = node.graph().add(PackFilter{op.format}, {match->input(1)});
   return {node.graph().add(op, {x, packed, {}, {}})};

@@ -14,7 +14,7 @@ namespace {
 bool is_fusable(const Node& node) {
   if (gpu::obstacle(node)) return false;
   const auto* unary = node.op().as<Unary>();
-  const bool jumps = unary && unary->fn >= UnaryFn::kSign && unary->fn <= UnaryFn::kRound;
+  const bool jumps = unary && has_jumps(unary->fn);
   return node.output().dtype() == DType::kFloat32 || !jumps;
 }
 

@@ -35,21 +35,22 @@ void run(const Concat& op, KernelCall& call) {
   }
 }
 
+void run(const Cast& /*op*/, KernelCall& call) {
+  const TensorView x = call.input(0);
+  const TensorView y = call.output(0);
+  cast(x.dtype, x.data, y.dtype, y.data, y.size, call.workspace());
+}
+
+bool is_tuned_cast(const KernelQuery& query) {
+  const std::optional<DType> from = query.input(0);
+  return from && has_tuned_cast(*from, from_attributes<Cast>(query.attributes).to);
+}
+
 }  // namespace
 
-KernelList copy_kernels() { return {kernel<Slice, run>(), kernel<Concat, run>()}; }
-
-Kernel choose_cast_kernel(const TypedInstruction& typed) {
-  const std::optional<DType> from = typed.input(0);
-  if (typed.instruction.kernel != Cast::kName || !from ||
-      !has_tuned_cast(*from, from_attributes<Cast>(typed.instruction.attributes).to)) {
-    return nullptr;
-  }
-  return [](KernelCall& call) {
-    const TensorView x = call.input(0);
-    const TensorView y = call.output(0);
-    cast(x.dtype, x.data, y.dtype, y.data, y.size, call.workspace());
-  };
+KernelList copy_kernels() {
+  return {kernel<Slice, run>(kReadsFloats), kernel<Concat, run>(kReadsFloats),
+          kernel<Cast, run>(is_tuned_cast)};
 }
 
 }  // namespace kiln::cpu

@@ -23,6 +23,8 @@ void run(const DistanceGrad& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList distance_kernels() { return {kernel<Distance, run>(), kernel<DistanceGrad, run>()}; }
+KernelList distance_kernels() {
+  return {kernel<Distance, run>(kReadsFloats), kernel<DistanceGrad, run>(kReadsFloats)};
+}
 
 }  // namespace kiln::cpu

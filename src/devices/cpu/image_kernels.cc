@@ -135,10 +135,10 @@ class ConcatKernel {
 
 KernelList image_kernels() {
   return {
-      prepared_kernel<PackedConv, ConvStage>(),
-      prepared_kernel<kiln::ConvChain, ChainKernel>(),
-      prepared_kernel<ConvConcat, ConcatKernel>(),
-      partial_kernel<Pool, run, is_tuned_pool>(),
+      prepared_kernel<PackedConv, ConvStage>(kReadsFloats),
+      prepared_kernel<kiln::ConvChain, ChainKernel>(kReadsFloats),
+      prepared_kernel<ConvConcat, ConcatKernel>(kReadsFloats),
+      kernel<Pool, run>(reads<DType::kFloat32, Pool, is_tuned_pool>),
   };
 }
 

@@ -4,7 +4,6 @@
 #include "kernels/cpu/integer_conv.h"
 #include "kernels/cpu/integer_matmul.h"
 #include "kernels/cpu/integer_pool.h"
-#include "kernels/cpu/quantized_weights.h"
 #include "kernels/cpu/weights.h"
 #include "opset/cpu_integer.h"
 #include "opset/quantize.h"
@@ -137,34 +136,43 @@ void dequantize_tensor(KernelCall& call) {
                    call.workspace());
 }
 
-/// Uses `convert` where the whole tensor has one scale.
-Kernel per_tensor_kernel(const TypedInstruction& typed, void (*convert)(KernelCall&)) {
-  return [convert, general = typed.prepare_from(portable::kernels())](KernelCall& call) {
-    call.input(1).rank() == 0 ? convert(call) : general(call);
-  };
+/// Uses `convert` where the whole tensor has one scale, and otherwise the portable kernel.
+template <class Op, void (*convert)(KernelCall&)>
+class PerTensorKernel {
+ public:
+  explicit PerTensorKernel(const Op& op)
+      : general_(find_kernel(portable::kernels(), Op::kName)->prepare(to_attributes(op))) {}
+
+  void operator()(KernelCall& call) const {
+    call.input(1).rank() == 0 ? convert(call) : general_(call);
+  }
+
+ private:
+  Kernel general_;
+};
+
+bool makes_bytes(const Quantize& op) { return op.to == DType::kUint8; }
+
+bool dequantizes_bytes(const KernelQuery& query) {
+  return query.input(0) == DType::kUint8 && query.input(1) == DType::kFloat32;
 }
 
 }  // namespace
 
-Kernel choose_integer_kernel(const TypedInstruction& typed) {
-  static const KernelList own =
-      join({{finishing_kernel<PackedIntegerMatMul, run>(),
-             finishing_kernel<PackedIntegerConv, run>(), kernel<QuantizeRows, run>(),
-             kernel<AddBytes, run>(), kernel<LookUpBytes, run>(), kernel<AverageBytes, run>()},
-            integer_packing_kernels()});
-  const Instruction& instruction = typed.instruction;
-  const bool reads_bytes = typed.input(0) == DType::kUint8;
-  if (instruction.kernel == Pool::kName && reads_bytes) {
-    return partial_kernel<Pool, pool_bytes, is_tuned_byte_pool>().prepare(instruction.attributes);
-  }
-  if (instruction.kernel == Dequantize::kName && reads_bytes && typed.input(1) == DType::kFloat32) {
-    return per_tensor_kernel(typed, dequantize_tensor);
-  }
-  if (instruction.kernel == Quantize::kName && typed.input(0) == DType::kFloat32 &&
-      from_attributes<Quantize>(instruction.attributes).to == DType::kUint8) {
-    return per_tensor_kernel(typed, quantize_tensor);
-  }
-  return typed.prepare_from(own);
+KernelList integer_kernels() {
+  return {
+      finishing_kernel<PackedIntegerMatMul, run>(),
+      finishing_kernel<PackedIntegerConv, run>(),
+      kernel<QuantizeRows, run>(),
+      kernel<AddBytes, run>(),
+      kernel<LookUpBytes, run>(),
+      kernel<AverageBytes, run>(),
+      kernel<Pool, pool_bytes>(reads<DType::kUint8, Pool, is_tuned_byte_pool>),
+      prepared_kernel<Quantize, PerTensorKernel<Quantize, quantize_tensor>>(
+          reads<DType::kFloat32, Quantize, makes_bytes>),
+      prepared_kernel<Dequantize, PerTensorKernel<Dequantize, dequantize_tensor>>(
+          dequantizes_bytes),
+  };
 }
 
 }  // namespace kiln::cpu

@@ -114,11 +114,11 @@ void run(const PackedGru& op, KernelCall& call) {
 
 KernelList layer_kernels() {
   return {
-      finishing_kernel<PackedMatMul, run>(),
-      kernel<StridedAttention, run>(),
-      kernel<StridedMatMul, run>(),
-      kernel<PackedLstm, run>(),
-      kernel<PackedGru, run>(),
+      finishing_kernel<PackedMatMul, run>(kReadsFloats),
+      kernel<StridedAttention, run>(kReadsFloats),
+      kernel<StridedMatMul, run>(kReadsFloats),
+      kernel<PackedLstm, run>(kReadsFloats),
+      kernel<PackedGru, run>(kReadsFloats),
   };
 }
 

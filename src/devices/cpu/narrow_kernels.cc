@@ -41,10 +41,8 @@ class NarrowMatMulKernel {
 
 }  // namespace
 
-Kernel choose_narrow_kernel(const TypedInstruction& typed) {
-  static const KernelList kernels = {kernel<EmbeddingBag, run>(),
-                                     prepared_kernel<NarrowMatMul, NarrowMatMulKernel>()};
-  return typed.prepare_from(kernels);
+KernelList narrow_kernels() {
+  return {kernel<EmbeddingBag, run>(), prepared_kernel<NarrowMatMul, NarrowMatMulKernel>()};
 }
 
 }  // namespace kiln::cpu

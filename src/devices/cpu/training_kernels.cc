@@ -47,10 +47,9 @@ void run(const TakeStep& op, KernelCall& call) {
 
 }  // namespace
 
-Kernel choose_training_kernel(const TypedInstruction& typed) {
-  static const KernelList kernels = {kernel<ConvFilterGrad, run>(), kernel<PoolGrad, run>(),
-                                     kernel<Gate, run>(), kernel<TakeStep, run>()};
-  return typed.prepare_from(kernels);
+KernelList training_kernels() {
+  return {kernel<ConvFilterGrad, run>(), kernel<PoolGrad, run>(), kernel<Gate, run>(),
+          kernel<TakeStep, run>()};
 }
 
 }  // namespace kiln::cpu

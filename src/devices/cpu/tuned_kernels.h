@@ -1,6 +1,5 @@
 #pragma once
 
-#include "devices/cpu/kernel_choice.h"
 #include "kernels/cpu/epilogue.h"
 #include "kernels/portable/kernels.h"
 #include "opset/cpu.h"
@@ -10,29 +9,40 @@
 
 namespace kiln::cpu {
 
-// The kernels in these lists take float32 as their first input.
+/// All of them. An instruction that none accepts runs on a portable kernel.
+const KernelList& tuned_kernels();
 
 /// Products, attention and recurrent layers.
 KernelList layer_kernels();
 /// Convolutions and pools.
 KernelList image_kernels();
-/// Slices and concatenations.
+/// Slices, concatenations and casts.
 KernelList copy_kernels();
 /// Elementwise programs, norms, reductions and transposes.
 KernelList vector_kernels();
 /// Pairwise distances and their gradients.
 KernelList distance_kernels();
 
-// Each of these is a `KernelChooser`.
-
-/// Casts between the types that have a tuned one. It is in `copy_kernels.cc`.
-Kernel choose_cast_kernel(const TypedInstruction& typed);
 /// The ops of `opset/cpu_integer.h`, max pools of bytes, and conversions to and from bytes.
-Kernel choose_integer_kernel(const TypedInstruction& typed);
+KernelList integer_kernels();
 /// Embedding bags, and products with narrow weights.
-Kernel choose_narrow_kernel(const TypedInstruction& typed);
+KernelList narrow_kernels();
 /// Gates, the gradients of window ops, and optimizer steps.
-Kernel choose_training_kernel(const TypedInstruction& typed);
+KernelList training_kernels();
+
+/// Accepts an instruction whose first input has this type, and whose op `is_tuned`, if that is
+/// given.
+template <DType kDType>
+bool reads(const KernelQuery& query) {
+  return query.input(0) == kDType;
+}
+
+template <DType kDType, class Op, bool (*is_tuned)(const Op&)>
+bool reads(const KernelQuery& query) {
+  return reads<kDType>(query) && is_tuned(from_attributes<Op>(query.attributes));
+}
+
+inline constexpr KernelEntry::Accepts kReadsFloats = reads<DType::kFloat32>;
 
 /// Throws unless the steps use known functions and earlier operands.
 void check_program(const ElementwiseProgram& program);
@@ -55,22 +65,12 @@ inline Epilogue epilogue(const Finish& finish, const float* bias, const float* r
 
 /// The entry for an op with a `Finish`, whose program is checked as the package loads.
 template <class Op, void (*run)(const Op&, KernelCall&)>
-KernelEntry finishing_kernel() {
-  return {Op::kName, [](const Attributes& attributes) {
-            check_program(from_attributes<Op>(attributes).finish.post);
-            return kernel<Op, run>().prepare(attributes);
-          }};
-}
-
-/// The entry for a kernel that takes only some forms of its op, and leaves the rest to the
-/// portable.
-template <class Op, void (*run)(const Op&, KernelCall&), bool (*accepts)(const Op&)>
-KernelEntry partial_kernel() {
-  return {Op::kName, [](const Attributes& attributes) {
-            const bool is_tuned = accepts(from_attributes<Op>(attributes));
-            return (is_tuned ? kernel<Op, run>() : *find_kernel(portable::kernels(), Op::kName))
-                .prepare(attributes);
-          }};
+KernelEntry finishing_kernel(KernelEntry::Accepts accepts = nullptr) {
+  const auto prepare = [](const Attributes& attributes) {
+    check_program(from_attributes<Op>(attributes).finish.post);
+    return kernel<Op, run>().prepare(attributes);
+  };
+  return {Op::kName, schema_of<Op>, prepare, accepts};
 }
 
 }  // namespace kiln::cpu

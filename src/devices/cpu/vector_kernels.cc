@@ -64,7 +64,7 @@ void run(const InstanceNorm& op, KernelCall& call) {
                 call.workspace());
 }
 
-bool accepts(const Reduce& op) {
+bool is_tuned_reduce(const Reduce& op) {
   return op.fn != Reduce::Fn::kProduct && !op.axes.empty() &&
          op.axes.back() - op.axes.front() + 1 == std::ssize(op.axes);
 }
@@ -86,11 +86,10 @@ void check_program(const ElementwiseProgram& program) {
                   program.steps.size() <= ElementwiseProgram::kMaxSteps;
   size_t operands = program.inputs + program.constants.size();
   for (const ElementwiseProgram::Step& step : program.steps) {
-    const auto unary = static_cast<UnaryFn>(step.fn);
     is_valid &= static_cast<size_t>(step.a) < operands;
-    is_valid &= step.is_unary() ? unary <= UnaryFn::kGeluTanh && unary != UnaryFn::kNot &&
-                                      unary != UnaryFn::kIsNan
-                                : static_cast<BinaryFn>(step.fn) <= BinaryFn::kLeakyRelu &&
+    is_valid &= step.is_unary() ? has_number(kEnumerators<UnaryFn>, step.fn) &&
+                                      is_fusable(static_cast<UnaryFn>(step.fn))
+                                : is_fusable(static_cast<BinaryFn>(step.fn)) &&
                                       static_cast<size_t>(step.b) < operands;
     ++operands;
   }
@@ -99,12 +98,12 @@ void check_program(const ElementwiseProgram& program) {
 
 KernelList vector_kernels() {
   return {
-      prepared_kernel<Fused, ProgramKernel>(),
-      kernel<Transpose, run>(),
-      kernel<Softmax, run>(),
-      kernel<LayerNorm, run>(),
-      kernel<InstanceNorm, run>(),
-      partial_kernel<Reduce, run, accepts>(),
+      prepared_kernel<Fused, ProgramKernel>(kReadsFloats),
+      kernel<Transpose, run>(kReadsFloats),
+      kernel<Softmax, run>(kReadsFloats),
+      kernel<LayerNorm, run>(kReadsFloats),
+      kernel<InstanceNorm, run>(kReadsFloats),
+      kernel<Reduce, run>(reads<DType::kFloat32, Reduce, is_tuned_reduce>),
   };
 }
 

@@ -53,7 +53,7 @@ bool supports(ConvAlgorithm algorithm, const ConvFilter& filter) {
     case ConvAlgorithm::kWinograd4:
       return filter.groups == 1 && filter.kernel == Extent{3, 3} && filter.stride == Extent() &&
              filter.dilation == Extent();
-    case ConvAlgorithm::kWidened: return filter.groups == 1 && filter.dilation.width == 1;
+    case ConvAlgorithm::kPixelFolded: return filter.groups == 1 && filter.dilation.width == 1;
   }
   return false;
 }
@@ -71,10 +71,10 @@ ConvAlgorithm choose_conv_algorithm(const ConvFilter& filter, std::optional<Exte
     best = algorithm;
     least = estimate;
   };
-  if (supports(kWidened, filter) && filter.output_channels < kPanelWidth &&
+  if (supports(kPixelFolded, filter) && filter.output_channels < kPanelWidth &&
       filter.kernel.width > filter.stride.width) {
     const int64_t factor = widening_factor(filter);
-    consider(kWidened,
+    consider(kPixelFolded,
              widened_cost(filter, factor) * factor *
                  std::max<double>(size.height * ceil_div(size.width, factor), kWeightCost));
   }
@@ -95,7 +95,7 @@ int64_t packed_filter_size(const ConvFilter& filter, ConvAlgorithm algorithm) {
   switch (algorithm) {
     case ConvAlgorithm::kDirect: return packed_direct_size(filter);
     case ConvAlgorithm::kDepthwise: return packed_depthwise_size(filter);
-    case ConvAlgorithm::kWidened: return packed_widened_size(filter);
+    case ConvAlgorithm::kPixelFolded: return packed_widened_size(filter);
     default: return packed_winograd_size(filter, algorithm);
   }
 }
@@ -106,7 +106,7 @@ void pack_filter(const ConvFilter& filter, ConvAlgorithm algorithm, const float*
   switch (algorithm) {
     case ConvAlgorithm::kDirect: return pack_direct(filter, weights, strides, packed);
     case ConvAlgorithm::kDepthwise: return pack_depthwise(filter, weights, strides, packed);
-    case ConvAlgorithm::kWidened: return pack_widened(filter, weights, strides, packed);
+    case ConvAlgorithm::kPixelFolded: return pack_widened(filter, weights, strides, packed);
     default: return pack_winograd(filter, algorithm, weights, strides, packed);
   }
 }
@@ -116,7 +116,7 @@ void convolve(const Conv& conv, Workspace& workspace) {
   if (conv.batch == 0 || conv.output_size.area() == 0) return;
   if (is_shallow(conv)) return convolve_shallow(conv, workspace);
   if (conv.algorithm == ConvAlgorithm::kDirect) return convolve_direct(conv, workspace);
-  if (conv.algorithm == ConvAlgorithm::kWidened) return convolve_widened(conv, workspace);
+  if (conv.algorithm == ConvAlgorithm::kPixelFolded) return convolve_widened(conv, workspace);
   KILN_ASSERT(!conv.input_is_planar);
   if (conv.algorithm == ConvAlgorithm::kDepthwise) return convolve_depthwise(conv, workspace);
   convolve_winograd(conv, workspace);

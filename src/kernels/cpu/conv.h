@@ -5,6 +5,7 @@
 
 #include "base/workspace.h"
 #include "kernels/cpu/epilogue.h"
+#include "opset/conv_algorithm.h"
 
 namespace kiln::cpu {
 
@@ -28,16 +29,6 @@ struct ConvFilter {
 
   int64_t group_inputs() const { return input_channels / groups; }
   int64_t group_outputs() const { return output_channels / groups; }
-};
-
-/// Each has its own format of weights, so packages store these numbers. Under the Winograd and
-/// widened ones, an infinite or NaN input also makes NaN of outputs a few pixels beyond its reach.
-enum class ConvAlgorithm : uint8_t {
-  kDirect = 0,     ///< Any filter.
-  kDepthwise = 1,  ///< One input and one output channel in each group.
-  kWinograd2 = 2,  ///< F(2x2, 3x3): one group, no stride or dilation. Weights grow by 16/9.
-  kWinograd4 = 3,  ///< F(4x4, 3x3): likewise. Weights grow by 4.
-  kWidened = 4,    ///< One group of few outputs, no dilation: adjacent pixels share a vector.
 };
 
 bool supports(ConvAlgorithm algorithm, const ConvFilter& filter);
@@ -80,8 +71,8 @@ struct Conv {
 
   const float* input = nullptr;
   int64_t input_stride = 0;
-  /// The input is dense NCHW instead, and `input_stride` is unused. For `kDirect` and `kWidened`
-  /// only, and quicker than a transpose only for a few channels.
+  /// The input is dense NCHW instead, and `input_stride` is unused. For `kDirect` and
+  /// `kPixelFolded` only, and quicker than a transpose only for a few channels.
   bool input_is_planar = false;
   float* output = nullptr;
   int64_t output_stride = 0;

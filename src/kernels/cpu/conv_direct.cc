@@ -76,7 +76,7 @@ WindowMatrix::WindowMatrix(const Conv& conv, int64_t max_rows, Workspace& worksp
       depth_(conv.filter.group_inputs()) {
   const ConvFilter& filter = conv.filter;
   const bool joins_runs = runs_per_row_ > 1 && filter.dilation.width == 1 &&
-                          (depth_ < kFewChannels || conv.algorithm == ConvAlgorithm::kWidened);
+                          (depth_ < kFewChannels || conv.algorithm == ConvAlgorithm::kPixelFolded);
   if (joins_runs || conv.input_is_planar) copy_input(workspace);
   if (joins_runs) depth_ *= std::exchange(runs_per_row_, 1);
 

@@ -27,11 +27,10 @@ ConvFilter conv_filter(const FilterFormat& format) {
 }
 
 ConvAlgorithm conv_algorithm(const FilterFormat& format) {
-  const auto algorithm = static_cast<ConvAlgorithm>(format.algorithm);
-  if (!supports(algorithm, conv_filter(format))) {
-    fail("convolution algorithm {} is unknown, or does not suit its filter", format.algorithm);
+  if (!supports(format.algorithm, conv_filter(format))) {
+    fail("convolution algorithm {} does not suit its filter", static_cast<int>(format.algorithm));
   }
-  return algorithm;
+  return format.algorithm;
 }
 
 const KernelList& packing_kernels() {

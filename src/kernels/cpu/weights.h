@@ -7,7 +7,7 @@
 namespace kiln::cpu {
 
 ConvFilter conv_filter(const FilterFormat& format);
-/// Throws unless the algorithm exists and suits the filter.
+/// Throws unless the algorithm suits the filter.
 ConvAlgorithm conv_algorithm(const FilterFormat& format);
 
 /// For `PackMatrix` and `PackFilter`: the compiler runs them on constants, and a device on the

@@ -126,7 +126,7 @@ Plan plan(const Unary& op, DType dtype) {
 }
 
 Plan plan(const Binary& op, DType dtype) {
-  if (!is_float(dtype) || op.fn > BinaryFn::kLeakyRelu) return apply_plan(static_cast<int>(op.fn));
+  if (!is_float(dtype) || !is_fusable(op.fn)) return apply_plan(static_cast<int>(op.fn));
   return program_plan({.inputs = 2, .steps = {{static_cast<uint8_t>(op.fn), 0, 1}}}, dtype);
 }
 

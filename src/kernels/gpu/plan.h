@@ -19,6 +19,7 @@ struct Plan {
 
 struct PlanEntry {
   std::string_view op;
+  OpSchema (*schema)();
   /// Also takes the type of the instruction's first input, or of its result if it has none.
   Plan (*make)(const Attributes&, DType);
 };
@@ -27,7 +28,7 @@ using PlanList = std::vector<PlanEntry>;
 
 template <class Op, Plan (*make)(const Op&, DType)>
 PlanEntry plan_entry() {
-  return {Op::kName, [](const Attributes& attributes, DType dtype) {
+  return {Op::kName, schema_of<Op>, [](const Attributes& attributes, DType dtype) {
             return make(from_attributes<Op>(attributes), dtype);
           }};
 }

@@ -116,7 +116,8 @@ void binary_row(const Loop& row, T* out, const T* a, const T* b) {
   const int64_t step_a = row.strides[1];
   const int64_t step_b = row.strides[2];
   int64_t i = 0;
-  if constexpr (std::is_same_v<T, float> && fn <= BinaryFn::kDiv) {
+  if constexpr (std::is_same_v<T, float> &&
+                is_one_of(fn, {BinaryFn::kAdd, BinaryFn::kSub, BinaryFn::kMul, BinaryFn::kDiv})) {
     i = step_a == 0   ? binary_blocks<fn, 0, 1>(count, out, a, b)
         : step_b == 0 ? binary_blocks<fn, 1, 0>(count, out, a, b)
                       : binary_blocks<fn, 1, 1>(count, out, a, b);

@@ -119,7 +119,7 @@ class Layer {
 std::vector<float> random_input(Conv& conv, Dice& dice) {
   const int64_t channels = conv.filter.input_channels;
   conv.input_is_planar =
-      (conv.algorithm == kDirect || conv.algorithm == kWidened) && dice.between(0, 3) == 0;
+      (conv.algorithm == kDirect || conv.algorithm == kPixelFolded) && dice.between(0, 3) == 0;
   conv.input_stride = channels + (conv.input_is_planar || dice.flip() ? 0 : 5);
   return dice.floats(span_of(conv.batch * conv.input_size.area(), channels, conv.input_stride));
 }
@@ -189,9 +189,9 @@ TEST(Conv, WidenedMatches) {
                                {dice.between(1, 3), dice.between(1, 9)},
                                random_extent(1, 2, dice),
                                {dice.between(1, 2), 1}};
-    check(filter, kWidened, {dice.between(1, 4), dice.between(1, 40)}, dice);
+    check(filter, kPixelFolded, {dice.between(1, 4), dice.between(1, 40)}, dice);
   }
-  check({1, 1, 1, {1, 256}, {1, 2}}, kWidened, {3, 1000}, dice);
+  check({1, 1, 1, {1, 256}, {1, 2}}, kPixelFolded, {3, 1000}, dice);
 }
 
 // Packages store weights for these factors, and do not record them.
@@ -259,7 +259,7 @@ TEST(Conv, ChoiceFollowsTheShape) {
   EXPECT_EQ(choose_conv_algorithm(square(64), Extent{56, 56}, true), kDirect);
   EXPECT_EQ(choose_conv_algorithm({3, 64, 1, {3, 3}}, Extent{224, 224}), kDirect);
   EXPECT_EQ(choose_conv_algorithm(depthwise_filter(32, 3, 1), std::nullopt), kDepthwise);
-  EXPECT_EQ(choose_conv_algorithm({32, 3, 1, {9, 9}}, std::nullopt), kWidened);
+  EXPECT_EQ(choose_conv_algorithm({32, 3, 1, {9, 9}}, std::nullopt), kPixelFolded);
 }
 
 /// A layer of a chain, with its expected output, from which the next one's is computed.
