@@ -36,6 +36,9 @@ kiln_need_header(re2/re2.h libre2-dev)
 # The shared library: Debian's static RE2 is not position-independent, as a Python module must be.
 find_library(KILN_RE2 re2)
 
+kiln_need_header(libexif/exif-data.h libexif-dev)
+find_library(KILN_EXIF exif)
+
 find_program(KILN_FLATC flatc)
 if(NOT KILN_FLATC)
   list(APPEND kiln_missing flatbuffers-compiler)

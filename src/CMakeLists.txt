@@ -48,7 +48,7 @@ set_source_files_properties(runtime/c_api.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 kiln_library(compiler STATIC $<$<CONFIG:Release>:-O1>
              ir ops onnx io passes autodiff quantize lower partition backends compiler)
 add_library(kiln::compiler ALIAS kiln_compiler)
-target_link_libraries(kiln_compiler PUBLIC kiln::runtime PRIVATE yaml-cpp)
+target_link_libraries(kiln_compiler PUBLIC kiln::runtime PRIVATE yaml-cpp ${KILN_EXIF})
 
 # A plugin needs only the headers.
 add_library(kiln_plugin INTERFACE)

@@ -135,6 +135,7 @@ DataSet::DataSet(const DataArguments& arguments, const std::vector<Anchor>& inpu
     }
     columns_.push_back(
         {source, *input, source.is_list ? listed_files(source) : files_in_folder(source.path)});
+    for (const std::filesystem::path& file : columns_.back().files) protect_input(file);
   }
   for (const Anchor& input : inputs) {
     if (input.optional || std::ranges::count(sources, input.name, &DataSource::input) > 0) continue;

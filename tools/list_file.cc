@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "errors.h"
+#include "kiln/io.h"
 
 namespace kiln::tool {
 namespace {
@@ -22,6 +23,7 @@ std::string read_text(const std::filesystem::path& file) {
   if (std::filesystem::is_directory(file, unknown)) refuse("expected a list, not a folder");
   const std::ifstream stream(file, std::ios::binary);
   if (!stream) refuse(std::generic_category().message(errno));
+  protect_input(file);
   std::ostringstream buffer;
   buffer << stream.rdbuf();
   std::string text = std::move(buffer).str();

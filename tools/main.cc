@@ -1,10 +1,12 @@
 #include "commands.h"
 #include "glow.h"
+#include "kiln/io.h"
 #include "process.h"
 
 int main(int argc, char** argv) {
   using namespace kiln::tool;
   prepare_process();
+  kiln::protect_inputs();
   const auto declare = [](const Command& program) {
     add_compile_command(program);
     add_run_command(program);

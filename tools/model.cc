@@ -35,6 +35,9 @@ void add_shape_options(const Command& command, ModelArguments& model) {
       .option("--shape", "NAME=N,?,N", "The shape of an input that has none; ? is any size", shape)
       .repeated();
 
+  command.flag("--ignore-axis-names", "Let axes that have one name differ in size",
+               sets(model.options.ignore_axis_names));
+
   const auto files = std::make_shared<std::map<std::string, std::string>>();
   const auto freeze = [files](const std::string& text) {
     const auto [input, file] = split_assignment(text, false);

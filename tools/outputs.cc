@@ -28,12 +28,7 @@ std::string safe_stem(std::string_view name) {
 
 void check_output(const std::string& output, const std::vector<std::string>& inputs) {
   if (output.empty()) return;
-  for (const std::string& input : inputs) {
-    std::error_code absent;
-    if (std::filesystem::equivalent(input, output, absent)) {
-      fail("writing '{}' would overwrite '{}', which the command reads", output, input);
-    }
-  }
+  for (const std::string& input : inputs) protect_input(input);
   while_writing([&] { FileBatch().add_text(output, ""); });
 }
 

@@ -6,8 +6,9 @@
 
 namespace kiln::tool {
 
-/// Throws if `output` cannot be written, or is one of `inputs`. It is better to know before the
-/// long work than after. An empty `output` is an option that was not given.
+/// Throws if `output` cannot be written, or is one of `inputs` or of the files read so far. Writing
+/// checks that too, but it is better to know before the long work than after. An empty `output` is
+/// an option that was not given.
 void check_output(const std::string& output, const std::vector<std::string>& inputs);
 
 /// A file's name, less its ending, for each of `names`. None has a slash, is hidden or looks like

@@ -80,6 +80,7 @@ void profile_command(const ProfileArguments& arguments) {
     check_declared(arguments, profiler.inputs());
     return DataSet(arguments.data, profiler.inputs());
   });
+  check_output(arguments.output, {});
   const Profile profile = stream(profiler, data);
   while_writing([&] { profile.save(arguments.output); });
   fmt::print("Profiled {} tensors over {} runs.\n", profile.tensors.size(), profile.runs);

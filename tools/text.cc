@@ -69,6 +69,7 @@ std::string lowercase(std::string text) {
 
 std::string type_text(const Anchor& anchor) {
   const std::string type = required_type_text(anchor);
+  if (anchor.rank_varies) return type + " or fewer axes";
   return anchor.optional ? fmt::format("optional<{}>", type) : type;
 }
 

@@ -25,6 +25,7 @@ class Blob {
     kFeed = 4,        ///< A data set for the input of the same name, with its entries along axis 0.
     kOpaque = 5,      ///< Bytes that mean nothing to Kiln.
     kFlow = 6,        ///< How the programs call the executables.
+    kPairing = 7,     ///< In a weights file: which program it was saved with.
   };
 
   /// Its types, shapes, programs and backends must be as the compiler wrote them. Names may differ.
@@ -37,7 +38,7 @@ class Blob {
                         std::string_view executable = {});
 
   Kind kind() const { return kind_; }
-  /// "metadata", "executable", "tensor", "feed", "opaque", "flow" or "unknown".
+  /// "metadata", "executable", "tensor", "feed", "opaque", "flow", "pairing" or "unknown".
   std::string_view kind_name() const;
   /// Empty for the kinds that have none.
   std::string name() const;
@@ -64,8 +65,16 @@ class Blob {
   std::shared_ptr<const void> owner_;
 };
 
-/// Maps the file, and checks every byte of it.
-std::vector<Blob> read_blobs(const std::filesystem::path& file);
+struct LoadOptions {
+  /// Maps the file in place of copying it, so that processes share its pages and start sooner. The
+  /// file must then not be overwritten in place or truncated while it is in use, though replacing
+  /// it by a rename is safe. The environment variable KILN_SHARE_PAGES=1 also turns this on, and a
+  /// file that the system keeps from changing is always mapped.
+  bool share_pages = false;
+};
+
+/// Reads the file, and checks every byte of it.
+std::vector<Blob> read_blobs(const std::filesystem::path& file, const LoadOptions& options = {});
 
 /// The file appears whole or not at all.
 void write_blobs(const std::filesystem::path& file, const std::vector<Blob>& blobs);

@@ -19,9 +19,30 @@
 
 namespace kiln {
 
-/// An ONNX model: a file, or a serialized model, which cannot have external data. Nothing refers to
-/// the bytes once the call that takes them has returned.
-using ModelSource = std::variant<std::filesystem::path, std::span<const std::byte>>;
+namespace onnx {
+struct ModelFiles;
+}
+
+/// A private copy of an ONNX file and its external data, to compile whatever becomes of the files.
+/// It lies in the folder for temporary files, under no name. It is cheap to copy.
+class ModelSnapshot {
+ public:
+  explicit ModelSnapshot(const std::filesystem::path& file);
+
+  const std::filesystem::path& path() const { return path_; }
+  /// Of the ONNX file.
+  std::span<const std::byte> bytes() const;
+
+ private:
+  friend const onnx::ModelFiles& files_of(const ModelSnapshot& model) { return *model.files_; }
+
+  std::filesystem::path path_;
+  std::shared_ptr<const onnx::ModelFiles> files_;
+};
+
+/// An ONNX model: a file, a snapshot of one, or a serialized model, which cannot have external
+/// data. Nothing refers to the bytes once the call that takes them has returned.
+using ModelSource = std::variant<std::filesystem::path, std::span<const std::byte>, ModelSnapshot>;
 
 struct CompileOptions {
   /// "cpu", "opencl", "cuda", or "reference" for plain kernels and no optimization.
@@ -53,6 +74,9 @@ struct CompileOptions {
   int jobs = 0;
   /// Shared libraries that add operators: see <kiln/plugin.h>. A runner must be given them too.
   std::vector<std::filesystem::path> plugins;
+  /// Lets two axes that the model gives one name differ where they meet, so that one may be 1 and
+  /// broadcast. Fewer layers can then be fused.
+  bool ignore_axis_names = false;
 };
 
 /// The same model and options always give the same package.

@@ -18,8 +18,9 @@ namespace kiln {
 /// Reads a NumPy `.npy` file or an ONNX `.pb` tensor, whichever the name says.
 Tensor read_tensor(const std::filesystem::path& file);
 
-/// An image becomes floats as (pixel / 255 * white - mean) / stddev. `mean` and `stddev` have one
-/// value, or one for each channel in RGB order.
+/// An image is turned upright as its EXIF data says, and becomes floats as
+/// (pixel / 255 * white - mean) / stddev, with 65535 in place of 255 if it has 16 bits to a
+/// channel. `mean` and `stddev` have one value, or one for each channel in RGB order.
 struct ImageOptions {
   /// What becomes of an image whose size is not the input's.
   enum class Fit : uint8_t {
@@ -60,6 +61,12 @@ NamedData generate_inputs(const Package& package, NamedData given = {},
 /// Writes a file that appears whole or not at all. Strings become NumPy's Unicode type, and the
 /// types that NumPy lacks become opaque ("void") elements of the same width.
 void write_npy(const std::filesystem::path& file, const Tensor& tensor);
+
+/// From now on, Kiln refuses to write over any file that it has read in this process: a model, its
+/// external data, a package, a profile, an input or a plugin. It suits a program that does one job.
+void protect_inputs();
+/// Counts a file among those, ahead of its reading or because the caller reads it itself.
+void protect_input(const std::filesystem::path& file);
 
 /// Files of which none appears until all have been written.
 class FileBatch {

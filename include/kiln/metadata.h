@@ -14,6 +14,9 @@ struct Axis {
   /// For an axis that is dynamic in the model: the name that `CompileOptions::dims` knows an
   /// input's by, or the formula of an output's.
   std::string name;
+  /// For an input's axis: a node through which the entries along it change one another's results,
+  /// if the compiler saw one. Requests cannot be batched along such an axis.
+  std::string mixed_by;
 };
 
 /// A named point where data enters or leaves a package. A replaceable weight is an input of the
@@ -41,6 +44,9 @@ struct Anchor {
   int repeats = 1;
   /// Whether the load program leaves the weight in host memory, where it is read when needed.
   bool stays_on_host = false;
+  /// Whether an output's rank differs from run to run, as after a Squeeze of a dynamic axis.
+  /// `shape` is then the one of the highest rank.
+  bool rank_varies = false;
 };
 
 /// Something that a package can run.

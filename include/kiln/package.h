@@ -29,11 +29,12 @@ struct PackageContents;
 /// A compiled model. It is immutable, cheap to copy, and safe to share between threads.
 class Package {
  public:
-  /// Maps the package's files and checks them whole. They must not be overwritten in place while
-  /// the package is in use; `save` replaces a file safely. Of two values for a replaceable weight,
-  /// the later counts, so a checkpoint goes last.
-  static Package load(const std::filesystem::path& file);
-  static Package load(const std::vector<std::filesystem::path>& files);
+  /// Reads the package's files and checks them whole. They are not needed afterwards, unless the
+  /// options share their pages. Of two values for a replaceable weight, the later counts, so a
+  /// checkpoint goes last.
+  static Package load(const std::filesystem::path& file, const LoadOptions& options = {});
+  static Package load(const std::vector<std::filesystem::path>& files,
+                      const LoadOptions& options = {});
   static Package from_blobs(const std::vector<Blob>& blobs);
 
   /// Whether the file begins as a package does.
@@ -41,7 +42,8 @@ class Package {
 
   /// Writes one file, which appears whole or not at all.
   void save(const std::filesystem::path& file) const;
-  /// Writes the weights apart: the replaceable ones if there are any, and otherwise all.
+  /// Writes the weights apart: the replaceable ones if there are any, and otherwise all. The two
+  /// files form a pair, and loading refuses a half of another.
   void save(const std::filesystem::path& file, const std::filesystem::path& weights_file) const;
 
   std::vector<Blob> blobs() const;
@@ -64,6 +66,9 @@ class Package {
 
   /// The names of the plugins that a runner must be given, sorted.
   std::vector<std::string> plugins() const;
+
+  /// Whether a run can throw `NeedsSpecialization`.
+  bool has_assumptions() const;
 
  private:
   friend Package make_package(PackageContents contents);

@@ -32,9 +32,9 @@ Metadata renamed(Metadata metadata, nb::handle handle, nb::handle name) {
   throw Error("no anchor has the handle '" + wanted + "'");
 }
 
-nb::list read_file(nb::handle file) {
+nb::list read_file(nb::handle file, bool share_pages) {
   const Path path = to_path(file);
-  return to_list(without_gil([&] { return read_blobs(path); }));
+  return to_list(without_gil([&] { return read_blobs(path, {share_pages}); }));
 }
 
 void write_file(nb::handle file, const nb::iterable& items) {
@@ -66,7 +66,7 @@ void bind_blob(nb::module_& module) {
       .def("payload", [](const Blob& self) {
         return nb::bytes(self.payload().data(), self.payload().size());
       });
-  module.def("read_blobs", &read_file, "file"_a);
+  module.def("read_blobs", &read_file, "file"_a, nb::kw_only(), "share_pages"_a = false);
   module.def("write_blobs", &write_file, "file"_a, "blobs"_a);
 }
 

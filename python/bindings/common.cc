@@ -54,6 +54,7 @@ std::vector<Path> to_paths(nb::handle value) {
 }
 
 ModelSource to_model(nb::handle value) {
+  if (nb::isinstance<ModelSnapshot>(value)) return nb::cast<ModelSnapshot>(value);
   if (!PyBytes_Check(value.ptr())) return to_path(value);
   const auto bytes = nb::borrow<nb::bytes>(value);
   return std::span(static_cast<const std::byte*>(bytes.data()), bytes.size());

@@ -59,7 +59,19 @@ void bind_compile(nb::module_& module) {
       .def_rw("jobs", &CompileOptions::jobs)
       .def_rw("all_replaceable", &CompileOptions::all_replaceable)
       .def_rw("favor_size", &CompileOptions::favor_size)
+      .def_rw("ignore_axis_names", &CompileOptions::ignore_axis_names)
       .def_rw("repeats", &CompileOptions::repeats);
+
+  nb::class_<ModelSnapshot>(module, "ModelSnapshot")
+      .def("__init__",
+           [](ModelSnapshot* self, nb::handle file) {
+             const Path path = to_path(file);
+             new (self) ModelSnapshot(without_gil([&] { return ModelSnapshot(path); }));
+           })
+      .def("view", [](const ModelSnapshot& self) {
+        auto* start = const_cast<char*>(reinterpret_cast<const char*>(self.bytes().data()));
+        return checked(PyMemoryView_FromMemory(start, std::ssize(self.bytes()), PyBUF_READ));
+      });
   module.def("compile", &compile_model);
   module.def("read_weights", &read_model_weights, "model"_a);
 }

@@ -1,6 +1,7 @@
 // The extension `tensorkiln._core`. Its types and documentation are in `_core.pyi`.
 
 #include "arrays.h"
+#include "common.h"
 #include "text.h"
 
 namespace kiln::python {
@@ -20,14 +21,30 @@ void bind_tune(nb::module_& module);
 
 namespace {
 
+nb::object message_of(const Error& error) {
+  const std::string_view text = error.what();
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
 void translate_error(const std::exception_ptr& exception, void* python_type) {
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
-    const std::string_view text = error.what();
-    const nb::object message =
-        nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+    const nb::object message = message_of(error);
     if (message.is_valid()) PyErr_SetObject(static_cast<PyObject*>(python_type), message.ptr());
+  }
+}
+
+void translate_needs(const std::exception_ptr& exception, void* python_type) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const NeedsSpecialization& error) {
+    auto* type = static_cast<PyObject*>(python_type);
+    const nb::object raised = nb::handle(type)(message_of(error));
+    raised.attr("values") = to_list(error.needs.values);
+    raised.attr("shapes") = to_list(error.needs.shapes);
+    raised.attr("ignore_axis_names") = error.needs.ignore_axis_names;
+    PyErr_SetObject(type, raised.ptr());
   }
 }
 
@@ -41,6 +58,11 @@ void bind(nb::module_& module) {
       nullptr, nullptr));
   module.attr("Error") = error;
   nb::register_exception_translator(&translate_error, error.inc_ref().ptr());
+  const nb::object needs = checked(PyErr_NewExceptionWithDoc(
+      "tensorkiln.NeedsSpecialization", "Kiln must know more about the inputs, and compile again.",
+      error.ptr(), nullptr));
+  module.attr("NeedsSpecialization") = needs;
+  nb::register_exception_translator(&translate_needs, needs.inc_ref().ptr());
 
   bind_package(module);
   bind_blob(module);

@@ -31,6 +31,7 @@ void bind_anchor(nb::module_& module) {
       .def_prop_ro("name", [](const Anchor& self) { return to_str(self.name); })
       .def_prop_ro("kind", [](const Anchor& self) { return kind_name(self.kind); })
       .def_ro("optional", &Anchor::optional)
+      .def_ro("rank_varies", &Anchor::rank_varies)
       .def_prop_ro("dtype", [](const Anchor& self) { return to_str(dtype_name(self.dtype)); })
       .def_prop_ro("key_dtype", &key_dtype_of)
       .def_prop_ro("shape", &declared_shape)
@@ -73,7 +74,14 @@ void bind_package(nb::module_& module) {
       .def_ro("partition", &Layer::partition);
   nb::class_<Package>(module, "Package", "A compiled model.")
       .def("__repr__", shows("inputs outputs"))
-      .def_static("load", &to_package, "files"_a)
+      .def_static(
+          "load",
+          [](nb::handle files, bool share_pages) {
+            const std::vector<Path> paths = to_paths(files);
+            return without_gil([&] { return Package::load(paths, {share_pages}); });
+          },
+          "files"_a, nb::kw_only(), "share_pages"_a = false)
+      .def_prop_ro("has_assumptions", &Package::has_assumptions)
       .def_static(
           "from_blobs",
           [](const nb::iterable& items) { return Package::from_blobs(to_blobs(items)); }, "blobs"_a)

@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from tensorkiln._compile import compile
 from tensorkiln._core import (
     Anchor,
     AnchorFilter,
@@ -18,6 +17,7 @@ from tensorkiln._core import (
     Forecast,
     Layer,
     Metadata,
+    NeedsSpecialization,
     Package,
     Partition,
     Placement,
@@ -32,12 +32,11 @@ from tensorkiln._core import (
     read_weights,
     write_blobs,
 )
-from tensorkiln._gradients import SGD, Adagrad, Adam, Gradients, Training
-from tensorkiln._profile import profile
-from tensorkiln._quantize import QuantizableLayer, QuantizeOptions, quantizable_layers
-from tensorkiln._runner import Batching, Latency, Runner, Statistics, Stream
+from tensorkiln._runner import Runner, Stream
 
 if _typing.TYPE_CHECKING:
+    from tensorkiln._compile import compile
+    from tensorkiln._gradients import SGD, Adagrad, Adam, Gradients, Training
     from tensorkiln._ort_model import ModelMetadata, NodeArg
     from tensorkiln._ort_options import (
         ExecutionMode,
@@ -55,15 +54,22 @@ if _typing.TYPE_CHECKING:
     )
     from tensorkiln._ort_session import InferenceSession
     from tensorkiln._ort_values import IOBinding, OrtValue
+    from tensorkiln._profile import profile
+    from tensorkiln._quantize import QuantizableLayer, QuantizeOptions, quantizable_layers
+    from tensorkiln._serving import Batching, Latency, Statistics
     from tensorkiln._tune import LayerHarm, Quality, Tuning, tune
 else:
+    _LAZY_MODULES = (
+        *("_serving", "_quantize", "_gradients", "_compile", "_profile"),
+        *("_ort_options", "_ort_model", "_ort_values", "_ort_session", "_tune"),
+    )
 
     def __getattr__(name):
         """Loads the modules above on first use, so that a program that needs none starts sooner."""
         from importlib import import_module
 
         if name in __all__:
-            for module in ("_ort_options", "_ort_model", "_ort_values", "_ort_session", "_tune"):
+            for module in _LAZY_MODULES:
                 if name in (names := vars(import_module(f"tensorkiln.{module}"))):
                     return globals().setdefault(name, names[name])
         raise AttributeError(f"module 'tensorkiln' has no attribute {name!r}")
@@ -100,6 +106,7 @@ __all__ = [
     "LayerHarm",
     "Metadata",
     "ModelMetadata",
+    "NeedsSpecialization",
     "NodeArg",
     "OrtValue",
     "Package",

@@ -19,12 +19,13 @@ if TYPE_CHECKING:
 
 
 def compile(
-    model: Model,
+    model: Model | _core.ModelSnapshot,
     *,
     backend: str = "cpu",
     dims: Mapping[str, int] | None = None,
     input_shapes: Mapping[str, Sequence[int | None]] | None = None,
     frozen_inputs: Mapping[str, ArrayLike] | None = None,
+    ignore_axis_names: bool = False,
     favor_size: bool = False,
     replaceable: Literal["all"] | Iterable[str] = (),
     repeats: int = 1,
@@ -46,6 +47,7 @@ def compile(
         dims: Fixes dynamic axes by name. An axis with no name is called "INPUT:AXIS".
         input_shapes: Shapes of inputs whose rank the model does not give, with None for any size.
         frozen_inputs: Inputs that become constants. They are copied.
+        ignore_axis_names: Lets two axes that the model gives one name differ where they meet.
         favor_size: Keeps weights at their own size, where a larger form would run faster.
         replaceable: Initializers that other values can replace with no recompiling, or "all" for
             every float one that is not a scalar.
@@ -65,6 +67,7 @@ def compile(
     """
     options = reading_options(dims, input_shapes, frozen_inputs, plugins)
     options.set_backend(backend)
+    options.ignore_axis_names = bool(ignore_axis_names)
     options.favor_size = bool(favor_size)
     options.repeats = repeats
     if devices is not None:
@@ -79,4 +82,5 @@ def compile(
     else:
         for name in [replaceable] if isinstance(replaceable, str) else replaceable:
             options.add_replaceable(name)
-    return _core.compile(model_source(model), options)
+    source = model if isinstance(model, _core.ModelSnapshot) else model_source(model)
+    return _core.compile(source, options)

@@ -26,6 +26,10 @@ class Anchor:
         """Whether it can be None."""
 
     @property
+    def rank_varies(self) -> bool:
+        """Whether an output's rank differs between runs. `shape` is then the longest."""
+
+    @property
     def dtype(self) -> str:
         """Of the tensor, of a sequence's tensors, or of a map's values: "float32", "string"..."""
 
@@ -172,8 +176,16 @@ class Package:
     """A compiled model. It is immutable, and threads may share it."""
 
     @staticmethod
-    def load(files: _Paths) -> Package:
-        """Maps the package's files and checks them whole."""
+    def load(files: _Paths, *, share_pages: bool = False) -> Package:
+        """Reads the package's files and checks them whole.
+
+        `share_pages` maps them in place of copying them, so that processes share their memory.
+        They must then not be overwritten in place while the package is in use.
+        """
+
+    @property
+    def has_assumptions(self) -> bool:
+        """Whether a run can raise `NeedsSpecialization`."""
 
     @staticmethod
     def from_blobs(blobs: Iterable[Blob]) -> Package: ...
@@ -207,6 +219,18 @@ class Package:
     @property
     def layers(self) -> list[Layer]:
         """What the model became, in the order that it runs."""
+
+class NeedsSpecialization(Error):
+    """Kiln must know more about the inputs, and compile again.
+
+    If the error names nothing, it asks for the shapes of all the inputs.
+    """
+
+    #: Inputs to give as `frozen_inputs`.
+    values: list[str]
+    #: Inputs to give as `input_shapes`.
+    shapes: list[str]
+    ignore_axis_names: bool
 
 class QueueFull(Error):
     """Too many requests are waiting."""
@@ -364,6 +388,7 @@ class Profiler:
 class CompileOptions:
     all_replaceable: bool
     favor_size: bool
+    ignore_axis_names: bool
     jobs: int
     repeats: int
     def set_backend(self, name: str, /) -> None: ...
@@ -380,7 +405,14 @@ class CompileOptions:
     def set_max_dim(self, name: str, size: int, /) -> None: ...
     def add_replaceable(self, name: str, /) -> None: ...
 
-def compile(model: _Path | bytes, options: CompileOptions, /) -> Package: ...
+class ModelSnapshot:
+    """A private copy of an ONNX file and its external data."""
+
+    def __init__(self, file: _Path, /) -> None: ...
+    def view(self) -> memoryview:
+        """The ONNX file's bytes, which last only as long as the snapshot."""
+
+def compile(model: _Path | bytes | ModelSnapshot, options: CompileOptions, /) -> Package: ...
 def set_gradients(options: CompileOptions, gradients: object, /) -> None: ...
 def set_training(options: CompileOptions, training: object, /) -> None: ...
 def set_quantize(options: CompileOptions, quantize: object, profile: Profile | None) -> None: ...
@@ -446,8 +478,8 @@ class Blob:
     def payload(self) -> bytes:
         """An opaque blob's data."""
 
-def read_blobs(file: _Path) -> list[Blob]:
-    """Maps the file, and checks every byte of it."""
+def read_blobs(file: _Path, *, share_pages: bool = False) -> list[Blob]:
+    """Reads the file, and checks every byte of it. `share_pages` is as in `Package.load`."""
 
 def write_blobs(file: _Path, blobs: Iterable[Blob]) -> None:
     """The file appears whole or not at all."""

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 import time
 import warnings
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from tensorkiln import _core
 from tensorkiln._compile import compile
-from tensorkiln._core import Error, Package
+from tensorkiln._core import Error, ModelSnapshot, NeedsSpecialization, Package
 from tensorkiln._ort_model import (
     Declarations,
     ModelMetadata,
@@ -31,6 +30,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
 
     _Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
+
+_Result = TypeVar("_Result")
 
 
 class InferenceSession:
@@ -60,18 +61,17 @@ class InferenceSession:
             self._runner = load(path_or_bytes)
             self._declared = _declarations_of(self._runner.package)
         else:
-            self._declared = declared = _read(path_or_bytes)
-            self._specializer = Specializer(
-                path_or_bytes,
-                [arg.name for arg in declared.inputs],
-                [arg.name for arg in declared.inputs if arg.name in declared.unranked],
-                load,
-                dims=_apply_dims(declared, options._dims),
-                plugins=plugins,
+            model = (
+                path_or_bytes if isinstance(path_or_bytes, bytes) else ModelSnapshot(path_or_bytes)
             )
+            self._declared = declared = _read(model)
+            dims = _apply_dims(declared, options._dims)
+            self._specializer = Specializer(model, load, dims=dims, plugins=plugins)
             self._runner = self._specializer.general
             if self._runner is not None:
                 _complete_outputs(declared, self._runner.package)
+                if not (declared.overridable or self._runner.package.has_assumptions):
+                    self._specializer = None  # Its copy of the model will never be needed.
 
         self._output_names = [arg.name for arg in self._declared.outputs]
         self._overridable = {arg.name for arg in self._declared.overridable}
@@ -97,16 +97,24 @@ class InferenceSession:
     ) -> None:
         """Calls `callback(outputs, user_data, error)`. The error is empty if the run succeeded."""
         names = self._checked(output_names)
-        runner, feeds = self._prepare(input_feed)
+        feeds = self._converted(input_feed)
+        stop = run_options._stop if run_options else _core.StopSource()
 
         def finish(outcome: dict[str, Any] | BaseException) -> None:
+            if isinstance(outcome, NeedsSpecialization) and self._specializer is not None:
+                try:
+                    outcome = self._specialized(feeds, lambda r, fed: r._run(fed, None, stop))
+                except Error as error:
+                    outcome = error
             if isinstance(outcome, dict):
                 callback([outcome[name] for name in names], user_data, "")
             else:
                 callback([], user_data, str(outcome))
 
-        stop = run_options._stop if run_options else _core.StopSource()
-        runner._submit(feeds, None, None, stop, finish)
+        if self._runner is not None and self._overridable.isdisjoint(feeds):
+            self._runner._submit(feeds, None, None, stop, finish)
+        else:
+            self._specialized(feeds, lambda r, fed: r._submit(fed, None, None, stop, finish))
 
     def run_with_ort_values(
         self,
@@ -184,8 +192,17 @@ class InferenceSession:
         run_options: RunOptions | None,
     ) -> list[Any]:
         names = self._checked(output_names) if output_names else self._output_names
-        runner, feeds = self._prepare(input_feed)
-        outputs = runner._run(feeds, memory, run_options._stop if run_options else None)
+        feeds = self._converted(input_feed)
+        stop = run_options._stop if run_options else None
+        outputs = None
+        if self._runner is not None and self._overridable.isdisjoint(feeds):
+            try:
+                outputs = self._runner._run(feeds, memory, stop)
+            except NeedsSpecialization:
+                if self._specializer is None:
+                    raise
+        if outputs is None:
+            outputs = self._specialized(feeds, lambda r, fed: r._run(fed, memory, stop))
         return [outputs[name] for name in names]
 
     def _checked(self, output_names: Sequence[str] | None) -> Sequence[str]:
@@ -195,15 +212,17 @@ class InferenceSession:
                 raise Error(f"the model has no output '{name}'; its outputs are {known}")
         return output_names or self._output_names
 
-    def _prepare(self, feeds: Mapping[str, Any]) -> tuple[Runner, Mapping[str, Any]]:
+    def _specialized(
+        self, feeds: Mapping[str, Any], call: Callable[[Runner, Mapping[str, Any]], _Result]
+    ) -> _Result:
+        assert self._specializer is not None
+        return self._specializer.run(feeds, call, self._overridable.intersection(feeds))
+
+    def _converted(self, feeds: Mapping[str, Any]) -> Mapping[str, Any]:
         for value in feeds.values():
             if type(value) is not np.ndarray:
-                feeds = {name: self._convert(name, fed) for name, fed in feeds.items()}
-                break
-        if self._runner is not None and self._overridable.isdisjoint(feeds):
-            return self._runner, feeds
-        assert self._specializer is not None
-        return self._specializer.prepare(feeds, self._overridable.intersection(feeds))
+                return {name: self._convert(name, fed) for name, fed in feeds.items()}
+        return feeds
 
     def _convert(self, name: str, value: Any) -> Any:
         if isinstance(value, OrtValue):
@@ -217,16 +236,8 @@ class InferenceSession:
             raise Error(f"input '{name}': cannot make {dtype} of this list: {error}") from None
 
 
-def _read(model: str | os.PathLike[str] | bytes) -> Declarations:
-    if isinstance(model, bytes):
-        declared = read_declarations(memoryview(model))
-    else:
-        try:
-            with open(model, "rb") as file:
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            declared = read_declarations(memoryview(mapped))
-        except (OSError, ValueError):
-            declared = None
+def _read(model: ModelSnapshot | bytes) -> Declarations:
+    declared = read_declarations(memoryview(model) if isinstance(model, bytes) else model.view())
     # The compiler knows best how to say what is wrong with a file.
     return declared or _declarations_of(compile(model))
 

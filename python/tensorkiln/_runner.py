@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import os
-from dataclasses import KW_ONLY, dataclass, field
 from operator import index
 from typing import TYPE_CHECKING, Any
 
@@ -17,62 +16,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from tensorkiln._reading import Paths
-
-
-@dataclass(frozen=True)
-class Batching:
-    """Joins requests into one run. The model must treat each row along `axis` on its own.
-
-    Attributes:
-        axis: The batch axis: its name, or its position in the inputs and outputs. Requests share a
-            batch only if they agree on each input that lacks it.
-        max_size: Rows in one run. With 0: the package's size for the axis if that is fixed, and
-            otherwise 32.
-        timeout: The longest that a request waits for its batch to fill, in seconds.
-        padding: By input, the value that pads its other dynamic axes at their ends. The model must
-            ignore it. An input with none is never padded, so requests are grouped by its shape.
-    """
-
-    axis: str | int
-    _: KW_ONLY
-    max_size: int = 0
-    timeout: float = 0.001
-    padding: Mapping[str, float] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Latency:
-    """In seconds. Percentiles are within 2% of the true ones."""
-
-    mean: float
-    p50: float
-    p90: float
-    p99: float
-    max: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Statistics:
-    """Counted since the runner was made. Each request that has ended is in one of the first five.
-
-    Attributes:
-        refused: Those that met `QueueFull`.
-        expired: Those that met `DeadlineExceeded`.
-        waiting: Requests in the queue now.
-        runs: Of the main program. A batch is one.
-        latency: Of completed requests, from the call to the result.
-        queue_time: Of the requests that went through the queue, from the call to their run.
-    """
-
-    completed: int
-    failed: int
-    refused: int
-    expired: int
-    cancelled: int
-    waiting: int
-    runs: int
-    latency: Latency
-    queue_time: Latency
+    from tensorkiln._serving import Batching, Statistics
 
 
 class Runner(_core.Runner):
@@ -144,6 +88,9 @@ class Runner(_core.Runner):
         return Stream(self, dict(feedback), state or {})
 
     def statistics(self) -> Statistics:
+        # Defining dataclasses takes milliseconds, which a start need not pay.
+        from tensorkiln._serving import Latency, Statistics
+
         counts, latency, queue_time = self._statistics()
         return Statistics(**counts, latency=Latency(**latency), queue_time=Latency(**queue_time))
 

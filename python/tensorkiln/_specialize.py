@@ -1,100 +1,110 @@
-"""Runs models that Kiln can compile only once it knows some inputs' values or ranks."""
+"""Runs models that Kiln can compile, or run, only once it knows more about their inputs."""
 
-import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
-from os import PathLike
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tensorkiln._compile import compile
-from tensorkiln._core import Error, Package
+from tensorkiln._core import Error, ModelSnapshot, NeedsSpecialization, Package
 from tensorkiln._runner import Runner
 
-_FREEZE_ADVICE = re.compile(r"freeze ('.*') \(--freeze NAME=FILE\)$", re.DOTALL)
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
 class _Needs:
-    """The inputs whose values, and whose shapes, the compiler has asked for."""
+    """All that `NeedsSpecialization` has asked for so far."""
 
     values: frozenset[str] = frozenset()
     shapes: frozenset[str] = frozenset()
+    ignore_axis_names: bool = False
+
+    def after(self, error: NeedsSpecialization, feeds: Mapping[str, Any]) -> "_Needs":
+        """Raises the error if it asks for nothing new."""
+        shapes: Collection[str] = error.shapes
+        if not (error.values or error.shapes or error.ignore_axis_names):
+            shapes = [name for name, value in feeds.items() if not isinstance(value, list | dict)]
+        needs = _Needs(
+            self.values.union(error.values),
+            self.shapes.union(shapes),
+            self.ignore_axis_names or error.ignore_axis_names,
+        )
+        if needs == self:
+            raise error
+        return needs
 
 
 class Specializer:
-    """Compiles a model as it is, or failing that, for the feeds of each run."""
+    """Compiles a model as it is and, where that will not do, for the feeds of a run."""
 
     def __init__(
-        self,
-        model: str | PathLike[str] | bytes,
-        inputs: Collection[str],
-        unranked: Collection[str],
-        load: Callable[[Package], Runner],
-        **options: Any,
+        self, model: ModelSnapshot | bytes, load: Callable[[Package], Runner], **options: Any
     ) -> None:
-        """`unranked` are the `inputs` that lack a rank. `options` are those of `compile`."""
+        """`options` are those of `compile`."""
         self._model = model
-        self._inputs = inputs
-        self._unranked = unranked
         self._load = load
         self._frozen = dict(options.pop("frozen_inputs", None) or {})
         self._shapes = dict(options.pop("input_shapes", None) or {})
+        # What every run needs.
+        self._needs = _Needs(ignore_axis_names=options.pop("ignore_axis_names", False))
         self._options = options
-        self._needs = _Needs()
-        # The newest runner, with the fed values and shapes that it was compiled for.
-        self._latest: tuple[object, Runner] | None = None
+        # The newest runner for each set of needs, with the values and shapes that it is for.
+        self._runners: dict[_Needs, tuple[object, Runner]] = {}
+
         #: The runner for the model as it is, if that compiles.
         self.general: Runner | None = None
         try:
-            self.general = self._runner_for_needs({}, self._needs)
-        except Error as error:
-            self._needs = self._needs_after(error, self._needs)
+            self.general = self._runner_for({}, self._needs)
+        except NeedsSpecialization as error:
+            self._needs = self._needs.after(error, {})
 
-    def prepare(
-        self, feeds: Mapping[str, Any], constants: Collection[str] = ()
-    ) -> tuple[Runner, Mapping[str, Any]]:
-        """A runner, and the feeds that it still takes. Those in `constants` are always frozen."""
-        if self.general is not None and not constants:
-            return self.general, feeds
+    def run(
+        self,
+        feeds: Mapping[str, Any],
+        call: Callable[[Runner, Mapping[str, Any]], _Result],
+        constants: Collection[str] = (),
+    ) -> _Result:
+        """Gives `call` a runner and the feeds that it takes. Those in `constants` are frozen."""
+        needs = replace(self._needs, values=self._needs.values.union(constants))
         while True:
-            needs = _Needs(self._needs.values.union(constants), self._needs.shapes)
+            runner = None
             try:
-                runner = self._runner_for_needs(feeds, needs)
-            except Error as error:
-                after = self._needs_after(error, needs)
-                self._needs = _Needs(after.values.difference(constants), after.shapes)
-            else:
-                return runner, {k: v for k, v in feeds.items() if k not in needs.values}
+                runner = self._runner_for(feeds, needs)
+                return call(runner, {k: v for k, v in feeds.items() if k not in needs.values})
+            except NeedsSpecialization as error:
+                # What the compiler asks of the model as it is, it would ask for any feeds.
+                is_general = runner is None and needs == self._needs
+                needs = needs.after(error, feeds)
+                if is_general:
+                    self._needs = needs
 
-    def _runner_for_needs(self, feeds: Mapping[str, Any], needs: _Needs) -> Runner:
+    def _runner_for(self, feeds: Mapping[str, Any], needs: _Needs) -> Runner:
         if missing := sorted((needs.values | needs.shapes) - feeds.keys()):
             raise Error(f"input '{missing[0]}' is missing")
         values = {name: np.asarray(feeds[name]) for name in needs.values}
-        shapes = {name: np.shape(feeds[name]) for name in needs.shapes - needs.values}
+        shapes = {name: _shape(feeds[name]) for name in needs.shapes - needs.values}
         key = (shapes, {name: _fingerprint(value) for name, value in values.items()})
-        latest = self._latest
-        if latest is None or latest[0] != key:
+
+        newest = self._runners.get(needs)
+        if newest is None or newest[0] != key:
             package = compile(
                 self._model,
                 frozen_inputs=self._frozen | values,
                 input_shapes=self._shapes | shapes,
+                ignore_axis_names=needs.ignore_axis_names,
                 **self._options,
             )
-            latest = self._latest = (key, self._load(package))
-        return latest[1]
+            newest = self._runners[needs] = (key, self._load(package))
+        return newest[1]
 
-    def _needs_after(self, error: Error, needs: _Needs) -> _Needs:
-        """Follows the advice in the compiler's error. Raises the error if that is no help."""
-        values, shapes = needs.values, needs.shapes
-        if advice := _FREEZE_ADVICE.search(str(error)):
-            values |= {name for name in self._inputs if f"'{name}'" in advice[1]}
-        elif "--shape" in str(error):
-            shapes = shapes.union(self._unranked)
-        if _Needs(values, shapes) == needs:
-            raise error
-        return _Needs(values, shapes)
+
+def _shape(value: Any) -> tuple[int | None, ...]:
+    """Of a tensor. Of a sequence, only the rank of its tensors."""
+    if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
+        return (None,) * value[0].ndim
+    return np.shape(value)
 
 
 def _fingerprint(array: np.ndarray[Any, Any]) -> object:

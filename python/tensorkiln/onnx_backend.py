@@ -1,7 +1,7 @@
 """ONNX's Backend API. This module, unlike the rest of the package, needs `onnx`.
 
-A model is compiled as it is. Only if Kiln refuses it for want of an input's value (axes that are
-fed, say) or of an input's rank does compiling wait for `run`, which then specializes on the feeds.
+A model is compiled as it is. Only if Kiln raises `NeedsSpecialization`, for want of an input's
+value (axes that are fed, say) or shape, does `run` compile it for the feeds.
 """
 
 from collections.abc import Mapping, Sequence
@@ -39,8 +39,6 @@ class PreparedModel(base.BackendRep):
         self._outputs_type = base.namedtupledict("Outputs", self._output_names)
         self._specializer = Specializer(
             model.SerializeToString(),
-            [value.name for value in self._inputs],
-            [value.name for value in self._inputs if _lacks_rank(value.type)],
             lambda package: Runner(package, threads=threads, plugins=options.get("plugins")),
             **options,
         )
@@ -52,8 +50,7 @@ class PreparedModel(base.BackendRep):
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a dict, a list in the model's order, or one array."""
-        runner, feeds = self._specializer.prepare(self._by_name(inputs))
-        outputs = runner.run(feeds)
+        outputs = self._specializer.run(self._by_name(inputs), Runner.run)
         return self._outputs_type(*(outputs[name] for name in self._output_names))
 
     def _by_name(self, inputs: Any) -> Mapping[str, Any]:
@@ -63,12 +60,6 @@ class PreparedModel(base.BackendRep):
         if len(values) > len(self._inputs):
             raise Error(f"the model has {len(self._inputs)} inputs, but {len(values)} were given")
         return {value.name: fed for value, fed in zip(self._inputs, values, strict=False)}
-
-
-def _lacks_rank(type_: onnx.TypeProto) -> bool:
-    if type_.HasField("optional_type"):
-        return _lacks_rank(type_.optional_type.elem_type)
-    return type_.HasField("tensor_type") and not type_.tensor_type.HasField("shape")
 
 
 def _describe(name: str, value: Any) -> onnx.ValueInfoProto:

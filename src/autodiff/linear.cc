@@ -67,7 +67,7 @@ void backward(const Attention& op, Backward& back) {
     return reshape(x, {q.dim(0), q.dim(1), q.dim(2), k.dim(2)});
   };
   const Value scores = by_head(matmul(grouped(q), flipped(k))) * op.scale;
-  const Value weights = softmax(mask ? scores + mask : scores, 3);
+  const Value weights = softmax(mask ? masked_scores(scores, mask, op.mask_hides) : scores, 3);
   back.give(2, matmul(flipped(grouped(weights)), grouped(g)));
 
   const Value expected = sum(g * widened(back.output()), {3});

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/protected_files.h"
 
 namespace kiln {
 namespace {
@@ -44,9 +45,18 @@ int open_unnamed(const std::filesystem::path& folder) {
   return -1;
 }
 
+/// Makes a rename last. If it cannot, a power failure brings back the earlier file, which is whole.
+void sync_folder(const std::filesystem::path& folder) {
+  const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  fsync(descriptor);
+  close(descriptor);
+}
+
 }  // namespace
 
-AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), target_(path_) {
+AtomicFile::AtomicFile(std::filesystem::path path, Durability durability)
+    : path_(std::move(path)), target_(path_) {
   struct stat status{};
   const bool replaces = stat(path_.c_str(), &status) == 0;
   if (!replaces && (errno != ENOENT || path_.empty())) fail_with_errno();
@@ -55,6 +65,10 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), tar
       fail("cannot write '{}': it is {}", path_.string(),
            S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
     }
+    if (is_protected(status)) {
+      fail("this would overwrite '{}', which the command reads", path_.string());
+    }
+    syncs_ = durability == Durability::kSynced;
     std::error_code error;
     if (is_symlink(path_, error)) target_ = canonical(path_, error);
     if (error) fail("cannot write '{}': {}", path_.string(), error.message());
@@ -101,6 +115,8 @@ void AtomicFile::finish() {
   if (descriptor_ < 0) return;
   flush();
   pending_.shrink_to_fit();
+  // EINVAL is from a file system that has nothing to sync to.
+  if (syncs_ && fsync(descriptor_) != 0 && errno != EINVAL) fail_with_errno();
   if (draft_.empty()) {
     const std::string source = proc_link(descriptor_);
     draft_ = create_draft(target_, [&](const char* name) {
@@ -116,6 +132,7 @@ void AtomicFile::commit() {
   finish();
   if (std::rename(draft_.c_str(), target_.c_str()) != 0) fail_with_errno();
   draft_.clear();
+  if (syncs_) sync_folder(folder_of(target_));
 }
 
 void AtomicFile::fail_with_errno() const {

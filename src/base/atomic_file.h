@@ -10,13 +10,20 @@
 namespace kiln {
 
 /// A file that takes its place on `commit`, whole, and otherwise leaves no trace. It replaces what
-/// a symbolic link leads to, and keeps the permissions of the file that it replaces.
+/// a symbolic link leads to, and keeps the permissions of the file that it replaces. It refuses to
+/// replace a protected file: see `protected_files.h`.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::filesystem::path path);
+  /// What becomes of an earlier file if the power fails. A `kSynced` draft is on the disk before it
+  /// replaces one, so that one of the two survives. `kUnsynced` suits what is quick to make again.
+  enum class Durability : uint8_t { kSynced, kUnsynced };
+
+  explicit AtomicFile(std::filesystem::path path, Durability durability = Durability::kSynced);
   ~AtomicFile();
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
+
+  const std::filesystem::path& target() const { return target_; }
 
   void write(Bytes bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
@@ -36,6 +43,7 @@ class AtomicFile {
   /// Empty while the draft has no name.
   std::filesystem::path draft_;
   int descriptor_ = -1;
+  bool syncs_ = false;
   std::vector<std::byte> pending_;
 };
 

@@ -5,13 +5,26 @@
 
 namespace kiln {
 
-void throw_error(fmt::string_view format, fmt::format_args args) {
-  std::string message = fmt::vformat(format, args);
-  // A name may hold a zero byte, where `what` would end.
+std::string without_zero_bytes(std::string message) {
   for (size_t at = 0; (at = message.find('\0', at)) != std::string::npos;) {
     message.replace(at, 1, "\\x00");
   }
-  throw Error(message);
+  return message;
+}
+
+void throw_error(fmt::string_view format, fmt::format_args args) {
+  throw Error(without_zero_bytes(fmt::vformat(format, args)));
+}
+
+void rethrow_with_context(std::string_view context) {
+  try {
+    throw;
+  } catch (const NeedsSpecialization& error) {
+    throw NeedsSpecialization(without_zero_bytes(fmt::format("{}: {}", context, error.what())),
+                              error.needs);
+  } catch (const Error& error) {
+    fail("{}: {}", context, error.what());
+  }
 }
 
 void throw_internal_error(const char* condition, const char* file, int line) {

@@ -8,6 +8,9 @@
 
 namespace kiln {
 
+/// A name may hold a zero byte, where an exception's `what` would end.
+std::string without_zero_bytes(std::string message);
+
 [[noreturn]] void throw_error(fmt::string_view format, fmt::format_args args);
 [[noreturn]] void throw_internal_error(const char* condition, const char* file, int line);
 
@@ -17,13 +20,16 @@ template <class... Args>
   throw_error(format, fmt::make_format_args(args...));
 }
 
+/// In a handler for `Error`: throws it again with `context` in front, and with any needs it has.
+[[noreturn]] void rethrow_with_context(std::string_view context);
+
 /// Runs `body`, and puts the text that `describe` returns in front of any error from it.
 template <class Describe, class Body>
 decltype(auto) with_context(const Describe& describe, const Body& body) {
   try {
     return body();
-  } catch (const Error& error) {
-    fail("{}: {}", describe(), error.what());
+  } catch (const Error&) {
+    rethrow_with_context(describe());
   }
 }
 

@@ -49,4 +49,15 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
   return {start, [](std::byte* block) { std::free(block); }};
 }
 
+std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
+  if (bytes < kHugePage) return allocate(bytes);
+  const size_t length = bytes + kHugePage;
+  void* memory = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) out_of_memory(bytes);
+  std::byte* start =
+      static_cast<std::byte*>(memory) + -reinterpret_cast<uintptr_t>(memory) % kHugePage;
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return {start, [=](std::byte*) { munmap(memory, length); }};
+}
+
 }  // namespace kiln

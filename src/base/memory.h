@@ -19,4 +19,8 @@ class OutOfMemory : public Error {
 /// Uninitialized, aligned memory. Throws `OutOfMemory` or `std::bad_alloc` if there is none.
 std::shared_ptr<std::byte> allocate(size_t bytes);
 
+/// The same, for a block that is about to be filled whole. A large one begins at a huge page, and
+/// goes back to the system when it is freed.
+std::shared_ptr<std::byte> allocate_pages(size_t bytes);
+
 }  // namespace kiln

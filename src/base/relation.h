@@ -14,6 +14,14 @@ enum class Relation : uint8_t {
   kBroadcastsWith = 3,  ///< Either is 1, or they are equal.
 };
 
+/// Why a relation is demanded, if the model itself does not demand it. Kiln may assume more than
+/// the model does, to keep sizes simple. A run that breaks an assumption `NeedsSpecialization`.
+enum class Assumption : uint8_t {
+  kNone = 0,
+  kAxisNames = 1,  ///< Axes that have one name are equal.
+  kSizes = 2,      ///< The sizes are not among the rare ones that need other code.
+};
+
 bool holds(Relation relation, int64_t a, int64_t b);
 
 /// Such as "the inner sizes must be equal, but are 3 and 4".

@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <chrono>
 #include <exception>
-#include <fstream>
 #include <mutex>
 #include <thread>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include "base/cpu_quota.h"
 #include "base/integer.h"
 #include "base/memory.h"
 
@@ -54,17 +54,6 @@ int fork_generation() {
   return generation.load(std::memory_order_relaxed);
 }
 
-/// Cores' worth of time that the control group allows, or 0 for no limit.
-int64_t quota_cores() {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
-}
-
 }  // namespace
 
 int available_cores() {
@@ -72,7 +61,7 @@ int available_cores() {
   int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                       ? CPU_COUNT(&allowed)
                       : static_cast<int>(std::thread::hardware_concurrency());
-  if (const int64_t quota = quota_cores()) cores = std::min(cores, quota);
+  if (const int64_t quota = cpu_quota()) cores = std::min(cores, quota);
   return static_cast<int>(std::clamp<int64_t>(cores, 1, ThreadPool::kMaxThreads));
 }
 

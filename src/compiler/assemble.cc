@@ -12,17 +12,17 @@ namespace {
 using Direction = Anchor::Direction;
 using Role = Program::Role;
 
+Axis make_axis(const Dim& size, const Dim& declared) {
+  return size.is_constant() ? Axis{size.offset()} : Axis{Axis::kDynamic, declared.text()};
+}
+
 /// An input's dynamic axes keep their declared names, whatever they were found to equal.
 Anchor make_anchor(const std::string& name, Direction direction, Value value) {
   const Type& type = value.type();
   Anchor anchor{name, direction, type.kind, type.optional, type.dtype, type.key_dtype};
   const auto input = value.match<Input>();
   for (int axis = 0; type.is_tensor() && axis < type.rank(); ++axis) {
-    const Dim& size = type.dim(axis);
-    anchor.shape.push_back(
-        size.is_constant()
-            ? Axis{size.offset()}
-            : Axis{Axis::kDynamic, (input ? input->op.type.dim(axis) : size).text()});
+    anchor.shape.push_back(make_axis(type.dim(axis), (input ? input->op.type : type).dim(axis)));
   }
   return anchor;
 }
@@ -171,7 +171,14 @@ class Assembler {
       }
     }
     for (int i = 0; i < count(outputs); ++i) {
-      add_anchor(model_.output_names[i], Direction::kOutput, model_.graph->outputs()[i]);
+      Anchor& anchor =
+          add_anchor(model_.output_names[i], Direction::kOutput, model_.graph->outputs()[i]);
+      if (const auto varying = model_.varying_ranks.find(i);
+          varying != model_.varying_ranks.end()) {
+        anchor.optional = false;
+        anchor.rank_varies = true;
+        for (const Dim& size : varying->second) anchor.shape.push_back(make_axis(size, size));
+      }
       flow.outputs.push_back(values[outputs[i]]);
     }
   }

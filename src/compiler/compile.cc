@@ -8,6 +8,7 @@
 #include "compiler/quantization.h"
 #include "kiln/profile.h"
 #include "passes/fold.h"
+#include "passes/mixed_axes.h"
 
 namespace kiln {
 namespace {
@@ -33,7 +34,27 @@ void set_repeats(PackageContents& contents, int repeats) {
   }
 }
 
+void mark_mixed_axes(PackageContents& contents, const ByInputAxis& mixed) {
+  for (const int input : contents.programs[contents.main_program()].inputs) {
+    Anchor& anchor = contents.anchors[input];
+    for (size_t axis = 0; axis < anchor.shape.size(); ++axis) {
+      const auto found = mixed.find({anchor.name, axis});
+      if (found != mixed.end()) anchor.shape[axis].mixed_by = found->second;
+    }
+  }
+}
+
 }  // namespace
+
+ModelSnapshot::ModelSnapshot(const std::filesystem::path& file)
+    : path_(file),
+      files_(with_context([&] { return file.string(); },
+                          [&] {
+                            return std::make_shared<const onnx::ModelFiles>(
+                                onnx::ModelFiles::snapshot(file));
+                          })) {}
+
+Bytes ModelSnapshot::bytes() const { return files_->model->bytes(); }
 
 onnx::ImportOptions import_options(const CompileOptions& options) {
   return {.dims = options.dims,
@@ -41,13 +62,21 @@ onnx::ImportOptions import_options(const CompileOptions& options) {
           .frozen_inputs = options.frozen_inputs,
           .replaceable = {options.replaceable, options.all_replaceable},
           .for_profile = options.quantize.profile != nullptr,
-          .plugins = options.plugins};
+          .plugins = options.plugins,
+          .ignore_axis_names = options.ignore_axis_names,
+          // Gradients, GPUs and the partitioner's cuts do not reach into an If.
+          .branches_on_sizes = !options.gradients && !options.training && !options.devices &&
+                               (options.backend == "cpu" || options.backend == "reference")};
 }
 
 onnx::ImportedModel import_model(const ModelSource& source, const onnx::ImportOptions& options) {
+  if (const auto* bytes = std::get_if<Bytes>(&source)) {
+    return onnx::import_bytes(*bytes, options, fold_small);
+  }
   const auto* file = std::get_if<std::filesystem::path>(&source);
-  return file ? onnx::import_file(*file, options, fold_small)
-              : onnx::import_bytes(std::get<Bytes>(source), options, fold_small);
+  return onnx::import_files(
+      file ? onnx::ModelFiles::open(*file) : files_of(std::get<ModelSnapshot>(source)), options,
+      fold_small);
 }
 
 onnx::ImportedModel read_float_model(const ModelSource& source, const CompileOptions& options) {
@@ -68,7 +97,10 @@ onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& 
 Package compile(const ModelSource& model, const CompileOptions& options) {
   if (options.repeats < 1) fail("repeats is {}, and must be at least 1", options.repeats);
   return with_model_context(model, [&] {
-    PackageContents contents = compile_for_devices(read_model(model, options), options);
+    const onnx::ImportedModel imported = read_model(model, options);
+    const ByInputAxis mixed = find_mixed_axes(*imported.graph, imported.fixed_axes);
+    PackageContents contents = compile_for_devices(imported, options);
+    mark_mixed_axes(contents, mixed);
     set_repeats(contents, options.repeats);
     return make_package(std::move(contents));
   });

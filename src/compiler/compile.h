@@ -9,7 +9,8 @@ namespace kiln {
 /// Runs `body`. If the model is a file, any error names it, as those of the functions below do not.
 template <class Body>
 auto with_model_context(const ModelSource& model, const Body& body) {
-  const auto* file = std::get_if<std::filesystem::path>(&model);
+  const auto* snapshot = std::get_if<ModelSnapshot>(&model);
+  const auto* file = snapshot ? &snapshot->path() : std::get_if<std::filesystem::path>(&model);
   return file ? with_context([&] { return file->string(); }, body) : body();
 }
 

@@ -1,8 +1,10 @@
 #include <cctype>
+#include <set>
 #include <string>
 
 #include "base/atomic_file.h"
 #include "base/function_ref.h"
+#include "base/protected_files.h"
 #include "io/elements.h"
 #include "io/image.h"
 #include "io/npy.h"
@@ -114,6 +116,10 @@ void write_npy(const Path& file, const Tensor& tensor) {
   batch.commit();
 }
 
+void protect_inputs() { start_protecting_files(); }
+
+void protect_input(const Path& file) { note_file_read(file); }
+
 struct FileBatch::Draft : AtomicFile {
   using AtomicFile::AtomicFile;
 };
@@ -124,7 +130,7 @@ FileBatch::~FileBatch() = default;
 void FileBatch::add(const Path& file, const std::function<void(Draft&)>& write) {
   // An open draft vanishes even if the process is killed, but it holds a descriptor and a buffer.
   constexpr size_t kMaxOpenDrafts = 16;
-  auto draft = std::make_unique<Draft>(file);
+  auto draft = std::make_unique<Draft>(file, AtomicFile::Durability::kUnsynced);
   write(*draft);
   if (drafts_.size() >= kMaxOpenDrafts) draft->finish();
   drafts_.push_back(std::move(draft));
@@ -139,6 +145,11 @@ void FileBatch::add_text(const Path& file, std::string_view text) {
 }
 
 void FileBatch::commit() {
+  std::set<Path> targets;
+  for (const auto& draft : drafts_) {
+    if (targets.insert(weakly_canonical(absolute(draft->target()))).second) continue;
+    fail("two of the files to write are both '{}'", draft->target().string());
+  }
   for (const auto& draft : drafts_) draft->finish();
   for (const auto& draft : drafts_) draft->commit();
   drafts_.clear();

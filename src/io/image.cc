@@ -18,6 +18,7 @@
 
 #include "base/convert.h"
 #include "base/shape.h"
+#include "io/orientation.h"
 #include "io/picture.h"
 
 namespace kiln::io {
@@ -60,26 +61,42 @@ void check_options(const ImageOptions& options, int channels, DType dtype) {
     if (stddev == 0) fail("an image's standard deviation cannot be 0");
     const bool is_scaled =
         options.white != 1 || stddev != 1 || for_channel(options.mean, channel) != 0;
-    if (dtype == DType::kUint8 && is_scaled) fail("a uint8 input takes its pixels as they are");
+    if (!is_float(dtype) && is_scaled) {
+      fail("a {} input takes its pixels as they are", dtype_name(dtype));
+    }
   }
 }
 
-Picture decode(Bytes file, int channels) {
-  if (file.empty()) fail("the file is empty");
-  if (file.size() > std::numeric_limits<int>::max()) fail("an image cannot exceed 2 GiB");
+/// `load` is the function of stb_image that gives samples of this type.
+template <class Sample>
+Picture decode_with(Sample* (*load)(const stbi_uc*, int, int*, int*, int*, int),
+                    std::span<const stbi_uc> file, int channels) {
   int width = 0;
   int height = 0;
-  const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
-      stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(file.data()),
-                            static_cast<int>(file.size()), &width, &height, nullptr, channels),
+  const std::unique_ptr<Sample, void (*)(void*)> pixels(
+      load(file.data(), static_cast<int>(file.size()), &width, &height, nullptr, channels),
       stbi_image_free);
   if (!pixels) {
     const char* reason = stbi_failure_reason();
     if (reason && std::string_view(reason) == "Out of memory") throw std::bad_alloc();
     fail("it is not a whole PNG or JPEG image ({})", reason ? reason : "cannot decode it");
   }
-  return {
-      height, width, channels, {pixels.get(), pixels.get() + int64_t{height} * width * channels}};
+  return {height,
+          width,
+          channels,
+          {pixels.get(), pixels.get() + int64_t{height} * width * channels},
+          std::numeric_limits<Sample>::max()};
+}
+
+Picture decode(Bytes file, int channels) {
+  if (file.empty()) fail("the file is empty");
+  if (file.size() > std::numeric_limits<int>::max()) fail("an image cannot exceed 2 GiB");
+  const std::span bytes(reinterpret_cast<const stbi_uc*>(file.data()), file.size());
+  const bool is_deep =
+      stbi_is_16_bit_from_memory(bytes.data(), static_cast<int>(bytes.size())) != 0;
+  return upright(is_deep ? decode_with(stbi_load_16_from_memory, bytes, channels)
+                         : decode_with(stbi_load_from_memory, bytes, channels),
+                 file);
 }
 
 /// The size that `Fit::kCrop` scales to, which keeps the proportions.
@@ -124,7 +141,7 @@ Picture fitted(Picture picture, PictureSize wanted, const ImageOptions& options)
 }  // namespace
 
 Tensor parse_image(Bytes file, const Anchor& input, const ImageOptions& options) {
-  if (input.dtype != DType::kUint8 && !is_float(input.dtype)) {
+  if (input.dtype != DType::kUint8 && input.dtype != DType::kUint16 && !is_float(input.dtype)) {
     fail("an image cannot feed an input of type {}", dtype_name(input.dtype));
   }
   const ImageLayout layout = layout_of(input.shape);
@@ -132,6 +149,10 @@ Tensor parse_image(Bytes file, const Anchor& input, const ImageOptions& options)
   const PictureSize wanted{input.shape[layout.row_axis].size,
                            input.shape[layout.row_axis + 1].size};
   const Picture picture = fitted(decode(file, layout.channels), wanted, options);
+
+  if (input.dtype == DType::kUint8 && picture.white > 255) {
+    fail("the image has 16 bits to a channel, which a uint8 input would lose; convert it first");
+  }
 
   Ints shape(input.shape.size(), 1);
   shape[layout.channels_first ? layout.row_axis - 1 : layout.row_axis + 2] = layout.channels;
@@ -142,13 +163,17 @@ Tensor parse_image(Bytes file, const Anchor& input, const ImageOptions& options)
   const std::span<float> values = tensor.elements<float>();
   const int64_t area = picture.height * picture.width;
   for (int channel = 0; channel < layout.channels; ++channel) {
-    const float white = input.dtype == DType::kUint8 ? 255 : options.white;
+    // In float64, an integer input's pixels come through exactly.
+    const double white = is_float(input.dtype) ? options.white : picture.white;
     const float mean = for_channel(options.mean, channel);
     const float stddev = for_channel(options.stddev, channel);
     const int place = options.bgr && layout.channels >= 3 && channel < 3 ? 2 - channel : channel;
     for (int64_t pixel = 0; pixel < area; ++pixel) {
       values[layout.channels_first ? place * area + pixel : pixel * layout.channels + place] =
-          (picture.pixels[pixel * layout.channels + channel] * white / 255 - mean) / stddev;
+          (static_cast<float>(picture.pixels[pixel * layout.channels + channel] * white /
+                              picture.white) -
+           mean) /
+          stddev;
     }
   }
   return converted(tensor, input.dtype);

@@ -8,13 +8,13 @@ namespace kiln::io {
 namespace {
 
 /// Scales the middle axis of [outer, from, inner] to `scaled`, and keeps the middle `kept`.
-std::vector<uint8_t> scale_axis(const std::vector<uint8_t>& source, int64_t from, int64_t inner,
-                                int64_t scaled, int64_t kept) {
+std::vector<uint16_t> scale_axis(const std::vector<uint16_t>& source, int64_t from, int64_t inner,
+                                 int64_t scaled, int64_t kept) {
   const int64_t outer = std::ssize(source) / (from * inner);
   const double step = static_cast<double>(from) / static_cast<double>(scaled);
   const double reach = std::max(step, 1.0);
   const int64_t margin = (scaled - kept) / 2;
-  std::vector<uint8_t> result(outer * kept * inner);
+  std::vector<uint16_t> result(outer * kept * inner);
   std::vector<double> weights;
   for (int64_t to = 0; to < kept; ++to) {
     const double center = (static_cast<double>(to + margin) + 0.5) * step;
@@ -28,10 +28,10 @@ std::vector<uint8_t> scale_axis(const std::vector<uint8_t>& source, int64_t from
     const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
     for (int64_t line = 0; line < outer; ++line) {
       for (int64_t i = 0; i < inner; ++i) {
-        const uint8_t* taps = &source[(line * from + first) * inner + i];
+        const uint16_t* taps = &source[(line * from + first) * inner + i];
         double sum = 0;
         for (int64_t tap = 0; tap < end - first; ++tap) sum += weights[tap] * taps[tap * inner];
-        result[(line * kept + to) * inner + i] = static_cast<uint8_t>(std::lround(sum / total));
+        result[(line * kept + to) * inner + i] = static_cast<uint16_t>(std::lround(sum / total));
       }
     }
   }
@@ -41,11 +41,12 @@ std::vector<uint8_t> scale_axis(const std::vector<uint8_t>& source, int64_t from
 }  // namespace
 
 Picture scale_and_crop(const Picture& picture, PictureSize scaled, PictureSize kept) {
-  const std::vector<uint8_t> narrowed =
+  const std::vector<uint16_t> narrowed =
       scale_axis(picture.pixels, picture.width, picture.channels, scaled.width, kept.width);
   return {kept.height, kept.width, picture.channels,
           scale_axis(narrowed, picture.height, kept.width * picture.channels, scaled.height,
-                     kept.height)};
+                     kept.height),
+          picture.white};
 }
 
 }  // namespace kiln::io

@@ -10,7 +10,9 @@ struct Picture {
   int64_t height = 0;
   int64_t width = 0;
   int64_t channels = 0;
-  std::vector<uint8_t> pixels;
+  std::vector<uint16_t> pixels;
+  /// 255, or 65535 for a file with 16 bits to a channel.
+  int white = 255;
 };
 
 struct PictureSize {

@@ -236,9 +236,10 @@ Dim Graph::new_size(std::string_view meaning, Range range) {
                            fmt::format("{} of {}", meaning, origin_.text()), range);
 }
 
-void Graph::require(Relation relation, const Dim& a, const Dim& b, std::string_view what) {
+void Graph::require(Relation relation, const Dim& a, const Dim& b, std::string_view what,
+                    Assumption assumption) {
   const auto subject = [&] { return fmt::format("{}: {}", origin_.text(), what); };
-  if (!facts_.require(relation, a, b, subject)) {
+  if (!facts_.require(relation, a, b, subject, assumption)) {
     throw Error(violation_text(relation, what, facts_.resolve(a).text(), facts_.resolve(b).text()));
   }
 }

@@ -212,7 +212,13 @@ class Graph {
 
   /// Throws if the relation is false. If it cannot be decided, it is checked at run time.
   /// `what` names the two sizes, as in "the inner sizes".
-  void require(Relation relation, const Dim& a, const Dim& b, std::string_view what);
+  void require(Relation relation, const Dim& a, const Dim& b, std::string_view what,
+               Assumption assumption = Assumption::kNone);
+  /// The same, for what the model does not demand. It holds for all but rare sizes, and the model
+  /// can be compiled for those once they are fixed.
+  void assume(Relation relation, const Dim& a, const Dim& b, std::string_view what) {
+    require(relation, a, b, what, Assumption::kSizes);
+  }
   /// The shape that two shapes broadcast to, with the requirement that they do.
   Dims broadcast(const Dims& a, const Dims& b);
 

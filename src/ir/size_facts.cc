@@ -72,7 +72,7 @@ Dim SizeFacts::resolve(const Dim& dim) const {
 }
 
 bool SizeFacts::require(Relation relation, const Dim& first, const Dim& second,
-                        FunctionRef<std::string()> subject) {
+                        FunctionRef<std::string()> subject, Assumption assumption) {
   const Dim a = resolve(first);
   const Dim b = resolve(second);
   if (const std::optional<bool> verdict = decide(relation, a, b)) return *verdict;
@@ -80,7 +80,7 @@ bool SizeFacts::require(Relation relation, const Dim& first, const Dim& second,
     relation = Relation::kEqual;
   }
   if (required_.insert(mix(mix(a.hash(), static_cast<int>(relation)), b.hash())).second) {
-    requirements_.push_back({relation, a, b, subject()});
+    requirements_.push_back({relation, a, b, subject(), assumption});
   }
   if (relation == Relation::kEqual) learn_equal(a, b);
   return true;
@@ -116,8 +116,10 @@ void SizeFacts::equate_namesakes(const Dim& a, const Dim& b, FunctionRef<std::st
     std::map<int, int> first_seen;
     for (const int id : ids) {
       const Dim& first = symbol(first_seen.emplace(symbol(id).namesake, id).first->second).dim;
-      require(Relation::kEqual, first, symbol(id).dim,
-              [&] { return fmt::format("{} that the model names '{}'", subject(), first.text()); });
+      require(
+          Relation::kEqual, first, symbol(id).dim,
+          [&] { return fmt::format("{} that the model names '{}'", subject(), first.text()); },
+          Assumption::kAxisNames);
     }
   }
 }

@@ -18,6 +18,7 @@ struct Requirement {
   Dim b;
   /// Such as "node 'fc' (MatMul): the inner sizes".
   std::string subject;
+  Assumption assumption = Assumption::kNone;
 };
 
 /// What one graph knows and demands of its sizes. There is no solver: a required equality with a
@@ -51,8 +52,9 @@ class SizeFacts {
   int version() const;
 
   /// Returns false if the relation cannot hold.
-  bool require(Relation relation, const Dim& a, const Dim& b, FunctionRef<std::string()> subject);
-  /// Requires each pair of namesakes in `a` and `b` to be equal, if that makes the two equal.
+  bool require(Relation relation, const Dim& a, const Dim& b, FunctionRef<std::string()> subject,
+               Assumption assumption = Assumption::kNone);
+  /// Assumes each pair of namesakes in `a` and `b` to be equal, if that makes the two equal.
   void equate_namesakes(const Dim& a, const Dim& b, FunctionRef<std::string()> subject);
 
   /// Replaces a bare symbol by the other side, with no check, if that has only older symbols.

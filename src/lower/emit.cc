@@ -77,7 +77,8 @@ class RoutineEmitter {
       }
     }
     for (const Requirement& each : schedule_.requirements) {
-      const SizeCheck check{each.relation, size(each.a), size(each.b), each.subject};
+      const SizeCheck check{each.relation, size(each.a), size(each.b), each.subject,
+                            each.assumption};
       stage_reading({check.a, check.b}).checks.push_back(check);
     }
     emit_buffers(index == 0);

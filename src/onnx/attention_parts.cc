@@ -58,6 +58,8 @@ Value additive_mask(Value visible, Value like, double hidden) {
 
 Value sum_of_masks(Value a, Value b) { return a && b ? a + b : a ? a : b; }
 
+Value both(Value a, Value b) { return a && b ? binary(BinaryFn::kAnd, a, b) : a ? a : b; }
+
 Value scaled_scores(const AttentionJob& job) {
   expect_float(job.q, "the queries");
   const auto [q, scale] = queries_and_scale(job);
@@ -74,11 +76,15 @@ AttentionSteps::AttentionSteps(const AttentionJob& job) : scaled(scaled_scores(j
 
   expect_broadcasts_to(job.mask, shape, "the mask");
   Value mask = job.mask ? cast(job.mask, scaled.dtype()) : Value();
+  Value visible = job.visible;
   if (job.causal_offset) {
-    const Value visible = causal_mask(scaled.graph(), shape[2], shape[3], *job.causal_offset);
-    mask = sum_of_masks(mask, additive_mask(visible, scaled));
+    visible = both(visible, causal_mask(scaled.graph(), shape[2], shape[3], *job.causal_offset));
   }
   masked = sum_of_masks(capped, mask);
+  if (visible) {
+    masked = select(visible, masked, scalar_like(scaled, kNever));
+    mask = sum_of_masks(mask, additive_mask(visible, scaled));
+  }
 
   Value scores = masked;
   if (job.sinks) {
@@ -98,11 +104,13 @@ Value attend(const AttentionJob& job) {
   }
   expect_float(job.q, "the queries");
   const auto [q, scale] = queries_and_scale(job);
+  const Value mask = sum_of_masks(job.mask, job.visible ? additive_mask(job.visible, q) : Value());
   const Attention op{.scale = scale,
                      .causal = job.causal_offset.has_value(),
                      .causal_offset = job.causal_offset.value_or(0),
-                     .zero_masked_rows = static_cast<bool>(job.mask)};
-  return attention(op, q, job.k, cast(job.v, q.dtype()), job.mask);
+                     .zero_masked_rows = static_cast<bool>(mask),
+                     .mask_hides = static_cast<bool>(job.visible)};
+  return attention(op, q, job.k, cast(job.v, q.dtype()), mask);
 }
 
 Value rotate_pairs(Value input, Value cosines, Value sines, bool interleaved) {

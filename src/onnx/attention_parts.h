@@ -26,12 +26,18 @@ Value additive_mask(Value visible, Value like, double hidden);
 /// Either may be null.
 Value sum_of_masks(Value a, Value b);
 
+/// The conjunction of two masks of bools. Either may be null.
+Value both(Value a, Value b);
+
 struct AttentionJob {
   Value q;
   Value k;
   Value v;
   /// Added to the scores; may be null.
   Value mask;
+  /// Which keys each query sees, as bools. The others count for nothing, whatever they hold. May be
+  /// null.
+  Value visible;
   /// By default, one over the square root of the depth.
   std::optional<float> scale;
   /// If set, query i sees only the keys up to i + `causal_offset`.

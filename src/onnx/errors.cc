@@ -9,9 +9,9 @@ void rethrow_within(std::string_view context) {
   try {
     throw;
   } catch (const RanksDiffer& error) {
-    throw RanksDiffer(extended(error));
+    throw RanksDiffer(extended(error), error.needs);
   } catch (const Refusal& error) {
-    throw Refusal(extended(error));
+    throw Refusal(extended(error), error.needs);
   } catch (const Error& error) {
     throw Error(extended(error));
   }

@@ -8,11 +8,17 @@
 
 namespace kiln::onnx {
 
+using Needs = NeedsSpecialization::Needs;
+
 /// Stops the import wherever it arises. Any other error in one branch of an If is put off until a
 /// run takes that branch.
 class Refusal : public Error {
  public:
-  using Error::Error;
+  explicit Refusal(const std::string& message, Needs needs = {})
+      : Error(without_zero_bytes(message)), needs(std::move(needs)) {}
+
+  /// The inputs that would let the import go on if they were known, if there are any.
+  Needs needs;
 };
 
 /// An If's results have no one type, because their ranks depend on the branch.

@@ -1,5 +1,6 @@
 #include "onnx/import.h"
 
+#include "onnx/errors.h"
 #include "onnx/fingerprint.h"
 #include "onnx/inputs.h"
 #include "onnx/weights.h"
@@ -7,9 +8,7 @@
 namespace kiln::onnx {
 namespace {
 
-ImportedModel import_model(const StoredBytes& source, ExternalData* external,
-                           const ImportOptions& options, Folder folder) {
-  Model model(source, external);
+ImportedModel import_graph(Model& model, const ImportOptions& options, Folder folder) {
   model.resolve_operators(Plugins(options.plugins));
   const Names names = model.graph().output_names();
   if (names.empty()) fail("the model has no outputs");
@@ -22,11 +21,15 @@ ImportedModel import_model(const StoredBytes& source, ExternalData* external,
   Scope scope(model, region);
   imported.fixed_axes = define_model_inputs(scope, options);
   define_weights(scope, options, imported);
-  imported.graph->set_outputs(scope.import_graph(model.graph()));
+  imported.graph->set_outputs(
+      scope.import_graph(model.graph(), {.varying_ranks = &imported.varying_ranks}));
+  // A branch that was given up may have left an entry.
+  std::erase_if(imported.varying_ranks, [&](const auto& entry) {
+    return imported.graph->outputs()[entry.first].type().is_tensor();
+  });
   imported.graph->set_origin({});
   for (const NodeProto& node : model.graph().nodes) imported.node_names.emplace_back(node.name);
   if (options.for_profile) {
-    imported.fingerprint = fingerprint(source, external);
     for (const auto& [name, value] : scope.values()) {
       if (value && value.name() != name) imported.aliases.emplace(value.name(), name);
     }
@@ -34,13 +37,32 @@ ImportedModel import_model(const StoredBytes& source, ExternalData* external,
   return imported;
 }
 
+ImportedModel import_model(const StoredBytes& source, ExternalData* external, ImportOptions options,
+                           Folder folder) {
+  Model model(source, external, options.branches_on_sizes);
+  try {
+    ImportedModel imported = import_graph(model, options, folder);
+    if (options.for_profile) imported.fingerprint = fingerprint(source, external);
+    return imported;
+  } catch (const Refusal& refusal) {
+    const Needs& needs = refusal.needs;
+    if (!model.has_branched()) {
+      if (needs.values.empty() && needs.shapes.empty()) throw;
+      throw NeedsSpecialization(refusal.what(), needs);
+    }
+  } catch (const Error&) {
+    if (!model.has_branched()) throw;
+  }
+  // The branches may be too many, or lie in a loop that needs one rank. If the fault is the
+  // model's, the error is plainer without them too.
+  options.branches_on_sizes = false;
+  return import_model(source, external, std::move(options), folder);
+}
+
 }  // namespace
 
-ImportedModel import_file(const std::filesystem::path& path, const ImportOptions& options,
-                          Folder folder) {
-  const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
-  ExternalData external(path);
-  return import_model({file->bytes(), file}, &external, options, folder);
+ImportedModel import_files(ModelFiles files, const ImportOptions& options, Folder folder) {
+  return import_model({files.model->bytes(), files.model}, &files.external, options, folder);
 }
 
 ImportedModel import_bytes(Bytes bytes, const ImportOptions& options, Folder folder) {
@@ -48,9 +70,8 @@ ImportedModel import_bytes(Bytes bytes, const ImportOptions& options, Folder fol
 }
 
 std::map<std::string, Tensor> read_weights(const std::filesystem::path& path) {
-  const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
-  ExternalData external(path);
-  Model model({file->bytes(), file}, &external);
+  ModelFiles files = ModelFiles::open(path);
+  Model model({files.model->bytes(), files.model}, &files.external);
   std::map<std::string, Tensor> weights;
   for (const TensorProto& initializer : model.graph().initializers) {
     const Tensor value = model.tensor(initializer);

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "ir/graph.h"
+#include "onnx/model_file.h"
 
 namespace kiln::onnx {
 
@@ -31,6 +32,11 @@ struct ImportOptions {
   /// Whether to find the fingerprint and the aliases, which takes a pass over the weights.
   bool for_profile = false;
   std::vector<std::filesystem::path> plugins;
+  /// As in `CompileOptions`.
+  bool ignore_axis_names = false;
+  /// Whether a node whose rank depends on a size, as a Squeeze with no axes does, may become an If.
+  /// Otherwise the likelier case is assumed.
+  bool branches_on_sizes = true;
 };
 
 /// A graph input whose value the load program sets.
@@ -61,11 +67,13 @@ struct ImportedModel {
   FixedAxes fixed_axes;
   /// Of the outermost graph, with those that left nothing behind.
   std::vector<std::string> node_names;
+  /// By position, the outputs whose rank varies, with their shape of the highest rank. The graph
+  /// gives each as an optional.
+  std::map<size_t, Dims> varying_ranks;
 };
 
 /// Errors do not name the file.
-ImportedModel import_file(const std::filesystem::path& path, const ImportOptions& options,
-                          Folder folder);
+ImportedModel import_files(ModelFiles files, const ImportOptions& options, Folder folder);
 
 /// The result does not refer to `bytes`.
 ImportedModel import_bytes(Bytes bytes, const ImportOptions& options, Folder folder);

@@ -82,7 +82,11 @@ class InputBuilder {
     fix_axes(name, written, type.shape);
     if (frozen != options_.frozen_inputs.end()) return freeze(type, frozen->second);
     if (!type.ranked) {
-      fail("the model does not give its rank; pass --shape {}=... (input_shapes in the API)", name);
+      throw NeedsSpecialization(
+          fmt::format(
+              "the model does not give its rank; pass --shape {}=... (input_shapes in the API)",
+              name),
+          {.shapes = {name}});
     }
     NewSizes sizes = name_axes(name, written, type.shape);
     return graph_.add_input(type, name, std::move(sizes));
@@ -150,7 +154,7 @@ class InputBuilder {
       }
       const std::string_view param = written[axis].param;
       const bool is_declared =
-          !is_placeholder(param) &&
+          !options_.ignore_axis_names && !is_placeholder(param) &&
           std::ranges::count(written, param, &TypeProto::Dimension::param) == 1;
       shape[axis] = graph_.facts().new_symbol(axis_name(input, written, axis),
                                               fmt::format("axis {} of input '{}'", axis, input), {},

@@ -58,7 +58,7 @@ class Draft {
     try {
       step_ = body(region_, iteration, inputs);
     } catch (const RanksDiffer& error) {
-      refuse("{}", error.what());  // What follows the loop cannot move into its body.
+      throw Refusal(error.what(), error.needs);  // What follows the loop cannot move into its body.
     }
     if (step_.results.size() < carried.size()) fail("its body has too few outputs");
     step_.condition = or_true(step_.condition, graph);

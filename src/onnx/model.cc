@@ -19,6 +19,26 @@ constexpr OpsetProto kNewestOpsets[] = {
     {"ai.onnx.training", 1}, {kMicrosoftDomain, 1},
 };
 
+/// Stands for the newest version of a domain that is not among those.
+constexpr int64_t kAnyOpset = std::numeric_limits<int32_t>::max();
+
+/// What to do about an operator that only ONNX Runtime's own tools write, if it is one.
+std::string_view export_advice(const NodeProto& node) {
+  if (node.domain == "com.microsoft.nchwc" || node.domain == "com.ms.internal.nhwc" ||
+      (node.domain == kMicrosoftDomain &&
+       (node.op_type.starts_with("Nhwc") || node.op_type == "QLinearConv" ||
+        node.op_type == "EPContext"))) {
+    return "ONNX Runtime saved this file for one kind of processor; use the model that it was made "
+           "from, or save it at a level no higher than ORT_ENABLE_EXTENDED";
+  }
+  if (node.domain == kMicrosoftDomain &&
+      (node.op_type.ends_with("Search") || node.op_type == "Sampling")) {
+    return "this file holds ONNX Runtime's generation loop; export the encoder and the decoder as "
+           "models of their own, with the past keys and values as inputs";
+  }
+  return {};
+}
+
 int64_t find_version(std::span<const OpsetProto> opsets, std::string_view domain) {
   int64_t version = 0;
   for (const OpsetProto& opset : opsets) {
@@ -109,9 +129,13 @@ class Survey {
           callee.opset, node.domain, newest);
     }
     if (callee.op) return;
-    has_foreign_domain_ = has_foreign_domain_ || newest == 0;
-    const std::string opset = callee.opset == 0 ? "for which the model names no opset"
-                                                : fmt::format("opset {}", callee.opset);
+    if (const std::string_view advice = export_advice(node); !advice.empty()) {
+      advice_.insert(advice);
+    } else if (newest == 0) {
+      advice_.insert("if a plugin defines one, pass its library with --plugin or plugins=");
+    }
+    const std::string opset = callee.opset == kAnyOpset ? "for which the model names no opset"
+                                                        : fmt::format("opset {}", callee.opset);
     unsupported_[fmt::format("{} (domain {}, {})", node.op_type, node.domain, opset)].push_back(
         within ? fmt::format("{}/{}", within->name, node.name) : std::string(node.name));
   }
@@ -127,8 +151,7 @@ class Survey {
       text += fmt::format("\n  {}: node{} {}", op, count == 1 ? "" : "s", quoted_list(nodes));
       if (count > kNodesShown) text += fmt::format(" and {} more", count - kNodesShown);
     }
-    if (has_foreign_domain_)
-      text += "\nif a plugin defines one, pass its library with --plugin or plugins=";
+    for (const std::string_view advice : advice_) text.append("\n").append(advice);
     return text;
   }
 
@@ -136,13 +159,17 @@ class Survey {
   /// A function's entry is empty while it is being visited.
   std::map<const FunctionProto*, std::optional<Extent>> functions_;
   std::map<std::string, std::vector<std::string>> unsupported_;
-  bool has_foreign_domain_ = false;
+  std::set<std::string_view> advice_;
 };
 
 }  // namespace
 
-Model::Model(const StoredBytes& source, ExternalData* external)
-    : proto_(read_model_file(source.bytes)), file_(source.file), external_(external) {
+Model::Model(const StoredBytes& source, ExternalData* external, bool branches_on_sizes)
+    : proto_(read_model_file(source.bytes)),
+      file_(source.file),
+      external_(external),
+      branches_on_sizes_(branches_on_sizes) {
+  if (external) external->find_files(proto_);
   order_nodes(*proto_.graph);
   for (FunctionProto& function : proto_.functions) {
     order_nodes(function.body);
@@ -162,6 +189,8 @@ void Model::resolve_operators(Plugins plugins) {
 Callee Model::callee(const NodeProto& node, const FunctionProto* within) const {
   int64_t opset = within ? find_version(within->opsets, node.domain) : 0;
   if (opset == 0) opset = find_version(proto_.opsets, node.domain);
+  if (opset == 0) opset = find_version(kNewestOpsets, node.domain);
+  if (opset == 0) opset = kAnyOpset;
   if (const PluginOperator* custom = plugins_.find(node.domain, node.op_type, opset)) {
     return {.opset = opset, .custom = custom};
   }

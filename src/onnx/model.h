@@ -14,7 +14,7 @@ namespace kiln::onnx {
 struct Callee {
   const Operator* op = nullptr;
   const FunctionProto* function = nullptr;
-  /// Of the node's domain, or 0 if the model names none.
+  /// Of the node's domain. If the model names none, it is the newest, as in ONNX Runtime.
   int64_t opset = 0;
   const PluginOperator* custom = nullptr;
 };
@@ -22,8 +22,8 @@ struct Callee {
 /// A parsed model, with what all of its scopes share during one import.
 class Model {
  public:
-  /// `external` may be null.
-  Model(const StoredBytes& source, ExternalData* external);
+  /// `external` may be null. See `ImportOptions` for `branches_on_sizes`.
+  Model(const StoredBytes& source, ExternalData* external, bool branches_on_sizes = false);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
 
@@ -41,6 +41,10 @@ class Model {
   /// Counts one node's import against the limit on work.
   void count_import();
 
+  /// Whether an importer may branch on a size.
+  bool ask_to_branch() { return has_branched_ = branches_on_sizes_; }
+  bool has_branched() const { return has_branched_; }
+
  private:
   using Key = std::tuple<std::string_view, std::string_view, std::string_view>;
 
@@ -53,6 +57,8 @@ class Model {
   std::unordered_map<const TensorProto*, Tensor> tensors_;
   int64_t sparse_bytes_ = 0;
   int64_t imports_left_ = 0;
+  bool branches_on_sizes_;
+  bool has_branched_ = false;
 };
 
 }  // namespace kiln::onnx

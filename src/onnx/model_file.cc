@@ -121,11 +121,52 @@ fs::path ExternalData::confine(std::string_view location) const {
   return file;
 }
 
+void ExternalData::find_files(const ModelProto& model) {
+  find_files(model.graph.value());
+  for (const FunctionProto& function : model.functions) {
+    find_files(function.body);
+    find_files(function.defaults);
+  }
+}
+
+void ExternalData::find_files(const GraphProto& graph) {
+  for (const TensorProto& initializer : graph.initializers) find_file(initializer);
+  for (const NodeProto& node : graph.nodes) find_files(node.attributes);
+}
+
+void ExternalData::find_files(const std::vector<AttributeProto>& attributes) {
+  for (const AttributeProto& attribute : attributes) {
+    if (attribute.tensor) find_file(*attribute.tensor);
+    if (attribute.graph) find_files(*attribute.graph);
+  }
+}
+
+void ExternalData::find_file(const TensorProto& tensor) {
+  if (tensor.sparse_indices) find_file(*tensor.sparse_indices);
+  if (!tensor.is_external || files_.contains(tensor.external.location)) return;
+  File& file = files_[std::string(tensor.external.location)];
+  try {
+    file.mapping = map_(confine(tensor.external.location));
+  } catch (const Error& error) {
+    file.error = error.what();
+  }
+}
+
+ModelFiles ModelFiles::open(const fs::path& path) {
+  return {MappedFile::open(path), {path, MappedFile::open}};
+}
+
+ModelFiles ModelFiles::snapshot(const fs::path& path) {
+  ModelFiles files{MappedFile::snapshot(path), {path, MappedFile::snapshot}};
+  files.external.find_files(read_model_file(files.model->bytes()));
+  return files;
+}
+
 StoredBytes ExternalData::find(const TensorProto::External& entry, size_t size) {
   const auto describe = [&] { return fmt::format("external data '{}'", entry.location); };
   return with_context(describe, [&]() -> StoredBytes {
-    std::shared_ptr<const MappedFile>& file = files_[std::string(entry.location)];
-    if (!file) file = MappedFile::open(confine(entry.location));
+    const auto& [file, error] = files_.at(std::string(entry.location));
+    if (!file) fail("{}", error);
     const Bytes all = file->bytes();
     if (as_text(all).starts_with(kLfsSignature)) fail("this is a Git LFS pointer; {}", kLfsAdvice);
 

@@ -21,7 +21,13 @@ struct StoredBytes {
 /// The files beside a model that hold its tensors. Each is mapped once.
 class ExternalData {
  public:
-  explicit ExternalData(std::filesystem::path model) : model_(std::move(model)) {}
+  using Map = std::shared_ptr<const MappedFile> (*)(const std::filesystem::path&);
+
+  ExternalData(std::filesystem::path model, Map map) : model_(std::move(model)), map_(map) {}
+
+  /// Maps each file that the model names, unless this has been done. A file that cannot be mapped
+  /// is an error only for the tensors in it.
+  void find_files(const ModelProto& model);
 
   /// Throws unless `entry` names `size` bytes of a file in the model's folder.
   StoredBytes find(const TensorProto::External& entry, size_t size);
@@ -29,8 +35,28 @@ class ExternalData {
  private:
   std::filesystem::path confine(std::string_view location) const;
 
+  void find_files(const GraphProto& graph);
+  void find_files(const std::vector<AttributeProto>& attributes);
+  void find_file(const TensorProto& tensor);
+
+  struct File {
+    std::shared_ptr<const MappedFile> mapping;
+    std::string error;
+  };
+
   std::filesystem::path model_;
-  std::map<std::string, std::shared_ptr<const MappedFile>> files_;
+  Map map_;
+  std::map<std::string, File, std::less<>> files_;
+};
+
+/// An ONNX file and its external data.
+struct ModelFiles {
+  static ModelFiles open(const std::filesystem::path& path);
+  /// The result no longer depends on any file.
+  static ModelFiles snapshot(const std::filesystem::path& path);
+
+  std::shared_ptr<const MappedFile> model;
+  ExternalData external;
 };
 
 }  // namespace kiln::onnx

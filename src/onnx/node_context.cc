@@ -7,6 +7,7 @@
 #include "onnx/remedy.h"
 #include "onnx/scope.h"
 #include "onnx/tensor_proto.h"
+#include "onnx/unread.h"
 #include "ops/sizes.h"
 
 namespace kiln::onnx {
@@ -78,13 +79,22 @@ T only_number_of(const NodeContext& node, int index) {
 
 }  // namespace
 
+NodeContext::NodeContext(const NodeProto& node, Scope& scope, int opset)
+    : node_(node),
+      scope_(scope),
+      opset_(opset),
+      is_input_read_(node.inputs.size()),
+      is_attribute_read_(node.attributes.size()) {}
+
 std::string_view NodeContext::op_type() const { return node_.op_type; }
 Graph& NodeContext::graph() const { return scope_.region().graph(); }
 
 int NodeContext::input_count() const { return static_cast<int>(node_.inputs.size()); }
 
 Value NodeContext::optional_input(int index) const {
-  const Value value = index < input_count() ? scope_.find(node_.inputs[index]) : Value();
+  if (index >= input_count()) return {};
+  is_input_read_[index] = true;
+  const Value value = scope_.find(node_.inputs[index]);
   if (value && !value.type().is_tensor() && std::ranges::count(kContainerReaders, op_type()) == 0) {
     fail("input {} ('{}') must be a tensor, but is {}", index, node_.inputs[index],
          value.type().text());
@@ -107,15 +117,13 @@ Values NodeContext::inputs() const {
 Tensor NodeContext::constant_input(int index) const {
   const Value value = input(index);
   if (std::optional<Tensor> tensor = known_tensor(value)) return *std::move(tensor);
-  refuse("input {} ('{}') must be known at compile time, but {}", index, node_.inputs[index],
-         remedy_for_value(value, scope_.region()));
+  refuse_with(
+      remedy_for_value(value, scope_.region()),
+      fmt::format("input {} ('{}') must be known at compile time", index, node_.inputs[index]));
 }
 
 Ints NodeContext::constant_ints(int index) const { return numbers_of<int64_t>(*this, index); }
 int64_t NodeContext::constant_int(int index) const { return only_number_of<int64_t>(*this, index); }
-double NodeContext::constant_number(int index) const {
-  return only_number_of<double>(*this, index);
-}
 
 int NodeContext::output_count() const { return static_cast<int>(node_.outputs.size()); }
 
@@ -123,12 +131,46 @@ bool NodeContext::has_output(int index) const {
   return index < output_count() && !node_.outputs[index].empty();
 }
 
+bool NodeContext::decide(const Dim& condition, bool likely, const std::string& claim) const {
+  const Value value = graph().add(Sizes{DType::kBool, {}, {condition}}, {});
+  if (const std::optional<bool> truth = scope_.region().truth_of(value)) return *truth;
+  if (scope_.model().ask_to_branch()) throw Undecided(value, claim);
+  graph().assume(Relation::kEqual, condition, likely ? 1 : 0,
+                 fmt::format("whether {} and what Kiln assumed", claim));
+  return likely;
+}
+
+void NodeContext::require_all_read() const {
+  for (int i = 0; i < input_count(); ++i) {
+    if (is_input_read_[i] || may_leave_input(op_type(), i) || !scope_.find(node_.inputs[i]))
+      continue;
+    refuse("Kiln does not know input {} ('{}') of this operator at opset {}", i, node_.inputs[i],
+           opset_);
+  }
+  for (size_t i = 0; i < node_.attributes.size(); ++i) {
+    const std::string_view name = node_.attributes[i].name;
+    if (is_attribute_read_[i] || may_leave_attribute(op_type(), name)) continue;
+    if (std::ranges::count(node_.attributes, name, &AttributeProto::name) > 1) {
+      refuse("attribute '{}' is given twice", name);
+    }
+    if (!scope_.find_attribute(node_, name)) continue;
+    refuse("Kiln does not know attribute '{}' of this operator at opset {}", name, opset_);
+  }
+}
+
+const AttributeProto* NodeContext::attribute(std::string_view name) const {
+  const auto found = std::ranges::find(node_.attributes, name, &AttributeProto::name);
+  if (found == node_.attributes.end()) return nullptr;
+  is_attribute_read_[found - node_.attributes.begin()] = true;
+  return scope_.find_attribute(node_, name);
+}
+
 template <class T>
 std::optional<T> NodeContext::find(std::string_view name) const {
-  const AttributeProto* attribute = scope_.find_attribute(node_, name);
-  if (!attribute) return std::nullopt;
+  const AttributeProto* found = attribute(name);
+  if (!found) return std::nullopt;
   T value{};
-  AttributeReader{*attribute, scope_.model()}.read(value);
+  AttributeReader{*found, scope_.model()}.read(value);
   return value;
 }
 

@@ -9,14 +9,23 @@
 
 namespace kiln::onnx {
 
+struct AttributeProto;
 struct NodeProto;
 class Scope;
 
-/// One ONNX node, as its importer sees it. Errors gain the node's name on their way up.
+/// What `NodeContext::decide` throws, to have its node imported once in each branch of an If.
+struct Undecided : std::exception {
+  Undecided(Value condition, std::string claim) : condition(condition), claim(std::move(claim)) {}
+
+  Value condition;
+  std::string claim;
+};
+
+/// One ONNX node, as its importer sees it. Errors gain the node's name on their way up. An importer
+/// must read every input and attribute that the node has, but for those in `unread.cc`.
 class NodeContext {
  public:
-  NodeContext(const NodeProto& node, Scope& scope, int opset)
-      : node_(node), scope_(scope), opset_(opset) {}
+  NodeContext(const NodeProto& node, Scope& scope, int opset);
 
   /// The version of the node's domain that the model imports.
   int opset() const { return opset_; }
@@ -37,7 +46,6 @@ class NodeContext {
   Ints constant_ints(int index) const;
   /// For a tensor of one element.
   int64_t constant_int(int index) const;
-  double constant_number(int index) const;
 
   int output_count() const;
   /// Whether the node names this output. An importer may leave the others null, or off the end.
@@ -69,7 +77,16 @@ class NodeContext {
     return choices.begin()[choice_index(name, fallback, names)].second;
   }
 
-  /// For the importers that read subgraphs and other rare attributes.
+  /// Whether `condition`, a size that is 0 or 1, is 1. If only a run can tell, the graph branches
+  /// and the importer is called again for each answer. Where the graph may not branch, the answer
+  /// is assumed to be `likely`. `claim` states the condition, as in "axis 0 of its input is 1".
+  bool decide(const Dim& condition, bool likely, const std::string& claim) const;
+
+  /// Throws if the node has an input or an attribute that has not been read.
+  void require_all_read() const;
+
+  /// For the importers that read subgraphs and other rare attributes. Null if there is none.
+  const AttributeProto* attribute(std::string_view name) const;
   const NodeProto& proto() const { return node_; }
   Scope& scope() const { return scope_; }
 
@@ -80,6 +97,8 @@ class NodeContext {
   const NodeProto& node_;
   Scope& scope_;
   int opset_;
+  mutable std::vector<bool> is_input_read_;
+  mutable std::vector<bool> is_attribute_read_;
 };
 
 inline constexpr std::string_view kDefaultDomain = "ai.onnx";

@@ -13,6 +13,7 @@ Operators distance_operators();
 Operators einsum_operators();
 Operators gemm_operators();
 Operators gradient_operators();
+Operators group_query_attention_operators();
 Operators index_operators();
 Operators loop_operators();
 Operators loss_operators();
@@ -30,6 +31,7 @@ Operators quantize_operators();
 Operators random_operators();
 Operators recurrent_operators();
 Operators reduce_operators();
+Operators reshape_operators();
 Operators resize_operators();
 Operators sampling_operators();
 Operators shape_operators();
@@ -53,6 +55,7 @@ const Operators& operators() {
         einsum_operators(),
         gemm_operators(),
         gradient_operators(),
+        group_query_attention_operators(),
         index_operators(),
         loop_operators(),
         loss_operators(),
@@ -70,6 +73,7 @@ const Operators& operators() {
         random_operators(),
         recurrent_operators(),
         reduce_operators(),
+        reshape_operators(),
         resize_operators(),
         sampling_operators(),
         shape_operators(),

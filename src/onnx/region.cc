@@ -1,5 +1,7 @@
 #include "onnx/region.h"
 
+#include "ops/control_flow.h"
+#include "ops/shape.h"
 #include "ops/sizes.h"
 
 namespace kiln::onnx {
@@ -33,6 +35,30 @@ Value Region::source(Value value) const {
   if (!outer_) return value;
   const auto found = captured_.find(&value.node());
   return outer_->source(found == captured_.end() ? value : found->second);
+}
+
+Region::Fact Region::fact_about(Value condition, bool truth) const {
+  if (const std::optional<Dims> sizes = known_sizes(condition)) return {sizes->front(), {}, truth};
+  // Each If reshapes its condition to a scalar for itself.
+  while (const auto reshaped = source(condition).match<Reshape>()) condition = reshaped->input(0);
+  return {std::nullopt, source(condition), truth};
+}
+
+void Region::learn(Value condition, bool truth) { facts_.push_back(fact_about(condition, truth)); }
+
+std::optional<bool> Region::truth_of(Value condition) const {
+  if (const std::optional<bool> truth = known_truth(condition)) return truth;
+  const Fact asked = fact_about(condition, true);
+  for (const Region* region = this; region; region = region->outer_) {
+    for (const Fact& fact : region->facts_) {
+      if (fact.source != asked.source) continue;
+      if (!fact.formula || !asked.formula) return fact.truth;
+      const Dim formula = graph_->facts().resolve(*fact.formula);
+      if (formula == *asked.formula) return fact.truth;
+      if (formula == 1 - *asked.formula) return !fact.truth;
+    }
+  }
+  return std::nullopt;
 }
 
 std::unique_ptr<Graph> Region::finish(Values outputs) {

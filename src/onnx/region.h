@@ -28,15 +28,29 @@ class Region {
   /// The values of the outer graph that this one's last inputs stand for.
   const Values& captures() const { return captures_; }
 
+  /// Notes that whatever is added from now on runs only if `condition` is `truth`.
+  void learn(Value condition, bool truth);
+  /// The value of a condition, if it is known or has been learned here or in a region around.
+  std::optional<bool> truth_of(Value condition) const;
+
   std::unique_ptr<Graph> finish(Values outputs);
 
  private:
+  /// A condition on sizes is known by its formula, and any other by its source.
+  struct Fact {
+    std::optional<Dim> formula;
+    Value source;
+    bool truth;
+  };
+
   Value bring_in(Value value);
+  Fact fact_about(Value condition, bool truth) const;
 
   Region* outer_ = nullptr;
   std::unique_ptr<Graph> owned_;
   Graph* graph_;
   Values captures_;
+  std::vector<Fact> facts_;
   std::map<std::pair<const Node*, int>, Value> local_values_;
   std::map<const Node*, Value> captured_;
 };

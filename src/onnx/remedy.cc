@@ -39,13 +39,13 @@ class Sources {
     }
   }
 
-  std::string remedy() {
+  Remedy remedy() {
     while (!pending_.empty()) {
       const Node& node = *pending_.back();
       pending_.pop_back();
       expand(node);
     }
-    if (depends_on_loop_) return "it changes as a loop runs";
+    if (depends_on_loop_) return {"it changes as a loop runs"};
     std::vector<std::string> by_value;
     std::vector<std::string> by_size;
     std::vector<std::string> axes;
@@ -60,14 +60,17 @@ class Sources {
         if (by_size.empty() || by_size.back() != input.name()) by_size.push_back(input.name());
       }
     }
-    if (by_value.empty() && axes.empty()) return "only a run can compute it";
+    if (by_value.empty() && axes.empty()) return {"only a run can compute it"};
+    const Needs needs{by_value, by_size};
     const std::string fix = fmt::format("fix {} (--dim NAME=N)", quoted_list(axes));
     if (by_value.empty()) {
-      return fmt::format("it depends on the shape of {0}: {1}, or freeze {0} (--freeze NAME=FILE)",
-                         quoted_list(by_size), fix);
+      return {fmt::format("it depends on the shape of {0}: {1}, or freeze {0} (--freeze NAME=FILE)",
+                          quoted_list(by_size), fix),
+              needs};
     }
-    return fmt::format("it depends on the model's input {0}: {1}freeze {0} (--freeze NAME=FILE)",
-                       quoted_list(by_value), axes.empty() ? "" : fix + ", and ");
+    return {fmt::format("it depends on the model's input {0}: {1}freeze {0} (--freeze NAME=FILE)",
+                        quoted_list(by_value), axes.empty() ? "" : fix + ", and "),
+            needs};
   }
 
  private:
@@ -102,13 +105,13 @@ class Sources {
 
 }  // namespace
 
-std::string remedy_for_value(Value value, const Region& region) {
+Remedy remedy_for_value(Value value, const Region& region) {
   Sources sources(region);
   sources.add(value.node());
   return sources.remedy();
 }
 
-std::string remedy_for_sizes(const Dims& sizes, const Region& region) {
+Remedy remedy_for_sizes(const Dims& sizes, const Region& region) {
   Sources sources(region);
   for (const Dim& size : sizes) sources.add(size);
   return sources.remedy();

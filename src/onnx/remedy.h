@@ -2,15 +2,24 @@
 
 #include <string>
 
+#include "onnx/errors.h"
 #include "onnx/region.h"
 
 namespace kiln::onnx {
 
-/// Says which of the model's inputs keep `value` from being known at compile time, and what to do.
-/// If there are any, the text ends with "freeze 'a', 'b' (--freeze NAME=FILE)", which scripts read.
-std::string remedy_for_value(Value value, const Region& region);
+/// Which of the model's inputs keep something from being known at compile time.
+struct Remedy {
+  /// Completes "... must be known at compile time, but ...", and says what to do.
+  std::string text;
+  Needs needs;
+};
 
-/// The same, for sizes.
-std::string remedy_for_sizes(const Dims& sizes, const Region& region);
+Remedy remedy_for_value(Value value, const Region& region);
+Remedy remedy_for_sizes(const Dims& sizes, const Region& region);
+
+/// Throws "<demand>, but <remedy>".
+[[noreturn]] inline void refuse_with(const Remedy& remedy, std::string_view demand) {
+  throw Refusal(fmt::format("{}, but {}", demand, remedy.text), remedy.needs);
+}
 
 }  // namespace kiln::onnx

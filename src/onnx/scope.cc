@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "base/interrupt.h"
+#include "onnx/branch_builder.h"
 #include "onnx/custom.h"
 #include "onnx/errors.h"
 #include "onnx/operators/conditional.h"
@@ -75,7 +76,7 @@ const AttributeProto* Scope::find_attribute(const NodeProto& node, std::string_v
   return given;
 }
 
-Values Scope::import_graph(const GraphProto& graph, Sequel sequel) {
+Values Scope::import_graph(const GraphProto& graph, const Sequel& sequel) {
   for (const TensorProto& initializer : graph.initializers) {
     if (values_.contains(initializer.name)) continue;
     define(initializer.name, region_.graph().add_constant(model_.tensor(initializer)));
@@ -83,9 +84,9 @@ Values Scope::import_graph(const GraphProto& graph, Sequel sequel) {
   return import_nodes(graph.nodes, graph.output_names(), sequel);
 }
 
-Values Scope::import_subgraph(const NodeProto& node, std::string_view attribute, Region& region,
-                              const Values& arguments, Sequel sequel) const {
-  const AttributeProto* found = find_attribute(node, attribute);
+Values Scope::import_subgraph(const NodeContext& node, std::string_view attribute, Region& region,
+                              const Values& arguments, const Sequel& sequel) const {
+  const AttributeProto* found = node.attribute(attribute);
   if (!found || !found->graph) refuse("attribute '{}' must be a graph", attribute);
   const GraphProto& graph = *found->graph;
   // Old files list a graph's initializers after its inputs.
@@ -103,7 +104,7 @@ Values Scope::import_subgraph(const NodeProto& node, std::string_view attribute,
   return inner.import_graph(graph, sequel);
 }
 
-Values Scope::import_nodes(Nodes nodes, const Names& wanted, Sequel sequel) {
+Values Scope::import_nodes(Nodes nodes, const Names& wanted, const Sequel& sequel) {
   while (!nodes.empty()) {
     size_t done = 1;
     try {
@@ -127,10 +128,11 @@ size_t Scope::import_until_ranks_agree(Nodes nodes, const Names& wanted) {
     std::vector<bool> was_known(live.size());
     Values results;
     try {
-      results = import_window(window, live, [&](Region& /*region*/, const Values& values) {
+      const auto note_known = [&](Region& /*region*/, const Values& values) {
         for (size_t i = 0; i < live.size(); ++i) was_known[i] = was_known[i] || is_known(values[i]);
         return values;
-      });
+      };
+      results = import_window(window, live, {note_known});
     } catch (const RanksDiffer&) {
       continue;
     }
@@ -145,34 +147,54 @@ size_t Scope::import_until_ranks_agree(Nodes nodes, const Names& wanted) {
   return 0;
 }
 
-Values Scope::import_window(Nodes window, const Names& wanted, Sequel sequel) {
-  return import_node(window.front(), [&](Region& region, const Values& results) {
+Values Scope::import_window(Nodes window, const Names& wanted, const Sequel& sequel) {
+  const auto import_rest = [&](Region& region, const Values& results) {
     Scope inner(*this, region);
     inner.define_outputs(window.front(), results);
     return inner.import_nodes(window.subspan(1), wanted, sequel);
-  });
+  };
+  return import_node(window.front(), {import_rest, sequel.varying_ranks});
 }
 
-Values Scope::import_node(const NodeProto& node, Sequel sequel) {
+Values Scope::import_node(const NodeProto& node, const Sequel& sequel) {
   poll_interrupt();
   model_.count_import();
   region_.graph().set_origin(origin_of(node));
   try {
     const Callee callee = model_.callee(node, call_ ? &call_->function : nullptr);
-    if (callee.function) return import_call(node, *callee.function, sequel);
-    const NodeContext context(node, *this, static_cast<int>(callee.opset));
-    if (!callee.custom && node.op_type == "If") return import_conditional(context, sequel);
-    return sequel(region_, callee.custom ? import_custom(context, *callee.custom)
-                                         : callee.op->import(context));
+    return callee.function ? import_call(node, *callee.function, sequel)
+                           : import_operator(node, callee, sequel);
   } catch (const DynamicLength& error) {
-    refuse("{}: {}, but {}", origin_of(node).text(), error.what(),
-           remedy_for_sizes(error.shape, region_));
+    refuse_with(remedy_for_sizes(error.shape, region_),
+                fmt::format("{}: {}", origin_of(node).text(), error.what()));
   } catch (const Error&) {
     rethrow_within(origin_of(node).text());
   }
 }
 
-Values Scope::import_call(const NodeProto& node, const FunctionProto& function, Sequel sequel) {
+Values Scope::import_operator(const NodeProto& node, const Callee& callee, const Sequel& sequel) {
+  const NodeContext context(node, *this, static_cast<int>(callee.opset));
+  const bool is_conditional = !callee.custom && node.op_type == "If";
+  Values results;
+  try {
+    results = is_conditional  ? import_conditional(context, sequel)
+              : callee.custom ? import_custom(context, *callee.custom)
+                              : callee.op->import(context);
+  } catch (const Undecided& question) {
+    const auto build = [&](Region& region, bool /*truth*/) {
+      return Scope(*this, region).import_operator(node, callee, sequel);
+    };
+    const auto name = [&](bool truth) {
+      return fmt::format("{} {}, what follows", truth ? "if" : "unless", question.claim);
+    };
+    return build_branches(region_, question.condition, {build, name}, sequel);
+  }
+  context.require_all_read();
+  return is_conditional ? results : sequel(region_, results);
+}
+
+Values Scope::import_call(const NodeProto& node, const FunctionProto& function,
+                          const Sequel& sequel) {
   const auto& parameters = function.body.inputs;
   if (node.inputs.size() > parameters.size()) {
     refuse("it has {} inputs, but the function takes {}", node.inputs.size(), parameters.size());

@@ -4,17 +4,11 @@
 #include <string>
 #include <unordered_map>
 
-#include "base/function_ref.h"
 #include "onnx/model.h"
 #include "onnx/region.h"
+#include "onnx/sequel.h"
 
 namespace kiln::onnx {
-
-/// Work that follows a subgraph, and takes its results. An If whose branches differ in rank does
-/// that work inside each of them, so it may be asked for more than once, in a deeper region.
-using Sequel = FunctionRef<Values(Region& region, const Values& results)>;
-
-inline constexpr auto kNoSequel = [](Region& /*region*/, const Values& results) { return results; };
 
 /// The tensor names of one ONNX graph or function call, and the region that its nodes go into.
 class Scope {
@@ -38,14 +32,14 @@ class Scope {
   const AttributeProto* find_attribute(const NodeProto& node, std::string_view name) const;
 
   /// Imports a graph whose inputs have been defined, and then `sequel` of its outputs.
-  Values import_graph(const GraphProto& graph, Sequel sequel = kNoSequel);
+  Values import_graph(const GraphProto& graph, const Sequel& sequel = {});
 
   /// The same, for the graph in one of a node's attributes, which goes into `region`.
-  Values import_subgraph(const NodeProto& node, std::string_view attribute, Region& region,
-                         const Values& arguments, Sequel sequel = kNoSequel) const;
+  Values import_subgraph(const NodeContext& node, std::string_view attribute, Region& region,
+                         const Values& arguments, const Sequel& sequel = {}) const;
 
   /// Imports one node whose inputs have been defined, and defines its outputs.
-  void import_alone(const NodeProto& node) { define_outputs(node, import_node(node, kNoSequel)); }
+  void import_alone(const NodeProto& node) { define_outputs(node, import_node(node, {})); }
 
  private:
   using Nodes = std::span<const NodeProto>;
@@ -58,16 +52,17 @@ class Scope {
     std::string prefix;
   };
 
-  Values import_nodes(Nodes nodes, const Names& wanted, Sequel sequel);
-  /// For nodes that begin with an If, or a call that holds one, whose branches differ in rank:
+  Values import_nodes(Nodes nodes, const Names& wanted, const Sequel& sequel);
+  /// For nodes that begin with one that branches, where the branches differ in rank:
   /// moves more and more of the others into its branches, until what is left of them agrees, or
   /// only one branch type-checks. Returns how many nodes it imported, or 0 if even all are too few.
   size_t import_until_ranks_agree(Nodes nodes, const Names& wanted);
   /// Imports the first node, with the others and `sequel` as its sequel.
-  Values import_window(Nodes window, const Names& wanted, Sequel sequel);
+  Values import_window(Nodes window, const Names& wanted, const Sequel& sequel);
   /// Returns the results of `sequel`, which an If runs inside each of its branches.
-  Values import_node(const NodeProto& node, Sequel sequel);
-  Values import_call(const NodeProto& node, const FunctionProto& function, Sequel sequel);
+  Values import_node(const NodeProto& node, const Sequel& sequel);
+  Values import_operator(const NodeProto& node, const Callee& callee, const Sequel& sequel);
+  Values import_call(const NodeProto& node, const FunctionProto& function, const Sequel& sequel);
   void define_outputs(const NodeProto& node, const Values& results);
   Origin origin_of(const NodeProto& node) const;
 

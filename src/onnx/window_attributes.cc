@@ -1,7 +1,10 @@
 #include "onnx/window_attributes.h"
 
 #include "base/integer.h"
+#include "onnx/errors.h"
 #include "onnx/expect.h"
+#include "onnx/remedy.h"
+#include "onnx/scope.h"
 
 namespace kiln::onnx {
 namespace {
@@ -73,8 +76,11 @@ Ints read_window_size(const NodeContext& node, Value x, Value filter) {
     if (!filter) fail("attribute 'kernel_shape' is missing");
     const std::optional<Ints> size = to_ints(spatial_shape(filter));
     if (!size) {
-      fail("without attribute 'kernel_shape', the filter {} must have fixed spatial sizes",
-           filter.type().text());
+      refuse_with(
+          remedy_for_sizes(spatial_shape(filter), node.scope().region()),
+          fmt::format(
+              "without attribute 'kernel_shape', the filter {} must have fixed spatial sizes",
+              filter.type().text()));
     }
     if (product(*size) == 0) fail("the filter {} has an empty window", filter.type().text());
     return *size;

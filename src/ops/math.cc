@@ -15,11 +15,16 @@ Types infer(const Cumulative& op, TypeRules& rules) {
   return {rules.input(0)};
 }
 
-Types infer(const Determinant& /*op*/, TypeRules& rules) {
+Types infer(const MatrixInverse& /*op*/, TypeRules& rules) {
   rules.require_float(0);
   rules.require_min_rank(0, 2);
-  Type type = rules.input(0);
-  rules.require_equal(type.dim(-2), type.dim(-1), "the numbers of rows and of columns");
+  rules.require_equal(rules.input(0).dim(-2), rules.input(0).dim(-1),
+                      "the numbers of rows and of columns");
+  return {rules.input(0)};
+}
+
+Types infer(const Determinant& /*op*/, TypeRules& rules) {
+  Type type = infer(MatrixInverse{}, rules).front();
   type.shape.resize(type.rank() - 2);
   return {type};
 }

@@ -7,6 +7,7 @@ namespace kiln {
 
 Types infer(const Cumulative& op, TypeRules& rules);
 Types infer(const Determinant& op, TypeRules& rules);
+Types infer(const MatrixInverse& op, TypeRules& rules);
 Types infer(const BitCast& op, TypeRules& rules);
 
 }  // namespace kiln

@@ -67,7 +67,10 @@ Dims read_sizes_within(Value x, int depth) {
   if (std::ssize(sizes) == *count) return sizes;
 
   // Keep what is known of a shape that is only partly computed at run time.
-  if (const auto parts = x.match<Concat>(); parts && x.rank() == 1 && depth > 0) {
+  if (const auto parts = x.match<Concat>();
+      parts && x.rank() == 1 && depth > 0 &&
+      std::ranges::all_of(parts->node.inputs(),
+                          [](Value part) { return part.dim(0).is_constant(); })) {
     for (const Value part : parts->node.inputs()) {
       for (const Dim& size : read_sizes_within(part, depth - 1)) sizes.push_back(size);
     }

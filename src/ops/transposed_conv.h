@@ -8,6 +8,6 @@ namespace kiln {
 /// Spreads each pixel of `x`, [batch, channels, spatial...], over a window of the result. The
 /// filter is [input channels, output channels / groups, window...], and the bias may be null. The
 /// window's padding crops the result, or extends it where negative.
-Value transposed_conv(Window window, int64_t groups, Value x, Value filter, Value bias);
+Value transposed_conv(const Window& window, int64_t groups, Value x, Value filter, Value bias);
 
 }  // namespace kiln

@@ -26,6 +26,11 @@ struct Determinant {
   static constexpr std::string_view kName = "determinant";
 };
 
+/// Of each matrix in [..., N, N]. A singular one gives infinities or NaN.
+struct MatrixInverse {
+  static constexpr std::string_view kName = "matrix_inverse";
+};
+
 /// The same bits as another type of the same width. Any nonzero byte is a true bool.
 struct BitCast {
   static constexpr std::string_view kName = "bit_cast";

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 
 #include "base/integer.h"
@@ -61,9 +62,13 @@ Header header_at(Bytes file, size_t offset) {
 
 size_t padded(size_t size) { return round_up(static_cast<int64_t>(size), kAlignment); }
 
+int threads_for(size_t bytes) {
+  constexpr int kMaxThreads = 8;
+  return bytes > 2 * kPiece ? std::min(available_cores(), kMaxThreads) : 1;
+}
+
 /// For each blob, the checksum of the checksums of the pieces of its descriptor and its payload.
 std::vector<uint64_t> body_checksums(const std::vector<Blob>& blobs, const MappedFile* file) {
-  constexpr int kMaxThreads = 8;
   std::vector<Bytes> pieces;
   std::vector<size_t> first_piece;
   size_t total = 0;
@@ -79,7 +84,7 @@ std::vector<uint64_t> body_checksums(const std::vector<Blob>& blobs, const Mappe
   first_piece.push_back(pieces.size());
 
   std::vector<uint64_t> sums(pieces.size());
-  ThreadPool pool(total > 2 * kPiece ? std::min(available_cores(), kMaxThreads) : 1);
+  ThreadPool pool(threads_for(total));
   pool.run(std::ssize(pieces), [&](int64_t i, int /*worker*/) {
     if (file && pieces[i].size() > kPiece / 16) file->prefetch(pieces[i]);
     sums[i] = checksum(pieces[i]);
@@ -93,7 +98,8 @@ std::vector<uint64_t> body_checksums(const std::vector<Blob>& blobs, const Mappe
   return result;
 }
 
-FileHeader checked_file_header(Bytes file) {
+/// `file` is at least the start of one that has `size` bytes.
+FileHeader checked_file_header(Bytes file, size_t size) {
   if (file.empty()) fail("the file is empty");
   if (std::memcmp(file.data(), kMagic.data(), std::min(file.size(), kMagic.size())) != 0) {
     fail("this is not a Kiln package; if it is an ONNX model, compile it first");
@@ -105,17 +111,52 @@ FileHeader checked_file_header(Bytes file) {
     fail("the package has format {}, but this Kiln reads formats up to {}; upgrade Kiln",
          header.version, kFormatVersion);
   }
-  if (header.file_size != file.size()) {
+  if (header.file_size != size) {
     fail("the package is {}: it has {} bytes, not {}",
-         file.size() < header.file_size ? "truncated" : "damaged", file.size(), header.file_size);
+         size < header.file_size ? "truncated" : "damaged", size, header.file_size);
   }
   return header;
 }
 
-std::vector<Blob> map_blobs(const std::filesystem::path& path) {
-  const std::shared_ptr<const MappedFile> mapping = MappedFile::open(path);
-  const Bytes file = mapping->bytes();
-  const FileHeader file_header = checked_file_header(file);
+struct FileContents {
+  Bytes bytes;
+  std::shared_ptr<const void> owner;
+  /// Null if the bytes are a copy.
+  const MappedFile* mapping = nullptr;
+};
+
+bool shares_pages(const InputFile& file, const LoadOptions& options) {
+  const char* variable = std::getenv("KILN_SHARE_PAGES");
+  const std::string_view setting = variable ? variable : "";
+  if (!setting.empty() && setting != "0" && setting != "1") {
+    fail("KILN_SHARE_PAGES is '{}', but must be 0 or 1", setting);
+  }
+  return options.share_pages || setting == "1" || file.is_immutable();
+}
+
+FileContents contents_of_file(const InputFile& file, const LoadOptions& options) {
+  if (shares_pages(file, options)) {
+    const std::shared_ptr<const MappedFile> mapping = MappedFile::open(file);
+    return {mapping->bytes(), mapping, mapping.get()};
+  }
+  // A file that is no package is refused before it takes any memory.
+  std::array<std::byte, sizeof(FileHeader)> header;
+  const std::span start = std::span(header).first(std::min(header.size(), file.size()));
+  file.read(0, start);
+  checked_file_header(start, file.size());
+
+  const std::shared_ptr<std::byte> copy = allocate_pages(file.size());
+  ThreadPool pool(threads_for(file.size()));
+  pool.run(ceil_div(static_cast<int64_t>(file.size()), kPiece), [&](int64_t i, int /*worker*/) {
+    const size_t offset = i * kPiece;
+    file.read(offset, {copy.get() + offset, std::min(kPiece, file.size() - offset)});
+  });
+  return {{copy.get(), file.size()}, copy};
+}
+
+std::vector<Blob> parse_blobs(const FileContents& contents) {
+  const Bytes file = contents.bytes;
+  const FileHeader file_header = checked_file_header(file, file.size());
 
   std::vector<Blob> blobs;
   std::vector<uint64_t> expected;
@@ -135,12 +176,12 @@ std::vector<Blob> map_blobs(const std::filesystem::path& path) {
     const auto header = header_at<BlobHeader>(take(sizeof(BlobHeader)), 0);
     require(header.checksum == header_checksum(header), blobs.size());
     blobs.push_back(
-        {header.kind, take(header.descriptor_size), take(header.payload_size), mapping});
+        {header.kind, take(header.descriptor_size), take(header.payload_size), contents.owner});
     expected.push_back(header.body_checksum);
   }
   require(offset == file.size(), blobs.size());
 
-  const std::vector<uint64_t> actual = body_checksums(blobs, mapping.get());
+  const std::vector<uint64_t> actual = body_checksums(blobs, contents.mapping);
   for (size_t i = 0; i < blobs.size(); ++i) require(actual[i] == expected[i], i);
   return blobs;
 }
@@ -152,8 +193,9 @@ bool starts_like_package(Bytes file) {
          std::memcmp(file.data(), kMagic.data(), kMagic.size()) == 0;
 }
 
-std::vector<Blob> read_blobs(const std::filesystem::path& file) {
-  return with_context([&] { return file.string(); }, [&] { return map_blobs(file); });
+std::vector<Blob> read_blobs(const std::filesystem::path& file, const LoadOptions& options) {
+  return with_context([&] { return file.string(); },
+                      [&] { return parse_blobs(contents_of_file(InputFile(file), options)); });
 }
 
 void write_blobs(const std::filesystem::path& file, const std::vector<Blob>& blobs) {

@@ -29,6 +29,7 @@ void check_flow(const PackageContents& contents, const Program& program, const F
   const auto value = [&](int index) { return at(std::span(values), index); };
   const auto of_anchor = [&](int index) {
     const Anchor& anchor = at(std::span(contents.anchors), index);
+    if (anchor.rank_varies) return Form{anchor.dtype, 0, true};
     return Form{anchor.dtype, anchor.shape.size(), anchor.optional || anchor.kind != Kind::kTensor};
   };
   for (const int input : program.inputs) values.push_back(of_anchor(input));

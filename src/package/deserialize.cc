@@ -6,6 +6,7 @@
 
 #include "base/dtype.h"
 #include "base/enumerators.h"
+#include "base/file.h"
 #include "package/schema_generated.h"
 #include "package/serialize.h"
 
@@ -62,7 +63,9 @@ struct Reader {
     return values;
   }
 
-  static Axis read(const schema::Axis& x) { return {x.size(), x.name()->str()}; }
+  static Axis read(const schema::Axis& x) {
+    return {x.size(), x.name()->str(), fb::GetString(x.mixed_by())};
+  }
 
   static Anchor read(const schema::Anchor& x) {
     return {x.name()->str(),       known<Anchor::Direction>(x.direction()),
@@ -70,7 +73,8 @@ struct Reader {
             dtype(x.dtype()),      dtype(x.key_dtype()),
             list(x.shape()),       x.handle()->str(),
             list(x.programs()),    x.per_replica(),
-            x.repeats(),           x.stays_on_host()};
+            x.repeats(),           x.stays_on_host(),
+            x.rank_varies()};
   }
 
   static Program read(const schema::Program& x) {
@@ -105,7 +109,8 @@ struct Reader {
   }
 
   static SizeCheck read(const schema::SizeCheck& x) {
-    return {known<Relation>(x.relation()), x.a(), x.b(), x.subject()->str()};
+    return {known<Relation>(x.relation()), x.a(), x.b(), x.subject()->str(),
+            known<Assumption>(x.assumption())};
   }
 
   static Stage read(const schema::Stage& x) {
@@ -171,6 +176,11 @@ class Catalog {
     return *found->second.back();
   }
 
+  size_t count(Blob::Kind kind, const std::string& name) const {
+    const auto found = entries_.find({kind, name});
+    return found == entries_.end() ? 0 : found->second.size();
+  }
+
   bool is_taken(const Blob& blob) const { return taken_.contains(&blob); }
 
  private:
@@ -203,6 +213,27 @@ void read_weights(Catalog& catalog, PackageContents& contents) {
   }
 }
 
+/// The weights file of another program may override a package's own weights, but not stand in for
+/// them: that is also what a save leaves behind if it is cut short between its two files.
+void check_pairing(const std::vector<Blob>& blobs, const Catalog& catalog,
+                   const PackageContents& contents) {
+  if (catalog.count(Blob::Kind::kPairing, {}) == 0) return;
+  const uint64_t program = program_checksum(blobs);
+  const auto is_own = [&](const Blob& blob) {
+    return blob.kind() == Blob::Kind::kPairing &&
+           verified<schema::Pairing>(blob).program_checksum() == program;
+  };
+  const auto is_overridden = [&](const auto& weight) {
+    return catalog.count(Blob::Kind::kTensor, weight.first) > 1;
+  };
+  if (std::ranges::any_of(blobs, is_own) || std::ranges::all_of(contents.weights, is_overridden)) {
+    return;
+  }
+  fail(
+      "the weights file was saved with another program, perhaps by a save that was cut short; "
+      "save both again, or make weights for any program with `kiln weights`");
+}
+
 void require_kind(const Blob& blob, bool is_right, std::string_view wanted) {
   if (!is_right) fail("a blob of kind '{}' has no {}", blob.kind_name(), wanted);
 }
@@ -211,7 +242,7 @@ void require_kind(const Blob& blob, bool is_right, std::string_view wanted) {
 
 std::string_view Blob::kind_name() const {
   static constexpr std::array kNames = {"unknown", "metadata", "executable", "tensor",
-                                        "feed",    "opaque",   "flow"};
+                                        "feed",    "opaque",   "flow",       "pairing"};
   const auto code = static_cast<size_t>(kind_);
   return kNames[code < kNames.size() ? code : 0];
 }
@@ -265,8 +296,10 @@ PackageContents deserialize(const std::vector<Blob>& blobs) {
   }
   check_flows(contents);
   read_weights(catalog, contents);
+  check_pairing(blobs, catalog, contents);
 
   for (const Blob& blob : blobs) {
+    if (blob.kind() == Blob::Kind::kPairing) continue;
     if (blob.kind() != Blob::Kind::kTensor || catalog.is_taken(blob)) {
       contents.blobs.push_back(blob);
     } else {

@@ -43,6 +43,7 @@ struct SizeCheck {
   int a = 0;
   int b = 0;
   std::string subject;
+  Assumption assumption = Assumption::kNone;
 };
 
 /// What follows from some symbols, once they are bound.

@@ -70,13 +70,15 @@ Package make_package(PackageContents contents) {
   return Package(std::make_shared<const PackageContents>(std::move(contents)));
 }
 
-Package Package::load(const std::filesystem::path& file) { return load(std::vector{file}); }
+Package Package::load(const std::filesystem::path& file, const LoadOptions& options) {
+  return load(std::vector{file}, options);
+}
 
-Package Package::load(const std::vector<std::filesystem::path>& files) {
+Package Package::load(const std::vector<std::filesystem::path>& files, const LoadOptions& options) {
   if (files.empty()) fail("no package file was given");
   std::vector<Blob> blobs;
   for (const std::filesystem::path& file : files) {
-    std::ranges::move(read_blobs(file), std::back_inserter(blobs));
+    std::ranges::move(read_blobs(file, options), std::back_inserter(blobs));
   }
   return with_context([&] { return files[0].string(); }, [&] { return from_blobs(blobs); });
 }
@@ -105,6 +107,8 @@ void Package::save(const std::filesystem::path& file,
                            (replaceable.empty() || replaceable.contains(blob.name()));
     (is_weight ? weights : program).push_back(std::move(blob));
   }
+  // If the save is cut short between the two commits, this tells the new weights from the old.
+  weights.push_back(pairing_blob(program));
   AtomicFile program_draft(file);
   AtomicFile weights_draft(weights_file);
   write_blobs(program_draft, program);
@@ -156,6 +160,20 @@ std::vector<std::string> Package::plugins() const {
     }
   }
   return {names.begin(), names.end()};
+}
+
+bool Package::has_assumptions() const {
+  const auto assumes = [](const Stage& stage) {
+    return std::ranges::any_of(
+        stage.checks, [](const SizeCheck& check) { return check.assumption != Assumption::kNone; });
+  };
+  for (const Executable& executable : contents_->executables) {
+    for (const Routine& routine : executable.routines) {
+      if (assumes(routine.entry)) return true;
+      if (std::ranges::any_of(routine.instructions, assumes, &Instruction::stage)) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace kiln

@@ -42,7 +42,8 @@ class Writer {
   }
 
   fb::Offset<schema::Axis> write(const Axis& x) {
-    return schema::CreateAxis(builder_, x.size, write(x.name));
+    const auto name = write(x.name);
+    return schema::CreateAxis(builder_, x.size, name, x.mixed_by.empty() ? 0 : write(x.mixed_by));
   }
 
   fb::Offset<schema::Anchor> write(const Anchor& x) {
@@ -51,7 +52,7 @@ class Writer {
     const auto handle = write(x.handle);
     return schema::CreateAnchor(builder_, name, code(x.direction), code(x.kind), x.optional,
                                 code(x.dtype), code(x.key_dtype), shape, handle, list(x.programs),
-                                x.per_replica, x.repeats, x.stays_on_host);
+                                x.per_replica, x.repeats, x.stays_on_host, x.rank_varies);
   }
 
   fb::Offset<schema::Program> write(const Program& x) {
@@ -115,6 +116,10 @@ class Writer {
     return schema::CreateOpaque(builder_, name, write(executable));
   }
 
+  fb::Offset<schema::Pairing> write_pairing(uint64_t checksum) {
+    return schema::CreatePairing(builder_, checksum);
+  }
+
   fb::Offset<schema::TensorData> write(const Tensor& x, std::string_view blob_name) {
     const auto name = write(blob_name);
     const auto shape = list(x.shape());
@@ -129,7 +134,8 @@ class Writer {
   }
 
   fb::Offset<schema::SizeCheck> write(const SizeCheck& x) {
-    return schema::CreateSizeCheck(builder_, code(x.relation), x.a, x.b, write(x.subject));
+    return schema::CreateSizeCheck(builder_, code(x.relation), x.a, x.b, write(x.subject),
+                                   code(x.assumption));
   }
 
   fb::Offset<schema::Stage> write(const Stage& x) {
@@ -248,6 +254,7 @@ uint64_t interface_checksum(const Metadata& metadata) {
   const auto note = [&](auto... values) { (facts.push_back(static_cast<int64_t>(values)), ...); };
   for (const Anchor& x : metadata.anchors) {
     note(x.direction, x.kind, x.optional, x.dtype, x.key_dtype, x.repeats, x.shape.size());
+    if (x.rank_varies) note(true);
     for (const Axis& axis : x.shape) note(axis.size);
     for (const int program : x.programs) note(program);
   }
@@ -259,6 +266,22 @@ uint64_t interface_checksum(const Metadata& metadata) {
   for (const Partition& x : metadata.partitions)
     note(checksum(std::as_bytes(std::span(x.backend))));
   return checksum(std::as_bytes(std::span(facts)));
+}
+
+uint64_t program_checksum(const std::vector<Blob>& blobs) {
+  std::vector<uint64_t> sums;
+  for (const Blob& blob : blobs) {
+    if (blob.kind() != Blob::Kind::kFlow && blob.kind() != Blob::Kind::kExecutable) continue;
+    sums.push_back(checksum(blob.descriptor()));
+  }
+  std::ranges::sort(sums);
+  return checksum(std::as_bytes(std::span(sums)));
+}
+
+Blob pairing_blob(const std::vector<Blob>& program) {
+  Writer writer;
+  return writer.finish(Blob::Kind::kPairing, writer.write_pairing(program_checksum(program)), {},
+                       nullptr);
 }
 
 std::vector<Blob> serialize(const PackageContents& contents) {

@@ -59,7 +59,7 @@ class Copier {
     for (const Requirement& each : source.facts().requirements()) {
       if (!is_kept(each)) continue;
       const auto subject = [&] { return each.subject; };
-      if (!facts.require(each.relation, each.a, each.b, subject)) {
+      if (!facts.require(each.relation, each.a, each.b, subject, each.assumption)) {
         throw Error(violation_text(each.relation, each.subject, each.a.text(), each.b.text()));
       }
     }

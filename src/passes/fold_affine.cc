@@ -31,14 +31,6 @@ std::optional<Layer> match_layer(Value x) {
   return Layer{&sums.node(), axis, biased ? biased->b : Value()};
 }
 
-/// Of a float32 constant. NaN counts for nothing.
-double largest_magnitude(Value constant) {
-  float largest = 0;
-  for (const float value : constant.constant()->elements<float>())
-    largest = std::max(largest, std::abs(value));
-  return largest;
-}
-
 /// Infinite and extreme scales do not distribute over a sum of floats. A replaceable factor is
 /// trusted.
 bool is_moderate(Value scale, BinaryFn fn) {
@@ -61,7 +53,7 @@ bool stays_in_range(Value weights, Value scale, BinaryFn fn) {
   return largest == 0 || (largest > 1e-24 && largest < 1e30);
 }
 
-/// A large addend rounds the sum visibly, and (x + 3 * 2^22) - 3 * 2^22 is written for that reason.
+/// A large addend rounds the sum visibly, whatever follows it.
 bool rounds_little(Value addend) { return !addend.constant() || largest_magnitude(addend) < 1e5; }
 
 std::optional<Value> fold_into_layer(Match<Binary> match) {
@@ -73,7 +65,8 @@ std::optional<Value> fold_into_layer(Match<Binary> match) {
   }
   const Node& node = *layer->node;
   if (fn == BinaryFn::kAdd && layer->bias && rounds_little(layer->bias) &&
-      rounds_little(constant)) {
+      rounds_little(constant) && !adds_rounding_offset(match.input(0)) &&
+      !adds_rounding_offset(match.output())) {
     return node.output() + (layer->bias + constant);
   }
   if (fn == BinaryFn::kSub) return match.input(0) + -constant;

@@ -57,7 +57,8 @@ class Producer {
 
 Rewritten fuse_addend(Node& node, const FusedOps& ops) {
   const auto* op = node.op().as<Binary>();
-  if (!op || op->fn != BinaryFn::kAdd) return std::nullopt;
+  // A kernel starts its sums from the bias, and so would round them once for each term.
+  if (!op || op->fn != BinaryFn::kAdd || adds_rounding_offset(node.output())) return std::nullopt;
   const Dims shape = node.output().shape();
   for (const int side : {0, 1}) {
     std::optional<Producer> producer = Producer::of(node.input(side), ops);

@@ -74,6 +74,16 @@ Value part_of_reshape(const Node& node, const Part& part) {
   return {};
 }
 
+/// A slice's kernel checks this, but is not called for an empty result, as a hoisted one may have.
+void require_within(Value x, const Part& part) {
+  Dims shape = x.shape();
+  shape[part.axis] = part.count;
+  const Dim beyond = max(-part.start, part.start + part.count - x.dim(part.axis));
+  x.graph().set_origin(x.uses()[0].user->origin());
+  x.graph().require(Relation::kAtMost, if_zero(product(shape), 0, beyond), 0,
+                    "the distance by which the slice is out of range, and zero");
+}
+
 /// Computes the part of the node's result from parts of its inputs, or returns null.
 Value part_of_result(const Node& node, const Part& part) {
   const Op& op = node.op();
@@ -107,6 +117,7 @@ void hoist_slices(Graph& graph) {
     graph.insert_before(node);
     const Value result = part_of_result(node, *part);
     if (!result) continue;
+    require_within(node.output(), *part);
     while (!node.output().uses().empty()) {
       Node& user = *node.output().uses().back().user;
       graph.replace_uses(user.output(), result);

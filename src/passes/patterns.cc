@@ -57,6 +57,30 @@ bool is_close(double value, double expected) {
 
 bool is_used_once(Value x) { return x.uses().size() == 1; }
 
+double largest_magnitude(Value constant) {
+  float largest = 0;
+  for (const float value : constant.constant()->elements<float>()) {
+    largest = std::max(largest, std::abs(value));
+  }
+  return largest;
+}
+
+bool adds_rounding_offset(Value sum) {
+  // A smaller one moves a result by less than 1e-6.
+  constexpr double kLeastOffset = 16;
+  const auto offset_in = [](const Node& node) -> double {
+    const auto* op = node.op().as<Binary>();
+    if (!op || (op->fn != BinaryFn::kAdd && op->fn != BinaryFn::kSub)) return 0;
+    const Value constant = node.input(node.input(1).constant() ? 1 : 0);
+    return constant.constant() && constant.dtype() == DType::kFloat32 ? largest_magnitude(constant)
+                                                                      : 0;
+  };
+  const double offset = offset_in(sum.node());
+  return offset >= kLeastOffset && std::ranges::any_of(sum.uses(), [&](Value::Use use) {
+           return offset_in(*use.user) >= offset / 2;
+         });
+}
+
 bool is_vector_along(Value constant, const Dims& shape, int64_t axis) {
   const int64_t missing = std::ssize(shape) - constant.rank();
   if (!constant.is_invariant() || missing < 0) return false;

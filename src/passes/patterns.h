@@ -35,6 +35,13 @@ bool is_close(double value, double expected);
 
 bool is_used_once(Value x);
 
+/// Of a float32 constant. NaN counts for nothing.
+double largest_magnitude(Value constant);
+
+/// Whether `sum` adds a large constant that a user takes off again, as (x + 3 * 2^22) - 3 * 2^22
+/// does. The model then asks for the rounding of just this sum, so no other may merge with it.
+bool adds_rounding_offset(Value sum);
+
 /// Whether `constant` is invariant, and broadcasts to `shape` while varying along `axis` at most.
 bool is_vector_along(Value constant, const Dims& shape, int64_t axis);
 /// Such a constant, as a vector of `length`.

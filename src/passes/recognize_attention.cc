@@ -10,10 +10,6 @@
 namespace kiln {
 namespace {
 
-/// A fill at least this low swallows any score that is added to it, so that replacing a score by
-/// it and adding it to the score agree.
-constexpr double kSwallowingFill = -1e30;
-
 /// scale * q k', with at most a replacement of masked scores and then an added mask.
 struct Scores {
   Value q;
@@ -24,7 +20,7 @@ struct Scores {
   bool replaces_where_true = false;
 };
 
-bool is_swallowing(Value fill) { return scalar_value(fill).value_or(0) <= kSwallowingFill; }
+bool hides(Value fill) { return scalar_value(fill).value_or(0) <= kHidingMask; }
 
 std::optional<Scores> match_unmasked(Value value) {
   const WithScalar scaled = without_scaling(value);
@@ -38,8 +34,8 @@ std::optional<Scores> match_unmasked(Value value) {
 std::optional<Scores> match_replaced(Value value) {
   const auto select = value.match_sole<Select>();
   if (!select) return match_unmasked(value);
-  const bool where_true = is_swallowing(select->input(1));
-  if (!where_true && !is_swallowing(select->input(2))) return std::nullopt;
+  const bool where_true = hides(select->input(1));
+  if (!where_true && !hides(select->input(2))) return std::nullopt;
   std::optional<Scores> scores = match_unmasked(select->input(where_true ? 2 : 1));
   if (scores) scores->replacement = &select->node, scores->replaces_where_true = where_true;
   return scores;
@@ -104,7 +100,8 @@ std::optional<Value> recognize_attention(Match<MatMul> match) {
                                  [&] { return graph.origin().text() + ": the lengths"; });
   if (k.dim(-1) != v.dim(-2)) return std::nullopt;
   const Attention op{.scale = static_cast<float>(scores->scale),
-                     .zero_masked_rows = static_cast<bool>(guarded)};
+                     .zero_masked_rows = static_cast<bool>(guarded),
+                     .mask_hides = scores->replacement != nullptr};
   const Value result = attention(op, with_rank(q, 4), with_rank(swap_axes(k, -1, -2), 4),
                                  with_rank(v, 4), additive_mask(*scores));
   return reshape(result, match.output().shape());

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/protected_files.h"
 #include "kiln/plugin.h"
 #include "plugins/definition.h"
 
@@ -19,6 +20,7 @@ const kiln_plugin& open_plugin(const std::filesystem::path& file) {
   const std::filesystem::path path = std::filesystem::canonical(file, error);
   if (error) fail("{}", error.message());
   if (!std::filesystem::is_regular_file(path, error)) fail("it is not a file");
+  note_file_read(path);
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc and musl keep this message for each thread.
   if (!library) fail("it cannot be loaded: {}", dlerror());

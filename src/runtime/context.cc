@@ -248,10 +248,20 @@ void Context::fail_check(const SizeCheck& check) const {
     causes += fmt::format("{}{} is {}", causes.empty() ? "" : " and ",
                           executable_.sizes[symbol].meaning, sizes_[symbol]);
   }
-  fail("{}, where {}",
-       violation_text(check.relation, check.subject, std::to_string(sizes_[check.a]),
-                      std::to_string(sizes_[check.b])),
-       causes);
+  const std::string message = without_zero_bytes(
+      fmt::format("{}, where {}",
+                  violation_text(check.relation, check.subject, std::to_string(sizes_[check.a]),
+                                 std::to_string(sizes_[check.b])),
+                  causes));
+  switch (check.assumption) {
+    case Assumption::kNone: break;
+    case Assumption::kAxisNames:
+      throw NeedsSpecialization(message + "; if they may differ, compile with --ignore-axis-names",
+                                {.ignore_axis_names = true});
+    case Assumption::kSizes:
+      throw NeedsSpecialization(message + "; compile for these sizes with --dim NAME=N", {});
+  }
+  throw Error(message);
 }
 
 void Context::place_in_arena(const Routine& routine, RoutineState& state) {

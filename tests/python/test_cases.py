@@ -4,7 +4,8 @@ from pathlib import Path
 
 import onnx
 import pytest
-from harness import check
+import tensorkiln as tk
+from harness import assert_same, check
 from onnx import numpy_helper
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -20,7 +21,12 @@ def stored(folder, role):
 def test_case(data):
     expected = stored(data, "output")
     assert expected
-    check(onnx.load(data.parent / "model.onnx"), stored(data, "input"), expected)
+    model, feeds = data.parent / "model.onnx", stored(data, "input")
+    if (data.parent / "specialize").exists():
+        outputs = tk.InferenceSession(model).run(list(expected), feeds)
+        assert_same(outputs, list(expected.values()))
+    else:
+        check(onnx.load(model), feeds, expected)
 
 
 def test_every_model_has_data():

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 import pytest
 import samples
-from harness import assert_same, random
-from PIL import Image
+from harness import assert_same, make_model, node, random
+from PIL import ExifTags, Image, ImageOps
 
 X = random(2, 3, 4, low=0, high=100)
 PIXELS = random(5, 6, 3, dtype=np.uint8, low=0, high=256)
@@ -141,3 +141,28 @@ def test_bad_images(echo, file):
     assert "2 means" in echo(spec, file, "--image-mean", "1,2", status=1)
     Path(file).write_bytes(Path(file).read_bytes()[:-500])
     assert "not a whole" in echo(spec, file, status=1)
+
+
+@pytest.mark.parametrize("file", ["x.jpg", "x.png"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_a_photograph_is_turned_upright(echo, orientation, file):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(PIXELS).save(file, exif=exif, quality=100, subsampling=0)
+    with Image.open(file) as image:
+        upright = np.asarray(ImageOps.exif_transpose(image))
+    # Decoders of JPEG differ by rounding.
+    assert_same(echo(("uint8", ["h", "w", 3]), file), upright, atol=3 if file == "x.jpg" else 0)
+
+
+def test_a_deep_image_keeps_its_bits(echo, kiln):
+    depth = np.arange(30, dtype=np.uint16).reshape(5, 6) * 2203 + 1
+    Image.fromarray(depth).save("x.png")
+    assert_same(echo(("uint16", [1, 5, 6]), "x.png"), depth[None])
+    assert_same(
+        echo(("float32", [1, 5, 6]), "x.png"), np.float32(depth[None] / 65535), rtol=0, atol=0
+    )
+    onnx.save(
+        make_model([node("Identity", "x", "y")], {"x": ("uint8", [1, 5, 6])}, "y"), "bytes.onnx"
+    )
+    assert "16 bits" in kiln("run", "bytes.onnx", "--input", "x=x.png", status=1)

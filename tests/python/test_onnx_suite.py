@@ -22,7 +22,15 @@ RANDOM_STREAM = pytest.mark.xfail(
 )
 IMAGE_DECODER = pytest.mark.xfail(reason="ImageDecoder is unsupported", raises=Error, strict=True)
 
+CORNERS = pytest.mark.xfail(
+    reason="the answer aligns corners with a fractional size, unlike PyTorch and ONNX Runtime",
+    raises=AssertionError,
+    strict=True,
+)
+
 EXPECTED_FAILURES = {
+    "test_resize_downsample_scales_cubic_align_corners": CORNERS,
+    "test_resize_downsample_scales_linear_align_corners": CORNERS,
     "test_bernoulli": RANDOM_STREAM,
     "test_bernoulli_double": RANDOM_STREAM,
     "test_bernoulli_double_expanded": RANDOM_STREAM,

@@ -9,8 +9,8 @@ from tensorkiln import onnx_backend
 # Each class that is no dataclass, and its public members.
 CLASSES = {
     "Anchor": """
-        direction dtype handle key_dtype kind name optional per_replica programs repeats shape
-        stays_on_host
+        direction dtype handle key_dtype kind name optional per_replica programs rank_varies repeats
+        shape stays_on_host
     """,
     "AnchorFilter": "all by_flow by_name by_program unassigned",
     "AnchorQueue": "close pop push",
@@ -26,8 +26,8 @@ CLASSES = {
     "Layer": "inputs kernel node outputs partition type",
     "Metadata": "anchors partitions programs renamed",
     "Package": """
-        anchors blobs extract_partition from_blobs inputs layers load outputs partitions plugins
-        programs save
+        anchors blobs extract_partition from_blobs has_assumptions inputs layers load outputs
+        partitions plugins programs save
     """,
     "Partition": "backend copy_of device forecast memory_bytes name placement",
     "Placement": "contexts cores execution_units index memory_limit threads",
@@ -43,7 +43,7 @@ CLASSES = {
     "TensorProfile": "histogram max mean_axis means min non_finite zeros",
     "Trace": "clear dropped json mark save span",
 }
-ERRORS = "Cancelled DeadlineExceeded Error QueueFull"
+ERRORS = "Cancelled DeadlineExceeded Error NeedsSpecialization QueueFull"
 # The parameters of functions and the fields of dataclasses. Those after * are given by name.
 SIGNATURES = {
     "Adagrad": "learning_rate * epsilon weight_decay",
@@ -64,8 +64,8 @@ SIGNATURES = {
     "Training": "loss weights optimizer * assign unit_rows",
     "Tuning": "* in_float layers profile tuned untuned",
     "compile": """
-        model * backend devices dims favor_size frozen_inputs gradients input_shapes jobs max_dims
-        plugins profile quantize repeats replaceable training
+        model * backend devices dims favor_size frozen_inputs gradients ignore_axis_names
+        input_shapes jobs max_dims plugins profile quantize repeats replaceable training
     """,
     "profile": "model feeds * bins dims frozen_inputs input_shapes plugins progress threads",
     "quantizable_layers": "model * dims frozen_inputs input_shapes plugins profile quantize",

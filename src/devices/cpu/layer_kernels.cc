@@ -59,7 +59,8 @@ void run(const StridedAttention& op, KernelCall& call) {
                          .output = {call.output(0).as<float>(), q.shape[2] * row, head, row}};
   if (op.views.size() > 3) {
     const BoundView mask(op.views[3], call, 3);
-    params.mask = {mask.data, mask.strides[0], mask.strides[1], mask.strides[2], mask.strides[3]};
+    params.mask = {mask.data,       mask.strides[0], mask.strides[1],
+                   mask.strides[2], mask.strides[3], op.attention.mask_hides};
   }
   attention(params, call.workspace());
 }

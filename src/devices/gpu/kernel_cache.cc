@@ -21,7 +21,7 @@ std::string digest(std::string_view text) {
 
 /// Empty unless the file is whole and has this key.
 std::string read_binary(const std::filesystem::path& path, std::string_view key) try {
-  const auto file = MappedFile::open(path);
+  const auto file = MappedFile::open(InputFile(path, InputFile::Owner::kKiln));
   const std::string_view all(reinterpret_cast<const char*>(file->bytes().data()),
                              file->bytes().size());
   const std::string_view stored_digest = all.substr(0, digest({}).size());
@@ -37,7 +37,7 @@ bool write_binary(const std::filesystem::path& path, const std::string& key,
                   const BuiltKernel& kernel) try {
   std::error_code ignored;
   std::filesystem::create_directories(path.parent_path(), ignored);
-  AtomicFile file(path);
+  AtomicFile file(path, AtomicFile::Durability::kUnsynced);
   const std::string rest = key + kernel.binary();
   file.write(bytes_of(digest(rest) + rest));
   file.commit();

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/simd.h"
 #include "kernels/cpu/transpose.h"
+#include "opset/linear.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention.cc"
@@ -101,6 +102,8 @@ struct Product {
   const float* factors;  ///< One for each column.
   float* c;
   bool accumulate;
+  /// Whether an old element of `kHidingMask` or less stays as it is.
+  bool keeps_hidden = false;
 };
 
 template <int kRows, int kVectors, bool kTransposeA>
@@ -128,7 +131,10 @@ HWY_INLINE void multiply_tile(const Product& p, int64_t first_row) {
     for (int i = 0; i < kVectors; ++i) {
       float* c = p.c + (first_row + row) * kWidth + i * kLanes;
       const Floats factor = load(p.factors + i * kLanes);
-      store(hn::MulAdd(sums[row][i], factor, p.accumulate ? load(c) : zeros()), c);
+      const Floats old = p.accumulate ? load(c) : zeros();
+      const Floats result = hn::MulAdd(sums[row][i], factor, old);
+      const bool may_keep = !kTransposeA && p.keeps_hidden;
+      store(may_keep ? hn::IfThenElse(hn::Le(old, splat(kHidingMask)), old, result) : result, c);
     }
   }
 }
@@ -224,7 +230,8 @@ void attend_block(const AttentionParams& p, const Block& block, float* scratch) 
   const bool prefetch = p.keys > kCachedKeys;
   const int64_t cold_keys = prefetch && block.starts_head ? block.keys : 0;
   multiply<kVectors, false>(
-      {block.k, p.k.row_stride, p.depth, features, factors, scores, block.mask != nullptr},
+      {block.k, p.k.row_stride, p.depth, features, factors, scores, block.mask != nullptr,
+       p.mask.hides},
       block.keys,
       {block.k + kTileRows * p.k.row_stride, p.k.row_stride, p.depth, cold_keys - kTileRows},
       {block.v, p.v.row_stride, p.value_depth, cold_keys});
@@ -268,7 +275,7 @@ void attend_row(const AttentionParams& p, const Block& block, float* scores) {
       dot = hn::MulAdd(part.load(block.q + i), part.load(k + i), dot);
     });
     const float mask = block.mask ? block.mask[key * p.mask.key_stride] : 0;
-    scores[key] = sum_of_lanes(dot) * p.scale + mask;
+    scores[key] = p.mask.hides && mask <= kHidingMask ? mask : sum_of_lanes(dot) * p.scale + mask;
     peak = std::max(peak, scores[key]);
   }
   const float sum = fold_line<SumFold>(block.keys, [=](int64_t i, auto part) KILN_SIMD_LAMBDA {

@@ -27,6 +27,8 @@ struct AttentionMask {
   int64_t head_stride = 0;
   int64_t query_stride = 0;
   int64_t key_stride = 0;
+  /// As `Attention::mask_hides`.
+  bool hides = false;
 };
 
 struct AttentionParams {

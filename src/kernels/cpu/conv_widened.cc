@@ -1,10 +1,12 @@
 #include "kernels/cpu/conv_widened.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/integer.h"
 #include "kernels/cpu/conv_direct.h"
 #include "kernels/cpu/packing.h"
+#include "kernels/cpu/reduce.h"
 
 namespace kiln::cpu {
 namespace {
@@ -43,6 +45,38 @@ void copy_output(const Conv& conv, Lines<const float> from, Lines<float> to) {
       }
     }
   }
+}
+
+bool is_input_finite(const Conv& conv, Workspace& workspace) {
+  constexpr int64_t kGrain = 32 * 1024;
+  const int64_t channels = conv.filter.input_channels;
+  const int64_t pixels = conv.batch * conv.input_size.area();
+  const bool is_dense = conv.input_is_planar || conv.input_stride == channels;
+  std::atomic<bool> is_finite = true;
+  workspace.parallel_ranges(
+      pixels, ceil_div(kGrain, channels), [&](int64_t begin, int64_t end, int) {
+        if (is_dense && all_finite(conv.input + begin * channels, (end - begin) * channels)) return;
+        for (int64_t pixel = begin; pixel < end; ++pixel) {
+          if (is_dense || !all_finite(conv.input + pixel * conv.input_stride, channels))
+            is_finite = false;
+        }
+      });
+  return is_finite;
+}
+
+/// The first of the merged pixels has the filter itself at the start of its wide window.
+void convolve_unwidened(Conv conv, const ConvFilter& wide, Workspace& workspace) {
+  const int64_t inputs = conv.filter.input_channels;
+  float* weights = workspace.scratch<float>(packed_direct_size(conv.filter));
+  const int64_t row = conv.filter.kernel.width * inputs * kPanelWidth;
+  const int64_t rows = ceil_div(conv.filter.output_channels, kPanelWidth) * wide.kernel.height;
+  for (int64_t i = 0; i < rows; ++i) {
+    std::copy_n(conv.packed_filter + i * wide.kernel.width * inputs * kPanelWidth, row,
+                weights + i * row);
+  }
+  conv.algorithm = ConvAlgorithm::kDirect;
+  conv.packed_filter = weights;
+  convolve_direct(conv, workspace);
 }
 
 }  // namespace
@@ -96,6 +130,8 @@ void convolve_widened(const Conv& conv, Workspace& workspace) {
 
   Conv wide = conv;
   wide.filter = widen(conv.filter, factor);
+  // The zeros of the wide filter would turn an infinity or a NaN into NaN outside its windows.
+  if (!is_input_finite(conv, workspace)) return convolve_unwidened(conv, wide.filter, workspace);
   wide.output_size.width = ceil_div(width, factor);
   wide.output_stride = wide.epilogue.residual_stride = wide.filter.output_channels;
   float bias[kMaxWideChannels];

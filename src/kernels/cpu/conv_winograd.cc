@@ -6,6 +6,7 @@
 
 #include "base/integer.h"
 #include "kernels/cpu/blocking.h"
+#include "kernels/cpu/conv_direct.h"
 #include "kernels/cpu/packing.h"
 #include "kernels/cpu/winograd_transforms.h"
 
@@ -94,8 +95,8 @@ void multiply_point(const Conv& conv, int64_t point, const WinogradTiles& inputs
 }
 
 /// Each worker takes blocks of tiles through all three stages, within its own cache.
-void convolve_by_blocks(const Conv& conv, int64_t tiles, int64_t crew, const float* zero_pixel,
-                        Workspace& workspace) {
+void convolve_by_blocks(const WinogradJob& job, int64_t tiles, int64_t crew, Workspace& workspace) {
+  const Conv& conv = job.conv;
   const int64_t points = winograd_points(conv.algorithm);
   const int64_t widest =
       round_up(std::max(conv.filter.input_channels, conv.filter.output_channels), kPanelWidth);
@@ -109,18 +110,18 @@ void convolve_by_blocks(const Conv& conv, int64_t tiles, int64_t crew, const flo
     const IndexRange own = even_share(tiles, blocks, block);
     const WinogradTiles inputs = {own, buffers[worker] + widest, widest, stride};
     const WinogradTiles products = {own, buffers[worker], widest, stride};
-    transform_winograd_input(conv, inputs, zero_pixel);
+    transform_winograd_input(job, inputs);
     const auto upcoming_input = fresh_input(conv, even_share(tiles, blocks, block + 1));
     for (int64_t point = 0; point < points; ++point) {
       multiply_point(conv, point, inputs, products, upcoming_input);
     }
-    transform_winograd_output(conv, products);
+    transform_winograd_output(job, products);
   });
 }
 
 /// For few tiles and large weights: workers share out each stage, and read each weight just once.
-void convolve_by_stages(const Conv& conv, int64_t tiles, const float* zero_pixel,
-                        Workspace& workspace) {
+void convolve_by_stages(const WinogradJob& job, int64_t tiles, Workspace& workspace) {
+  const Conv& conv = job.conv;
   const int64_t points = winograd_points(conv.algorithm);
   const auto make_tiles = [&](int64_t channels) -> WinogradTiles {
     const int64_t point_stride = round_up(channels, kPanelWidth);
@@ -135,12 +136,74 @@ void convolve_by_stages(const Conv& conv, int64_t tiles, const float* zero_pixel
   const WinogradTiles inputs = make_tiles(conv.filter.input_channels);
   const WinogradTiles products = make_tiles(conv.filter.output_channels);
   workspace.parallel_ranges(tiles, 1, [&](int64_t begin, int64_t end, int) {
-    transform_winograd_input(conv, slice(inputs, begin, end), zero_pixel);
+    transform_winograd_input(job, slice(inputs, begin, end));
   });
   workspace.parallel_for(
       points, [&](int64_t point, int) { multiply_point(conv, point, inputs, products); });
   workspace.parallel_ranges(tiles, 1, [&](int64_t begin, int64_t end, int) {
-    transform_winograd_output(conv, slice(products, begin, end));
+    transform_winograd_output(job, slice(products, begin, end));
+  });
+}
+
+/// Recovers the filter from the transformed weights, to within their rounding, in the direct
+/// format.
+void unpack_to_direct(const Conv& conv, float* direct) {
+  // Along an axis, each tap is a multiple of the sample at one point, less that at another.
+  struct Recovery {
+    size_t point, opposite;
+    float factor, opposite_factor;
+  };
+  const std::span<const Sampler> axis = samplers(conv.algorithm);
+  const float odd = 1 / (2 * axis[1][1]);
+  const Recovery taps[] = {{0, 0, 1 / axis[0][0], 0}, {1, 2, odd, odd}, {axis.size() - 1, 0, 1, 0}};
+
+  const int64_t panel = conv.filter.input_channels * kPanelWidth;
+  const int64_t size = packed_matrix_size(conv.filter.input_channels, conv.filter.output_channels);
+  for (int64_t first = 0; first < size; first += panel) {
+    for (const Recovery& y : taps) {
+      for (const Recovery& x : taps) {
+        const auto along_x = [&](size_t row, int64_t i) {
+          const float* points = conv.packed_filter + row * axis.size() * size + first + i;
+          return points[x.point * size] * x.factor - points[x.opposite * size] * x.opposite_factor;
+        };
+        for (int64_t i = 0; i < panel; ++i) {
+          *direct++ = along_x(y.point, i) * y.factor - along_x(y.opposite, i) * y.opposite_factor;
+        }
+      }
+    }
+  }
+}
+
+/// Computes the tiles that hold an outlier, each output from its own window alone.
+void convolve_outliers(const WinogradJob& job, Workspace& workspace) {
+  constexpr int64_t kMaxRun = 12;  // In tiles.
+  Conv conv = job.conv;
+  const int64_t side = winograd_tile_side(conv.algorithm);
+  const Extent size = conv.output_size;
+  const int64_t across = ceil_div(size.width, side);
+  const int64_t down = ceil_div(size.height, side);
+  float* weights = workspace.scratch<float>(packed_direct_size(conv.filter));
+  unpack_to_direct(conv, weights);
+  conv.algorithm = ConvAlgorithm::kDirect;
+  const WindowMatrix windows(conv, kMaxRun * side, workspace);
+
+  workspace.parallel_for(conv.batch * size.height, [&](int64_t line, int worker) {
+    const int64_t tile_row = line / size.height * down + line % size.height / side;
+    const bool* has_outlier = job.has_outlier + tile_row * across;
+    for (int64_t begin = 0, end = 0; begin < across; begin = std::max(end, begin + 1)) {
+      const bool* limit = has_outlier + std::min(begin + kMaxRun, across);
+      end = std::find(has_outlier + begin, limit, false) - has_outlier;
+      if (end == begin) continue;
+      const IndexRange pixels = {line * size.width + begin * side,
+                                 line * size.width + std::min(end * side, size.width)};
+      multiply_block({.rows = pixels.size(),
+                      .columns = conv.filter.output_channels,
+                      .a = windows.view(0, pixels, worker),
+                      .packed_b = weights,
+                      .c = conv.output + pixels.begin * conv.output_stride,
+                      .c_stride = conv.output_stride,
+                      .epilogue = conv.epilogue.at(pixels.begin, 0)});
+    }
   });
 }
 
@@ -201,10 +264,14 @@ void convolve_winograd(const Conv& conv, Workspace& workspace) {
   const int64_t crew = useful_workers(static_cast<double>(tiles) * weights, workspace.workers());
   float* zero_pixel = workspace.scratch<float>(conv.filter.input_channels);
   std::fill_n(zero_pixel, conv.filter.input_channels, 0.0f);
+  const WinogradJob job = {conv, zero_pixel, workspace.scratch<bool>(tiles)};
   if (crew > 1 && tiles < crew * kMinBlockTiles) {
-    return convolve_by_stages(conv, tiles, zero_pixel, workspace);
+    convolve_by_stages(job, tiles, workspace);
+  } else {
+    convolve_by_blocks(job, tiles, crew, workspace);
   }
-  convolve_by_blocks(conv, tiles, crew, zero_pixel, workspace);
+  if (std::count(job.has_outlier, job.has_outlier + tiles, true) > 0)
+    convolve_outliers(job, workspace);
 }
 
 }  // namespace kiln::cpu

@@ -8,6 +8,8 @@
 #define KILN_FOLD_INL_H
 #endif
 
+#include <cmath>
+
 #include "kernels/cpu/axis_view.h"
 #include "kernels/cpu/simd-inl.h"
 
@@ -115,6 +117,48 @@ struct MatrixElements {
     return part.load(x + row * stride + column);
   }
 };
+
+// A norm magnifies the rounding of a mean without bound as the values' spread nears zero, so the
+// mean of equal values must be exact. Where a mean is all but equal to the first value, these add
+// the mean of what is left over.
+
+inline constexpr float kNearlyEqual = 1e-5f;
+
+HWY_INLINE float mean_of_line(const float* x, int64_t count) {
+  const float mean = fold_line<SumFold>(count, LineElements{x}) / count;
+  if (count == 0 || mean == x[0] || !(std::abs(mean - x[0]) < kNearlyEqual * std::abs(x[0])))
+    return mean;
+  const auto deviation = [=](int64_t i, auto part)
+                             KILN_SIMD_LAMBDA { return hn::Sub(part.load(x + i), splat(mean)); };
+  return mean + fold_line<SumFold>(count, deviation) / count;
+}
+
+/// As `fold_columns`, it writes whole vectors.
+HWY_INLINE void means_of_columns(MatrixElements elements, int64_t rows, int64_t columns,
+                                 float* means) {
+  const auto is_nearly_first = [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
+    const Floats first = elements(0, i, part), mean = load(means + i);
+    const Floats bound = hn::Mul(hn::Abs(first), splat(kNearlyEqual));
+    return hn::And(hn::Ne(mean, first), hn::Lt(hn::Abs(hn::Sub(mean, first)), bound));
+  };
+  fold_columns<SumFold>(0, rows, columns, means, elements);
+  bool refines = false;
+  for_each_vector(columns, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
+    store(hn::Div(load(means + i), splat(rows)), means + i);
+    refines |= rows > 0 && !hn::AllFalse(FloatTag(), is_nearly_first(i, part));
+  });
+  if (!refines) return;
+
+  HWY_ALIGN float rests[AxisStrip::kMaxColumns];
+  fold_columns<SumFold>(0, rows, columns, rests,
+                        [=](int64_t row, int64_t i, auto part) KILN_SIMD_LAMBDA {
+                          return hn::Sub(elements(row, i, part), load(means + i));
+                        });
+  for_each_vector(columns, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
+    const Floats rest = hn::IfThenElseZero(is_nearly_first(i, part), load(rests + i));
+    store(hn::Add(load(means + i), hn::Div(rest, splat(rows))), means + i);
+  });
+}
 
 }  // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "kernels/cpu/cpuid.h"
 
 namespace kiln::cpu {
 
@@ -16,20 +17,9 @@ std::string_view name_of(InstructionSet set) {
 
 std::vector<InstructionSet> supported_instruction_sets() {
   std::vector sets = {InstructionSet::kScalar};
-#if defined(__x86_64__)
-  const auto add_if = [&](InstructionSet set, bool is_supported) {
-    if (is_supported) sets.push_back(set);
-    return is_supported;
-  };
-  add_if(InstructionSet::kSse4, __builtin_cpu_supports("x86-64-v2"));
-  if (add_if(InstructionSet::kAvx2, __builtin_cpu_supports("x86-64-v3"))) {
-    add_if(InstructionSet::kAvx2Vnni, __builtin_cpu_supports("avxvnni"));
-  }
-  if (add_if(InstructionSet::kAvx512, __builtin_cpu_supports("x86-64-v4")) &&
-      add_if(InstructionSet::kAvx512Vnni, __builtin_cpu_supports("avx512vnni"))) {
-    add_if(InstructionSet::kAmx, __builtin_cpu_supports("amx-int8"));
-  }
-#elif defined(__aarch64__)
+  static const Cpuid cpu = read_cpuid();
+  for (const InstructionSet set : x86_instruction_sets(cpu)) sets.push_back(set);
+#ifdef __aarch64__
   sets.push_back(InstructionSet::kNeon);
 #endif
   return sets;

@@ -32,7 +32,7 @@ void normalize_rows(NormParams params, bool center, int64_t rows, int64_t column
     const int64_t group = rows < kGroup ? rows : kGroup;
     float means[kGroup] = {}, factors[kGroup];
     for (int64_t row = 0; center && row < group; ++row) {
-      means[row] = fold_line<SumFold>(columns, LineElements{x + row * columns}) / columns;
+      means[row] = mean_of_line(x + row * columns, columns);
     }
     for (int64_t row = 0; row < group; ++row) {
       const auto squared_deviation =
@@ -57,10 +57,7 @@ void normalize_strip(NormParams params, AxisView view, AxisStrip strip, const fl
   const Floats length = splat(view.length);
   HWY_ALIGN float means[AxisStrip::kMaxColumns], factors[AxisStrip::kMaxColumns];
 
-  fold_columns<SumFold>(0, view.length, strip.columns, means, elements);
-  for (int64_t i = 0; i < strip.columns; i += kLanes) {
-    store(hn::Div(load(means + i), length), means + i);
-  }
+  means_of_columns(elements, view.length, strip.columns, means);
   const auto deviation = [elements, &means](int64_t row, int64_t i, auto part) KILN_SIMD_LAMBDA {
     return hn::Sub(elements(row, i, part), load(means + i));
   };

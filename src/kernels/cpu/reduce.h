@@ -14,4 +14,6 @@ enum class Reduction : uint8_t { kSum, kMean, kMax, kMin };
 void reduce(Reduction reduction, const AxisView& view, const float* x, float* y,
             Workspace& workspace);
 
+bool all_finite(const float* x, int64_t count);
+
 }  // namespace kiln::cpu

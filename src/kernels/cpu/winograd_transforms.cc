@@ -1,6 +1,7 @@
 #include "kernels/cpu/winograd_transforms.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/integer.h"
 #include "kernels/cpu/addressing.h"
@@ -77,6 +78,11 @@ struct TileCursor {
     x = tile % across * side;
   }
 
+  /// How much of the tile lies in the image.
+  Extent outputs() const {
+    return {std::min(size.height - y, side), std::min(size.width - x, side)};
+  }
+
   void advance() {
     if ((x += side) < size.width) return;
     x = 0;
@@ -86,10 +92,49 @@ struct TileCursor {
   }
 };
 
+// Energies are sums of squares. An output's rounding error follows the energy of its whole tile,
+// which is about 4 times that of its window. Up to this ratio, the error is at most 16 times the
+// usual.
+constexpr float kOutlierRatio = 1024;
+/// Sums start here, since subnormal ones would be slow.
+constexpr float kNoEnergy = 1e-36f;
+
+HWY_INLINE Floats add_square(Floats sum, Floats x) { return hn::MulAdd(x, x, sum); }
+
+/// Compares the tile with the window of each of its `outputs`.
+template <int kPoints>
+HWY_NOINLINE bool holds_outlier(const float* const (&pixels)[kPoints][kPoints], int64_t channels,
+                                Extent outputs) {
+  float energies[kPoints][kPoints];
+  float total = 0;
+  for (int i = 0; i < kPoints; ++i) {
+    for (int j = 0; j < kPoints; ++j) {
+      Floats sum = splat(kNoEnergy);
+      for_each_vector(channels, [&](int64_t channel, auto part) KILN_SIMD_LAMBDA {
+        sum = add_square(sum, part.load(pixels[i][j] + channel));
+      });
+      total += energies[i][j] = sum_of_lanes(sum);
+    }
+  }
+  if (!std::isfinite(total)) return true;
+  for (int64_t y = 0; y < outputs.height; ++y) {
+    for (int64_t x = 0; x < outputs.width; ++x) {
+      float window = 0;
+      for (int tap = 0; tap < 9; ++tap) window += energies[y + tap / 3][x + tap % 3];
+      // Zeros have no scale of their own, so they count as values of about 1.
+      if (window < kNoEnergy * 1e3f) window = 9 * channels;
+      if (total > kOutlierRatio * window) return true;
+    }
+  }
+  return false;
+}
+
 template <int kSide>
-void transform_inputs(const Conv& conv, const WinogradTiles& to, const float* zero_pixel) {
+void transform_inputs(const WinogradJob& job, const WinogradTiles& to) {
+  const Conv& conv = job.conv;
   constexpr int kPoints = kSide + 2;
   const Extent size = conv.input_size;
+  const int64_t channels = conv.filter.input_channels;
   const int64_t point_stride = to.point_stride;
   TileCursor at(conv, to.tiles.begin);
   for (int64_t tile = 0; tile < to.tiles.size(); ++tile, at.advance()) {
@@ -101,16 +146,18 @@ void transform_inputs(const Conv& conv, const WinogradTiles& to, const float* ze
         pixels[i][j] =
             y < size.height && x < size.width
                 ? conv.input + ((at.image * size.height + y) * size.width + x) * conv.input_stride
-                : zero_pixel;
+                : job.zero_pixel;
       }
     }
     float* const points = to.data + tile * to.tile_stride;
-    for_each_vector(conv.filter.input_channels, [&](int64_t channel, auto part) KILN_SIMD_LAMBDA {
+    Floats energy[2] = {splat(kNoEnergy), splat(kNoEnergy)};
+    for_each_vector(channels, [&](int64_t channel, auto part) KILN_SIMD_LAMBDA {
       Floats columns[kPoints][kPoints];
       Floats line[kPoints];
       HWY_UNROLL(1)
       for (int j = 0; j < kPoints; ++j) {
         for (int i = 0; i < kPoints; ++i) line[i] = part.load(pixels[i][j] + channel);
+        for (int i = 0; i < kPoints; ++i) energy[i % 2] = add_square(energy[i % 2], line[i]);
         to_points(line);
         for (int i = 0; i < kPoints; ++i) columns[j][i] = line[i];
       }
@@ -122,11 +169,32 @@ void transform_inputs(const Conv& conv, const WinogradTiles& to, const float* ze
         for (int j = 0; j < kPoints; ++j, advance(point, point_stride)) store(line[j], point);
       }
     });
+
+    // Every window holds one of a few middle pixels, so those nearly always clear the tile.
+    const Extent outputs = at.outputs();
+    const int first = kSide / 2;
+    const int rows[] = {first, outputs.height == 4 ? 3 : first};
+    const int columns[] = {first, outputs.width == 4 ? 3 : first};
+    constexpr int kMiddles = kSide == 4 ? 4 : 1;
+    Floats middles[kMiddles];
+    for (Floats& middle : middles) middle = splat(kNoEnergy);
+    for_each_vector(channels, [&](int64_t channel, auto part) KILN_SIMD_LAMBDA {
+      for (int i = 0; i < kMiddles; ++i) {
+        middles[i] =
+            add_square(middles[i], part.load(pixels[rows[i / 2]][columns[i % 2]] + channel));
+      }
+    });
+    float least = kInfinity;
+    for (const Floats middle : middles) least = std::min(least, sum_of_lanes(middle));
+    const bool is_clear = sum_of_lanes(hn::Add(energy[0], energy[1])) < kOutlierRatio * least;
+    job.has_outlier[to.tiles.begin + tile] = !is_clear && holds_outlier(pixels, channels, outputs);
   }
 }
 
 template <int kSide>
-void transform_outputs(const Conv& conv, const WinogradTiles& from) {
+void transform_outputs(const WinogradJob& job, const WinogradTiles& from) {
+  const Conv& conv = job.conv;
+  const bool* const has_outlier = job.has_outlier + from.tiles.begin;
   constexpr int kPoints = kSide + 2;
   const Extent size = conv.output_size;
   const int64_t channels = conv.filter.output_channels;
@@ -136,8 +204,13 @@ void transform_outputs(const Conv& conv, const WinogradTiles& from) {
   int64_t posted_x = at.x;
   for (int64_t tile = 0; tile < from.tiles.size(); ++tile, at.advance()) {
     const int64_t corner = (at.image * size.height + at.y) * size.width + at.x;
-    const int64_t height = std::min<int64_t>(size.height - at.y, kSide);
-    const int64_t width = std::min<int64_t>(size.width - at.x, kSide);
+    const int64_t height = at.outputs().height;
+    const int64_t width = at.outputs().width;
+    const int64_t next_x = at.x + width == size.width ? 0 : at.x + width;
+    if (has_outlier[tile]) {
+      posted_x = next_x;
+      continue;
+    }
     const float* const points = from.data + tile * from.tile_stride;
     for_each_vector(channels, [&](int64_t channel, auto part) KILN_SIMD_LAMBDA {
       Floats rows[kSide][kPoints];
@@ -164,27 +237,28 @@ void transform_outputs(const Conv& conv, const WinogradTiles& from) {
     });
 
     // `post` waits for the end of a row of tiles, which gives it long runs.
-    if (conv.epilogue.post && (at.x + width == size.width || tile + 1 == from.tiles.size())) {
+    if (conv.epilogue.post &&
+        (next_x == 0 || tile + 1 == from.tiles.size() || has_outlier[tile + 1])) {
       for (int64_t i = 0; i < height; ++i) {
         const int64_t first = corner + i * size.width - at.x + posted_x;
         apply_in_place(*conv.epilogue.post, conv.output + first * conv.output_stride,
                        at.x + width - posted_x, channels, conv.output_stride);
       }
-      posted_x = 0;
+      posted_x = next_x;
     }
   }
 }
 
 }  // namespace
 
-void winograd_input(const Conv& conv, const WinogradTiles& to, const float* zero_pixel) {
-  if (conv.algorithm == ConvAlgorithm::kWinograd4) return transform_inputs<4>(conv, to, zero_pixel);
-  transform_inputs<2>(conv, to, zero_pixel);
+void winograd_input(const WinogradJob& job, const WinogradTiles& to) {
+  if (job.conv.algorithm == ConvAlgorithm::kWinograd4) return transform_inputs<4>(job, to);
+  transform_inputs<2>(job, to);
 }
 
-void winograd_output(const Conv& conv, const WinogradTiles& from) {
-  if (conv.algorithm == ConvAlgorithm::kWinograd4) return transform_outputs<4>(conv, from);
-  transform_outputs<2>(conv, from);
+void winograd_output(const WinogradJob& job, const WinogradTiles& from) {
+  if (job.conv.algorithm == ConvAlgorithm::kWinograd4) return transform_outputs<4>(job, from);
+  transform_outputs<2>(job, from);
 }
 
 }  // namespace kiln::cpu::HWY_NAMESPACE
@@ -193,12 +267,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-void transform_winograd_input(const Conv& conv, const WinogradTiles& to, const float* zero_pixel) {
-  KILN_DISPATCH(winograd_input)(conv, to, zero_pixel);
+void transform_winograd_input(const WinogradJob& job, const WinogradTiles& to) {
+  KILN_DISPATCH(winograd_input)(job, to);
 }
 
-void transform_winograd_output(const Conv& conv, const WinogradTiles& from) {
-  KILN_DISPATCH(winograd_output)(conv, from);
+void transform_winograd_output(const WinogradJob& job, const WinogradTiles& from) {
+  KILN_DISPATCH(winograd_output)(job, from);
 }
 
 }  // namespace kiln::cpu

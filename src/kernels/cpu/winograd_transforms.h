@@ -26,10 +26,20 @@ struct WinogradTiles {
   int64_t tile_stride = 0;
 };
 
-/// `zero_pixel` has a zero for each input channel.
-void transform_winograd_input(const Conv& conv, const WinogradTiles& to, const float* zero_pixel);
+/// What all of a convolution's runs of tiles share.
+struct WinogradJob {
+  const Conv& conv;
+  /// A zero for each input channel.
+  const float* zero_pixel;
+  /// For each tile, whether it holds an outlier. The transforms mix all of a tile's pixels, so one
+  /// that is NaN, infinite or far larger than the rest would spoil outputs whose windows lack it.
+  bool* has_outlier;
+};
 
-/// Also applies the whole epilogue.
-void transform_winograd_output(const Conv& conv, const WinogradTiles& from);
+/// Also sets `has_outlier`.
+void transform_winograd_input(const WinogradJob& job, const WinogradTiles& to);
+
+/// Also applies the whole epilogue. It leaves the outputs of tiles with an outlier untouched.
+void transform_winograd_output(const WinogradJob& job, const WinogradTiles& from);
 
 }  // namespace kiln::cpu

@@ -128,7 +128,11 @@ KERNEL(normalize)(BUFFER(x), BUFFER(gain), BUFFER(bias), BUFFER(y), Lines lines,
   const Line line = find_line(lines);
   float total = 0.0f;
   if (center) FOR_EACH_IN_LINE(i) total += load(x, AT(i));
-  const float mean = combine_team(shares, line, SUM, total) / lines.size;
+  float mean = combine_team(shares, line, SUM, total) / lines.size;
+  // The mean of equal values must be exact, or the division would magnify its rounding.
+  total = 0.0f;
+  if (center) FOR_EACH_IN_LINE(i) total += load(x, AT(i)) - mean;
+  mean += combine_team(shares, line, SUM, total) / lines.size;
   total = 0.0f;
   FOR_EACH_IN_LINE(i) {
     const float deviation = load(x, AT(i)) - mean;

@@ -31,26 +31,28 @@ void cumulative(const Cumulative& op, KernelCall& call) {
   });
 }
 
-/// Gaussian elimination with partial pivoting, which destroys the matrix.
-double eliminate(double* matrix, int64_t n) {
+/// Gaussian elimination with partial pivoting, on `n` rows of `width`. It makes the first `n`
+/// columns upper triangular, but for the zeros that it does not write, and returns their
+/// determinant.
+double eliminate(double* matrix, int64_t n, int64_t width) {
   double result = 1;
   for (int64_t column = 0; column < n; ++column) {
-    double* top = matrix + column * n;
+    double* top = matrix + column * width;
     double* pivot = top;
     for (int64_t i = column + 1; i < n; ++i) {
-      double* row = matrix + i * n;
+      double* row = matrix + i * width;
       if (std::abs(row[column]) > std::abs(pivot[column]) || std::isnan(row[column])) pivot = row;
     }
     if (pivot != top) {
-      std::swap_ranges(top, top + n, pivot);
+      std::swap_ranges(top, top + width, pivot);
       result = -result;
     }
     result *= top[column];
     if (top[column] == 0) continue;
     for (int64_t i = column + 1; i < n; ++i) {
-      double* row = matrix + i * n;
+      double* row = matrix + i * width;
       const double factor = row[column] / top[column];
-      for (int64_t j = column + 1; j < n; ++j) row[j] -= factor * top[j];
+      for (int64_t j = column + 1; j < width; ++j) row[j] -= factor * top[j];
     }
   }
   return result;
@@ -63,7 +65,31 @@ void determinant(const Determinant&, KernelCall& call) {
   auto* matrices = call.workspace().scratch<double>(x.size);
   convert_elements(x.dtype, x.data, DType::kFloat64, matrices, x.size);
   const WriteAs<double> out(y, call);
-  for (int64_t i = 0; i < y.size; ++i) out[i] = eliminate(matrices + i * n * n, n);
+  for (int64_t i = 0; i < y.size; ++i) out[i] = eliminate(matrices + i * n * n, n, n);
+}
+
+void invert(const MatrixInverse&, KernelCall& call) {
+  const TensorView x = call.input(0);
+  const int64_t n = x.dim(-1);
+  const double* in = read_as<double>(x, call);
+  const WriteAs<double> out(call.output(0), call);
+  // Each matrix, with the identity beside it.
+  auto* system = call.workspace().scratch<double>(2 * n * n);
+  for (int64_t first = 0; first < x.size; first += n * n) {
+    for (int64_t i = 0; i < n; ++i) {
+      std::copy_n(in + first + i * n, n, system + 2 * i * n);
+      for (int64_t j = 0; j < n; ++j) system[(2 * i + 1) * n + j] = i == j ? 1 : 0;
+    }
+    eliminate(system, n, 2 * n);
+    double* inverse = out.data() + first;
+    for (int64_t i = n - 1; i >= 0; --i) {
+      double* row = system + 2 * i * n;
+      for (int64_t below = i + 1; below < n; ++below) {
+        for (int64_t j = 0; j < n; ++j) row[n + j] -= row[below] * inverse[below * n + j];
+      }
+      for (int64_t j = 0; j < n; ++j) inverse[i * n + j] = row[n + j] / row[i];
+    }
+  }
 }
 
 void bit_cast(const BitCast& op, KernelCall& call) {
@@ -77,7 +103,7 @@ void bit_cast(const BitCast& op, KernelCall& call) {
 
 KernelList math_kernels() {
   return {kernel<Cumulative, cumulative>(), kernel<Determinant, determinant>(),
-          kernel<BitCast, bit_cast>()};
+          kernel<MatrixInverse, invert>(), kernel<BitCast, bit_cast>()};
 }
 
 }  // namespace kiln::portable

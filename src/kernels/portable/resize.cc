@@ -51,7 +51,7 @@ class AxisMap {
         return length_ * (1 - size_ / exact_size_) / 2 + unscaled(i + 0.5) - 0.5;
       case Mapping::kPytorchHalfPixel: return size_ > 1 ? unscaled(i + 0.5) - 0.5 : 0;
       case Mapping::kTfHalfPixel: return unscaled(i + 0.5);
-      case Mapping::kAlignCorners: return size_ > 1 ? i * last / (exact_size_ - 1) : 0;
+      case Mapping::kAlignCorners: return size_ > 1 ? i * last / (size_ - 1) : 0;
       case Mapping::kAsymmetric: return unscaled(i);
       case Mapping::kCrop: break;
     }

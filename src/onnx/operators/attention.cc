@@ -37,12 +37,34 @@ Value read_mask(const NodeContext& node, Value q, const Dim& keys) {
     mask = pad(mask, Dims(mask.rank(), 0), after, Pad::Mode::kConstant,
                scalar_like(q, -std::numeric_limits<double>::infinity()));
   }
-  if (const Value lengths = node.optional_input(6)) {
-    expect_shape(lengths, {q.dim(0)}, "nonpad_kv_seqlen");
-    const Value visible = less(iota(graph, keys), along_axis(lengths, 0, 4));
-    mask = sum_of_masks(mask, additive_mask(visible, q));
-  }
   return mask;
+}
+
+/// Hides the keys that lie beyond the valid ones, in a query's future, or outside its window.
+/// Queries follow the past, or else end with the valid keys of a cache that is kept outside.
+void limit_keys(const NodeContext& node, Value past, AttentionJob& job) {
+  Graph& graph = node.graph();
+  const Value lengths = node.optional_input(6);
+  expect_shape(lengths, {job.q.dim(0)}, "nonpad_kv_seqlen");
+  const Dim past_length = past ? past.dim(2) : Dim(0);
+  const bool is_external = lengths && !past;
+  const Value key = iota(graph, job.k.dim(2));
+  const Value first = is_external ? along_axis(lengths, 0, 4) - size_scalar(graph, job.q.dim(2))
+                                  : size_scalar(graph, past_length);
+  const Value query = first + unsqueeze(iota(graph, job.q.dim(2)), {1});
+  const auto show = [&](Value visible) { job.visible = both(job.visible, visible); };
+  const auto window = [&](std::string_view name) {
+    const int64_t size = node.get_int(name, -1);
+    if (size < -1) fail("attribute '{}' must be -1 or more, but is {}", name, size);
+    return size < 0 ? Value() : size_scalar(graph, std::min(size, kMaxSize));
+  };
+
+  if (lengths) show(less(key, along_axis(lengths, 0, 4)));
+  if (const Value size = window("left_window_size")) show(less_equal(query - size, key));
+  if (const Value size = window("right_window_size")) show(less_equal(key, query + size));
+  if (!node.get_flag("is_causal")) return;
+  if (is_external) return show(less_equal(key, query));
+  job.causal_offset = past_length;
 }
 
 /// The type to compute in: `softmax_precision` matters only if it asks for more than float32.
@@ -66,7 +88,7 @@ Values import_attention(const NodeContext& node) {
                    .scale = node.find<float>("scale"),
                    .softcap = node.get_float("softcap", 0)};
   job.mask = read_mask(node, job.q, k.dim(2));
-  if (node.get_flag("is_causal")) job.causal_offset = past_keys ? past_keys.dim(2) : Dim(0);
+  limit_keys(node, past_keys, job);
   const auto finish = [&](Value heads) {
     return cast(node.input(0).rank() == 3 ? merge_heads(heads) : heads, q.dtype());
   };
@@ -107,7 +129,7 @@ Values import_rotary_embedding(const NodeContext& node) {
 
 /// Passes `x` through the subgraph of this name, if the node has one.
 Value modified(const NodeContext& node, std::string_view name, Value x) {
-  const AttributeProto* attribute = node.scope().find_attribute(node.proto(), name);
+  const AttributeProto* attribute = node.attribute(name);
   if (!attribute) return x;
   const GraphProto* body = attribute->graph.get();
   if (!body || body->inputs.size() != 1 || body->outputs.size() != 1) {
@@ -135,9 +157,7 @@ Values import_flex_attention(const NodeContext& node) {
                          .k = cast(node.input(1), dtype),
                          .v = node.input(2),
                          .scale = node.find<float>("scale")};
-  const auto has = [&](std::string_view name) {
-    return node.scope().find_attribute(node.proto(), name) != nullptr;
-  };
+  const auto has = [&](std::string_view name) { return node.attribute(name) != nullptr; };
   if (!has("score_mod") && !has("prob_mod")) return {cast(attend(job), q.dtype())};
 
   Value scores = scaled_scores(job);

@@ -1,7 +1,9 @@
 #include "onnx/operators/containers.h"
 
+#include "base/convert.h"
 #include "onnx/errors.h"
 #include "onnx/inputs.h"
+#include "onnx/remedy.h"
 #include "onnx/scope.h"
 #include "ops/constants.h"
 #include "ops/containers.h"
@@ -38,12 +40,13 @@ Values localized(Values values, Region& region) {
   return values;
 }
 
-Value with_known_rank(Value container) {
+Value with_known_rank(Value container, const Region& region) {
   if (has_ranked_items(container.type())) return container;
-  refuse(
-      "the tensors in '{}' must have one known rank; for an input of the model, pass --shape "
-      "NAME=... (input_shapes in the API)",
-      container.name());
+  const Needs needs{.shapes = remedy_for_value(container, region).needs.values};
+  throw Refusal(fmt::format("the tensors in '{}' must have one known rank; for an input of the "
+                            "model, pass --shape NAME=... (input_shapes in the API)",
+                            container.name()),
+                needs);
 }
 
 Value position_input(const NodeContext& node, int index) {
@@ -102,12 +105,26 @@ Values import_length(const NodeContext& node) {
   return {length_of(node.input(0), node.scope().region())};
 }
 
+/// The value of every element, if they are known to be one integer.
+std::optional<int64_t> repeated_integer(Value x) {
+  while (x.match<Expand>() || x.match<Tile>() || x.match<Reshape>()) x = x.node().input(0);
+  if (!x.constant() || x.constant()->size() == 0) return std::nullopt;
+  const auto [least, most] = std::ranges::minmax(to_vector<int64_t>(*x.constant()));
+  return least == most ? std::optional(least) : std::nullopt;
+}
+
 Value split_by_lengths(Value x, int64_t axis, Value lengths) {
   Graph& graph = x.graph();
   if (!is_integer(lengths.dtype()) || lengths.rank() != 1) {
     fail("'split' must be an integer scalar or vector, but is {}", lengths.type().text());
   }
   if (!provably_at_most(lengths.dim(0), kMaxKnownItems) || !lengths.dim(0).is_constant()) {
+    // Pieces of one length keep a static shape, as a loop over them may need.
+    if (const std::optional<int64_t> chunk = repeated_integer(lengths); chunk > 0) {
+      graph.require(Relation::kEqual, lengths.dim(0) * *chunk, x.dim(axis),
+                    "the pieces' total and the axis's size");
+      return graph.add(SplitToSequence{axis, *chunk}, {x});
+    }
     return graph.add(SplitToSequence{axis}, {x, cast(lengths, DType::kInt64)});
   }
   const Dims sizes = read_sizes(lengths);
@@ -130,10 +147,15 @@ Values import_split_to_sequence(const NodeContext& node) {
   const Value x = node.input(0);
   const Value split = node.optional_input(1);
   const int64_t axis = normalize_axis(node.get_int("axis", 0), x.rank());
+  const bool keeps_axis = node.get_flag("keepdims", true);
   if (split && split.rank() > 0) return {split_by_lengths(x, axis, split)};
+  // ONNX ignores `keepdims` beside `split`. But PyTorch writes `unbind` as a split of 1 with
+  // `keepdims` off, and ONNX Runtime then drops the axis.
   const Dim chunk = split ? read_sizes(split).front() : 1;
-  return {node.graph().add(SplitToSequence{axis, chunk, !split && !node.get_flag("keepdims", true)},
-                           {x})};
+  const bool drops_axis = !keeps_axis && !provably_different(chunk, 1);
+  if (drops_axis)
+    node.graph().require(Relation::kEqual, chunk, 1, "a piece that loses its axis and 1");
+  return {node.graph().add(SplitToSequence{axis, drops_axis ? 1 : chunk, drops_axis}, {x})};
 }
 
 /// If the sequence is short, and its length is known.
@@ -152,7 +174,8 @@ Values import_concat_from_sequence(const NodeContext& node) {
   const auto axis = node.get<int64_t>("axis");
   const bool new_axis = node.get_flag("new_axis");
   std::optional<Values> items = all_items(node.input(0), node.scope().region());
-  if (!items) return {concat_sequence(with_known_rank(node.input(0)), axis, new_axis)};
+  if (!items)
+    return {concat_sequence(with_known_rank(node.input(0), node.scope().region()), axis, new_axis)};
   if (items->empty()) fail("the sequence is empty");
   for (Value& item : *items) {
     if (new_axis) item = unsqueeze(item, {axis});
@@ -162,7 +185,7 @@ Values import_concat_from_sequence(const NodeContext& node) {
 
 Values import_optional(const NodeContext& node) {
   if (const Value x = node.optional_input(0)) return {make_optional(x)};
-  const AttributeProto* attribute = node.scope().find_attribute(node.proto(), "type");
+  const AttributeProto* attribute = node.attribute("type");
   if (!attribute || !attribute->type) fail("it has neither an input nor a type");
   const Type type = declared_type(*attribute->type);
   if (type.kind != Kind::kTensor && type.kind != Kind::kSequence) {
@@ -183,7 +206,7 @@ Values import_has_element(const NodeContext& node) {
 
 Values import_get_element(const NodeContext& node) {
   const Value x = node.input(0);
-  return {unwrap(x.type().kind == Kind::kTensor ? with_known_rank(x) : x)};
+  return {unwrap(x.type().kind == Kind::kTensor ? with_known_rank(x, node.scope().region()) : x)};
 }
 
 }  // namespace
@@ -219,7 +242,7 @@ Value item_at(Value sequence, Value position, Region& region) {
       return chunk_at(op, x, *place < 0 ? length + *place : Dim(*place));
     }
   }
-  return sequence_at(with_known_rank(sequence), position);
+  return sequence_at(with_known_rank(sequence, region), position);
 }
 
 Operators container_operators() {

@@ -25,6 +25,8 @@ Value scaled_matmul(double alpha, Value a, Value b) { return scaled(matmul(a, b)
 Value read_gemm_operand(const NodeContext& node, int index, std::string_view name,
                         std::string_view flag) {
   const Value x = node.input(index);
+  // PyTorch exports `linear(x.squeeze())` as Gemm. ONNX Runtime takes a batch of one as a row.
+  if (name == "A" && x.rank() == 1) return with_rank(x, 2);
   expect_rank(x, 2, name);
   return node.get_flag(flag) ? swap_axes(x, 0, 1) : x;
 }

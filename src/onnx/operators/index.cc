@@ -43,12 +43,17 @@ Combine read_combine(const NodeContext& node) {
                                    {"min", Combine::kMin}});
 }
 
+Values scatter_operands(const NodeContext& node) {
+  return {node.input(0), node.input(1), node.input(2)};
+}
+
 Values import_scatter_elements(const NodeContext& node) {
-  return {node.graph().add(ScatterElements{axis_of(node, 0), read_combine(node)}, node.inputs())};
+  return {node.graph().add(ScatterElements{axis_of(node, 0), read_combine(node)},
+                           scatter_operands(node))};
 }
 
 Values import_scatter_nd(const NodeContext& node) {
-  return {node.graph().add(ScatterNd{read_combine(node)}, node.inputs())};
+  return {node.graph().add(ScatterNd{read_combine(node)}, scatter_operands(node))};
 }
 
 Values import_tensor_scatter(const NodeContext& node) {
@@ -213,6 +218,7 @@ Operators index_operators() {
       {"TensorScatter", 24, import_tensor_scatter},
       {"TopK", 1, import_top_k},
       {"Trilu", 14, import_trilu},
+      {"Trilu", 1, import_trilu, kMicrosoftDomain},
       {"Unique", 11, import_unique},
   };
 }

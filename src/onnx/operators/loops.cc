@@ -21,7 +21,7 @@ Values inputs_from(const NodeContext& node, int first) {
 }
 
 Values import_body(const NodeContext& node, Region& body, const Values& arguments) {
-  Values results = node.scope().import_subgraph(node.proto(), "body", body, arguments);
+  Values results = node.scope().import_subgraph(node, "body", body, arguments);
   if (std::ranges::count(results, Value()) > 0) fail("its body leaves out one of its outputs");
   return results;
 }
@@ -38,22 +38,33 @@ Value iteration_as_size(Value iteration, Value limit) {
   return size_scalar(graph, size);
 }
 
+/// A body gets its counter and its condition as scalars, or as vectors of one if it declares them
+/// so. `rank` is for a body that declares none.
+Value as_declared(const NodeContext& node, size_t position, Value scalar, int rank) {
+  const AttributeProto* body = node.attribute("body");
+  if (body && body->graph && position < body->graph->inputs.size()) {
+    const auto& shape = body->graph->inputs[position].type.shape;
+    if (shape) rank = shape->empty() ? 0 : 1;
+  }
+  return with_rank(scalar, rank);
+}
+
+/// ONNX says to ignore the body's condition if the loop is given none. But onnxscript writes
+/// `for ... break` so, and ONNX Runtime obeys it.
 Values import_loop(const NodeContext& node) {
   LoopStart start{.condition = node.optional_input(1), .carried = inputs_from(node, 2)};
   if (node.optional_input(0)) start.limit = as_index(node.input(0), "the trip count");
-  // With a trip count alone, ONNX ignores the body's condition.
-  const bool is_counted = start.limit && !start.condition;
-  const Dims condition_shape(start.condition ? start.condition.rank() : 0, 1);
-  return build_loop(node.scope().region(), start,
-                    [&](Region& body, Value iteration, const Values& carried) {
-                      Values arguments = {iteration_as_size(iteration, start.limit),
-                                          filled(body.graph(), condition_shape, 1, DType::kBool)};
-                      arguments.insert(arguments.end(), carried.begin(), carried.end());
-                      const Values results = import_body(node, body, arguments);
-                      if (results.empty()) fail("its body has no outputs");
-                      return LoopStep{is_counted ? Value() : results.front(),
-                                      {results.begin() + 1, results.end()}};
-                    });
+  const int condition_rank = start.condition ? start.condition.rank() : 0;
+  const auto iterate = [&](Region& body, Value iteration, const Values& carried) {
+    Values arguments = {
+        as_declared(node, 0, iteration_as_size(iteration, start.limit), 0),
+        as_declared(node, 1, scalar(body.graph(), 1, DType::kBool), condition_rank)};
+    arguments.insert(arguments.end(), carried.begin(), carried.end());
+    const Values results = import_body(node, body, arguments);
+    if (results.empty()) fail("its body has no outputs");
+    return LoopStep{results.front(), {results.begin() + 1, results.end()}};
+  };
+  return build_loop(node.scope().region(), start, iterate);
 }
 
 /// An attribute with an entry for each of `count` tensors, which are 0 by default.

@@ -113,6 +113,10 @@ Values import_det(const NodeContext& node) {
   return {node.graph().add(Determinant{}, {node.input(0)})};
 }
 
+Values import_inverse(const NodeContext& node) {
+  return {node.graph().add(MatrixInverse{}, {node.input(0)})};
+}
+
 template <bool kProduct>
 Values import_cumulative(const NodeContext& node) {
   const Value x = node.input(0);
@@ -189,6 +193,7 @@ Operators math_operators() {
       {"Greater", 1, import_swapped<BinaryFn::kLess>},
       {"GreaterOrEqual", 12, import_swapped<BinaryFn::kLessEqual>},
       {"HardSwish", 14, import_unary<UnaryFn::kHardSwish>},
+      {"Inverse", 1, import_inverse, kMicrosoftDomain},
       {"IsInf", 10, import_is_inf},
       {"IsNaN", 9, import_unary<UnaryFn::kIsNan>},
       {"Less", 1, import_binary<BinaryFn::kLess>},

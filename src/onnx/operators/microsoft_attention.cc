@@ -1,33 +1,35 @@
-#include "onnx/arguments.h"
+#include "onnx/operators/microsoft_attention.h"
 #include "onnx/attention_parts.h"
 #include "onnx/expect.h"
 #include "ops/constants.h"
 #include "ops/elementwise.h"
-#include "ops/index.h"
 #include "ops/integer_linear.h"
 #include "ops/linear.h"
-#include "ops/reduce.h"
 #include "ops/shape.h"
 #include "ops/sizes.h"
 
 // The attention operators that ONNX Runtime's tools write.
 
 namespace kiln::onnx {
-namespace {
-
-constexpr std::string_view kSharedBuffer = "sharing the buffer of 'past' and 'present'";
 
 void refuse_if(bool is_used, std::string_view feature) {
   if (is_used) fail("{} is not supported", feature);
 }
 
-/// Zero stands for the default.
 std::optional<float> read_scale(const NodeContext& node) {
   const float scale = node.get_float("scale", 0);
   return scale != 0 ? std::optional(scale) : std::nullopt;
 }
 
-Value both(Value a, Value b) { return binary(BinaryFn::kAnd, a, b); }
+Value angles_at(Value table, Value positions, int head_axis) {
+  expect_rank(table, 2, "cos_cache or sin_cache");
+  expect_rank(positions, 2, "position_ids");
+  return unsqueeze(gather(table, positions, 0), {head_axis});
+}
+
+namespace {
+
+constexpr std::string_view kSharedBuffer = "sharing the buffer of 'past' and 'present'";
 
 /// `bounds` holds where each sample's keys end, and may go on with where they start.
 Value keys_within(Value bounds, const Dim& batch, const Dim& keys) {
@@ -40,11 +42,26 @@ Value keys_within(Value bounds, const Dim& batch, const Dim& keys) {
               less_equal(along_axis(slice(padded, 0, batch, batch), 0, 4), key));
 }
 
+/// Each query sees the past and the new keys up to its own. Where there are more new keys than
+/// queries, ONNX Runtime, which defines these operators, shows the last query all of them.
+void make_unidirectional(AttentionJob& job, const Dim& past_length) {
+  Graph& graph = job.q.graph();
+  const Dim queries = job.q.dim(2);
+  const Dim keys = job.k.dim(2);
+  if (provably_at_most(keys, past_length + queries)) {
+    job.causal_offset = past_length;
+    return;
+  }
+  const Value is_last =
+      equal(unsqueeze(iota(graph, queries), {1}), size_scalar(graph, queries - 1));
+  job.visible = binary(BinaryFn::kOr, causal_mask(graph, queries, keys, past_length), is_last);
+}
+
 /// The job of Attention or MultiHeadAttention. The last two arguments may be null.
 AttentionJob padded_job(const NodeContext& node, Value q, Value k, Value v, const Dim& past_length,
                         Value padding, Value bias) {
   AttentionJob job{.q = q, .k = k, .v = v, .mask = bias, .scale = read_scale(node)};
-  if (node.get_flag("unidirectional")) job.causal_offset = past_length;
+  if (node.get_flag("unidirectional")) make_unidirectional(job, past_length);
   expect_rank(bias, 4, "attention_bias");
   if (!padding) return job;
 
@@ -165,14 +182,6 @@ Values import_multi_head_attention(const NodeContext& node) {
   return {merge_heads(attend(job)), k, v};
 }
 
-/// The rows of a table of cosines or sines for [batch, length] positions, with an axis for the
-/// heads at `head_axis`.
-Value angles_at(Value table, Value positions, int head_axis) {
-  expect_rank(table, 2, "cos_cache or sin_cache");
-  expect_rank(positions, 2, "position_ids");
-  return unsqueeze(gather(table, positions, 0), {head_axis});
-}
-
 Values import_microsoft_rotary_embedding(const NodeContext& node) {
   refuse_if(node.get_flag("is_packed_batching"), "attribute 'is_packed_batching'");
   refuse_if(node.get_float("scale", 1) != 1, "a 'scale' other than 1");
@@ -201,129 +210,11 @@ Values import_microsoft_rotary_embedding(const NodeContext& node) {
   return {reshape(rotate_pairs(x, cosines, sines, node.get_flag("interleaved")), input.shape())};
 }
 
-/// Where GroupQueryAttention's tokens lie in its cache. Each sample may have a past of its own
-/// length, and the cache may have room to spare.
-class CacheLayout {
- public:
-  CacheLayout(const NodeContext& node, const Dim& batch, const Dim& tokens)
-      : graph_(node.graph()), tokens_(tokens) {
-    const Value past = node.optional_input(3);
-    expect_rank(past, 4, "past_key");
-    expect_integer(node.input(5), "seqlens_k");
-    old_capacity_ = past ? past.dim(2) : Dim(0);
-    const Dim total = read_size(node.input(6));
-    capacity_ = max(total, old_capacity_);
-    ends_ = reshape(cast(node.input(5), DType::kInt64), {batch, 1}) + 1;
-    // A first prompt fills the whole length, and its shorter samples are padded at their ends.
-    starts_ =
-        (ends_ - size_scalar(graph_, tokens)) * size_scalar(graph_, if_zero(total - tokens, 0, 1));
-
-    const auto extreme = [](Reduce::Fn fn, Value x) { return read_size(reduce(fn, x, {0})); };
-    graph_.require(Relation::kAtMost, 0, extreme(Reduce::Fn::kMin, starts_),
-                   "zero and the past length that 'seqlens_k' implies");
-    graph_.require(Relation::kAtMost, extreme(Reduce::Fn::kMax, starts_),
-                   min(old_capacity_, total - tokens),
-                   "the past length that 'seqlens_k' implies and the length of the past");
-  }
-
-  const Dim& capacity() const { return capacity_; }
-
-  /// Of the new tokens: [batch, tokens].
-  Value positions() const { return starts_ + iota(graph_, tokens_); }
-
-  /// Each sample's past, then its new tokens, then zeros.
-  Value updated(Value past, Value heads) const {
-    const Dim batch = heads.dim(0);
-    const Dim count = heads.dim(1);
-    expect_shape(past, {batch, count, old_capacity_, heads.dim(3)}, "past_key or past_value");
-    Values parts = {heads, filled(graph_, {batch, count, 1, heads.dim(3)}, 0, heads.dtype())};
-    if (past) parts.insert(parts.begin(), past);
-
-    const Value slot = iota(graph_, capacity_);
-    const Value token = minimum(slot - starts_, size_scalar(graph_, tokens_));
-    const Value row = select(less(slot, starts_), slot, token + size_scalar(graph_, old_capacity_));
-    const Value rows = expand(unsqueeze(row, {1, 3}), {batch, count, capacity_, 1});
-    return graph_.add(GatherNd{2}, {concat(parts, 2), rows});
-  }
-
-  /// Which slots each new token sees, as [batch, 1, tokens, capacity]. A negative window has no
-  /// limit.
-  Value visible(int64_t window) const {
-    const Value slot = iota(graph_, capacity_);
-    const Value own = unsqueeze(positions(), {1, 3});
-    const Value earlier = less(slot, minimum(own + 1, unsqueeze(ends_, {1, 3})));
-    return window < 0 ? earlier : both(earlier, less(own - size_scalar(graph_, window), slot));
-  }
-
- private:
-  Graph& graph_;
-  Dim tokens_;
-  Dim old_capacity_;
-  Dim capacity_;
-  Value starts_;  ///< [batch, 1]
-  Value ends_;    ///< [batch, 1]
-};
-
-/// The heads of GroupQueryAttention's queries, keys and values.
-Values read_grouped_heads(const NodeContext& node) {
-  const int64_t heads = positive_attribute(node, "num_heads");
-  const int64_t groups = positive_attribute(node, "kv_num_heads");
-  if (node.optional_input(1)) {
-    return {split_heads(node.input(0), heads, "query"), split_heads(node.input(1), groups, "key"),
-            split_heads(node.input(2), groups, "value")};
-  }
-  const Value packed = split_heads(node.input(0), heads + 2 * groups, "query");
-  return {slice(packed, 1, 0, heads), slice(packed, 1, heads, groups),
-          slice(packed, 1, heads + groups, groups)};
-}
-
-Values import_group_query_attention(const NodeContext& node) {
-  refuse_if(node.get_string("k_quant_type", "NONE") != "NONE" ||
-                node.get_string("v_quant_type", "NONE") != "NONE" || node.optional_input(12) ||
-                node.optional_input(13),
-            "a quantized cache");
-  refuse_if(node.input_count() > 14, "an input after 'v_scale'");
-  refuse_if(node.get_int("qk_output", 0) != 0 || node.has_output(3), "output 'output_qk'");
-  const Values heads = read_grouped_heads(node);
-  Value q = heads[0];
-  Value k = heads[1];
-  expect_shape(k, {q.dim(0), k.dim(1), q.dim(2), q.dim(3)}, "key");
-  expect_shape(heads[2], Dims(k.shape()), "value");
-  const CacheLayout cache(node, q.dim(0), q.dim(2));
-
-  if (node.get_flag("do_rotary")) {
-    const Value positions = node.optional_input(9) ? node.input(9) : cache.positions();
-    expect_shape(positions, {positions.dim(0), q.dim(2)}, "position_ids");
-    const Value cosines = angles_at(node.input(7), positions, 1);
-    const Value sines = angles_at(node.input(8), positions, 1);
-    q = rotate_pairs(q, cosines, sines, node.get_flag("rotary_interleaved"));
-    k = rotate_pairs(k, cosines, sines, node.get_flag("rotary_interleaved"));
-  }
-
-  AttentionJob job{.q = q,
-                   .k = cache.updated(node.optional_input(3), k),
-                   .v = cache.updated(node.optional_input(4), heads[2]),
-                   .mask = additive_mask(cache.visible(node.get_int("local_window_size", -1)), q),
-                   .scale = read_scale(node),
-                   .softcap = node.get_float("softcap", 0),
-                   .sinks = node.optional_input(11)};
-  expect_shape(job.sinks, {q.dim(1)}, "head_sink");
-  if (!job.sinks && node.get_int("smooth_softmax", 0) == 1) {
-    job.sinks = filled(node.graph(), {1}, 0, q.dtype());
-  }
-  if (const Value bias = node.optional_input(10)) {
-    expect_rank(bias, 4, "attention_bias");
-    job.mask = job.mask + pad(bias, Dims(4, 0), {0, 0, 0, cache.capacity() - bias.dim(3)});
-  }
-  return {merge_heads(attend(job)), job.k, job.v};
-}
-
 }  // namespace
 
 Operators microsoft_attention_operators() {
   return {
       {"Attention", 1, import_microsoft_attention, kMicrosoftDomain},
-      {"GroupQueryAttention", 1, import_group_query_attention, kMicrosoftDomain},
       {"MultiHeadAttention", 1, import_multi_head_attention, kMicrosoftDomain},
       {"QAttention", 1, import_quantized_attention, kMicrosoftDomain},
       {"RotaryEmbedding", 1, import_microsoft_rotary_embedding, kMicrosoftDomain},

@@ -22,8 +22,32 @@ Values import_max_pool(const NodeContext& node) {
   return {pool(op, x), node.graph().add(indices, {x})};
 }
 
+/// Before opset 19, ONNX Runtime divides by the whole window even where the padded image is smaller
+/// than that. ONNX gives no result there, and neither does PyTorch.
+void pad_to_one_window(Window& window, Value x) {
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const int64_t span = window_span(window, axis);
+    Dim& after = window.pads_after[axis];
+    const Dim padded = x.dim(2 + axis) + window.pads_before[axis] + after;
+    if (!padded.is_constant()) {
+      // A shorter image than this has no result at all.
+      const Dim is_short = if_negative(padded - (span - window.strides[axis] + 1), 0,
+                                       if_negative(padded - span, 1, 0));
+      x.graph().assume(Relation::kEqual, is_short, 0,
+                       "the number of axes that are shorter than the window, and zero");
+    } else if (padded.offset() < span && padded.offset() > span - window.strides[axis]) {
+      after = after + span - padded;
+    }
+  }
+}
+
 Values import_average_pool(const NodeContext& node) {
-  return {pool(read_average_pool(node, node.input(0)), node.input(0))};
+  const Value x = node.input(0);
+  Pool op = read_average_pool(node, x);
+  if (op.fn == Pool::Fn::kAverageWithPadding && !op.ceil_mode && node.opset() < 19) {
+    pad_to_one_window(op.window, x);
+  }
+  return {pool(op, x)};
 }
 
 Values import_max_unpool(const NodeContext& node) {

@@ -109,7 +109,25 @@ bool changes_nothing(const AxisChange& change, Value x) {
          is(change.crop_end, 1);
 }
 
+/// PyTorch and ONNX Runtime copy a tensor whose sizes all stay, even if its scales are not quite 1.
+void ignore_scales_if_sizes_stay(Value x, AxisChanges& changes) {
+  Dim is_same = 1;
+  for (const AxisChange& change : changes) {
+    const std::optional<double> factor = change.scale ? scalar_value(change.scale) : std::nullopt;
+    // Only an empty axis keeps its size at these scales.
+    if (change.crop_start || (factor && (*factor < 1 || *factor >= 2))) return;
+    is_same = is_same * if_zero(change.size - x.dim(change.axis), 1, 0);
+  }
+  if (is_same == 0) return;
+  for (AxisChange& change : changes) {
+    if (!change.scale) continue;
+    const Value stays = x.graph().add(Sizes{DType::kBool, {}, {is_same}}, {});
+    change.scale = select(stays, scalar_like(change.scale, 1), change.scale);
+  }
+}
+
 Value resize(Resample op, Value input, AxisChanges changes) {
+  ignore_scales_if_sizes_stay(input, changes);
   std::erase_if(changes, [&](const AxisChange& change) { return changes_nothing(change, input); });
   if (changes.empty()) return input;
 
@@ -207,9 +225,8 @@ Values import_resize(const NodeContext& node) {
   AxisChanges changes =
       scales ? changes_from_scales(x, axes, scales) : changes_from_sizes(node, axes, sizes);
 
-  // Aligned corners span the rounded size, as in PyTorch. Only opset 19 tells that apart from the
-  // fractional size, which ONNX's own tests then use.
-  if (op.mapping == Mapping::kAlignCorners && node.opset() < 19 && !op.antialias) {
+  // Aligned corners span the rounded size, so only the width of a filter needs the scale.
+  if (op.mapping == Mapping::kAlignCorners && !op.antialias) {
     for (AxisChange& change : changes) change.scale = {};
   }
   if (op.mapping == Mapping::kCrop) {

@@ -183,8 +183,11 @@ Values import_max_roi_pool(const NodeContext& node) {
 
 Operators sampling_operators() {
   return {
-      {"AffineGrid", 20, import_affine_grid}, {"DeformConv", 19, import_deform_conv},
-      {"GridSample", 16, import_grid_sample}, {"MaxRoiPool", 1, import_max_roi_pool},
+      {"AffineGrid", 20, import_affine_grid},
+      {"DeformConv", 19, import_deform_conv},
+      {"GridSample", 16, import_grid_sample},
+      {"GridSample", 1, import_grid_sample, kMicrosoftDomain},
+      {"MaxRoiPool", 1, import_max_roi_pool},
       {"RoiAlign", 10, import_roi_align},
   };
 }

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/structure.h"
 #include "onnx/arguments.h"
 #include "onnx/expect.h"
+#include "onnx/scope.h"
 #include "ops/constants.h"
 #include "ops/elementwise.h"
 #include "ops/sizes.h"
@@ -28,81 +30,6 @@ Values import_size(const NodeContext& node) {
   return {size_scalar(node.graph(), node.input(0).type().size())};
 }
 
-/// Whether a size that was computed from others may choose -1, as a Where can.
-bool may_choose_inference(const Dim& size) { return size.offset() == 0 && size.range().min == -1; }
-
-/// Reshape's codes are 0 to copy a size and -1 to infer one. Arithmetic on other sizes is taken to
-/// give neither, so that it keeps its form.
-Values import_reshape(const NodeContext& node) {
-  const Value x = node.input(0);
-  Dims shape = get_sizes(node, {"shape", 1, 5});
-  const bool is_computed = node.opset() < 5 || known_sizes(node.input(1));
-  const bool zero_copies = !node.get_flag("allowzero");
-
-  Dims codes(shape.size(), 0);
-  Dim inferred_count = 0;
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    Dim& size = shape[axis];
-    const bool may_be_code = is_computed ? may_choose_inference(size) : size.range().min < 0;
-    if (!size.is_constant() && !may_be_code) continue;
-    codes[axis] = size;
-    node.graph().require(Relation::kAtMost, -1, size, "the lowest valid size and a new size");
-    if (zero_copies && axis < x.rank()) {
-      size = if_zero(size, x.dim(axis), size);
-    } else if (zero_copies && size == 0) {
-      fail("size {} is 0, which copies the input's, but the input is {}", axis, x.type().text());
-    }
-    size = if_negative(codes[axis], 1, size);
-    inferred_count = inferred_count + if_negative(codes[axis], 1, 0);
-  }
-  node.graph().require(Relation::kAtMost, inferred_count, 1,
-                       "the number of sizes that are -1 and its limit");
-
-  const Dim inferred = floor_div(x.type().size(), product(shape));
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    shape[axis] = if_negative(codes[axis], inferred, shape[axis]);
-  }
-  return {reshape(x, shape)};
-}
-
-Values import_flatten(const NodeContext& node) {
-  const Value x = node.input(0);
-  int64_t axis = node.get_int("axis", 1);
-  if (axis != x.rank()) axis = normalize_axis(axis, x.rank());
-  const std::span<const Dim> shape = x.shape();
-  return {reshape(x, {product(shape.first(axis)), product(shape.subspan(axis))})};
-}
-
-/// Ranks are static, so an axis whose size only a run can tell must stay, unless it cannot exceed
-/// 1, as that of x[-1:].
-Ints axes_of_size_one(Value x) {
-  Ints axes;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const Dim size = x.dim(axis);
-    if (size.range().max == 1) {
-      axes.push_back(axis);
-    } else if (!provably_different(size, 1)) {
-      x.graph().require(Relation::kAtMost, 2, if_zero(size, 2, size),
-                        "with no axes named, a size of 1 must be fixed when compiling: the least "
-                        "size that stays and a variable size");
-    }
-  }
-  return axes;
-}
-
-Values import_squeeze(const NodeContext& node) {
-  const Value x = node.input(0);
-  const auto axes = find_ints(node, {"axes", 1, 13});
-  const bool squeezes_all = !axes || (axes->empty() && node.opset() < 13);
-  return {squeeze(x, squeezes_all ? axes_of_size_one(x) : *axes)};
-}
-
-Values import_unsqueeze(const NodeContext& node) {
-  const auto axes = find_ints(node, {"axes", 1, 13});
-  if (!axes) fail("'axes' is missing");
-  return {unsqueeze(node.input(0), *axes)};
-}
-
 Values import_transpose(const NodeContext& node) {
   const Value x = node.input(0);
   Ints reversed = axis_range(0, x.rank());
@@ -124,9 +51,53 @@ Values import_tile(const NodeContext& node) {
   return {tile(x, repeats)};
 }
 
+/// The operand whose other sizes the result takes: one that cannot be empty, or else the last that
+/// is not an input of the model, since an input that is joined to something is usually a cache.
+Value leading_part(const Values& parts, int64_t axis, const Region& region) {
+  const auto weight = [&](Value part) {
+    return part.type().size() == 0               ? 0
+           : provably_at_most(1, part.dim(axis)) ? 3
+           : region.source(part).match<Input>()  ? 1
+                                                 : 2;
+  };
+  return *std::ranges::max_element(parts.rbegin(), parts.rend(), {}, weight);
+}
+
+/// ONNX wants all sizes but one to agree. PyTorch and ONNX Runtime let an empty operand differ,
+/// as the first step's cache does that was made for another batch size.
+Value fitted_to(Value leader, Value part, int64_t axis, bool is_cache) {
+  Graph& graph = part.graph();
+  const Dim length = part.dim(axis);
+  Dims shape = leader.shape();
+  shape[axis] = length;
+  if (length == 0) return reshape(part, shape);
+  if (provably_at_most(1, length)) return part;
+  for (int i = 0; i < part.rank(); ++i) {
+    const std::string what = fmt::format("the sizes of axis {}", i);
+    const auto unless_empty = [&](const Dim& size) { return if_zero(size, shape[i], part.dim(i)); };
+    if (i == axis || part.dim(i) == shape[i]) continue;
+    graph.require(Relation::kEqual, shape[i], unless_empty(min(length, leader.dim(axis))), what);
+    graph.assume(Relation::kEqual, shape[i], is_cache ? unless_empty(length) : part.dim(i), what);
+  }
+  return is_cache ? reshape(part, shape) : part;
+}
+
 Values import_concat(const NodeContext& node) {
-  const int64_t axis = node.opset() < 4 ? node.get_int("axis", 1) : node.get<int64_t>("axis");
-  return {concat(node.inputs(), axis)};
+  const int64_t written = node.opset() < 4 ? node.get_int("axis", 1) : node.get<int64_t>("axis");
+  const Region& region = node.scope().region();
+  Values parts = node.inputs();
+  // PyTorch's `torch.tensor([])` joins a tensor of any rank.
+  const int rank = std::ranges::max(parts, {}, &Value::rank).rank();
+  std::erase_if(parts, [&](Value part) { return rank > 1 && part.shape() == Dims{0}; });
+  if (std::ranges::any_of(parts, [&](Value part) { return part.rank() != rank; })) {
+    return {concat(parts, written)};
+  }
+  const int64_t axis = normalize_axis(written, rank);
+  const Value leader = leading_part(parts, axis, region);
+  for (Value& part : parts) {
+    part = fitted_to(leader, part, axis, region.source(part).match<Input>().has_value());
+  }
+  return {concat(parts, axis)};
 }
 
 Values import_constant_of_shape(const NodeContext& node) {
@@ -158,8 +129,12 @@ Dim range_length(Value start, Value limit, Value delta) {
   const auto step = whole_number(delta);
   if (first && end && step) return max(ceil_div(*end - *first, *step), 0);
 
+  if (is_float(start.dtype())) {
+    // In float32, the quotient can round down to a whole number, and lose the last element.
+    const auto wide = [](Value x) { return cast(x, DType::kFloat64); };
+    return max(read_size(unary(UnaryFn::kCeil, (wide(limit) - wide(start)) / wide(delta))), 0);
+  }
   const Value distance = limit - start;
-  if (is_float(start.dtype())) return max(read_size(unary(UnaryFn::kCeil, distance / delta)), 0);
   if (step == Dim(1)) return max(read_size(distance), 0);
   return max(read_size((distance + binary(BinaryFn::kMod, -distance, delta)) / delta), 0);
 }
@@ -221,16 +196,12 @@ Operators shape_operators() {
       {"ConstantOfShape", 9, import_constant_of_shape},
       {"DepthToSpace", 1, import_depth_to_space},
       {"Expand", 8, import_expand},
-      {"Flatten", 1, import_flatten},
       {"Range", 11, import_range},
-      {"Reshape", 1, import_reshape},
       {"Shape", 1, import_shape},
       {"Size", 1, import_size},
       {"SpaceToDepth", 1, import_space_to_depth},
-      {"Squeeze", 1, import_squeeze},
       {"Tile", 1, import_tile},
       {"Transpose", 1, import_transpose},
-      {"Unsqueeze", 1, import_unsqueeze},
   };
 }
 

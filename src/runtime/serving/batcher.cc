@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/convert.h"
 #include "runtime/inputs.h"
 #include "runtime/serving/blocks.h"
 #include "runtime/serving/output_sizes.h"
@@ -123,6 +124,12 @@ Tensor Batcher::gather_input(size_t index, std::span<const Rows> parts) const {
   for (const Rows& part : parts) {
     copy_block(part.inputs[index].tensor(), batch, block_of(part), {axis, part.begin, row});
     row += part.count();
+  }
+  if (row == 0) {
+    // No request has a row, so any valid values will do: their results are all trimmed away. One
+    // is a valid divisor, mask and length, and nearly always a valid index.
+    if (is_real(batch.dtype())) fill(batch, to_tensor(Ints{1}, batch.dtype()));
+    return batch;
   }
   // A real row fills a fixed batch, since zeros may be no valid index, divisor or length.
   for (shape[axis] = 1; row < batch.shape()[axis]; ++row) {

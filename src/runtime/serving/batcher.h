@@ -37,6 +37,7 @@ class Batcher {
   Batcher(const Batching& options, Package package, std::span<const std::optional<Datum>> frozen);
 
   int64_t max_rows() const { return max_rows_; }
+  bool has_fixed_rows() const { return fixed_rows_ != Axis::kDynamic; }
 
   /// Checks a request's inputs, which may have any number of rows.
   BatchShape shape_of(std::span<const Datum> inputs) const;

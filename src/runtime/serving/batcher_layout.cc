@@ -58,6 +58,10 @@ Batcher::Batcher(const Batching& options, Package package,
   }
   for (const Anchor& output : package_.outputs()) {
     require_tensor(output);
+    if (output.rank_varies) {
+      fail("the rank of output '{}' varies, so a request's would depend on the others in its batch",
+           output.name);
+    }
     outputs_.push_back({.anchor = output, .lengths = std::vector(output.shape.size(), kNone)});
   }
 
@@ -73,6 +77,12 @@ Batcher::Batcher(const Batching& options, Package package,
   for (Layout& input : inputs_) {
     if (input.batch_axis == kNone) continue;
     Axis& axis = input.anchor.shape[input.batch_axis];
+    if (!axis.mixed_by.empty()) {
+      fail(
+          "{} combines the rows along axis {} of input '{}', so the requests in a batch would "
+          "change one another's answers; serve this model with replicas and no batching",
+          axis.mixed_by, input.batch_axis, input.anchor.name);
+    }
     axis = {Axis::kDynamic, axis.name.empty() ? "batch" : axis.name};
   }
   set_max_rows(options.max_size);

@@ -157,7 +157,23 @@ std::vector<Datum> Engine::run_alone(std::span<const Datum> inputs, const RunOpt
     if (const auto reason = reason_to_stop(options)) std::rethrow_exception(reason);
     return outputs;
   };
-  return stream ? stream->step(inputs, options, run) : run(inputs);
+  if (stream) return stream->step(inputs, options, run);
+  return batcher_ && batcher_->has_fixed_rows() ? run_without_rows(inputs, options) : run(inputs);
+}
+
+std::vector<Datum> Engine::run_without_rows(std::span<const Datum> inputs,
+                                            const RunOptions& options) {
+  const BatchShape shape = batcher_->shape_of(inputs);
+  const std::array<Rows, 1> none = {{{inputs, &shape}}};
+  std::vector<Datum> outputs =
+      batcher_->scatter(none, run_main(batcher_->gather(none), {}, nullptr)).front();
+  const std::vector<Datum> memory = output_memory(options);
+  for (size_t i = 0; i < memory.size(); ++i) {
+    if (memory[i].kind() != Kind::kTensor) continue;
+    fill_output_memory(package().outputs()[i].name, memory[i].tensor(), outputs[i].tensor());
+    outputs[i] = memory[i];
+  }
+  return outputs;
 }
 
 std::vector<Datum> Engine::run_now(std::span<const Datum> inputs, const RunOptions& options,

@@ -50,6 +50,8 @@ class Engine {
   void interrupt_jobs() { are_jobs_interrupted_ = true; }
 
  private:
+  /// A request with no rows joins no batch, but a package with a fixed one needs it filled.
+  std::vector<Datum> run_without_rows(std::span<const Datum> inputs, const RunOptions& options);
   struct Replica {
     std::unique_ptr<LoadedPackage> loaded;
     /// Not counted if there is no other replica to choose.

@@ -15,7 +15,8 @@ bool can_feed(const Anchor& output, const Anchor& input) {
     return a.size == b.size || a.size == Axis::kDynamic || b.size == Axis::kDynamic;
   };
   return output.kind == input.kind && output.dtype == input.dtype &&
-         (output.optional || input.optional || std::ranges::equal(output.shape, input.shape, fits));
+         (output.optional || output.rank_varies || input.optional ||
+          std::ranges::equal(output.shape, input.shape, fits));
 }
 
 }  // namespace

@@ -244,6 +244,35 @@ TEST(Conv, WinogradMatches) {
   }
 }
 
+/// Results that one outlier does not change in exact arithmetic must be as precise as ever.
+void check_around_an_outlier(Conv conv, float outlier, Dice& dice) {
+  SCOPED_TRACE(fmt::format("{} with {}", describe(conv), outlier));
+  const GuardedFloats input(random_input(conv, dice));
+  const Layer layer(conv, dice);
+  const std::vector<double> clean = layer.expected(input.data());
+  input.data()[dice.between(0, std::ssize(input.span()) - 1)] = outlier;
+  const std::vector<double> spoiled = layer.expected(input.data());
+  expect_kernel(clean, kConvTolerance, 0, [&](float* output, Workspace& workspace) {
+    convolve(layer.prepare(input.data(), output), workspace);
+    for (size_t i = 0; i < clean.size(); ++i) {
+      if (spoiled[i] != clean[i]) output[i] = static_cast<float>(clean[i]);
+    }
+  });
+}
+
+TEST(Conv, AnOutlierStaysInItsWindows) {
+  Dice dice(9);
+  for (const ConvAlgorithm algorithm : {kWinograd2, kWinograd4, kPixelFolded}) {
+    for (const float outlier : {NAN, INFINITY, -9999.0f, 1e8f}) {
+      for (int round = 0; round < 6; ++round) {
+        const ConvFilter filter = {dice.between(1, 35), dice.between(1, 9), 1, {3, 3}};
+        const Extent size = random_extent(4, round == 0 ? 40 : 12, dice);
+        check_around_an_outlier(random_geometry(filter, algorithm, 2, size, dice), outlier, dice);
+      }
+    }
+  }
+}
+
 TEST(Conv, EmptyOutputsAreLeftAlone) {
   Dice dice(6);
   check(pointwise(3, 4, 0, {2, 2}), dice);

@@ -76,7 +76,7 @@ class UsedEntries {
   }
 
   void add(const Stage& stage) {
-    for (const SizeCheck& check : stage.checks) add(check.relation);
+    for (const SizeCheck& check : stage.checks) add(check.relation, check.assumption);
   }
 
   void add(const Instruction& instruction) {
@@ -105,7 +105,7 @@ FormatEntries current_format() {
   for (const Enumerators values : std::initializer_list<Enumerators>{
            kEnumerators<Blob::Kind>, kEnumerators<Anchor::Direction>, kEnumerators<Kind>,
            kEnumerators<DType>, kEnumerators<Program::Role>, kEnumerators<SizeRegister::Op>,
-           kEnumerators<Relation>, kEnumerators<Slot::Home>}) {
+           kEnumerators<Relation>, kEnumerators<Assumption>, kEnumerators<Slot::Home>}) {
     add_enum(values);
   }
   for (const auto& [kernel, schema] : schemas()) {

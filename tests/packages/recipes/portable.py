@@ -1,6 +1,7 @@
 """The portable kernels, with each value of their enums."""
 
 import numpy as np
+import tensorkiln as tk
 from harness import const, make_graph, node, random
 from onnx import TensorProto, helper
 
@@ -241,3 +242,18 @@ def text(store):
     lengths = {"min_gram_length": 1, "max_gram_length": 2, "max_skip_count": 1}
     add("TfIdfVectorizer", _integers(2, 9), mode="TF", **pool, **lengths)
     store("text", add, backend="reference")
+
+
+def assumptions(store):
+    add = Sheet(opset=18, dynamic=True)
+    add("Inverse", random(2, 3, 3), **MICROSOFT)
+    add("Squeeze", random(1, 3))
+    add("Softmax", random(3, 2), axis=0)
+    named = ("float32", ["n", 3])
+    add("Add", add.input(random(2, 3), named), add.input(random(2, 3, seed=1), named))
+    add("AveragePool", random(1, 1, 4), kernel_shape=[2], strides=[2], count_include_pad=1)
+    package = tk.compile(add.model(), backend="reference")
+    package.save(
+        store.folder / "assumptions.0.kiln", weights_file=store.folder / "assumptions.1.kiln"
+    )
+    store.record("assumptions", add.feeds)

@@ -178,3 +178,21 @@ def integer_layers(store):
     add("MatMul", _pixels(3, 32), _weights(32, 16))
     dynamic = tk.QuantizeOptions(activations="dynamic", assert_all_quantized=True)
     store("dynamic-reference", add, quantize=dynamic, backend="reference")
+
+
+def hiding_mask(store):
+    add = Sheet(opset=24)
+    keys = random(1, 2, 4, 8)
+    keys[:, :, 3] = np.nan
+    add(
+        "Attention",
+        random(1, 2, 3, 8),
+        keys,
+        random(1, 2, 4, 8, seed=1),
+        None,
+        None,
+        None,
+        np.int64([3]),
+    )
+    for backend in ("cpu", "opencl"):
+        store(f"hiding-mask-{backend}", add, backend=backend)

@@ -111,14 +111,16 @@ def test_a_chain_of_rank_changes_is_not_exponential():
 def test_duplication_is_limited():
     nodes = []
     for i in range(40):
-        nodes += [conditional("c", f"s{i}", branch("Squeeze", "x zero"), branch("Neg", "x"))]
+        nodes += [conditional(f"c{i}", f"s{i}", branch("Squeeze", "x zero"), branch("Neg", "x"))]
     nodes.append(node("Sum", ["x", *(f"s{i}" for i in range(40))], "y"))
-    assert_refused(model_of(nodes, {"x": X, "c": TRUE}), "copies of each node")
+    flags = {f"c{i}": TRUE for i in range(40)}
+    assert_refused(model_of(nodes, {"x": X} | flags), "copies of each node")
 
 
-def test_an_output_must_have_one_rank():
+def test_an_output_may_have_either_rank():
     model = model_of(squeeze_if_possible("x", "y"), {"x": X})
-    assert_refused(model, "one branch gives .* the other .*fix 'x_0'")
+    check(model, {"x": X}, X)
+    check(model, {"x": X[:1]}, X[0])
     check(model, {"x": X[:1]}, X[0], dims={"x_0": 1})
 
 
@@ -154,9 +156,9 @@ def test_a_while_loop_stacks_its_outputs(start):
     check(model_of(nodes, feeds, "y all steps", dynamic=()), feeds, expected)
 
 
-def test_a_counted_loop_ignores_the_condition():
+def test_a_counted_loop_obeys_its_bodys_condition():
     nodes = [loop(["n", ""], "y", [node("Not", "go", "stop")], "", "stop i")]
-    check(model_of(nodes, {"n": np.array(3)}), {"n": np.array(3)}, np.arange(3))
+    check(model_of(nodes, {"n": np.array(3)}), {"n": np.array(3)}, np.arange(1))
 
 
 def slices_of_x(count, end):

@@ -16,6 +16,7 @@ from harness import (
     node,
     op_model,
     random,
+    run,
 )
 
 HUGE = np.iinfo(np.int64).max
@@ -70,7 +71,9 @@ def test_retired_crop():
 def test_squeeze_never_guesses_a_rank():
     model = make_model([node("Squeeze", "x", "y")], {"x": ("float32", ["n", 1, 3])}, "y")
     check(model, {"x": counting(2, 1, 3)}, counting(2, 3))
-    assert_op_refused("Squeeze", [counting(1, 3)], "fixed when compiling", dynamic=True)
+    feeds = {"x": counting(1, 1, 3)}
+    for backend in ("reference", "cpu"):
+        assert_same(run(model, feeds, backend)["y"], counting(3))
 
 
 def sliced(x, start, end, step):

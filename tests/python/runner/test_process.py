@@ -73,7 +73,8 @@ def _hold_weights(file, barrier, results):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_four_processes_hold_one_copy_of_the_weights(product):
+def test_four_processes_can_hold_one_copy_of_the_weights(product, monkeypatch):
+    monkeypatch.setenv("KILN_SHARE_PAGES", "1")
     context = multiprocessing.get_context("fork")
     barrier, results = context.Barrier(4), context.Queue()
     arguments = (product, barrier, results)
