@@ -104,7 +104,7 @@ def _shape(value: Any) -> tuple[int | None, ...]:
     """Of a tensor. Of a sequence, only the rank of its tensors."""
     if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
         return (None,) * value[0].ndim
-    return np.shape(value)
+    return tuple(np.shape(value))
 
 
 def _fingerprint(array: np.ndarray[Any, Any]) -> object:
