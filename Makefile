@@ -68,7 +68,8 @@ fuzz: testable
 gpu: testable
 	$(BUILD)/bin/kiln devices
 	$(BIN)/python -m pytest -q --gpu $(GPU) --gpu-everywhere \
-	    tests/python/gpu tests/python/operators tests/python/test_cases.py tests/python/test_rewrites.py
+	    tests/python/kernels/gpu tests/python/compiler/frontend/operators \
+	    tests/python/compiler/test_cases.py tests/python/compiler/passes/test_rewrites.py
 	$(BIN)/pip install --quiet --disable-pip-version-check -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks gpu --backend $(GPU)
 

@@ -3,7 +3,7 @@
 set(kiln_c_exports ${PROJECT_BINARY_DIR}/kiln_c.map)
 file(CONFIGURE OUTPUT ${kiln_c_exports} CONTENT "{ global: kiln_*; local: *; };\n")
 
-add_library(kiln_c SHARED src/runtime/c_api.cc)
+add_library(kiln_c SHARED src/runtime/serving/c_api.cc)
 add_library(kiln::c ALIAS kiln_c)
 set_target_properties(kiln_c PROPERTIES OUTPUT_NAME kiln EXPORT_NAME c SOVERSION 0)
 target_include_directories(kiln_c INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -9,30 +9,41 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # Each folder under src/ may include the folders named here, and whatever those may include.
 LAYERS: dict[str, list[str]] = {
-    "base": [],
-    "opset": ["base"],
-    "package": ["opset"],
-    "kernels/portable": ["package"],
-    "kernels/cpu": ["package"],
+    "common/base": [],
+    "common/op_defs": ["common/base"],
+    "common/package": ["common/op_defs"],
+    "common/plugins": ["common/package"],
+    "kernels/interface": ["common/package"],
+    "kernels/plugin": ["kernels/interface", "common/plugins"],
+    "kernels/portable": ["kernels/interface"],
+    "kernels/cpu": ["kernels/interface"],
     "kernels/gpu": ["kernels/portable"],
-    "plugins": ["package"],
-    "runtime": ["plugins"],
-    "devices": ["runtime", "kernels/portable", "kernels/cpu", "kernels/gpu"],
-    "ir": ["opset"],
-    "ops": ["ir", "plugins"],
-    "onnx": ["ops", "autodiff"],
-    "io": ["onnx"],
-    "yaml": ["base"],
-    "passes": ["ops", "kernels/portable"],
-    "autodiff": ["passes"],
+    "runtime/core": ["kernels/plugin"],
+    "runtime/devices": ["runtime/core", "kernels/cpu", "kernels/gpu"],
+    "runtime/serving": ["runtime/devices"],
+    "runtime/session": ["runtime/devices"],
+    "compiler/ir": ["common/op_defs"],
+    "compiler/ops": ["compiler/ir", "common/plugins"],
+    "compiler/yaml": ["common/base"],
+    "compiler/passes": ["compiler/ops", "kernels/portable"],
+    "compiler/autodiff": ["compiler/passes"],
+    "compiler/frontend": ["compiler/ops"],
+    # ONNX has a Gradient operator.
+    "compiler/frontend/onnx": ["compiler/frontend", "compiler/autodiff"],
+    "compiler/io": ["compiler/frontend/onnx"],
     # kernels/cpu has the bound on weights that keeps sums in 16 bits.
-    "quantize": ["passes", "kernels/cpu", "yaml"],
-    "lower": ["ops"],
-    "partition": ["lower", "passes", "yaml"],
-    "backends": ["lower", "passes", "kernels/cpu", "kernels/gpu"],
-    "compiler": ["autodiff", "quantize", "partition", "backends", "devices", "io"],
+    "compiler/quantize": ["compiler/passes", "compiler/yaml", "kernels/cpu"],
+    "compiler/lower": ["compiler/ops"],
+    "compiler/partition": ["compiler/lower", "compiler/passes", "compiler/yaml"],
+    "compiler/backends": ["compiler/lower", "compiler/passes", "runtime/devices"],
+    "compiler/driver": [
+        "compiler/backends",
+        "compiler/io",
+        "compiler/partition",
+        "compiler/quantize",
+        "runtime/serving",
+    ],
 }
-RUNTIME_LIBRARY = "devices"
 
 # The public headers that the runtime library does not implement.
 COMPILER_HEADERS = {
@@ -61,7 +72,7 @@ def reachable(layer: str) -> set[str]:
 
 
 def layer_of(path: str) -> str | None:
-    return next((layer for layer in LAYERS if path.startswith(layer + "/")), None)
+    return max((layer for layer in LAYERS if path.startswith(layer + "/")), key=len, default=None)
 
 
 def sources(folder: Path) -> list[Path]:
@@ -73,7 +84,7 @@ def may_include(layer: str | None, header: str) -> bool:
     if ".." in header.split("/"):
         return False
     if header in COMPILER_HEADERS:
-        return layer not in reachable(RUNTIME_LIBRARY)
+        return layer is None or layer.startswith("compiler/")
     target = layer_of(header)
     return target is None or (layer is not None and target in reachable(layer))
 

@@ -1,4 +1,4 @@
-"""Prints the coefficients used in src/kernels/cpu/math-inl.h, lowest power first."""
+"""Prints the coefficients used in src/kernels/cpu/simd/math-inl.h, lowest power first."""
 
 import math
 

@@ -1,4 +1,4 @@
-# Each folder is a layer, and holds all of that layer's sources.
+# A library of all the sources under some folders.
 function(kiln_library name kind optimization)
   list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
@@ -15,11 +15,11 @@ add_library(kiln_internals INTERFACE)
 target_include_directories(kiln_internals INTERFACE . ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(kiln_internals INTERFACE fmt::fmt)
 
-set(schema ${CMAKE_CURRENT_BINARY_DIR}/package/schema_generated.h)
+set(schema ${CMAKE_CURRENT_BINARY_DIR}/common/package/schema_generated.h)
 add_custom_command(
   OUTPUT ${schema}
-  COMMAND ${KILN_FLATC} --cpp -o package ${CMAKE_CURRENT_SOURCE_DIR}/package/schema.fbs
-  DEPENDS package/schema.fbs)
+  COMMAND ${KILN_FLATC} --cpp -o common/package ${CMAKE_CURRENT_SOURCE_DIR}/common/package/schema.fbs
+  DEPENDS common/package/schema.fbs)
 
 add_custom_target(kiln_schema DEPENDS ${schema})
 
@@ -35,7 +35,7 @@ foreach(source IN LISTS sources)
 endforeach()
 
 kiln_library(runtime STATIC $<$<CONFIG:Release>:-O2>
-             base opset package plugins kernels/portable kernels/gpu runtime devices)
+             common kernels/plugin kernels/portable kernels/gpu runtime)
 add_library(kiln::runtime ALIAS kiln_runtime)
 add_dependencies(kiln_runtime kiln_schema)
 target_sources(kiln_runtime PRIVATE $<TARGET_OBJECTS:kiln_cpu_kernels>)
@@ -43,10 +43,9 @@ target_link_libraries(kiln_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_
                                            ${KILN_XXHASH})
 
 # The shared C library has its own copy of this file, and must be able to leave this one out.
-set_source_files_properties(runtime/c_api.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(runtime/serving/c_api.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-kiln_library(compiler STATIC $<$<CONFIG:Release>:-O1>
-             ir ops onnx io passes autodiff quantize lower partition backends compiler)
+kiln_library(compiler STATIC $<$<CONFIG:Release>:-O1> compiler)
 add_library(kiln::compiler ALIAS kiln_compiler)
 target_link_libraries(kiln_compiler PUBLIC kiln::runtime PRIVATE yaml-cpp ${KILN_EXIF})
 

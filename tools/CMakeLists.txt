@@ -1,10 +1,11 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(kiln_command ${sources})
 kiln_compile_by_folder(kiln_command)
 set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln)
+target_include_directories(kiln_command PRIVATE .)
 target_compile_definitions(kiln_command PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln_command PRIVATE kiln::compiler fmt::fmt)
 configure_file(model-profiler ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/model-profiler COPYONLY)
 
 # Optimizing CLI11 and the JSON library doubles their time to compile, for nothing.
-set_source_files_properties(json.cc options.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(support/json.cc support/options.cc PROPERTIES COMPILE_OPTIONS -O0)

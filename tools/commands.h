@@ -1,6 +1,6 @@
 #pragma once
 
-#include "options.h"
+#include "support/options.h"
 
 // Each adds a command to the program, and is defined in the file of its name. A command prints its
 // results, and throws `Error` if it fails.

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "choices.h"
+#include "support/choices.h"
 
 namespace kiln::tool {
 namespace {

@@ -1,7 +1,7 @@
 #include "commands.h"
 #include "glow.h"
 #include "kiln/io.h"
-#include "process.h"
+#include "support/process.h"
 
 int main(int argc, char** argv) {
   using namespace kiln::tool;

@@ -6,12 +6,12 @@
 #include <memory>
 #include <utility>
 
-#include "base/memory.h"
-#include "kernels/cpu/conv.h"
-#include "kernels/cpu/conv_chain.h"
-#include "kernels/cpu/integer_conv.h"
-#include "kernels/cpu/integer_weights.h"
-#include "kernels/cpu/matmul.h"
+#include "common/base/memory.h"
+#include "kernels/cpu/conv/chain.h"
+#include "kernels/cpu/conv/conv.h"
+#include "kernels/cpu/gemm/matmul.h"
+#include "kernels/cpu/int8/conv.h"
+#include "kernels/cpu/int8/weights.h"
 
 namespace kiln::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/workspace.h"
+#include "common/base/workspace.h"
 
 namespace kiln::cpu {
 

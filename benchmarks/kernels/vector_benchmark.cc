@@ -5,15 +5,15 @@
 #include <random>
 #include <vector>
 
-#include "kernels/cpu/attention.h"
-#include "kernels/cpu/elementwise.h"
-#include "kernels/cpu/norm.h"
-#include "kernels/cpu/packing.h"
-#include "kernels/cpu/pool.h"
-#include "kernels/cpu/recurrent.h"
-#include "kernels/cpu/reduce.h"
-#include "kernels/cpu/softmax.h"
-#include "kernels/cpu/transpose.h"
+#include "kernels/cpu/gemm/packing.h"
+#include "kernels/cpu/nn/attention.h"
+#include "kernels/cpu/nn/elementwise.h"
+#include "kernels/cpu/nn/norm.h"
+#include "kernels/cpu/nn/pool.h"
+#include "kernels/cpu/nn/recurrent.h"
+#include "kernels/cpu/nn/reduce.h"
+#include "kernels/cpu/nn/softmax.h"
+#include "kernels/cpu/nn/transpose.h"
 
 namespace kiln::cpu {
 namespace {

@@ -16,11 +16,9 @@ function(kiln_test_group name library)
   target_link_libraries(kiln_tests PRIVATE ${objects})
 endfunction()
 
-file(GLOB other_folders RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *)
-list(REMOVE_ITEM other_folders base runtime kernels CMakeLists.txt)
-kiln_test_group(runtime kiln::runtime base runtime)
+kiln_test_group(runtime kiln::runtime common/base runtime)
 kiln_test_group(kernel kiln::runtime kernels)
-kiln_test_group(compiler kiln::compiler ${other_folders})
+kiln_test_group(compiler kiln::compiler common/package compiler)
 target_compile_definitions(kiln_compiler_test_objects
                            PRIVATE KILN_STORED_PACKAGES="${PROJECT_SOURCE_DIR}/tests/packages")
 

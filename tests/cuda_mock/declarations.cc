@@ -3,7 +3,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "devices/cuda/functions.h"
+#include "runtime/devices/cuda/functions.h"
 
 #if __has_include(<nvrtc.h>)
 #include <cuda.h>

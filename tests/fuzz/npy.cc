@@ -1,4 +1,4 @@
-#include "io/npy.h"
+#include "compiler/io/npy.h"
 
 #include "target.h"
 

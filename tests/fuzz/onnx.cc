@@ -1,6 +1,6 @@
 // Compiles the model too, since what the reader lets through is what the passes rely on.
 
-#include "base/error.h"
+#include "common/base/error.h"
 #include "kiln/compiler.h"
 #include "target.h"
 

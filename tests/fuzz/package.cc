@@ -8,9 +8,9 @@
 #include <cstring>
 #include <vector>
 
-#include "base/error.h"
-#include "base/integer.h"
-#include "package/checksum.h"
+#include "common/base/error.h"
+#include "common/base/integer.h"
+#include "common/package/checksum.h"
 #include "target.h"
 
 namespace kiln {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/file.h"
+#include "common/base/file.h"
 #include "kiln/error.h"
 
 namespace kiln {

@@ -1,5 +1,5 @@
-#include "base/dtype.h"
-#include "io/number_text.h"
+#include "common/base/dtype.h"
+#include "compiler/io/number_text.h"
 #include "target.h"
 
 namespace kiln {

@@ -14,7 +14,7 @@ os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 # A shell's background jobs ignore Ctrl-C, and so would the tests of it and their children.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-OPERATOR_TESTS = Path(__file__).parent / "operators"
+OPERATOR_TESTS = Path(__file__).parent / "compiler/frontend/operators"
 
 
 def pytest_addoption(parser):

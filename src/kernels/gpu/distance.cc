@@ -1,4 +1,4 @@
-#include "opset/distance.h"
+#include "common/op_defs/distance.h"
 
 #include "kernels/gpu/plan.h"
 #include "kernels/gpu/tiles.h"

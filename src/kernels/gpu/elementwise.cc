@@ -1,7 +1,7 @@
-#include "opset/elementwise.h"
+#include "common/op_defs/elementwise.h"
 
+#include "common/op_defs/sizes.h"
 #include "kernels/gpu/program.h"
-#include "opset/sizes.h"
 
 // Float arithmetic is printed from programs. The rest (integers, comparisons, casts and choices) is
 // bound by memory, so one kernel for all functions and types loses nothing: every thread takes the

@@ -1,6 +1,6 @@
+#include "common/op_defs/index.h"
+#include "common/op_defs/shape.h"
 #include "kernels/gpu/plan.h"
-#include "opset/index.h"
-#include "opset/shape.h"
 
 namespace kiln::gpu {
 namespace {

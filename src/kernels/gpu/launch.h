@@ -8,10 +8,10 @@
 #include <span>
 #include <string_view>
 
-#include "base/integer.h"
-#include "base/tensor_view.h"
+#include "common/base/integer.h"
+#include "common/base/tensor_view.h"
+#include "common/op_defs/gpu/ops.h"
 #include "kernels/portable/strided.h"
-#include "opset/gpu.h"
 
 /// Declares a struct that kernels take by value, and `Name::kSource`, which declares it for them.
 #define KILN_GPU_STRUCT(Name, ...)                                                                \

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "common/op_defs/index.h"
+#include "common/op_defs/normalize.h"
+#include "common/op_defs/reduce.h"
 #include "kernels/gpu/plan.h"
-#include "opset/index.h"
-#include "opset/normalize.h"
-#include "opset/reduce.h"
 
 // Kernels that reduce lines: the middle axis of [outer, size, inner]. Each line has a team of
 // threads within one work-group, who sum their shares and then combine them in shared memory.

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "common/op_defs/shape.h"
 #include "kernels/gpu/plan.h"
 #include "kernels/portable/slice.h"
-#include "opset/shape.h"
 
 // Kernels that move elements without looking at them. The element's size is an argument.
 

@@ -5,7 +5,7 @@
 
 #include "kernels/gpu/launch.h"
 #include "kernels/gpu/source.h"
-#include "package/kernel.h"
+#include "kernels/interface/kernel.h"
 
 namespace kiln::gpu {
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "common/op_defs/fused.h"
 #include "kernels/gpu/plan.h"
-#include "opset/fused.h"
 
 namespace kiln::gpu {
 

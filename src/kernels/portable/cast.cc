@@ -1,9 +1,9 @@
 #include <charconv>
 #include <cmath>
 
+#include "common/op_defs/elementwise.h"
 #include "kernels/portable/numeric.h"
 #include "kernels/portable/strided.h"
-#include "opset/elementwise.h"
 
 namespace kiln::portable {
 namespace {

@@ -1,6 +1,6 @@
-#include "opset/containers.h"
+#include "common/op_defs/containers.h"
 
-#include "kernels/portable/late_shapes.h"
+#include "kernels/portable/data_dependent_shapes.h"
 
 namespace kiln::portable {
 namespace {

@@ -1,6 +1,6 @@
-#include "opset/control_flow.h"
+#include "common/op_defs/control_flow.h"
 
-#include "kernels/portable/late_shapes.h"
+#include "kernels/portable/data_dependent_shapes.h"
 
 namespace kiln::portable {
 namespace {

@@ -1,4 +1,4 @@
-#include "opset/distance.h"
+#include "common/op_defs/distance.h"
 
 #include <algorithm>
 #include <cmath>

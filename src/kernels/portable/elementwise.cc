@@ -1,4 +1,4 @@
-#include "opset/elementwise.h"
+#include "common/op_defs/elementwise.h"
 
 #include <cstring>
 #include <numbers>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "opset/embedding.h"
-#include "package/kernel.h"
+#include "common/op_defs/embedding.h"
+#include "kernels/interface/kernel.h"
 
 namespace kiln::portable {
 

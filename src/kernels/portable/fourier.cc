@@ -1,4 +1,4 @@
-#include "opset/fourier.h"
+#include "common/op_defs/fourier.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "opset/index.h"
+#include "common/op_defs/index.h"
 
 #include <algorithm>
 #include <cstring>

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "opset/resize.h"
+#include "common/op_defs/resize.h"
 
 namespace kiln::portable {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "package/kernel.h"
+#include "kernels/interface/kernel.h"
 
 namespace kiln::portable {
 

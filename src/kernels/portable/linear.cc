@@ -1,4 +1,4 @@
-#include "opset/linear.h"
+#include "common/op_defs/linear.h"
 
 #include <algorithm>
 

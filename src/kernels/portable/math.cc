@@ -1,4 +1,4 @@
-#include "opset/math.h"
+#include "common/op_defs/math.h"
 
 #include <algorithm>
 #include <cmath>

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "base/convert.h"
-#include "package/kernel.h"
+#include "common/base/convert.h"
+#include "kernels/interface/kernel.h"
 
 // Portable arithmetic is instantiated for four types. Any other is widened on the way in, and
 // rounded or wrapped on the way out.

@@ -1,4 +1,4 @@
-#include "opset/quantize.h"
+#include "common/op_defs/quantize.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "opset/random.h"
+#include "common/op_defs/random.h"
 
 #include <sys/random.h>
 

@@ -1,11 +1,11 @@
-#include "opset/recurrent.h"
+#include "common/op_defs/recurrent.h"
 
 #include <algorithm>
 #include <cmath>
 
+#include "common/op_defs/linear_attention.h"
 #include "kernels/portable/numeric.h"
 #include "kernels/portable/weighted_sum.h"
-#include "opset/linear_attention.h"
 
 namespace kiln::portable {
 namespace {

@@ -1,4 +1,4 @@
-#include "opset/reduce.h"
+#include "common/op_defs/reduce.h"
 
 #include <algorithm>
 

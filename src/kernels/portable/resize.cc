@@ -1,4 +1,4 @@
-#include "opset/resize.h"
+#include "common/op_defs/resize.h"
 
 #include <algorithm>
 #include <cmath>

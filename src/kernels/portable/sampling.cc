@@ -1,4 +1,4 @@
-#include "opset/sampling.h"
+#include "common/op_defs/sampling.h"
 
 #include <algorithm>
 #include <cmath>

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "opset/elementwise_program.h"
+#include "common/op_defs/elementwise_program.h"
 
 // Arithmetic on single elements, with a defined result for all of them.
 

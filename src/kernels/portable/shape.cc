@@ -1,12 +1,12 @@
-#include "opset/shape.h"
+#include "common/op_defs/shape.h"
 
 #include <algorithm>
 #include <cstring>
 
+#include "common/op_defs/sizes.h"
 #include "kernels/portable/numeric.h"
 #include "kernels/portable/slice.h"
 #include "kernels/portable/strided.h"
-#include "opset/sizes.h"
 
 namespace kiln::portable {
 namespace {

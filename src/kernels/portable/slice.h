@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "opset/shape.h"
-#include "package/kernel.h"
+#include "common/op_defs/shape.h"
+#include "kernels/interface/kernel.h"
 
 namespace kiln::portable {
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <span>
 
-#include "base/function_ref.h"
-#include "base/tensor_view.h"
+#include "common/base/function_ref.h"
+#include "common/base/tensor_view.h"
 
 namespace kiln::portable {
 

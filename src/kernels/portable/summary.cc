@@ -1,4 +1,4 @@
-#include "opset/summary.h"
+#include "common/op_defs/summary.h"
 
 #include <algorithm>
 #include <bit>
@@ -6,7 +6,7 @@
 #include <limits>
 #include <new>
 
-#include "package/kernel.h"
+#include "kernels/interface/kernel.h"
 
 // The loops here have fixed lengths and no branches, so that compilers vectorize them.
 

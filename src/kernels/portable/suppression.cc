@@ -1,4 +1,4 @@
-#include "opset/suppression.h"
+#include "common/op_defs/suppression.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "opset/tabular.h"
+#include "common/op_defs/tabular.h"
 
 #include <algorithm>
 #include <bit>

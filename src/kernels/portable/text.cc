@@ -1,11 +1,11 @@
-#include "opset/text.h"
+#include "common/op_defs/text.h"
 
 #include <algorithm>
 #include <unordered_map>
 
-#include "base/pattern.h"
-#include "base/utf8.h"
-#include "package/kernel.h"
+#include "common/base/pattern.h"
+#include "common/base/utf8.h"
+#include "kernels/interface/kernel.h"
 
 namespace kiln::portable {
 namespace {

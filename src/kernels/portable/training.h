@@ -1,7 +1,7 @@
 #pragma once
 
-#include "opset/training.h"
-#include "package/kernel.h"
+#include "common/op_defs/training.h"
+#include "kernels/interface/kernel.h"
 
 namespace kiln::portable {
 

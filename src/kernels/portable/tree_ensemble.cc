@@ -1,11 +1,11 @@
-#include "opset/tree_ensemble.h"
+#include "common/op_defs/tree_ensemble.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
 
-#include "package/kernel.h"
+#include "kernels/interface/kernel.h"
 
 // A walk down a tree is a chain of dependent loads whose turns no branch predictor can guess. So
 // each step is arithmetic alone, and several walks advance together to hide each other's latency.

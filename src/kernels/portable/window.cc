@@ -1,13 +1,13 @@
-#include "opset/window.h"
+#include "common/op_defs/window.h"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <type_traits>
 
+#include "common/op_defs/patches.h"
 #include "kernels/portable/numeric.h"
 #include "kernels/portable/weighted_sum.h"
-#include "opset/patches.h"
 
 namespace kiln::portable {
 namespace {

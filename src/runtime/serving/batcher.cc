@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/convert.h"
-#include "runtime/inputs.h"
+#include "common/base/convert.h"
+#include "runtime/core/inputs.h"
 #include "runtime/serving/blocks.h"
 #include "runtime/serving/output_sizes.h"
 

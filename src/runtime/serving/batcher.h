@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/shape.h"
+#include "common/base/shape.h"
 #include "kiln/runner.h"
 
 namespace kiln::serving {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/convert.h"
+#include "common/base/convert.h"
 #include "runtime/serving/batcher.h"
 #include "runtime/serving/output_sizes.h"
 

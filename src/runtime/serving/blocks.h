@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "base/shape.h"
+#include "common/base/shape.h"
 #include "kiln/tensor.h"
 
 // Rectangular parts of host tensors, for building batches and taking them apart. Strings are copied

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "runtime/inputs.h"
+#include "runtime/core/inputs.h"
 #include "runtime/serving/named_data.h"
 #include "runtime/serving/stream_state.h"
 

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/loaded_package.h"
+#include "runtime/core/loaded_package.h"
 #include "runtime/serving/request.h"
 #include "runtime/serving/statistics.h"
 

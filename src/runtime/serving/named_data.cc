@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "runtime/inputs.h"
+#include "common/base/error.h"
+#include "runtime/core/inputs.h"
 
 namespace kiln::serving {
 

@@ -1,6 +1,6 @@
 #include "runtime/serving/output_sizes.h"
 
-#include "base/shape.h"
+#include "common/base/shape.h"
 
 namespace kiln::serving {
 namespace {

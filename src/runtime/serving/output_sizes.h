@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "package/contents.h"
+#include "common/package/contents.h"
 
 namespace kiln::serving {
 

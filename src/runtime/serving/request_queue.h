@@ -7,7 +7,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "base/function_ref.h"
+#include "common/base/function_ref.h"
 #include "runtime/serving/request.h"
 #include "runtime/serving/run_costs.h"
 

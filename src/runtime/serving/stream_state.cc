@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/error.h"
-#include "runtime/inputs.h"
+#include "common/base/error.h"
+#include "runtime/core/inputs.h"
 #include "runtime/serving/named_data.h"
 
 namespace kiln::serving {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/function_ref.h"
+#include "common/base/function_ref.h"
 #include "kiln/runner.h"
 
 namespace kiln::serving {

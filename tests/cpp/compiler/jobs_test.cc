@@ -1,4 +1,4 @@
-#include "compiler/jobs.h"
+#include "compiler/driver/jobs.h"
 
 #include <gtest/gtest.h>
 
@@ -7,8 +7,8 @@
 #include <latch>
 #include <thread>
 
-#include "base/error.h"
-#include "base/interrupt.h"
+#include "common/base/error.h"
+#include "common/base/interrupt.h"
 
 namespace kiln {
 namespace {

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-#include "base/convert.h"
-#include "compiler/pipeline.h"
-#include "ir/printer.h"
-#include "ir/verifier.h"
+#include "common/base/convert.h"
+#include "compiler/driver/pipeline.h"
+#include "compiler/ir/printer.h"
+#include "compiler/ir/verifier.h"
+#include "compiler/lower/emit.h"
+#include "compiler/lower/sharing.h"
+#include "compiler/ops/elementwise.h"
+#include "compiler/ops/shape.h"
+#include "compiler/passes/fold.h"
 #include "kiln/runner.h"
-#include "lower/emit.h"
-#include "lower/sharing.h"
-#include "ops/elementwise.h"
-#include "ops/shape.h"
-#include "passes/fold.h"
 
 namespace kiln {
 namespace {

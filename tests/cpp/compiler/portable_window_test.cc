@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
-#include "base/convert.h"
-#include "ops/shape.h"
-#include "ops/window.h"
-#include "passes/fold.h"
+#include "common/base/convert.h"
+#include "compiler/ops/shape.h"
+#include "compiler/ops/window.h"
+#include "compiler/passes/fold.h"
 
 // ONNX has only one layout, so the other is compared with it here. Constants this small fold as
 // their nodes are added, which runs the portable kernels.

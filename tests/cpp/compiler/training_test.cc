@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 
-#include "base/convert.h"
-#include "compiler/differentiate.h"
-#include "compiler/partitioned.h"
-#include "ops/elementwise.h"
-#include "runtime/loaded_package.h"
+#include "common/base/convert.h"
+#include "compiler/driver/differentiate.h"
+#include "compiler/driver/partitioned.h"
+#include "compiler/ops/elementwise.h"
+#include "runtime/core/loaded_package.h"
 
 namespace kiln {
 namespace {

@@ -1,12 +1,12 @@
-#include "compiler/verify.h"
+#include "compiler/driver/verify.h"
 
 #include <gmock/gmock.h>
 
 #include <utility>
 
-#include "base/convert.h"
-#include "ir/rewrite.h"
-#include "ops/elementwise.h"
+#include "common/base/convert.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/ops/elementwise.h"
 
 namespace kiln {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/cpu/norm.h"
-#include "kernels/cpu/reduce.h"
-#include "kernels/cpu/softmax.h"
+#include "kernels/cpu/nn/norm.h"
+#include "kernels/cpu/nn/reduce.h"
+#include "kernels/cpu/nn/softmax.h"
 #include "kernels/targets.h"
 
 namespace kiln::cpu {

@@ -1,4 +1,4 @@
-#include "kernels/cpu/conv.h"
+#include "kernels/cpu/conv/conv.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
@@ -8,8 +8,8 @@
 #include <optional>
 #include <string_view>
 
-#include "kernels/cpu/conv_chain.h"
-#include "kernels/cpu/conv_widened.h"
+#include "kernels/cpu/conv/chain.h"
+#include "kernels/cpu/conv/pixel_folded.h"
 #include "kernels/random_epilogue.h"
 #include "kernels/targets.h"
 

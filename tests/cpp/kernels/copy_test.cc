@@ -1,10 +1,10 @@
-#include "kernels/cpu/copy.h"
+#include "kernels/cpu/nn/copy.h"
 
 #include <cmath>
 #include <cstddef>
 
-#include "base/convert.h"
-#include "kernels/cpu/cast.h"
+#include "common/base/convert.h"
+#include "kernels/cpu/nn/cast.h"
 #include "kernels/targets.h"
 
 namespace kiln::cpu {

@@ -1,4 +1,4 @@
-#include "kernels/cpu/cpuid.h"
+#include "kernels/cpu/simd/cpuid.h"
 
 #include <gmock/gmock.h>
 

@@ -1,9 +1,9 @@
-#include "kernels/cpu/distance.h"
+#include "kernels/cpu/distance/distance.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cpu/distance_loops.h"
+#include "kernels/cpu/distance/loops.h"
 #include "kernels/targets.h"
 
 namespace kiln::cpu {

@@ -1,4 +1,4 @@
-#include "kernels/cpu/elementwise.h"
+#include "kernels/cpu/nn/elementwise.h"
 
 #include <algorithm>
 #include <bit>

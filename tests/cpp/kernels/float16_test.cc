@@ -1,4 +1,4 @@
-#include "kernels/cpu/float16.h"
+#include "kernels/cpu/simd/float16.h"
 
 #include <cfloat>
 #include <cmath>

@@ -1,11 +1,11 @@
-#include "kernels/cpu/integer_arrays.h"
+#include "kernels/cpu/int8/arrays.h"
 
 #include <gtest/gtest.h>
 
 #include <limits>
 #include <vector>
 
-#include "kernels/cpu/integer_pool.h"
+#include "kernels/cpu/int8/pool.h"
 #include "kernels/random_bytes.h"
 
 namespace kiln::cpu {

@@ -4,11 +4,11 @@
 
 #include <vector>
 
-#include "kernels/cpu/instruction_set.h"
-#include "kernels/cpu/integer_conv.h"
-#include "kernels/cpu/integer_matmul.h"
-#include "kernels/cpu/integer_weights.h"
-#include "kernels/cpu/integer_winograd.h"
+#include "kernels/cpu/int8/conv.h"
+#include "kernels/cpu/int8/matmul.h"
+#include "kernels/cpu/int8/weights.h"
+#include "kernels/cpu/int8/winograd.h"
+#include "kernels/cpu/simd/instruction_set.h"
 #include "kernels/random_bytes.h"
 
 namespace kiln::cpu {

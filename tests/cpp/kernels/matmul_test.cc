@@ -1,4 +1,4 @@
-#include "kernels/cpu/matmul.h"
+#include "kernels/cpu/gemm/matmul.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>

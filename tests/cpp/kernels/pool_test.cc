@@ -1,4 +1,4 @@
-#include "kernels/cpu/pool.h"
+#include "kernels/cpu/nn/pool.h"
 
 #include <algorithm>
 #include <cmath>

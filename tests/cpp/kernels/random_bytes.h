@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/cpu/integer_epilogue.h"
+#include "kernels/cpu/int8/epilogue.h"
 #include "kernels/random_epilogue.h"
 #include "kernels/targets.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "opset/elementwise_program.h"
+#include "common/op_defs/elementwise_program.h"
 
 namespace kiln::cpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/gemm/epilogue.h"
 #include "kernels/targets.h"
 
 namespace kiln::cpu {

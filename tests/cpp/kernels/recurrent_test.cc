@@ -1,9 +1,9 @@
-#include "kernels/cpu/recurrent.h"
+#include "kernels/cpu/nn/recurrent.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cpu/packing.h"
+#include "kernels/cpu/gemm/packing.h"
 #include "kernels/targets.h"
 
 namespace kiln::cpu {

@@ -1,6 +1,6 @@
 #include "kernels/targets.h"
 
-#include "kernels/cpu/instruction_set.h"
+#include "kernels/cpu/simd/instruction_set.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

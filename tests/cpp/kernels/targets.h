@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "base/function_ref.h"
-#include "base/workspace.h"
+#include "common/base/function_ref.h"
+#include "common/base/workspace.h"
 
 namespace kiln::cpu {
 

@@ -1,4 +1,4 @@
-#include "kernels/cpu/transpose.h"
+#include "kernels/cpu/nn/transpose.h"
 
 #include <algorithm>
 #include <numeric>

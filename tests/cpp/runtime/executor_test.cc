@@ -8,7 +8,7 @@
 #include <future>
 #include <semaphore>
 
-#include "runtime/loaded_package.h"
+#include "runtime/core/loaded_package.h"
 
 namespace kiln {
 namespace {

@@ -1,0 +1,141 @@
+#pragma once
+
+#include "common/op_defs/attributes.h"
+#include "common/op_defs/cpu/conv_algorithm.h"
+#include "common/op_defs/fused.h"
+#include "common/op_defs/linear.h"
+#include "common/op_defs/window.h"
+
+// The ops that only the cpu backend makes. All work on float32. Each states its result's shape,
+// since the nodes that it replaces have already required what must hold of the sizes.
+
+namespace kiln {
+
+/// [K, N] to a vector of 16-column panels.
+struct PackMatrix {
+  static constexpr std::string_view kName = "cpu.pack_matrix";
+};
+
+/// (a [..., K], packed, bias, residual). The last two are optional, and a residual has as many
+/// elements as the result.
+struct PackedMatMul {
+  static constexpr std::string_view kName = "cpu.matmul";
+  static constexpr std::array kInPlace = {3};
+  Dims shape;
+  Finish finish;
+  void fields(auto& visit) { visit("shape", shape), visit("finish", finish); }
+};
+
+/// A 2-D convolution's filter, and the form that it is packed in. Pairs are (height, width).
+struct FilterFormat {
+  int64_t input_channels = 1;
+  int64_t output_channels = 1;
+  int64_t groups = 1;
+  Ints size;
+  Ints strides;
+  Ints dilations;
+  ConvAlgorithm algorithm = ConvAlgorithm::kDirect;
+
+  void fields(auto& visit) {
+    visit("input_channels", input_channels), visit("output_channels", output_channels);
+    visit("groups", groups), visit("size", size), visit("strides", strides);
+    visit("dilations", dilations), visit("algorithm", algorithm);
+  }
+};
+
+/// A filter in `Conv`'s layout to a vector.
+struct PackFilter {
+  static constexpr std::string_view kName = "cpu.pack_filter";
+  FilterFormat format;
+  void fields(auto& visit) { visit("format", format); }
+};
+
+/// (x, packed, bias, residual), as `PackedMatMul`. Images are [batch, height, width, channels], or
+/// [batch, width, channels] for a height of 1.
+struct PackedConv {
+  static constexpr std::string_view kName = "cpu.conv";
+  static constexpr std::array kInPlace = {3};
+  FilterFormat format;
+  Dims padding;  ///< Above and to the left.
+  /// Whether `x` has its channels first instead.
+  bool planar_input = false;
+  Dims shape;
+  Finish finish;
+
+  void fields(auto& visit) {
+    visit("format", format), visit("padding", padding), visit("planar_input", planar_input);
+    visit("shape", shape), visit("finish", finish);
+  }
+};
+
+/// (x, residual, then the packed filter and the bias of each stage): convolutions that each feed
+/// the next, as `cpu::ConvChain` allows, and perhaps a pool. The residual is the last stage's.
+struct ConvChain {
+  static constexpr std::string_view kName = "cpu.conv_chain";
+  std::vector<PackedConv> stages;
+  std::vector<Pool> pools;  ///< At most one.
+  Dims shape;
+
+  int input_count() const { return 2 + 2 * static_cast<int>(stages.size()); }
+  void fields(auto& visit) {
+    visit("stages", stages), visit("pools", pools), visit("shape", shape);
+  }
+};
+
+/// (the inputs of each part in turn): chains that write their channels side by side, in place of a
+/// `Concat`. No part has a pool, and one with no stages copies its `x`.
+struct ConvConcat {
+  static constexpr std::string_view kName = "cpu.conv_concat";
+  std::vector<ConvChain> parts;
+  Dims shape;
+  void fields(auto& visit) { visit("parts", parts), visit("shape", shape); }
+};
+
+/// Elementwise ops in one pass over inputs that broadcast to `shape`.
+struct Fused {
+  static constexpr std::string_view kName = "cpu.elementwise";
+  static constexpr std::array kInPlace = {kAnyInput};
+  ElementwiseProgram program;
+  Dims shape;
+  void fields(auto& visit) { visit("program", program), visit("shape", shape); }
+};
+
+/// `Attention` on views of its inputs, of which those of q, k and v have contiguous rows. The
+/// result is [B, L, H, E], which is how the next layer wants it.
+struct StridedAttention {
+  static constexpr std::string_view kName = "cpu.attention";
+  Attention attention;
+  std::vector<StridedView> views;
+  void fields(auto& visit) { visit("attention", attention), visit("views", views); }
+};
+
+/// `MatMul` on views of its inputs, each with the result's rank.
+struct StridedMatMul {
+  static constexpr std::string_view kName = "cpu.batched_matmul";
+  StridedView a;
+  StridedView b;
+  Dims shape;
+  void fields(auto& visit) { visit("a", a), visit("b", b), visit("shape", shape); }
+};
+
+/// (projection, packed weights, initial_h, initial_c): a standard `Lstm`.
+struct PackedLstm {
+  static constexpr std::string_view kName = "cpu.lstm";
+  bool reverse = false;
+  int64_t hidden = 0;
+  void fields(auto& visit) { visit("reverse", reverse), visit("hidden", hidden); }
+};
+
+/// (projection, packed weights, initial_h, hidden_bias): a standard `Gru`.
+struct PackedGru {
+  static constexpr std::string_view kName = "cpu.gru";
+  bool reverse = false;
+  int64_t hidden = 0;
+  bool linear_before_reset = false;
+  void fields(auto& visit) {
+    visit("reverse", reverse), visit("hidden", hidden);
+    visit("linear_before_reset", linear_before_reset);
+  }
+};
+
+}  // namespace kiln

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+
+#include "common/op_defs/attributes.h"
+#include "common/op_defs/fused.h"
+#include "common/op_defs/linear.h"
+#include "common/op_defs/window.h"
+
+// The ops that only the gpu backend makes. All tensors of one are float32, or all are float16, and
+// the arithmetic is float32 either way. Each states its result's shape, since the nodes that it
+// replaces have already required what must hold of the sizes.
+
+namespace kiln {
+
+/// The most axes that a GPU kernel steps through.
+inline constexpr int kMaxGpuRank = 8;
+
+/// Elementwise ops in one pass over inputs that broadcast to `shape`.
+struct GpuElementwise {
+  static constexpr std::string_view kName = "gpu.elementwise";
+  static constexpr std::array kInPlace = {kAnyInput};
+  ElementwiseProgram program;
+  Dims shape;
+  void fields(auto& visit) { visit("program", program), visit("shape", shape); }
+};
+
+/// (a, b, bias, residual): `MatMul` on views of a and b, which have one rank. The last two inputs
+/// are optional, and a residual has as many elements as the result.
+struct GpuMatMul {
+  static constexpr std::string_view kName = "gpu.matmul";
+  static constexpr std::array kInPlace = {3};
+  StridedView a;
+  StridedView b;
+  Dims shape;
+  Finish finish;
+  void fields(auto& visit) {
+    visit("a", a), visit("b", b), visit("shape", shape), visit("finish", finish);
+  }
+};
+
+/// (x, filter, bias, residual), as `GpuMatMul`, with one or two spatial axes. The view of x and the
+/// result are [batch, spatial..., channels], and the filter is
+/// [window..., input channels / groups, output channels].
+struct GpuConv {
+  static constexpr std::string_view kName = "gpu.conv";
+  static constexpr std::array kInPlace = {3};
+  StridedView x;
+  Window window;
+  int64_t groups = 1;
+  /// Whether each thread sums one result by itself, as suits groups too narrow to fill a tile.
+  bool is_direct = false;
+  Dims shape;
+  Finish finish;
+  void fields(auto& visit) {
+    visit("x", x), visit("window", window), visit("groups", groups);
+    visit("is_direct", is_direct), visit("shape", shape), visit("finish", finish);
+  }
+};
+
+/// `Attention` on views of its inputs. The result is [B, L, H, E], which is how the next layer
+/// wants it.
+struct GpuAttention {
+  static constexpr std::string_view kName = "gpu.attention";
+  Attention attention;
+  std::vector<StridedView> views;
+  void fields(auto& visit) { visit("attention", attention), visit("views", views); }
+};
+
+}  // namespace kiln

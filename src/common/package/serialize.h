@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "common/package/contents.h"
+
+namespace kiln {
+
+/// The payloads share the contents' tensors.
+std::vector<Blob> serialize(const PackageContents& contents);
+
+/// The tensors are views of the payloads. Throws if the blobs do not make one whole package.
+PackageContents deserialize(const std::vector<Blob>& blobs);
+
+/// Covers the metadata that the compiled code relies on: types, shapes, programs and backends.
+uint64_t interface_checksum(const Metadata& metadata);
+
+/// Of the blobs that hold compiled code, whatever others lie among them.
+uint64_t program_checksum(const std::vector<Blob>& blobs);
+
+/// For the weights file that goes with these blobs.
+Blob pairing_blob(const std::vector<Blob>& program);
+
+}  // namespace kiln

@@ -1,0 +1,63 @@
+#include "compiler/backends/cpu/cpu_backend.h"
+
+#include "common/op_defs/custom.h"
+#include "common/op_defs/integer_linear.h"
+#include "common/op_defs/linear.h"
+#include "common/op_defs/normalize.h"
+#include "common/op_defs/quantize.h"
+#include "common/op_defs/window.h"
+#include "compiler/backends/cpu/gradients.h"
+#include "compiler/backends/cpu/integer_passes.h"
+#include "compiler/backends/cpu/passes.h"
+#include "compiler/backends/cpu/weight_only.h"
+#include "compiler/passes/cleanup.h"
+#include "compiler/passes/recognize_bags.h"
+#include "compiler/passes/widen.h"
+#include "kernels/portable/kernels.h"
+
+namespace kiln {
+
+bool CpuBackend::supports(const Node& node) const {
+  const Op& op = node.op();
+  if (op.as<Attention>() || op.as<Softmax>() || op.as<LayerNorm>() || op.as<InstanceNorm>()) {
+    return node.output().dtype() == DType::kFloat32;
+  }
+  if (op.as<MatMulInteger>() || op.as<ConvInteger>()) return cpu::has_tuned_integer_sums(node);
+  if (const auto* rounding = op.as<RoundRows>()) return rounding->to == DType::kUint8;
+  if (cpu::has_tuned_gradient(node)) return true;
+  return op.name().starts_with("cpu.") || is_custom(op.name()) ||
+         find_kernel(portable::kernels(), op.name());
+}
+
+bool CpuBackend::wants_channels_last(const Node& node) const {
+  if (node.op().as<Conv>()) return cpu::has_tuned_conv(node);
+  const DType dtype = node.output().dtype();
+  return node.op().as<ConvInteger>() || dtype == DType::kFloat32 || dtype == DType::kUint8 ||
+         dtype == DType::kInt8;
+}
+
+void CpuBackend::edit(GraphPipeline& pipeline) const {
+  const auto select_kernels = [this](Graph& graph) {
+    // Winograd's weights would undo what quantizing saved.
+    cpu::select_kernels(graph, favor_size_ || cpu::has_integer_layers(graph));
+  };
+  pipeline.insert(find_pass(pipeline, "simplify"), {"widen_half_floats", widen_half_floats});
+  pipeline.insert(find_pass(pipeline, "decompose"), {{"recognize_bag_loops", recognize_bag_loops},
+                                                     {"recognize_bags", recognize_bags}});
+  pipeline.insert(pipeline.end(), {
+                                      {"normalize_integers", cpu::normalize_integers},
+                                      {"merge_projections", cpu::merge_projections},
+                                      {"select_integer_layers", cpu::select_integer_layers},
+                                      {"select_narrow_products", cpu::select_narrow_products},
+                                      {"select_kernels", select_kernels},
+                                      {"fuse_gates", cpu::fuse_gates},
+                                      {"fuse_epilogues", cpu::fuse_epilogues},
+                                      {"keep_bytes", cpu::keep_bytes},
+                                      {"fuse_elementwise", cpu::fuse_elementwise},
+                                      {"fuse_conversions", cpu::fuse_conversions},
+                                      {"fuse_conv_chains", cpu::fuse_conv_chains},
+                                      {"remove_dead_code", remove_dead_code},
+                                  });
+}
+
+}  // namespace kiln

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "compiler/lower/backend.h"
+
+namespace kiln {
+
+/// Float32 runs on the tuned kernels, with packed weights and fused epilogues. Everything else runs
+/// on the portable ones.
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(bool favor_size) : favor_size_(favor_size) {}
+
+  std::string_view name() const override { return "cpu"; }
+  std::string_view device() const override { return "cpu"; }
+  bool supports(const Node& node) const override;
+  bool wants_channels_last(const Node& node) const override;
+  DeviceFigures figures(int index, int threads) const override;
+  NodeCost cost(const Node& node, const Roofline& roofline) const override;
+  using Backend::edit;
+  void edit(GraphPipeline& pipeline) const override;
+
+ private:
+  bool favor_size_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "compiler/ir/graph.h"
+
+// The cpu backend's own passes, in the order that they run.
+
+namespace kiln::cpu {
+
+/// Computes an attention's queries, keys and values in one product, where they share their input.
+void merge_projections(Graph& graph);
+
+/// Whether `select_kernels` can take this convolution once its channels are last.
+bool has_tuned_conv(const Node& node);
+
+/// Replaces products, convolutions, attention and recurrent layers by the ops of
+/// `common/op_defs/cpu/float.h`, and packs their constant weights.
+void select_kernels(Graph& graph, bool favor_size);
+
+/// Moves biases, residuals and clamps into the product or convolution before them.
+void fuse_epilogues(Graph& graph);
+
+/// Merges elementwise ops into programs, and those of one input into the epilogue before them.
+void fuse_elementwise(Graph& graph);
+
+/// Joins each depthwise convolution with its neighbors, and convolutions with the pool, the
+/// `Concat` or the other convolutions that would read a large image back from memory.
+void fuse_conv_chains(Graph& graph);
+
+}  // namespace kiln::cpu

@@ -1,0 +1,120 @@
+#include "common/op_defs/recurrent.h"
+#include "common/op_defs/window.h"
+#include "compiler/backends/cpu/filter_format.h"
+#include "compiler/backends/cpu/ops.h"
+#include "compiler/backends/cpu/passes.h"
+#include "compiler/ops/linear.h"
+#include "compiler/ops/shape.h"
+#include "compiler/passes/fold.h"
+#include "compiler/passes/patterns.h"
+#include "compiler/passes/stored_weights.h"
+#include "compiler/passes/views.h"
+#include "kernels/cpu/weight_packers.h"
+#include "kernels/portable/kernels.h"
+
+namespace kiln::cpu {
+namespace {
+
+using Rewritten = std::optional<Value>;
+
+bool is_float32(Value x) { return x.dtype() == DType::kFloat32; }
+
+Value packed_matrix(Value matrix) { return matrix.graph().add(PackMatrix{}, {matrix}); }
+
+Rewritten select_matmul(Match<MatMul> match) {
+  const Value a = match.input(0);
+  const Value b = match.input(1);
+  if (!is_float32(a)) return std::nullopt;
+  const Dims shape = match.output().shape();
+  if (b.is_invariant() && b.type().size() == b.dim(-2) * b.dim(-1) && b.type().size() != 0) {
+    return a.graph().add(PackedMatMul{shape},
+                         {a, packed_matrix(reshape(b, {b.dim(-2), b.dim(-1)})), {}, {}});
+  }
+  const int rank = match.output().rank();
+  const Strided left = find_view(with_rank(a, rank), false);
+  const Strided right = find_view(with_rank(b, rank), false);
+  return a.graph().add(StridedMatMul{left.view, right.view, shape}, {left.base, right.base});
+}
+
+FilterFormat choose_format(Match<kiln::Conv> match, bool favor_size) {
+  const Value filter = match.input(1);
+  FilterFormat format = filter_format(match.op, filter);
+  const Dims shape = match.output().shape();
+  const std::optional<Ints> image = to_ints(as_pair(Dims(shape.begin() + 1, shape.end() - 1), 1));
+  // Weights that are packed on every run are not worth transforming.
+  format.algorithm = choose_conv_algorithm(
+      conv_filter(format), image ? std::optional(Extent{image->at(0), image->at(1)}) : std::nullopt,
+      favor_size || !filter.is_invariant());
+  return format;
+}
+
+Values select_conv(Node& node, bool favor_size) {
+  const auto match = node.output_count() == 1 ? node.output().match<kiln::Conv>() : std::nullopt;
+  if (!match || !match->op.channels_last) return {};
+  PackedConv op{choose_format(*match, favor_size), as_pair(match->op.window.pads_before, 0), false,
+                match->output().shape()};
+
+  const ConvAlgorithm algorithm = conv_algorithm(op.format);
+  const Value planes = picture_planes(match->input(0));
+  op.planar_input =
+      planes && (algorithm == ConvAlgorithm::kDirect || algorithm == ConvAlgorithm::kPixelFolded);
+  const Value x = op.planar_input ? planes : match->input(0);
+  const Value packed = node.graph().add(PackFilter{op.format}, {match->input(1)});
+  return {node.graph().add(op, {x, packed, {}, {}})};
+}
+
+Rewritten select_attention(Match<Attention> match) {
+  if (!is_float32(match.output())) return std::nullopt;
+  StridedAttention op{match.op};
+  Values bases;
+  for (int i = 0; i < 4 && match.input(i); ++i) {
+    const Strided found = find_view(match.input(i), i < 3);
+    op.views.push_back(found.view);
+    bases.push_back(found.base);
+  }
+  return simplest_transpose(match.node.graph().add(op, bases), {0, 2, 1, 3});
+}
+
+Values select_recurrent(Node& node) {
+  const auto* lstm = node.op().as<Lstm>();
+  const auto* gru = node.op().as<Gru>();
+  if (!(lstm && lstm->is_standard()) && !(gru && gru->is_standard())) return {};
+  const int64_t hidden = node.input(1).dim(0).constant().value_or(0);
+  const bool has_lengths_or_peepholes = node.input(3) || node.input(5);
+  if (!is_float32(node.input(0)) || hidden == 0 || has_lengths_or_peepholes) return {};
+  const Op op = lstm ? Op(PackedLstm{lstm->recurrence.reverse, hidden})
+                     : Op(PackedGru{gru->recurrence.reverse, hidden, gru->linear_before_reset});
+  return node.graph().add_all(
+      op, {node.input(0), packed_matrix(node.input(1)), node.input(2), node.input(4)});
+}
+
+Values pack_constants(Node& node) { return fold_with(packing_kernels(), node); }
+
+/// For the stored weights of a region that no kernel reads as they are. Those of the main graph
+/// stay narrow in the package, and `hoist_invariants` has the load program widen them.
+Values widen_in_package(Node& node) {
+  const bool is_stored = node.output_count() == 1 && is_stored_weight(node.output());
+  return is_stored ? fold_with(portable::kernels(), node) : Values();
+}
+
+}  // namespace
+
+bool has_tuned_conv(const Node& node) {
+  const std::optional<Ints> filter = to_ints(node.input(1).shape());
+  return is_float32(node.input(0)) && filter && filter->size() <= 4 && product(*filter) > 0;
+}
+
+void select_kernels(Graph& graph, bool favor_size) {
+  // A selected attention ends in a transpose, which the model's own usually cancels.
+  rewrite(graph,
+          {pack_constants, select_matmul, select_attention, select_recurrent, merge_transposes,
+           Rule([&](Node& node) { return select_conv(node, favor_size); })});
+  // The load program does not reach into regions, whose weights would be widened on every run.
+  for (const Node& node : graph) {
+    for (const auto& region : node.regions()) {
+      rewrite(*region, {widen_in_package, fold_constants, pack_constants});
+    }
+  }
+}
+
+}  // namespace kiln::cpu

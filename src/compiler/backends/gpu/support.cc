@@ -1,0 +1,90 @@
+#include "compiler/backends/gpu/support.h"
+
+#include <algorithm>
+
+#include "common/op_defs/elementwise.h"
+#include "common/op_defs/index.h"
+#include "common/op_defs/quantize.h"
+#include "common/op_defs/shape.h"
+#include "common/op_defs/trace.h"
+#include "kernels/gpu/plan.h"
+
+namespace kiln::gpu {
+namespace {
+
+using Obstacle = std::optional<std::string>;
+
+template <class... Ops>
+bool is_any(const Op& op) {
+  return (op.as<Ops>() || ...);
+}
+
+bool is_movable(DType dtype) { return dtype != DType::kString && element_size(dtype) <= 8; }
+
+/// Whether the op looks at the elements of this input, or of its results if `input` is past them.
+bool computes_with(const Node& node, int input) {
+  if (is_any<Gather, GatherElements, GatherNd>(node.op())) return input == 1;
+  return !is_any<Reshape, Transpose, Expand, Tile, Slice, Concat, Pad, Select>(node.op());
+}
+
+Obstacle operand_obstacle(const Type& type, bool computes) {
+  if (!type.is_tensor()) return "it has no sequences, maps or optionals";
+  if (!is_movable(type.dtype) || (computes && !is_arithmetic(type.dtype))) {
+    return fmt::format("it does not compute in {}", dtype_name(type.dtype));
+  }
+  if (type.rank() > kMaxGpuRank) return fmt::format("it takes at most {} axes", kMaxGpuRank);
+  if (type.size().range().min > kMaxElements) {
+    return fmt::format("it takes at most {} elements in a tensor", kMaxElements);
+  }
+  return std::nullopt;
+}
+
+Obstacle window_obstacle(const Window& window) {
+  // Far beyond any real window, and far enough within 32 bits to leave room for the image.
+  constexpr int64_t kMaxReach = 1 << 24;
+  if (window.rank() > 2) return "its windows have at most two axes";
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    if (std::max({window.size[axis], window.strides[axis], window.dilations[axis],
+                  window.pads_before[axis].range().min, window.pads_after[axis].range().min}) >
+        kMaxReach) {
+      return fmt::format("its windows reach at most {} pixels", kMaxReach);
+    }
+  }
+  return std::nullopt;
+}
+
+Obstacle quantization_obstacle(const Node& node) {
+  if (node.input(1).dtype() != DType::kFloat32) return "it takes only float32 scales";
+  const auto* quantize = node.op().as<Quantize>();
+  if (quantize && bit_width(quantize->to) > 16) return "it quantizes to at most 16 bits";
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> obstacle(const Node& node) {
+  const Op& op = node.op();
+  if (!find_plan(op.name()) && !is_any<Reshape, MatMul, Conv, Attention, TracePoint>(op)) {
+    return fmt::format("it has no kernel for {}", op.name());
+  }
+  Values operands = node.inputs();
+  std::ranges::copy(node.outputs(), std::back_inserter(operands));
+  for (int i = 0; i < std::ssize(operands); ++i) {
+    if (!operands[i]) continue;
+    if (Obstacle found = operand_obstacle(operands[i].type(), computes_with(node, i))) return found;
+  }
+
+  if (is_any<MatMul, Conv, Pool>(op) && !is_float(node.output().dtype())) {
+    return fmt::format("it has {} only for floats", op.name());
+  }
+  if (const auto* conv = op.as<Conv>()) {
+    const std::optional<Ints> filter = to_ints(node.input(1).shape());
+    if (!filter || product(*filter) == 0) return "it needs a filter of a fixed, nonzero size";
+    return window_obstacle(conv->window);
+  }
+  if (const auto* pool = op.as<Pool>()) return window_obstacle(pool->window);
+  if (is_any<Quantize, Dequantize>(op)) return quantization_obstacle(node);
+  return std::nullopt;
+}
+
+}  // namespace kiln::gpu

@@ -1,0 +1,113 @@
+#include "compiler/driver/compile.h"
+
+#include <algorithm>
+
+#include "compiler/driver/differentiate.h"
+#include "compiler/driver/partitioned.h"
+#include "compiler/driver/pipeline.h"
+#include "compiler/driver/quantization.h"
+#include "compiler/passes/fold.h"
+#include "compiler/passes/mixed_axes.h"
+#include "kiln/profile.h"
+
+namespace kiln {
+namespace {
+
+void check_replaceable(const onnx::ImportedModel& model, const CompileOptions& options) {
+  for (const std::string& name : options.replaceable) {
+    if (std::ranges::count(model.weights, name, &onnx::Weight::name) > 0) continue;
+    fail("the model has no initializer '{}' to make replaceable", name);
+  }
+}
+
+void check_profile(const onnx::ImportedModel& model, const Profile* profile) {
+  if (!profile || profile->model == model.fingerprint) return;
+  fail(
+      "the profile is for another model, whose nodes or weights differ (its fingerprint is {}, and "
+      "this one's is {}); make a new one with `kiln profile`",
+      profile->model, model.fingerprint);
+}
+
+void set_repeats(PackageContents& contents, int repeats) {
+  for (Anchor& anchor : contents.anchors) {
+    if (anchor.programs[0] == contents.main_program()) anchor.repeats = repeats;
+  }
+}
+
+void mark_mixed_axes(PackageContents& contents, const ByInputAxis& mixed) {
+  for (const int input : contents.programs[contents.main_program()].inputs) {
+    Anchor& anchor = contents.anchors[input];
+    for (size_t axis = 0; axis < anchor.shape.size(); ++axis) {
+      const auto found = mixed.find({anchor.name, axis});
+      if (found != mixed.end()) anchor.shape[axis].mixed_by = found->second;
+    }
+  }
+}
+
+}  // namespace
+
+ModelSnapshot::ModelSnapshot(const std::filesystem::path& file)
+    : path_(file),
+      files_(with_context([&] { return file.string(); },
+                          [&] {
+                            return std::make_shared<const onnx::ModelFiles>(
+                                onnx::ModelFiles::snapshot(file));
+                          })) {}
+
+Bytes ModelSnapshot::bytes() const { return files_->model->bytes(); }
+
+onnx::ImportOptions import_options(const CompileOptions& options) {
+  return {.dims = options.dims,
+          .input_shapes = options.input_shapes,
+          .frozen_inputs = options.frozen_inputs,
+          .replaceable = {options.replaceable, options.all_replaceable},
+          .for_profile = options.quantize.profile != nullptr,
+          .plugins = options.plugins,
+          .ignore_axis_names = options.ignore_axis_names,
+          // Gradients, GPUs and the partitioner's cuts do not reach into an If.
+          .branches_on_sizes = !options.gradients && !options.training && !options.devices &&
+                               (options.backend == "cpu" || options.backend == "reference")};
+}
+
+onnx::ImportedModel import_model(const ModelSource& source, const onnx::ImportOptions& options) {
+  if (const auto* bytes = std::get_if<Bytes>(&source)) {
+    return onnx::import_bytes(*bytes, options, fold_small);
+  }
+  const auto* file = std::get_if<std::filesystem::path>(&source);
+  return onnx::import_files(
+      file ? onnx::ModelFiles::open(*file) : files_of(std::get<ModelSnapshot>(source)), options,
+      fold_small);
+}
+
+onnx::ImportedModel read_float_model(const ModelSource& source, const CompileOptions& options) {
+  onnx::ImportedModel model =
+      import_model(source, with_variables(import_options(options), options));
+  check_replaceable(model, options);
+  differentiate(model, options);
+  check_profile(model, options.quantize.profile.get());
+  return model;
+}
+
+onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& options) {
+  onnx::ImportedModel model = read_float_model(source, options);
+  quantize_model(model, options);
+  return model;
+}
+
+Package compile(const ModelSource& model, const CompileOptions& options) {
+  if (options.repeats < 1) fail("repeats is {}, and must be at least 1", options.repeats);
+  return with_model_context(model, [&] {
+    const onnx::ImportedModel imported = read_model(model, options);
+    const ByInputAxis mixed = find_mixed_axes(*imported.graph, imported.fixed_axes);
+    PackageContents contents = compile_for_devices(imported, options);
+    mark_mixed_axes(contents, mixed);
+    set_repeats(contents, options.repeats);
+    return make_package(std::move(contents));
+  });
+}
+
+std::map<std::string, Tensor> read_weights(const std::filesystem::path& model) {
+  return with_context([&] { return model.string(); }, [&] { return onnx::read_weights(model); });
+}
+
+}  // namespace kiln

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+#include <unordered_map>
+
+#include "common/plugins/plugins.h"
+#include "compiler/frontend/onnx/model_file.h"
+#include "compiler/frontend/onnx/node_context.h"
+
+namespace kiln::onnx {
+
+/// What a node runs. The pointers are null if Kiln does not know it.
+struct Callee {
+  const Operator* op = nullptr;
+  const FunctionProto* function = nullptr;
+  /// Of the node's domain. If the model names none, it is the newest, as in ONNX Runtime.
+  int64_t opset = 0;
+  const PluginOperator* custom = nullptr;
+};
+
+/// A parsed model, with what all of its scopes share during one import.
+class Model {
+ public:
+  /// `external` may be null. See `ImportOptions` for `branches_on_sizes`.
+  Model(const StoredBytes& source, ExternalData* external, bool branches_on_sizes = false);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+
+  const GraphProto& graph() const { return *proto_.graph; }
+
+  /// Must come before any import. Throws unless Kiln or a plugin has every operator in the model.
+  void resolve_operators(Plugins plugins);
+
+  /// `within` is the function that holds the node, or null.
+  Callee callee(const NodeProto& node, const FunctionProto* within) const;
+
+  /// Decodes each tensor once, however often its graph is imported.
+  Tensor tensor(const TensorProto& proto);
+
+  /// Counts one node's import against the limit on work.
+  void count_import();
+
+  /// Whether an importer may branch on a size.
+  bool ask_to_branch() { return has_branched_ = branches_on_sizes_; }
+  bool has_branched() const { return has_branched_; }
+
+ private:
+  using Key = std::tuple<std::string_view, std::string_view, std::string_view>;
+
+  ModelProto proto_;
+  std::shared_ptr<const MappedFile> file_;
+  ExternalData* external_;
+  Plugins plugins_;
+  /// By domain, name and overload.
+  std::map<Key, const FunctionProto*> functions_;
+  std::unordered_map<const TensorProto*, Tensor> tensors_;
+  int64_t sparse_bytes_ = 0;
+  int64_t imports_left_ = 0;
+  bool branches_on_sizes_;
+  bool has_branched_ = false;
+};
+
+}  // namespace kiln::onnx

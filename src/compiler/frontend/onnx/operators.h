@@ -1,0 +1,10 @@
+#pragma once
+
+#include "compiler/frontend/onnx/node_context.h"
+
+namespace kiln::onnx {
+
+/// Every operator that Kiln imports.
+const Operators& operators();
+
+}  // namespace kiln::onnx

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+#include "compiler/lower/cost.h"
+#include "compiler/lower/schedule.h"
+
+namespace kiln {
+
+/// A named step of a pipeline. It sees one graph or schedule: the pipeline visits the regions.
+template <class Subject>
+struct Pass {
+  std::string_view name;
+  std::function<void(Subject&)> run;
+};
+
+using GraphPipeline = std::vector<Pass<Graph>>;
+using SchedulePipeline = std::vector<Pass<Schedule>>;
+
+/// The compile-time half of a backend: what a kind of device can run, and how a graph gets there.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// As in `CompileOptions::backend`, and in packages, where it selects the `Device`.
+  virtual std::string_view name() const = 0;
+  virtual std::string_view device() const = 0;
+
+  /// As `Device` says. If not, the load program uploads every replaceable weight.
+  virtual bool shares_host_memory() const { return true; }
+
+  /// Whether the device has a kernel for the node as it stands. If not, the node is decomposed.
+  virtual bool supports(const Node& node) const = 0;
+
+  /// Why it does not support the node, such as "it has no kernel for top_k".
+  virtual std::string why_unsupported(const Node& node) const;
+
+  /// Of the backend's device number `index`, for what a device file leaves out. By default they are
+  /// those of plain code on so many of the host's threads.
+  virtual DeviceFigures figures(int index, int threads) const;
+  /// What a node will cost once lowered, judged before the backend's own passes have run. By
+  /// default: the roofline's time for the plain algorithm, with no packing and no scratch.
+  virtual NodeCost cost(const Node& node, const Roofline& roofline) const;
+
+  /// Whether a convolution, a pool or an instance norm should see its channels last.
+  virtual bool wants_channels_last(const Node& /*node*/) const { return false; }
+
+  /// Each is given the standard pipeline, to change as it likes.
+  virtual void edit(GraphPipeline& /*pipeline*/) const {}
+  virtual void edit(SchedulePipeline& /*pipeline*/) const {}
+
+  /// Throws one error that lists every node, in regions too, that the backend cannot run.
+  void check(const Graph& graph) const;
+};
+
+/// The pass of this name, which must be there.
+GraphPipeline::iterator find_pass(GraphPipeline& pipeline, std::string_view name);
+
+}  // namespace kiln

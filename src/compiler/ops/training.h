@@ -1,0 +1,11 @@
+#pragma once
+
+#include "common/op_defs/training.h"
+#include "compiler/ir/graph.h"
+
+namespace kiln {
+
+Types infer(const TakeStep& op, TypeRules& rules);
+Types infer(const Snapshot& op, TypeRules& rules);
+
+}  // namespace kiln

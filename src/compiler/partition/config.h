@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/error.h"
+
+// What a device file says. docs/partitioning.md describes each key.
+
+namespace kiln::partition {
+
+/// A name that can be checked only against the model or the backends, with its place in the file.
+struct Mention {
+  std::string name;
+  int line = 0;
+};
+
+struct BackendOption {
+  Mention key;
+  bool value = false;
+};
+
+struct DeviceSpec {
+  std::string name;
+  int line = 0;
+  /// As `Backend::name` spells it.
+  std::string backend;
+  /// Which of its backend's GPUs it is.
+  int index = 0;
+  std::vector<int> cores;
+  int threads = 0;
+  std::optional<int64_t> memory;
+  /// 0 for no limit.
+  int64_t input_limit = 0;
+  std::optional<int64_t> sram_capacity;
+  std::optional<double> peak_compute;
+  std::optional<double> dram_bandwidth;
+  std::optional<double> sram_bandwidth;
+  std::optional<double> link_bandwidth;
+  /// Kinds of nodes. If none are allowed by name, all are.
+  std::vector<Mention> allowed;
+  std::vector<Mention> denied;
+  std::vector<BackendOption> options;
+
+  bool is_host() const { return backend == "cpu" || backend == "reference"; }
+};
+
+struct PartitionSpec {
+  std::string name;
+  int line = 0;
+  /// A name that ends in '*' stands for all that begin so.
+  std::vector<Mention> nodes;
+  /// Indices of devices. If there are none, logical devices are matched to those of `backend`.
+  std::vector<int> devices;
+  std::string backend;
+  std::vector<int> logical_ids;
+  int replicas = 1;
+  int threads = 0;
+  std::vector<Mention> in_sram;
+  std::vector<BackendOption> options;
+};
+
+enum class FlowChoice : uint8_t { kAuto, kSupport, kMemory, kBalanced, kUser, kTables };
+
+struct Config {
+  /// The file's path, if it has one.
+  std::string source;
+  std::vector<DeviceSpec> devices;
+  FlowChoice flow = FlowChoice::kAuto;
+  int contexts = 1;
+  /// The most devices that one copy of a balanced plan takes, or 0 for all.
+  int stages = 0;
+  /// The most devices to fill with copies, or 0 to make none.
+  int saturate = 0;
+  std::vector<PartitionSpec> partitions;
+
+  /// Such as "devices.yaml, line 3".
+  std::string place(int line) const;
+
+  template <class... Args>
+  [[noreturn]] void fail_at(int line, fmt::format_string<Args...> format, Args&&... args) const {
+    fail("{}: {}", place(line), fmt::format(format, std::forward<Args>(args)...));
+  }
+};
+
+Config parse_config(std::string_view yaml, std::string source);
+
+/// In lower case, and without what only separates words, so that `peak_compute` is `peakCompute`.
+std::string folded(std::string_view word);
+
+}  // namespace kiln::partition

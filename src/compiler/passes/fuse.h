@@ -1,0 +1,49 @@
+#pragma once
+
+#include "common/op_defs/fused.h"
+#include "compiler/ir/graph.h"
+
+namespace kiln {
+
+/// The ops of one backend that elementwise work fuses into.
+struct FusedOps {
+  /// Whether a `Unary` or `Binary` node may become a step of a program.
+  bool (*takes)(const Node& node);
+  Op (*make_program)(const ElementwiseProgram& program, const Dims& shape);
+  /// Each is null for any other op.
+  const ElementwiseProgram* (*program_of)(const Op& op);
+  const Finish* (*finish_of)(const Op& op);
+  Op (*with_finish)(const Op& op, const Finish& finish);
+
+  /// `Program` has the members {program, shape}. Each of `Producers` has a `finish`, and a bias and
+  /// a residual as its inputs 2 and 3.
+  template <class Program, class... Producers>
+  static constexpr FusedOps of(bool (*takes)(const Node&)) {
+    return {
+        takes,
+        [](const ElementwiseProgram& program, const Dims& shape) -> Op {
+          return Program{program, shape};
+        },
+        [](const Op& op) { return op.as<Program>() ? &op.as<Program>()->program : nullptr; },
+        [](const Op& op) {
+          const Finish* found = nullptr;
+          ((found = op.as<Producers>() ? &op.as<Producers>()->finish : found), ...);
+          return found;
+        },
+        [](const Op& op, const Finish& finish) {
+          Op result = op;
+          const auto replace = [&](auto producer) { producer.finish = finish, result = producer; };
+          ((op.as<Producers>() ? replace(*op.as<Producers>()) : void()), ...);
+          return result;
+        },
+    };
+  }
+};
+
+/// Moves biases, residuals and clamps into the product or convolution before them.
+void fuse_epilogues(Graph& graph, const FusedOps& ops);
+
+/// Merges elementwise ops into programs, and those of one input into the epilogue before them.
+void fuse_elementwise(Graph& graph, const FusedOps& ops);
+
+}  // namespace kiln

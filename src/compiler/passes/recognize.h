@@ -1,0 +1,17 @@
+#pragma once
+
+#include "compiler/ir/rewrite.h"
+
+namespace kiln {
+
+/// Finds the activations, angles, norms, softmaxes, attention and distances that exporters emit in
+/// pieces, in a simplified graph.
+void recognize(Graph& graph);
+
+Rules activation_rules();
+Rules angle_rules();
+Rules norm_rules();
+Rules attention_rules();
+Rules distance_patterns();
+
+}  // namespace kiln

@@ -1,0 +1,156 @@
+#include "compiler/quantize/quantize.h"
+
+#include <algorithm>
+#include <set>
+
+#include "common/base/interrupt.h"
+#include "common/op_defs/elementwise.h"
+#include "compiler/passes/cleanup.h"
+#include "compiler/passes/fold.h"
+#include "compiler/passes/fold_affine.h"
+#include "compiler/passes/simplify.h"
+#include "compiler/passes/stored_weights.h"
+#include "compiler/quantize/layers.h"
+#include "compiler/quantize/weight_only.h"
+#include "kernels/portable/kernels.h"
+
+namespace kiln {
+namespace {
+
+using Treatment = LayerPlan::Treatment;
+
+void require_one_of(std::string_view option, std::optional<DType> dtype,
+                    std::initializer_list<DType> allowed) {
+  if (!dtype || std::ranges::count(allowed, *dtype) > 0) return;
+  std::string list;
+  for (const DType& choice : allowed) {
+    list += list.empty() ? "" : &choice + 1 == allowed.end() ? " or " : ", ";
+    list += dtype_name(choice);
+  }
+  fail("the quantization option '{}' must be {}, not {}", option, list, dtype_name(*dtype));
+}
+
+void check(const QuantizeOptions& options) {
+  using enum DType;
+  require_one_of("precision", options.precision, {kInt8, kInt16});
+  require_one_of("bias_precision", options.bias_precision, {kInt8, kInt16, kInt32});
+  require_one_of("weights", options.weights, {kFloat16, kBfloat16, kInt8, kInt4});
+  require_one_of("tables", options.tables, {kUint8, kUint4});
+  if (options.block_size < 2 || options.block_size > kMaxSize) {
+    fail("the quantization option 'block_size' cannot be {}", options.block_size);
+  }
+  const bool is_percentile = options.percentile > 50 && options.percentile <= 100;
+  if (!is_percentile) {
+    fail("the quantization option 'percentile' must be above 50 and at most 100, not {}",
+         options.percentile);
+  }
+  if (options.calibration != Calibration::kPercentile &&
+      options.percentile != QuantizeOptions().percentile) {
+    fail("the quantization option 'percentile' has no effect unless 'calibration' is percentile");
+  }
+  if (options.activations == Activations::kStatic && !options.profile) {
+    fail("static activations need a profile; make one with `kiln profile`");
+  }
+}
+
+/// Calls `visit` on each region, and then on the graph.
+void for_each_graph(Graph& graph, FunctionRef<void(Graph&)> visit) {
+  for (const Node& node : graph) {
+    for (const auto& region : node.regions()) for_each_graph(*region, visit);
+  }
+  visit(graph);
+}
+
+void check_layer_names(Graph& graph, const QuantizeOptions& options) {
+  std::set<std::string> unknown(options.float_layers.begin(), options.float_layers.end());
+  for_each_graph(graph, [&](const Graph& part) {
+    for (const Node& node : part) unknown.erase(node.origin().name);
+  });
+  if (!unknown.empty()) {
+    fail("'{}' is to stay in float, but the model has no layer of that name", *unknown.begin());
+  }
+}
+
+Values widen_half_weights(Node& node) {
+  return node.op().as<Cast>() && is_stored_weight(node.output())
+             ? fold_with(portable::kernels(), node)
+             : Values();
+}
+
+std::vector<LayerPlan> prepare_plans(Graph& graph, const QuantizeOptions& options) {
+  check(options);
+  check_layer_names(graph, options);
+  for_each_graph(graph, [&](Graph& part) {
+    if (options.profile || options.weights || options.activations == Activations::kDynamic) {
+      rewrite(part, {widen_half_weights});
+    }
+    fold_affine(part);
+    simplify(part);
+  });
+  return plan_layers(graph, options);
+}
+
+/// Throws one error that lists the layers with this treatment, if there are any.
+void refuse_all(const std::vector<LayerPlan>& plans, Treatment treatment,
+                std::string_view heading) {
+  constexpr int kMaxListed = 20;
+  std::string list;
+  int count = 0;
+  for (const LayerPlan& plan : plans) {
+    if (plan.treatment != treatment || ++count > kMaxListed) continue;
+    list += fmt::format("\n  {}: {}", plan.node->origin().text(), plan.summary.reason);
+  }
+  if (count > kMaxListed) list += fmt::format("\n  and {} more", count - kMaxListed);
+  if (count > 0) fail("{}:{}", heading, list);
+}
+
+}  // namespace
+
+bool quantizes(const QuantizeOptions& options) {
+  return options.profile || options.activations != Activations::kAuto || options.weights ||
+         options.tables || options.assert_all_quantized;
+}
+
+void refuse_idle_options(const QuantizeOptions& options) {
+  const auto require_default = [&](std::string_view name, auto member) {
+    if (options.*member == QuantizeOptions().*member) return;
+    fail(
+        "the quantization option '{}' has no effect, since nothing is to be quantized; give a "
+        "profile, dynamic activations, or a type for weights or tables",
+        name);
+  };
+  require_default("schema", &QuantizeOptions::schema);
+  require_default("precision", &QuantizeOptions::precision);
+  require_default("bias_precision", &QuantizeOptions::bias_precision);
+  require_default("per_channel", &QuantizeOptions::per_channel);
+  require_default("calibration", &QuantizeOptions::calibration);
+  require_default("percentile", &QuantizeOptions::percentile);
+  require_default("correct_bias", &QuantizeOptions::correct_bias);
+  require_default("block_size", &QuantizeOptions::block_size);
+}
+
+std::vector<QuantizableLayer> list_layers(Graph& graph, const QuantizeOptions& options) {
+  std::vector<QuantizableLayer> layers;
+  for (LayerPlan& plan : prepare_plans(graph, options)) layers.push_back(std::move(plan.summary));
+  return layers;
+}
+
+void quantize_graph(Graph& graph, const QuantizeOptions& options) {
+  const std::vector<LayerPlan> plans = prepare_plans(graph, options);
+  refuse_all(plans, Treatment::kRefused,
+             "these layers cannot be quantized, and stay in float only if float_layers names them");
+  if (options.assert_all_quantized) {
+    refuse_all(plans, Treatment::kFloat, "all layers were to be quantized, but these are not");
+  }
+  StaticActivations activations(options);
+  if (options.profile) activations.round_between_layers(graph, plans);
+  for (const LayerPlan& plan : plans) {
+    poll_interrupt();
+    with_context([origin = plan.node->origin()] { return origin.text(); },
+                 [&] { quantize_layer(plan, options, activations); });
+  }
+  narrow_tables(graph, options);
+  for_each_graph(graph, &remove_dead_code);
+}
+
+}  // namespace kiln

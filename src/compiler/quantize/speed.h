@@ -1,0 +1,20 @@
+#pragma once
+
+#include "compiler/ir/graph.h"
+
+namespace kiln {
+
+/// What lies around a layer that might compute in int8.
+struct Surroundings {
+  bool is_dynamic = false;
+  /// Whether an integer layer before it can write its input as bytes, at no cost.
+  bool gets_bytes = false;
+  /// Whether an integer layer after it wants bytes.
+  bool gives_bytes = false;
+};
+
+/// Whether the direct float kernel would be measurably faster than the integer one with the
+/// conversions that it needs or saves. That is so for layers with few channels.
+bool is_faster_in_float(const Node& layer, Surroundings around);
+
+}  // namespace kiln

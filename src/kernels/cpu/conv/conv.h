@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "common/base/workspace.h"
+#include "common/op_defs/cpu/conv_algorithm.h"
+#include "kernels/cpu/gemm/epilogue.h"
+
+namespace kiln::cpu {
+
+/// A size or a step along each axis of an image. A 1-D signal is an image of height 1.
+struct Extent {
+  int64_t height = 1;
+  int64_t width = 1;
+
+  int64_t area() const { return height * width; }
+  bool operator==(const Extent&) const = default;
+};
+
+/// The part of a 2-D convolution that is known when its weights are packed. All are positive.
+struct ConvFilter {
+  int64_t input_channels = 1;   ///< Of all groups together.
+  int64_t output_channels = 1;  ///< Of all groups together.
+  int64_t groups = 1;
+  Extent kernel;
+  Extent stride;
+  Extent dilation;
+
+  int64_t group_inputs() const { return input_channels / groups; }
+  int64_t group_outputs() const { return output_channels / groups; }
+};
+
+bool supports(ConvAlgorithm algorithm, const ConvFilter& filter);
+
+/// The fastest algorithm for one image with an output of this size, if that is known, given that
+/// the weights come from main memory. `favor_size` rules out Winograd's larger weights.
+ConvAlgorithm choose_conv_algorithm(const ConvFilter& filter, std::optional<Extent> output,
+                                    bool favor_size = false);
+
+/// Of weights indexed [output channel][input channel in its group][y][x]. They may be negative.
+struct FilterStrides {
+  int64_t output = 0;
+  int64_t input = 0;
+  int64_t y = 0;
+  int64_t x = 0;
+};
+
+/// The strides of ONNX's dense layout.
+FilterStrides oihw_strides(const ConvFilter& filter);
+
+int64_t packed_filter_size(const ConvFilter& filter, ConvAlgorithm algorithm);
+
+/// Writes all `packed_filter_size` elements, with the same bits on every processor.
+void pack_filter(const ConvFilter& filter, ConvAlgorithm algorithm, const float* weights,
+                 FilterStrides strides, float* packed);
+
+/// One run of a convolution. Images are NHWC, with pixels a fixed stride apart throughout the
+/// batch. The output may not overlap the input.
+struct Conv {
+  ConvFilter filter;
+  ConvAlgorithm algorithm = ConvAlgorithm::kDirect;
+  const float* packed_filter = nullptr;
+
+  int64_t batch = 1;
+  Extent input_size;
+  Extent output_size;
+  /// Zeros above and to the left, not negative. Those below and to the right follow from the
+  /// output's size.
+  Extent padding = {0, 0};
+
+  const float* input = nullptr;
+  int64_t input_stride = 0;
+  /// The input is dense NCHW instead, and `input_stride` is unused. For `kDirect` and
+  /// `kPixelFolded` only, and quicker than a transpose only for a few channels.
+  bool input_is_planar = false;
+  float* output = nullptr;
+  int64_t output_stride = 0;
+  Epilogue epilogue;
+};
+
+/// Gives the same bits on any number of threads.
+void convolve(const Conv& conv, Workspace& workspace);
+
+}  // namespace kiln::cpu

@@ -1,0 +1,209 @@
+#include "kernels/cpu/conv/direct.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/base/integer.h"
+#include "kernels/cpu/gemm/matmul.h"
+#include "kernels/cpu/gemm/packing.h"
+
+namespace kiln::cpu {
+namespace {
+
+/// With fewer channels a pixel is too short a run, and it pays to copy the input with its padding
+/// so that each row of a window is one run. Measured on Skylake-SP.
+constexpr int64_t kFewChannels = 16;
+/// Of a copy, in elements: some microseconds.
+constexpr int64_t kCopyGrain = 8192;
+
+int64_t window_size(const ConvFilter& filter) {
+  return checked_mul(filter.kernel.area(), filter.group_inputs());
+}
+
+/// Copies `width` pixels of `channels` elements, which lie `strides` apart, to dense memory.
+void copy_pixels(int64_t width, int64_t channels, const float* from, MatrixStrides strides,
+                 float* __restrict to) {
+  if (strides.row == channels && (strides.column == 1 || channels == 1)) {
+    std::copy_n(from, width * channels, to);
+  } else if (strides.row == 1 && channels == 3) {
+    // A color image. With its constant count, compilers turn this loop into shuffles.
+    for (int64_t x = 0; x < width; ++x) {
+      for (int64_t c = 0; c < 3; ++c) to[x * 3 + c] = from[x + c * strides.column];
+    }
+  } else {
+    for (int64_t c = 0; c < channels; ++c) {
+      for (int64_t x = 0; x < width; ++x) {
+        to[x * channels + c] = from[x * strides.row + c * strides.column];
+      }
+    }
+  }
+}
+
+}  // namespace
+
+bool is_pointwise(const Conv& conv) {
+  return conv.filter.kernel == Extent() && conv.filter.stride == Extent() &&
+         conv.padding == Extent{0, 0} && conv.input_size == conv.output_size;
+}
+
+int64_t packed_direct_size(const ConvFilter& filter) {
+  return checked_mul(filter.groups,
+                     packed_matrix_size(window_size(filter), filter.group_outputs()));
+}
+
+void pack_direct(const ConvFilter& filter, const float* weights, FilterStrides strides,
+                 float* packed) {
+  const int64_t inputs = filter.group_inputs();
+  const int64_t outputs = filter.group_outputs();
+  for (int64_t group = 0; group < filter.groups; ++group) {
+    for (int64_t column = 0; column < outputs; column += kPanelWidth) {
+      const float* panel = weights + (group * outputs + column) * strides.output;
+      for (int64_t y = 0; y < filter.kernel.height; ++y) {
+        for (int64_t x = 0; x < filter.kernel.width; ++x, packed += inputs * kPanelWidth) {
+          pack_matrix(inputs, std::min(outputs - column, kPanelWidth),
+                      panel + y * strides.y + x * strides.x, {strides.input, strides.output},
+                      packed);
+        }
+      }
+    }
+  }
+}
+
+WindowMatrix::WindowMatrix(const Conv& conv, int64_t max_rows, Workspace& workspace)
+    : conv_(conv),
+      group_stride_(conv.filter.group_inputs()),
+      runs_per_row_(conv.filter.kernel.width),
+      depth_(conv.filter.group_inputs()) {
+  const ConvFilter& filter = conv.filter;
+  const bool joins_runs = runs_per_row_ > 1 && filter.dilation.width == 1 &&
+                          (depth_ < kFewChannels || conv.algorithm == ConvAlgorithm::kPixelFolded);
+  if (joins_runs || conv.input_is_planar) copy_input(workspace);
+  if (joins_runs) depth_ *= std::exchange(runs_per_row_, 1);
+
+  is_plain_matrix_ = is_pointwise(conv_);
+  if (is_plain_matrix_) return;
+  float* zeros = workspace.scratch<float>(depth_);
+  std::fill_n(zeros, depth_, 0.0f);
+  zeros_ = zeros;
+  tables_ =
+      workspace.scratch_per_worker<const float*>(filter.kernel.height * runs_per_row_ * max_rows);
+}
+
+/// The copy is [group][image][y][x][channel], with zeros to the left and the right.
+void WindowMatrix::copy_input(Workspace& workspace) {
+  const ConvFilter& filter = conv_.filter;
+  const Extent size = conv_.input_size;
+  const int64_t channels = filter.group_inputs();
+  const int64_t width = (conv_.output_size.width - 1) * filter.stride.width +
+                        (filter.kernel.width - 1) * filter.dilation.width + 1;
+  const int64_t left = std::min(conv_.padding.width, width);
+  const int64_t kept = std::min(size.width, width - left);
+  const int64_t line_size = checked_mul(width, channels);
+  const int64_t group_lines = conv_.batch * size.height;
+  const MatrixStrides strides =
+      conv_.input_is_planar ? MatrixStrides{1, size.area()} : MatrixStrides{conv_.input_stride, 1};
+  const int64_t image_stride =
+      size.area() * (conv_.input_is_planar ? filter.input_channels : conv_.input_stride);
+
+  float* copy = workspace.scratch<float>(checked_mul(filter.groups * group_lines, line_size));
+  const auto copy_lines = [&](int64_t begin, int64_t end, int) {
+    for (int64_t line = begin; line < end; ++line) {
+      const float* from = conv_.input + line % group_lines / size.height * image_stride +
+                          line % size.height * size.width * strides.row +
+                          line / group_lines * channels * strides.column;
+      float* to = copy + line * line_size;
+      std::fill_n(to, left * channels, 0.0f);
+      copy_pixels(kept, channels, from, strides, to + left * channels);
+      std::fill(to + (left + kept) * channels, to + line_size, 0.0f);
+    }
+  };
+  workspace.parallel_ranges(filter.groups * group_lines, ceil_div(kCopyGrain, line_size),
+                            copy_lines);
+
+  conv_.input = copy;
+  conv_.input_stride = channels;
+  conv_.input_is_planar = false;
+  conv_.input_size.width = width;
+  conv_.padding.width = 0;
+  group_stride_ = group_lines * line_size;
+}
+
+LeftOperand WindowMatrix::view(int64_t group, IndexRange rows, int worker) const {
+  const ConvFilter& filter = conv_.filter;
+  const Extent size = conv_.input_size;
+  const int64_t pixel_stride = conv_.input_stride;
+  const float* input = conv_.input + group * group_stride_;
+  if (is_plain_matrix_) {
+    return {.data = input + rows.begin * pixel_stride, .stride = pixel_stride, .depth = depth_};
+  }
+
+  // The table is filled a stretch of one output line at a time.
+  const float** table = tables_[worker];
+  const int64_t step = filter.stride.width;
+  for (int64_t row = rows.begin, count = 0; row < rows.end; row += count) {
+    const int64_t line = row / conv_.output_size.width;
+    const int64_t first_x = row % conv_.output_size.width;
+    const int64_t image = line / conv_.output_size.height;
+    const int64_t top =
+        line % conv_.output_size.height * filter.stride.height - conv_.padding.height;
+    count = std::min(rows.end - row, conv_.output_size.width - first_x);
+    const float** entries = table + (row - rows.begin);
+    for (int64_t i = 0; i < filter.kernel.height; ++i) {
+      const int64_t y = top + i * filter.dilation.height;
+      for (int64_t j = 0; j < runs_per_row_; ++j, entries += rows.size()) {
+        const int64_t x = first_x * step - conv_.padding.width + j * filter.dilation.width;
+        int64_t begin = 0;
+        int64_t end = y >= 0 && y < size.height ? count : 0;
+        for (int64_t p = end; p < count; ++p) entries[p] = zeros_;
+        while (begin < end && x + begin * step < 0) entries[begin++] = zeros_;
+        while (begin < end && x + (end - 1) * step >= size.width) entries[--end] = zeros_;
+        const int64_t first = ((image * size.height + y) * size.width + x) * pixel_stride;
+        for (int64_t p = begin; p < end; ++p)
+          entries[p] = input + (first + p * step * pixel_stride);
+      }
+    }
+  }
+  return {.stride = rows.size(),
+          .table = table,
+          .segments = filter.kernel.height * runs_per_row_,
+          .depth = depth_};
+}
+
+void convolve_direct(const Conv& conv, Workspace& workspace) {
+  const ConvFilter& filter = conv.filter;
+  const int64_t m = conv.batch * conv.output_size.area();
+  const int64_t n = filter.group_outputs();
+  const int64_t k = window_size(filter);
+  if (filter.groups == 1 && is_pointwise(conv) && !conv.input_is_planar) {
+    return matmul({m, n, k, conv.input, conv.input_stride, conv.packed_filter, conv.output,
+                   conv.output_stride, conv.epilogue},
+                  workspace);
+  }
+
+  const int64_t padded_n = round_up(n, kPanelWidth);
+  const int64_t crew =
+      useful_workers(static_cast<double>(m) * padded_n * k * filter.groups, workspace.workers());
+  const BlockGrid grid(m, n, k, filter.groups >= 4 * crew ? 1 : crew);
+  const WindowMatrix windows(conv, grid.max_rows(), workspace);
+  // Groups vary fastest, since neighboring ones share cache lines of the input and the output.
+  run_tasks(grid.count() * filter.groups, crew > 1, workspace, [&](int64_t task, int worker) {
+    const int64_t index = task / filter.groups;
+    const int64_t group = task % filter.groups;
+    const IndexRange rows = grid.rows(index);
+    const IndexRange columns = grid.columns(index);
+    const int64_t channel = group * n + columns.begin;
+    const float* weights = conv.packed_filter + (group * padded_n + columns.begin) * k;
+    multiply_block({.rows = rows.size(),
+                    .columns = columns.size(),
+                    .a = windows.view(group, rows, worker),
+                    .packed_b = weights,
+                    .c = conv.output + rows.begin * conv.output_stride + channel,
+                    .c_stride = conv.output_stride,
+                    .epilogue = conv.epilogue.at(rows.begin, channel),
+                    .upcoming = group + 1 < filter.groups
+                                    ? weights + padded_n * k
+                                    : grid.upcoming(index, conv.packed_filter)});
+  });
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+
+#include "common/base/workspace.h"
+#include "kernels/cpu/conv/conv.h"
+#include "kernels/cpu/gemm/blocking.h"
+
+// Convolution as a product whose rows are the windows of the input, read where they lie.
+// Each group's weights are one packed matrix, with rows in the order [y][x][input channel].
+
+namespace kiln::cpu {
+
+/// Whether output pixel `i` depends on input pixel `i` alone.
+bool is_pointwise(const Conv& conv);
+
+int64_t packed_direct_size(const ConvFilter& filter);
+void pack_direct(const ConvFilter& filter, const float* weights, FilterStrides strides,
+                 float* packed);
+void convolve_direct(const Conv& conv, Workspace& workspace);
+
+/// A convolution's input, seen as a matrix with a row for each output pixel of the batch.
+class WindowMatrix {
+ public:
+  /// Takes scratch memory for views of up to `max_rows`, and may copy the input in parallel.
+  WindowMatrix(const Conv& conv, int64_t max_rows, Workspace& workspace);
+
+  /// Lasts until the same worker asks again.
+  LeftOperand view(int64_t group, IndexRange rows, int worker) const;
+
+ private:
+  void copy_input(Workspace& workspace);
+
+  /// Describes the copy of the input, if there is one.
+  Conv conv_;
+  int64_t group_stride_;
+  /// A window's row is this many runs of `depth_` elements.
+  int64_t runs_per_row_;
+  int64_t depth_;
+  bool is_plain_matrix_ = false;
+  const float* zeros_ = nullptr;
+  PerWorker<const float*> tables_ = {};
+};
+
+}  // namespace kiln::cpu

@@ -1,0 +1,170 @@
+#include "kernels/cpu/gemm/blocking.h"
+
+#include <algorithm>
+
+#include "common/base/integer.h"
+#include "kernels/cpu/gemm/packing.h"
+#include "kernels/cpu/nn/elementwise.h"
+
+namespace kiln::cpu {
+namespace {
+
+// Sizes count elements. All were measured on Skylake-SP, which has 1 MB of L2 cache.
+/// The longest stretch of a sum that one strip takes. Two strips of weights then fill 400 KB.
+constexpr int64_t kMaxDepth = 768;
+/// Of the left operand, in one block.
+constexpr int64_t kMaxLeftElements = 104 * 1024;
+constexpr int64_t kMaxBlockRows = 258;
+/// Outputs this small are still in the cache when their block is done.
+constexpr int64_t kResidentOutputs = 32 * 1024;
+/// About two microseconds of work.
+constexpr double kMultiplyAddsPerWorker = 100'000;
+
+/// The size of the fewest like pieces, of at most `limit`, that cover `total`.
+int64_t even_piece(int64_t total, int64_t limit) {
+  return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
+}
+
+/// The panels of a block's next strip, when so many are `left`.
+int64_t strip_panels(int64_t rows, int64_t left, int64_t widest) {
+  // A tile prefetches one panel at most, so a block of few tiles takes narrower strips.
+  if (rows > kTileRows && rows <= 2 * kTileRows) widest = std::min<int64_t>(widest, 2);
+  if (left <= widest || widest < 4) return std::min(left, widest);
+  // Three panels make a taller tile, which draws less from the L2 cache; one or two are slower.
+  return left % 3 == 0 || left == 5 || rows <= 3 * kTileRows ? 3 : 4;
+}
+
+/// Adds the terms that `a` holds, from row `k` of the weights on, to all of a block's sums.
+void multiply_pass(const Block& block, const LeftOperand& a, int64_t k) {
+  const StripKernels& kernels = strip_kernels();
+  const int64_t total_depth = block.a.segments * block.a.depth;
+  const int64_t next_k = k + a.segments * a.depth;
+  const bool is_last = next_k == total_depth;
+
+  // The first pass takes the residual, which may share the output's memory.
+  Epilogue epilogue = block.epilogue;
+  if (k > 0) {
+    epilogue.bias = nullptr;
+    epilogue.residual = block.c;
+    epilogue.residual_stride = block.c_stride;
+  }
+  if (!is_last) {
+    epilogue.lo = -Epilogue::kUnbounded;
+    epilogue.hi = Epilogue::kUnbounded;
+    epilogue.post = nullptr;
+  }
+
+  Strip strip = {.rows = block.rows,
+                 .a = a,
+                 .panel_stride = total_depth * kPanelWidth,
+                 .c_stride = block.c_stride};
+  const float* weights = block.packed_b + k * kPanelWidth;
+  const bool posts_whole_block = block.rows * block.columns <= kResidentOutputs;
+  for (int64_t column = 0; column < block.columns; column += strip.columns) {
+    const int64_t left = block.columns - column;
+    const int64_t panels = strip_panels(block.rows, ceil_div(left, kPanelWidth), kernels.panels);
+    strip.columns = std::min(left, panels * kPanelWidth);
+    strip.b = weights + column * total_depth;
+    strip.c = block.c + column;
+    strip.epilogue = epilogue.at(0, column);
+    strip.upcoming = strip.columns < left ? strip.b + strip.columns * total_depth
+                     : is_last            ? block.upcoming
+                                          : block.packed_b + next_k * kPanelWidth;
+    kernels.multiply(strip);
+    if (epilogue.post && !posts_whole_block) {
+      apply_in_place(*epilogue.post, strip.c, block.rows, strip.columns, block.c_stride);
+    }
+  }
+  if (epilogue.post && posts_whole_block) {
+    apply_in_place(*epilogue.post, block.c, block.rows, block.columns, block.c_stride);
+  }
+}
+
+}  // namespace
+
+int64_t useful_workers(double multiply_adds, int workers) {
+  return static_cast<int64_t>(
+      std::clamp<double>(multiply_adds / kMultiplyAddsPerWorker, 1, workers));
+}
+
+void multiply_block(const Block& block) {
+  const LeftOperand& whole = block.a;
+  if (block.rows == 0) return;
+  if (whole.segments * whole.depth <= kMaxDepth) return multiply_pass(block, whole, 0);
+
+  // A pass takes several whole segments, or a piece of one.
+  const int64_t depth = even_piece(whole.depth, kMaxDepth);
+  const int64_t segments = even_piece(whole.segments, depth < whole.depth ? 1 : kMaxDepth / depth);
+  for (int64_t segment = 0; segment < whole.segments; segment += segments) {
+    for (int64_t done = 0; done < whole.depth; done += depth) {
+      LeftOperand part = whole;
+      if (part.table) part.table += segment * whole.stride;
+      part.segments = std::min(segments, whole.segments - segment);
+      part.depth = std::min(depth, whole.depth - done);
+      part.skip += done;
+      multiply_pass(block, part, segment * whole.depth + done);
+    }
+  }
+}
+
+BlockGrid::BlockGrid(int64_t m, int64_t n, int64_t k, int workers)
+    : m_(m),
+      n_(n),
+      k_(k),
+      column_grain_(kPanelWidth),
+      crew_(useful_workers(static_cast<double>(m) * n * k, workers)) {
+  const int64_t depth = even_piece(k, kMaxDepth);
+  if (m > kMaxBlockRows || m * depth > kMaxLeftElements) {
+    row_parts_ =
+        ceil_div(m, std::min(kMaxLeftElements / std::max<int64_t>(depth, 1), kMaxBlockRows));
+  }
+  if (crew_ == 1) return;
+
+  // Each worker reads all of the operand that is not cut, so cut the larger one.
+  const int64_t tiles = ceil_div(m, kTileRows);
+  if (m >= n || row_parts_ >= kBlocksPerWorker * crew_) {
+    row_parts_ = std::min(round_up(row_parts_, crew_), tiles);
+  }
+  if (row_parts_ % crew_ == 0 || row_parts_ >= kBlocksPerWorker * crew_) return;
+
+  // Whole strips are quickest, unless there are too few of them to share fairly.
+  const int64_t widest = strip_kernels().panels;
+  const int64_t width =
+      (widest > 3 && n % (3 * kPanelWidth * crew_) == 0 ? 3 : widest) * kPanelWidth;
+  const int64_t strips = ceil_div(n, width);
+  if (strips % crew_ == 0 || strips >= 4 * crew_) {
+    column_grain_ = width;
+    // A block of several passes brings in its rows anew for each, so it had better be wide.
+    int64_t per_worker = k > kMaxDepth ? 1 : std::min(kBlocksPerWorker, strips / crew_);
+    while (per_worker > 1 && strips % (per_worker * crew_) != 0) --per_worker;
+    column_parts_ = per_worker * crew_;
+  } else {
+    column_parts_ = std::min(crew_, ceil_div(n, kPanelWidth));
+  }
+}
+
+int64_t BlockGrid::max_rows() const {
+  return ceil_div(ceil_div(m_, kTileRows), row_parts_) * kTileRows;
+}
+
+IndexRange BlockGrid::rows(int64_t index) const {
+  if (row_parts_ == 1) return {0, m_};
+  const IndexRange tiles = even_share(ceil_div(m_, kTileRows), row_parts_, index / column_parts_);
+  return {tiles.begin * kTileRows, std::min(tiles.end * kTileRows, m_)};
+}
+
+IndexRange BlockGrid::columns(int64_t index) const {
+  if (column_parts_ == 1) return {0, n_};
+  const IndexRange grains =
+      even_share(ceil_div(n_, column_grain_), column_parts_, index % column_parts_);
+  return {grains.begin * column_grain_, std::min(grains.end * column_grain_, n_)};
+}
+
+const float* BlockGrid::upcoming(int64_t index, const float* packed_b) const {
+  // The next block is the first of another worker's share, or there is none.
+  if ((index + 1) * crew_ % count() == 0) return nullptr;
+  if (column_parts_ == 1 && n_ * k_ <= kResidentWeights) return nullptr;
+  return packed_b + columns(index + 1).begin * k_;
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,146 @@
+#include "kernels/cpu/gemm/matmul.h"
+
+#include <algorithm>
+
+#include "common/base/integer.h"
+#include "kernels/cpu/gemm/blocking.h"
+#include "kernels/cpu/gemm/microkernel.h"
+#include "kernels/cpu/nn/elementwise.h"
+#include "kernels/cpu/nn/transpose.h"
+
+namespace kiln::cpu {
+namespace {
+
+/// A single row waits on its loads: a weight costs as much as this many multiply-adds of a tile.
+constexpr int64_t kRowCostPerWeight = 4;
+
+/// `columns` starts at a panel.
+void multiply_single_row(const Matmul& product, IndexRange columns) {
+  float* c = product.c + columns.begin;
+  strip_kernels().multiply_row({.rows = 1,
+                                .columns = columns.size(),
+                                .a = {.data = product.a, .depth = product.k},
+                                .b = product.packed_b + columns.begin * product.k,
+                                .panel_stride = product.k * kPanelWidth,
+                                .c = c,
+                                .epilogue = product.epilogue.at(0, columns.begin)});
+  if (product.epilogue.post) {
+    apply_in_place(*product.epilogue.post, c, 1, columns.size(), columns.size());
+  }
+}
+
+void multiply_grid_block(const Matmul& product, const BlockGrid& grid, int64_t index) {
+  const IndexRange rows = grid.rows(index);
+  const IndexRange columns = grid.columns(index);
+  multiply_block({.rows = rows.size(),
+                  .columns = columns.size(),
+                  .a = {.data = product.a + rows.begin * product.a_stride,
+                        .stride = product.a_stride,
+                        .depth = product.k},
+                  .packed_b = product.packed_b + columns.begin * product.k,
+                  .c = product.c + rows.begin * product.c_stride + columns.begin,
+                  .c_stride = product.c_stride,
+                  .epilogue = product.epilogue.at(rows.begin, columns.begin),
+                  .upcoming = grid.upcoming(index, product.packed_b)});
+}
+
+/// Of the right operand, packed at one time: few enough to stay in the L2 cache of Skylake-SP.
+constexpr int64_t kPackedElements = 64 * 1024;
+/// Rows that are enough to repay the packing of their own copy of the right operand.
+constexpr int64_t kRowsPerPacking = 48;
+
+/// Makes the rows of a matrix contiguous.
+void gather_rows(int64_t rows, int64_t columns, const float* from, MatrixStrides strides,
+                 float* to) {
+  if (strides.row == 1) return transpose_matrix(columns, rows, from, strides.column, to, columns);
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; ++j) *to++ = from[i * strides.row + j * strides.column];
+  }
+}
+
+}  // namespace
+
+void matmul_serial(const Matmul& product) {
+  if (product.m == 0 || product.n == 0) return;
+  if (product.m == 1) return multiply_single_row(product, {0, product.n});
+  const BlockGrid grid(product.m, product.n, product.k, 1);
+  for (int64_t index = 0; index < grid.count(); ++index) multiply_grid_block(product, grid, index);
+}
+
+void matmul(const Matmul& product, Workspace& workspace) {
+  const double cost =
+      static_cast<double>(std::max(product.m, kRowCostPerWeight)) * product.n * product.k;
+  if (product.m == 0 || useful_workers(cost, workspace.workers()) == 1) {
+    return matmul_serial(product);
+  }
+  if (product.m == 1) {
+    const int64_t width = strip_kernels().panels * kPanelWidth;
+    return workspace.parallel_ranges(product.n, width, [&](int64_t begin, int64_t end, int) {
+      multiply_single_row(product, {begin, end});
+    });
+  }
+  const BlockGrid grid(product.m, product.n, product.k, workspace.workers());
+  workspace.parallel_for(grid.count(),
+                         [&](int64_t index, int) { multiply_grid_block(product, grid, index); });
+}
+
+void batched_matmul(const BatchedMatmul& products,
+                    FunctionRef<BatchedMatmul::Operands(int64_t index)> locate,
+                    Workspace& workspace) {
+  const int64_t count = products.count, m = products.m, n = products.n, k = products.k;
+  const MatrixStrides a_strides = products.a_strides, b_strides = products.b_strides;
+  if (count == 0 || m == 0 || n == 0) return;
+  const double cost = static_cast<double>(count) * std::max<int64_t>(m, kPanelWidth) * n * k;
+  const int64_t crew = useful_workers(cost, workspace.workers());
+
+  // A task takes some rows and columns of one product. Cutting the columns repeats no packing.
+  const int64_t strip_width = strip_kernels().panels * kPanelWidth;
+  const int64_t strips = ceil_div(n, strip_width);
+  const bool gathers = a_strides.column != 1 && k > 1;
+  // Where only rows can be cut, each further part packs the whole right operand again.
+  const int64_t wanted =
+      count % crew == 0 ? 1 : ceil_div(gathers && count == 1 ? crew : 4 * crew, count);
+  const int64_t column_parts = std::min(gathers ? 1 : wanted, strips);
+  int64_t row_parts = std::min(ceil_div(wanted, column_parts), ceil_div(m, kRowsPerPacking));
+  if (gathers) {
+    row_parts =
+        std::max(row_parts, ceil_div(m, std::max(2 * kPackedElements / k, kRowsPerPacking)));
+  }
+  const int64_t width =
+      std::clamp<int64_t>(kPackedElements / strip_width / std::max<int64_t>(k, 1), 1, strips) *
+      strip_width;
+  const auto packed = workspace.scratch_per_worker<float>(packed_matrix_size(k, width));
+  const auto gathered =
+      workspace.scratch_per_worker<float>(gathers ? ceil_div(m, row_parts) * k : 0);
+
+  const auto run_task = [&](int64_t task, int worker) {
+    const BatchedMatmul::Operands operands = locate(task / (row_parts * column_parts));
+    const IndexRange rows = even_share(m, row_parts, task / column_parts % row_parts);
+    const IndexRange own_strips = even_share(strips, column_parts, task % column_parts);
+    const int64_t end = std::min(own_strips.end * strip_width, n);
+    Epilogue whole = products.epilogue;
+    if (operands.residual) whole.residual = operands.residual;
+
+    Matmul part = {.m = rows.size(),
+                   .k = k,
+                   .a = operands.a + rows.begin * a_strides.row,
+                   .a_stride = a_strides.row,
+                   .packed_b = packed[worker],
+                   .c_stride = products.c_stride};
+    if (gathers) {
+      gather_rows(part.m, k, part.a, a_strides, gathered[worker]);
+      part.a = gathered[worker];
+      part.a_stride = k;
+    }
+    for (int64_t column = own_strips.begin * strip_width; column < end; column += width) {
+      part.n = std::min(width, end - column);
+      part.c = operands.c + rows.begin * part.c_stride + column;
+      part.epilogue = whole.at(rows.begin, column);
+      pack_matrix(k, part.n, operands.b + column * b_strides.column, b_strides, packed[worker]);
+      matmul_serial(part);
+    }
+  };
+  run_tasks(count * row_parts * column_parts, crew > 1, workspace, run_task);
+}
+
+}  // namespace kiln::cpu

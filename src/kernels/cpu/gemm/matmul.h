@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+
+#include "common/base/function_ref.h"
+#include "common/base/workspace.h"
+#include "kernels/cpu/gemm/epilogue.h"
+#include "kernels/cpu/gemm/packing.h"
+
+namespace kiln::cpu {
+
+/// c[m][n] = epilogue(a[m][k] * b[k][n]). Any size may be zero. `c` may not overlap `a`.
+struct Matmul {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  const float* a = nullptr;
+  int64_t a_stride = 0;
+  const float* packed_b = nullptr;  ///< From `pack_matrix`.
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  Epilogue epilogue;
+};
+
+/// Gives the same bits on any number of threads.
+void matmul(const Matmul& product, Workspace& workspace);
+
+/// Stays on the calling thread and needs no scratch memory, so a parallel loop may call it.
+void matmul_serial(const Matmul& product);
+
+/// `count` products of like shape, whose operands are not packed.
+struct BatchedMatmul {
+  /// Where one product's matrices start.
+  struct Operands {
+    const float* a;
+    const float* b;
+    float* c;
+    const float* residual = nullptr;  ///< Takes the place of the epilogue's.
+  };
+
+  int64_t count = 1;
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  MatrixStrides a_strides;
+  MatrixStrides b_strides;
+  int64_t c_stride = 0;
+  Epilogue epilogue;
+};
+
+/// Any thread may call `locate`, with an index below `count`. Broadcasting is its business.
+void batched_matmul(const BatchedMatmul& products,
+                    FunctionRef<BatchedMatmul::Operands(int64_t index)> locate,
+                    Workspace& workspace);
+
+}  // namespace kiln::cpu

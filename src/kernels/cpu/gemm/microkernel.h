@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/gemm/epilogue.h"
+
+namespace kiln::cpu {
+
+/// The usual height of the tile of sums that stays in registers. Blocks are cut at its multiples.
+inline constexpr int kTileRows = 6;
+
+/// The left operand of a product. Each row is `segments` runs of `depth` contiguous elements.
+struct LeftOperand {
+  /// A plain matrix, which has one segment.
+  const float* data = nullptr;
+  int64_t stride = 0;
+  /// If set, segment `s` of row `r` starts at `table[s * stride + r]` instead.
+  const float* const* table = nullptr;
+
+  int64_t segments = 1;
+  int64_t depth = 0;
+  /// Elements to pass over at the start of each segment.
+  int64_t skip = 0;
+};
+
+/// A product only as wide as the tile: the step from which matmuls and convolutions are built.
+/// An element's sum runs in the order of `k`, whatever the strip's shape.
+struct Strip {
+  int64_t rows = 0;     ///< Positive.
+  int64_t columns = 0;  ///< Positive, and at most `StripKernels::panels` panels.
+  LeftOperand a;
+  const float* b = nullptr;  ///< The first row to use of the first panel.
+  int64_t panel_stride = 0;
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  Epilogue epilogue;  ///< Its `post` is left to the caller.
+
+  /// Like `b`, for the strip that comes next. It is fetched while this one is computed.
+  const float* upcoming = nullptr;
+};
+
+struct StripKernels {
+  int64_t panels;
+  void (*multiply)(const Strip&);
+  /// For one row of a plain matrix, of any width. Sums in an order of its own.
+  void (*multiply_row)(const Strip&);
+};
+
+/// The best for this processor.
+const StripKernels& strip_kernels();
+
+}  // namespace kiln::cpu

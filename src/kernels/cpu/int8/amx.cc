@@ -1,0 +1,191 @@
+#include "kernels/cpu/int8/amx.h"
+
+#if defined(__x86_64__) && defined(__linux__)
+
+#include <asm/prctl.h>
+#include <immintrin.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/base/integer.h"
+#include "kernels/cpu/int8/format.h"
+#include "kernels/cpu/simd/addressing.h"
+#include "kernels/cpu/simd/instruction_set.h"
+
+namespace kiln::cpu {
+namespace {
+
+constexpr int64_t kMatrixRows = 16;
+/// The bytes of a matrix's row, and so the depth of one step.
+constexpr int64_t kStepDepth = 64;
+constexpr int64_t kMatrixBytes = kMatrixRows * kStepDepth;
+/// With fewer rows, a product waits for its weights whatever multiplies them.
+constexpr int64_t kMinAmxRows = 4;
+
+// The instructions are in assembly, because g++ 12's intrinsics do not tell the optimizer which
+// memory they touch.
+
+/// What `ldtilecfg` reads: eight registers of the full size.
+struct alignas(64) MatrixShapes {
+  uint8_t palette = 1;
+  uint8_t reserved[15] = {};
+  uint16_t row_bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
+  uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
+};
+
+template <int kRegister>
+[[gnu::always_inline]] inline void load_matrix(const void* from, int64_t stride) {
+  asm volatile("tileloadd (%0,%1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(kRegister) : "memory");
+}
+
+template <int kRegister>
+[[gnu::always_inline]] inline void store_matrix(void* to, int64_t stride) {
+  asm volatile("tilestored %%tmm%c2, (%0,%1)" : : "r"(to), "r"(stride), "i"(kRegister) : "memory");
+}
+
+template <int kSums, int kBytes, int kWeights>
+[[gnu::always_inline]] inline void add_matrix_product() {
+  asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kBytes), "i"(kWeights));
+}
+
+/// Walks through memory that is needed later, a few cache lines with each step of a product.
+struct Fetcher {
+  const int8_t* base;
+  uintptr_t offset;
+  int64_t lines_a_step;
+
+  [[gnu::always_inline]] void step() {
+    for (int64_t i = 0; i < lines_a_step; ++i, offset += 64) prefetch_to_l2(base, offset);
+  }
+};
+
+/// Computes one or two matrices of rows by one or two panels. Registers 0 to 3 hold the sums, 4 and
+/// 5 the rows, and 6 and 7 the weights.
+template <bool kIsTall, bool kIsWide>
+void sum_square(const IntegerStrip& strip, const uint8_t* a, int64_t padded_depth, int64_t row,
+                int64_t column, Fetcher& fetcher) {
+  const int32_t* starts = strip.starts + column;
+  load_matrix<0>(starts, 0);
+  if (kIsWide) load_matrix<1>(starts + kPanelWidth, 0);
+  if (kIsTall) load_matrix<2>(starts, 0);
+  if (kIsTall && kIsWide) load_matrix<3>(starts + kPanelWidth, 0);
+
+  const int8_t* panel = strip.b + column / kPanelWidth * strip.panel_stride;
+  const int64_t panel_stride = strip.panel_stride;
+  const int64_t lower = round_up(padded_depth, kStepDepth) * kMatrixRows;
+  for (int64_t k = 0; k < padded_depth; k += kStepDepth, a += kMatrixBytes) {
+    const int8_t* b = panel + std::min(k, padded_depth - kStepDepth) * kPanelWidth;
+    load_matrix<4>(a, kStepDepth);
+    load_matrix<6>(b, kStepDepth);
+    add_matrix_product<0, 4, 6>();
+    if (kIsWide) {
+      load_matrix<7>(b + panel_stride, kStepDepth);
+      add_matrix_product<1, 4, 7>();
+    }
+    if (kIsTall) {
+      load_matrix<5>(a + lower, kStepDepth);
+      add_matrix_product<2, 5, 6>();
+      if (kIsWide) add_matrix_product<3, 5, 7>();
+    }
+    fetcher.step();
+  }
+
+  constexpr int64_t kStride = kSumColumns * sizeof(int32_t), kBelow = kMatrixRows * kSumColumns;
+  int32_t* sums = strip.sums + row * kSumColumns + column;
+  store_matrix<0>(sums, kStride);
+  if (kIsWide) store_matrix<1>(sums + kPanelWidth, kStride);
+  if (kIsTall) store_matrix<2>(sums + kBelow, kStride);
+  if (kIsTall && kIsWide) store_matrix<3>(sums + kBelow + kPanelWidth, kStride);
+}
+
+/// The copy is [16 rows][step][row][byte]. A depth that is no multiple of a step ends with one that
+/// overlaps the one before, so that no weights are read past their panel. Its rows begin with
+/// zeros.
+[[gnu::target("avx512bw,bmi2")]] void copy_for_amx(const ByteRows a, int64_t rows,
+                                                   int64_t padded_depth, uint8_t* copy) {
+  const int64_t whole = padded_depth / kStepDepth * kStepDepth;
+  const int64_t overlap = round_up(padded_depth, kStepDepth) - padded_depth;
+  const int64_t band_bytes = (padded_depth + overlap) * kMatrixRows;
+  for (int64_t first = 0; first < rows; first += kMatrixRows, copy += band_bytes) {
+    const int64_t count = std::min(rows - first, kMatrixRows);
+    if (overlap > 0) std::fill_n(copy + whole * kMatrixRows, kMatrixBytes, 0);
+    int64_t k = 0;
+    for (int64_t segment = 0; segment < a.segments; ++segment) {
+      const uint8_t* const* table = a.table + segment * a.stride + first;
+      for (int64_t done = 0, size = 0; done < a.depth; done += size, k += size) {
+        const int64_t place = k < whole ? k : k + overlap;
+        size = std::min(a.depth - done, kStepDepth - place % kStepDepth);
+        const __mmask64 mask = _bzhi_u64(~uint64_t{0}, size);
+        uint8_t* to = copy + place / kStepDepth * kMatrixBytes + place % kStepDepth;
+        for (int64_t i = 0; i < count; ++i, to += kStepDepth) {
+          _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, table[i] + done));
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+bool suits_amx(int64_t rows, int64_t padded_depth) {
+  if (rows < kMinAmxRows || padded_depth < kStepDepth ||
+      active_instruction_set().load(std::memory_order_relaxed) != InstructionSet::kAmx) {
+    return false;
+  }
+  constexpr int kTileDataState = 18;
+  static const bool is_allowed = syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, kTileDataState) == 0;
+  return is_allowed;
+}
+
+int64_t AmxRows::size(int64_t rows, int64_t padded_depth) {
+  return checked_mul(round_up(rows, kMatrixRows), round_up(padded_depth, kStepDepth));
+}
+
+AmxRows::AmxRows(const ByteRows& a, int64_t rows, int64_t padded_depth, uint8_t* memory)
+    : rows_(rows), padded_depth_(padded_depth), memory_(memory) {
+  static constexpr MatrixShapes kShapes;
+  asm volatile("ldtilecfg %0" : : "m"(kShapes));
+  copy_for_amx(a, rows, padded_depth, memory);
+}
+
+AmxRows::~AmxRows() { asm volatile("tilerelease"); }
+
+void AmxRows::sum_strip(const IntegerStrip& strip, int64_t first) const {
+  constexpr int64_t kSide = 2 * kMatrixRows;
+  const int64_t steps = ceil_div(padded_depth_, kStepDepth);
+  // The squares of all rows share the fetching of the next strip, which has 64 lines for each step.
+  const int64_t lines = ceil_div(kSumColumns / 2, ceil_div(rows_, kSide));
+  Fetcher fetcher = {strip.b,
+                     static_cast<uintptr_t>(kSumColumns / kPanelWidth * strip.panel_stride +
+                                            first / kSide * 2 * steps * lines * 64),
+                     lines};
+  for (int64_t column = 0; column < strip.columns; column += kSide) {
+    const bool is_wide = strip.columns - column > kPanelWidth;
+    for (int64_t row = 0; row < strip.rows; row += kSide) {
+      const bool is_tall = strip.rows - row > kMatrixRows;
+      const auto sum = is_tall   ? is_wide ? sum_square<true, true> : sum_square<true, false>
+                       : is_wide ? sum_square<false, true>
+                                 : sum_square<false, false>;
+      sum(strip, memory_ + (first + row) * steps * kStepDepth, padded_depth_, row, column, fetcher);
+    }
+  }
+}
+
+}  // namespace kiln::cpu
+
+#else
+
+namespace kiln::cpu {
+
+// No product suits AMX here, so nothing calls the rest.
+bool suits_amx(int64_t, int64_t) { return false; }
+int64_t AmxRows::size(int64_t, int64_t) { __builtin_trap(); }
+AmxRows::AmxRows(const ByteRows&, int64_t, int64_t, uint8_t*) { __builtin_trap(); }
+AmxRows::~AmxRows() = default;
+void AmxRows::sum_strip(const IntegerStrip&, int64_t) const { __builtin_trap(); }
+
+}  // namespace kiln::cpu
+
+#endif

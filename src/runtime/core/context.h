@@ -1,0 +1,116 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/plugins/plugins.h"
+#include "runtime/core/device.h"
+#include "runtime/core/recorder.h"
+
+namespace kiln {
+
+/// An executable on its device, with its kernels prepared. All requests share it.
+struct LoadedExecutable {
+  LoadedExecutable(const Executable& executable, std::shared_ptr<Device> device,
+                   const Plugins& plugins);
+
+  const Executable& executable;
+  std::shared_ptr<Device> device;
+  std::vector<void*> constants;
+  /// By routine, then by instruction.
+  std::vector<std::vector<Kernel>> kernels;
+};
+
+/// What watches a run from between its instructions.
+struct Observers {
+  /// May throw, to stop the run. Kiln adds its context to an `Error`, so throw another type.
+  const std::function<void()>* interrupt = nullptr;
+  Recorder* recorder = nullptr;
+  /// Of the executable's first instruction, among the package's layers. Negative if it has none.
+  int first_layer = -1;
+};
+
+/// The sizes and memory of one request at a time. They are kept for the next, which allocates only
+/// its results unless its shapes are larger.
+class Context {
+ public:
+  /// Its kernels use `threads`, or without them, the device's.
+  explicit Context(const LoadedExecutable& loaded, ThreadPool* threads = nullptr);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context() = default;
+
+  /// Runs the program. The arguments must have their buffers' types and ranks. The results last
+  /// until `finish`, which must follow even if this throws.
+  std::span<const TensorView> run(std::span<const TensorView> arguments,
+                                  const Observers& observers);
+
+  /// Has the next run compute a result in this host memory, if that turns out to suit it.
+  void offer_result_memory(int index, const Tensor& memory);
+
+  /// A tensor result that outlasts the run, still on the device: moved out where it can be, and
+  /// otherwise copied. Only a constant in a device's own memory, which no user sees, is shared.
+  Tensor take_result(int index);
+
+  /// Drops whatever belongs to the request.
+  void finish();
+
+  /// Of its arenas and pools.
+  int64_t held_bytes() const;
+
+ private:
+  class Call;
+
+  struct StageState {
+    bool is_current = false;
+    Ints symbols;
+  };
+
+  struct RoutineState {
+    StageState entry;
+    std::vector<StageState> stages;
+    std::shared_ptr<std::byte> arena;
+    size_t arena_size = 0;
+    std::vector<TensorView> results;
+  };
+
+  struct SlotState {
+    void* data = nullptr;
+    size_t size = 0;
+    std::shared_ptr<std::byte> pooled;
+    std::optional<Tensor> result;
+    /// Memory for it, and the result that may take that.
+    const Tensor* offered = nullptr;
+    int offered_to = 0;
+    Container container;
+  };
+
+  std::span<const TensorView> run_routine(int index, std::span<const TensorView> arguments);
+  void run_instruction(int routine, int position);
+  /// Returns whether anything changed.
+  bool run_stage(const Stage& stage, StageState& state);
+  [[noreturn]] void fail_check(const SizeCheck& check) const;
+  void place_in_arena(const Routine& routine, RoutineState& state);
+  void allocate_outputs(const Instruction& instruction);
+  TensorView view(int buffer) const;
+
+  const LoadedExecutable& loaded_;
+  const Executable& executable_;
+  Observers observers_;
+  Workspace workspace_;
+  Ints sizes_;
+  std::vector<Ints> shapes_;
+  /// By buffer. Their data is in `slots_`.
+  std::vector<TensorView> views_;
+  std::vector<SlotState> slots_;
+  /// The slots that `finish` clears.
+  Indices request_slots_;
+  std::vector<RoutineState> routines_;
+  std::deque<std::string> strings_;
+};
+
+}  // namespace kiln

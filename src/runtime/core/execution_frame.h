@@ -1,0 +1,106 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "common/package/contents.h"
+#include "runtime/core/context.h"
+
+namespace kiln {
+
+/// What a caller may add to one run.
+struct RunControl {
+  /// As in `Observers`. A program that changes its variables in place ignores it.
+  const std::function<void()>* interrupt = nullptr;
+  const Trace* trace = nullptr;
+  /// Empty, or for each output the caller's memory to put it in, or a datum that is not a tensor.
+  /// The memory must have the output's type and shape, and overlap no input or other output.
+  std::span<const Datum> outputs;
+};
+
+/// A datum, and where its elements are.
+struct Resident {
+  Datum datum;
+  /// Null for host memory.
+  Device* device = nullptr;
+};
+
+/// A program, with each of its calls' executables on its device.
+struct LoadedProgram {
+  const PackageContents& contents;
+  const Program& program;
+  const Flow& flow;
+  std::vector<std::shared_ptr<const LoadedExecutable>> calls;
+
+  bool is_variable(int value) const {
+    return value >= std::ssize(program.inputs) &&
+           value < std::ssize(program.inputs) + std::ssize(flow.reads);
+  }
+};
+
+/// Where a call runs: in its own partition, or in a copy of that.
+struct Site {
+  int partition = 0;
+  const LoadedExecutable* loaded = nullptr;
+};
+
+class Executor;
+
+/// Runs one program for one caller at a time, and keeps its contexts for the next.
+class Request {
+ public:
+  explicit Request(const LoadedProgram& loaded);
+
+  /// The inputs must suit their anchors. Variables change only if the run succeeds, or in place.
+  /// Without an executor, the calls run in order on this thread.
+  std::vector<Datum> run(std::span<const Datum> inputs, std::span<Resident> variables,
+                         const RunControl& control, Executor* executor = nullptr);
+
+  /// For the executor: runs a call in a context that other requests share, and leaves nothing there
+  /// or on its device. Calls that need nothing of each other may run at once. Returns the bytes
+  /// that the context held, with the call's inputs and outputs.
+  int64_t run_at(int index, const Site& site, Context& context, const RunControl& control);
+  /// Frees what no call but this one still had to read.
+  void release_arguments(int index);
+
+ private:
+  struct Value {
+    /// An input, a variable, or `owned`.
+    const Datum* datum = nullptr;
+    Device* device = nullptr;
+    /// An optional, since even an empty `Datum` allocates.
+    std::optional<Datum> owned;
+    /// How many arguments it is, and one more if it outlasts the calls.
+    int readers = 0;
+    int unread = 0;
+  };
+
+  struct CallState {
+    std::unique_ptr<Context> context;
+    int first_result = 0;
+    int first_layer = -1;
+    /// By argument: if not, it is passed only for its shape, and stays where it is.
+    std::vector<bool> reads_elements;
+    std::vector<TensorView> arguments;
+    std::vector<Container> containers;
+    /// Of the arguments that were elsewhere.
+    std::vector<Tensor> copies;
+  };
+
+  void run_in_order(const RunControl& control);
+  void run_call(int index, const Site& site, Context& context, const RunControl& control);
+  void pass_arguments(int index, const LoadedExecutable& loaded);
+  Datum take_output(int index, const Datum* memory);
+  void clear();
+
+  const LoadedProgram& loaded_;
+  const Flow& flow_;
+  std::vector<Value> values_;
+  std::vector<CallState> calls_;
+  /// For each output, whether a later output or a variable needs the same value.
+  std::vector<bool> is_shared_;
+};
+
+}  // namespace kiln

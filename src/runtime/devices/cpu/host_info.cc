@@ -1,0 +1,18 @@
+#include "runtime/devices/cpu/host_info.h"
+
+#include <unistd.h>
+
+#include "common/base/error.h"
+#include "common/base/thread_pool.h"
+#include "kernels/cpu/simd/instruction_set.h"
+
+namespace kiln {
+
+DeviceInfo host_info() {
+  const int cores = available_cores();
+  return {"cpu", "cpu",
+          fmt::format("{} cores, {}", cores, cpu::name_of(cpu::default_instruction_set())),
+          static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE), cores};
+}
+
+}  // namespace kiln

@@ -1,0 +1,126 @@
+#include "kernels/cpu/gemm/matmul.h"
+#include "kernels/cpu/nn/attention.h"
+#include "kernels/cpu/nn/recurrent.h"
+#include "kernels/cpu/weight_packers.h"
+#include "runtime/devices/cpu/tuned_kernels.h"
+
+namespace kiln::cpu {
+namespace {
+
+void run(const PackedMatMul& op, KernelCall& call) {
+  const TensorView a = call.input(0);
+  const TensorView c = call.output(0);
+  const int64_t n = c.dim(-1);
+  const int64_t k = a.dim(-1);
+  matmul({c.size / n, n, k, a.as<float>(), k, call.input(1).as<float>(), c.as<float>(), n,
+          epilogue(op.finish, floats_or_null(call, 2), floats_or_null(call, 3), n)},
+         call.workspace());
+}
+
+/// A `StridedView` of an input, with its sizes known. An axis of size 1 has stride 0.
+struct BoundView {
+  BoundView(const StridedView& view, const KernelCall& call, int input)
+      : data(call.input(input).as<float>() + call.size(view.offset)),
+        shape(call.sizes(view.shape)),
+        strides(call.sizes(view.strides)) {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == 1) strides[axis] = 0;
+    }
+  }
+
+  HeadRows<const float> head_rows() const { return {data, strides[0], strides[1], strides[2]}; }
+
+  const float* data;
+  Extents shape;
+  Extents strides;
+};
+
+void run(const StridedAttention& op, KernelCall& call) {
+  const BoundView q(op.views.at(0), call, 0);
+  const BoundView k(op.views.at(1), call, 1);
+  const BoundView v(op.views.at(2), call, 2);
+  const int64_t head = v.shape[3];
+  const int64_t row = q.shape[1] * head;
+  AttentionParams params{.batch = q.shape[0],
+                         .heads = q.shape[1],
+                         .kv_heads = k.shape[1],
+                         .queries = q.shape[2],
+                         .keys = k.shape[2],
+                         .depth = q.shape[3],
+                         .value_depth = head,
+                         .scale = op.attention.scale,
+                         .causal = op.attention.causal,
+                         .causal_offset = call.size(op.attention.causal_offset),
+                         // A sum over no keys is zero.
+                         .zero_masked_rows = op.attention.zero_masked_rows || k.shape[2] == 0,
+                         .q = q.head_rows(),
+                         .k = k.head_rows(),
+                         .v = v.head_rows(),
+                         .output = {call.output(0).as<float>(), q.shape[2] * row, head, row}};
+  if (op.views.size() > 3) {
+    const BoundView mask(op.views[3], call, 3);
+    params.mask = {mask.data,       mask.strides[0], mask.strides[1],
+                   mask.strides[2], mask.strides[3], op.attention.mask_hides};
+  }
+  attention(params, call.workspace());
+}
+
+void run(const StridedMatMul& op, KernelCall& call) {
+  const BoundView a(op.a, call, 0);
+  const BoundView b(op.b, call, 1);
+  const TensorView c = call.output(0);
+  const int rows = c.rank() - 2;
+  const auto matrix_strides = [&](const BoundView& x) {
+    return MatrixStrides{x.strides[rows], x.shape.back() == 1 ? 1 : x.strides.back()};
+  };
+  const BatchedMatmul products{
+      c.size_between(0, rows), c.dim(-2),         c.dim(-1), a.shape.back(),
+      matrix_strides(a),       matrix_strides(b), c.dim(-1)};
+  const auto locate = [&](int64_t index) {
+    BatchedMatmul::Operands found{a.data, b.data, c.as<float>() + index * products.m * products.n};
+    for (int axis = rows - 1; axis >= 0; index /= c.dim(axis--)) {
+      found.a += index % c.dim(axis) * a.strides[axis];
+      found.b += index % c.dim(axis) * b.strides[axis];
+    }
+    return found;
+  };
+  batched_matmul(products, locate, call.workspace());
+}
+
+RecurrentParams recurrent_params(const KernelCall& call, bool reverse) {
+  const TensorView y = call.output(0);
+  return {.length = y.dim(0),
+          .batch = y.dim(1),
+          .hidden = y.dim(2),
+          .reverse = reverse,
+          .input = call.input(0).as<float>(),
+          .weights = call.input(1).as<float>(),
+          .initial_h = floats_or_null(call, 2),
+          .y = y.as<float>(),
+          .y_step_stride = y.dim(1) * y.dim(2),
+          .final_h = call.output(1).as<float>()};
+}
+
+void run(const PackedLstm& op, KernelCall& call) {
+  lstm({recurrent_params(call, op.reverse), floats_or_null(call, 3), call.output(2).as<float>()},
+       call.workspace());
+}
+
+void run(const PackedGru& op, KernelCall& call) {
+  gru({recurrent_params(call, op.reverse), op.linear_before_reset, floats_or_null(call, 3)},
+      call.workspace());
+}
+
+}  // namespace
+
+KernelList layer_kernels() {
+  return {
+      finishing_kernel<PackedMatMul, run>(kReadsFloats),
+      kernel<StridedAttention, run>(kReadsFloats),
+      kernel<StridedMatMul, run>(kReadsFloats),
+      kernel<PackedLstm, run>(kReadsFloats),
+      kernel<PackedGru, run>(kReadsFloats),
+  };
+}
+
+}  // namespace kiln::cpu

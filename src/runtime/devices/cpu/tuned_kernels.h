@@ -1,0 +1,76 @@
+#pragma once
+
+#include "common/op_defs/cpu/float.h"
+#include "kernels/cpu/gemm/epilogue.h"
+#include "kernels/interface/kernel.h"
+#include "kernels/portable/kernels.h"
+
+// The instructions that run on `kernels/cpu`. Each family is defined in the file of its name.
+
+namespace kiln::cpu {
+
+/// All of them. An instruction that none accepts runs on a portable kernel.
+const KernelList& tuned_kernels();
+
+/// Products, attention and recurrent layers.
+KernelList layer_kernels();
+/// Convolutions and pools.
+KernelList image_kernels();
+/// Slices, concatenations and casts.
+KernelList copy_kernels();
+/// Elementwise programs, norms, reductions and transposes.
+KernelList vector_kernels();
+/// Pairwise distances and their gradients.
+KernelList distance_kernels();
+
+/// The ops of `common/op_defs/cpu/int8.h`, max pools of bytes, and conversions to and from bytes.
+KernelList integer_kernels();
+/// Embedding bags, and products with narrow weights.
+KernelList narrow_kernels();
+/// Gates, the gradients of window ops, and optimizer steps.
+KernelList training_kernels();
+
+/// Accepts an instruction whose first input has this type, and whose op `is_tuned`, if that is
+/// given.
+template <DType kDType>
+bool reads(const KernelQuery& query) {
+  return query.input(0) == kDType;
+}
+
+template <DType kDType, class Op, bool (*is_tuned)(const Op&)>
+bool reads(const KernelQuery& query) {
+  return reads<kDType>(query) && is_tuned(from_attributes<Op>(query.attributes));
+}
+
+inline constexpr KernelEntry::Accepts kReadsFloats = reads<DType::kFloat32>;
+
+/// Throws unless the steps use known functions and earlier operands.
+void check_program(const ElementwiseProgram& program);
+
+/// An optional input's elements, or null.
+template <class T>
+const T* elements_or_null(const KernelCall& call, int index) {
+  return call.has_input(index) ? call.input(index).as<T>() : nullptr;
+}
+
+inline const float* floats_or_null(const KernelCall& call, int index) {
+  return elements_or_null<float>(call, index);
+}
+
+inline Epilogue epilogue(const Finish& finish, const float* bias, const float* residual,
+                         int64_t channels) {
+  return {bias,       residual,    channels,
+          finish.low, finish.high, finish.post.steps.empty() ? nullptr : &finish.post};
+}
+
+/// The entry for an op with a `Finish`, whose program is checked as the package loads.
+template <class Op, void (*run)(const Op&, KernelCall&)>
+KernelEntry finishing_kernel(KernelEntry::Accepts accepts = nullptr) {
+  const auto prepare = [](const Attributes& attributes) {
+    check_program(from_attributes<Op>(attributes).finish.post);
+    return kernel<Op, run>().prepare(attributes);
+  };
+  return {Op::kName, schema_of<Op>, prepare, accepts};
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,40 @@
+#include <memory>
+
+#include "commands.h"
+#include "compile/model.h"
+#include "support/outputs.h"
+#include "support/process.h"
+
+namespace kiln::tool {
+namespace {
+
+struct CompileArguments {
+  ModelArguments model;
+  std::string output;
+  std::string weights_file;
+};
+
+void compile_command(const CompileArguments& arguments) {
+  const std::string& file = onnx_file(arguments.model);
+  check_output(arguments.output, {file});
+  check_output(arguments.weights_file, {file});
+  const Package package = compile(file, compile_options(arguments.model));
+  while_writing([&] {
+    if (arguments.weights_file.empty()) return package.save(arguments.output);
+    package.save(arguments.output, arguments.weights_file);
+  });
+}
+
+}  // namespace
+
+void add_compile_command(const Command& program) {
+  const auto arguments = std::make_shared<CompileArguments>();
+  const Command command = program.subcommand("compile", "Compile a model to a package");
+  add_model_options(command, Takes::kOnnx, arguments->model);
+  command.option("-o,--output", "FILE", "The package to write", into(arguments->output)).required();
+  command.option("--weights-file", "FILE", "Write the weights apart from the program",
+                 into(arguments->weights_file));
+  command.on_run([arguments] { compile_command(*arguments); });
+}
+
+}  // namespace kiln::tool

@@ -1,0 +1,126 @@
+#include "compile/model.h"
+
+#include <memory>
+
+#include "compile/gradients.h"
+#include "compile/quantize_options.h"
+#include "kiln/io.h"
+#include "support/choices.h"
+#include "support/errors.h"
+#include "support/partition.h"
+
+namespace kiln::tool {
+namespace {
+
+std::vector<int64_t> parse_shape(const std::string& text) {
+  std::vector<int64_t> shape;
+  for (const std::string& size : split(text, ',')) {
+    shape.push_back(size == "?" || size == "-1" ? Axis::kDynamic : parse_integer(size));
+  }
+  return shape;
+}
+
+void add_shape_options(const Command& command, ModelArguments& model) {
+  const auto fix = [&](const std::string& text) {
+    const auto [axis, size] = split_assignment(text, true);
+    assign_once(model.options.dims, axis, parse_integer(size));
+  };
+  command.option("--dim", "NAME=N", "The size of a dynamic axis", fix).repeated();
+
+  const auto shape = [&](const std::string& text) {
+    const auto [input, sizes] = split_assignment(text, true);
+    assign_once(model.options.input_shapes, input, parse_shape(sizes));
+  };
+  command
+      .option("--shape", "NAME=N,?,N", "The shape of an input that has none; ? is any size", shape)
+      .repeated();
+
+  command.flag("--ignore-axis-names", "Let axes that have one name differ in size",
+               sets(model.options.ignore_axis_names));
+
+  const auto files = std::make_shared<std::map<std::string, std::string>>();
+  const auto freeze = [files](const std::string& text) {
+    const auto [input, file] = split_assignment(text, false);
+    assign_once(*files, input, file);
+  };
+  command.option("--freeze", "NAME=FILE", "Make an input a constant, from .npy or .pb", freeze)
+      .repeated();
+  model.deferred.emplace_back([files](CompileOptions& options) {
+    for (const auto& [name, file] : *files) options.frozen_inputs[name] = read_tensor(file);
+  });
+}
+
+void add_package_options(const Command& command, CompileOptions& options) {
+  const Choices<std::string> backends = {
+      {"cpu", "cpu"}, {"opencl", "opencl"}, {"cuda", "cuda"}, {"reference", "reference"}};
+  command.option("--backend", "NAME", "cpu (the default), opencl, cuda or reference",
+                 into_choice(options.backend, backends));
+  command.flag("--favor-size", "Keep weights at their own size, where a larger form is faster",
+               sets(options.favor_size));
+  const auto replace = [&](const std::string& name) {
+    if (name == "all") {
+      options.all_replaceable = true;
+    } else {
+      options.replaceable.insert(name);
+    }
+  };
+  command
+      .option("--replaceable", "NAME|all", "Let a weight be replaced without recompiling", replace)
+      .repeated();
+  command.option("--repeats", "N", "How many steps a session takes for each call (default: 1)",
+                 into(options.repeats, 1, INT32_MAX));
+}
+
+}  // namespace
+
+void add_model_options(const Command& command, Takes takes, ModelArguments& model) {
+  const bool is_onnx = takes != Takes::kOnnxOrPackage;
+  const Option files = command.option(
+      "MODEL", "", is_onnx ? "An ONNX file" : "An ONNX file, or the files of a package",
+      [&](const std::string& file) { model.files.push_back(file); });
+  files.required();
+  if (!is_onnx) files.repeated();
+
+  command
+      .option("--plugin", "LIB", "A shared library that adds operators",
+              [&](const std::string& library) { model.options.plugins.emplace_back(library); })
+      .repeated();
+
+  const Command compiling = command.noting([&](const auto& names) { model.given.insert(names); });
+  add_shape_options(compiling, model);
+  if (takes == Takes::kOnnxToRead) return;
+  add_partition_options(compiling, model);
+  add_gradient_options(compiling, model);
+  add_package_options(compiling, model.options);
+  add_quantize_options(compiling, model);
+}
+
+bool is_package(const ModelArguments& model) {
+  const std::filesystem::path first = model.files[0];
+  return model.files.size() > 1 || first.extension() == ".kiln" || Package::is_package_file(first);
+}
+
+const std::string& onnx_file(const ModelArguments& model) {
+  if (Package::is_package_file(model.files[0])) {
+    fail("{}: it is a compiled package, and an ONNX model is needed", model.files[0]);
+  }
+  return model.files[0];
+}
+
+CompileOptions compile_options(const ModelArguments& model) {
+  CompileOptions options = model.options;
+  for (const auto& complete : model.deferred) complete(options);
+  return options;
+}
+
+Package open_model(const ModelArguments& model) {
+  if (!is_package(model)) return compile(model.files[0], compile_options(model));
+  Package package =
+      Package::load(std::vector<std::filesystem::path>(model.files.begin(), model.files.end()));
+  if (!model.given.empty()) {
+    fail("{}: it is compiled already, so {} does not apply", model.files[0], *model.given.begin());
+  }
+  return package;
+}
+
+}  // namespace kiln::tool

@@ -1,0 +1,25 @@
+#include "commands.h"
+#include "kiln/device_manager.h"
+#include "support/text.h"
+
+namespace kiln::tool {
+namespace {
+
+void devices_command() {
+  const DeviceManager manager;
+  std::vector<Row> rows = {{"Device", "Backend", "Memory", "Description"}};
+  for (const DeviceInfo& device : manager.devices()) {
+    rows.push_back(
+        {device.name, device.backend, bytes_text(device.memory_bytes), device.description});
+  }
+  print_table("<<><", std::move(rows));
+}
+
+}  // namespace
+
+void add_devices_command(const Command& program) {
+  program.subcommand("devices", "List the processor, and the GPUs that CUDA and OpenCL find")
+      .on_run(devices_command);
+}
+
+}  // namespace kiln::tool
