@@ -43,7 +43,7 @@ Workload matmul_workload(const char* model, int64_t m, int64_t k, int64_t n) {
 }
 
 /// A layer with a ReLU, and with padding that keeps the size but for the stride.
-Conv layer(Extent input, const ConvFilter& filter) {
+ConvParams layer(Extent input, const ConvFilter& filter) {
   const Extent output = {ceil_div(input.height, filter.stride.height),
                          ceil_div(input.width, filter.stride.width)};
   return {.filter = filter,
@@ -57,21 +57,22 @@ Conv layer(Extent input, const ConvFilter& filter) {
           .epilogue = {.lo = 0}};
 }
 
-Conv dense(int64_t side, int64_t inputs, int64_t outputs, int64_t kernel, int64_t stride = 1) {
+ConvParams dense(int64_t side, int64_t inputs, int64_t outputs, int64_t kernel,
+                 int64_t stride = 1) {
   return layer({side, side}, {inputs, outputs, 1, {kernel, kernel}, {stride, stride}});
 }
 
-Conv depthwise(int64_t side, int64_t channels, int64_t kernel, int64_t stride) {
+ConvParams depthwise(int64_t side, int64_t channels, int64_t kernel, int64_t stride) {
   return layer({side, side}, {channels, channels, channels, {kernel, kernel}, {stride, stride}});
 }
 
-double flops(const Conv& conv) {
+double flops(const ConvParams& conv) {
   const ConvFilter& filter = conv.filter;
   return 2.0 * conv.output_size.area() * filter.output_channels * filter.group_inputs() *
          filter.kernel.area();
 }
 
-std::string describe(const Conv& conv) {
+std::string describe(const ConvParams& conv) {
   constexpr const char* kAlgorithms[] = {"direct", "depthwise", "winograd2", "winograd4",
                                          "widened"};
   const ConvFilter& filter = conv.filter;
@@ -84,7 +85,7 @@ std::string describe(const Conv& conv) {
 /// Owns the activations of a convolution.
 class BoundConv {
  public:
-  explicit BoundConv(const Conv& conv)
+  explicit BoundConv(const ConvParams& conv)
       : conv_(conv),
         weight_count_(packed_filter_size(conv.filter, conv.algorithm)),
         input_(filled(conv.input_size.area() * conv.input_stride)),
@@ -95,19 +96,19 @@ class BoundConv {
     conv_.epilogue.bias = bias_.get();
   }
 
-  Conv with_cold_weights() const {
-    Conv conv = conv_;
+  ConvParams with_cold_weights() const {
+    ConvParams conv = conv_;
     conv.packed_filter = cold_weights(weight_count_);
     return conv;
   }
 
  private:
-  Conv conv_;
+  ConvParams conv_;
   int64_t weight_count_;
   std::shared_ptr<float> input_, output_, bias_;
 };
 
-Workload conv_workload(const char* model, const Conv& conv) {
+Workload conv_workload(const char* model, const ConvParams& conv) {
   const auto prepare = [=]() -> Workload::Run {
     return [bound = BoundConv(conv)](Workspace& workspace) {
       convolve(bound.with_cold_weights(), workspace);
@@ -116,14 +117,15 @@ Workload conv_workload(const char* model, const Conv& conv) {
   return {fmt::format("conv/{}/{}", model, describe(conv)), flops(conv), prepare};
 }
 
-Workload chain_workload(const Conv& expand, int64_t stride, int64_t outputs) {
+Workload chain_workload(const ConvParams& expand, int64_t stride, int64_t outputs) {
   const int64_t channels = expand.filter.output_channels;
-  const Conv filter = depthwise(expand.output_size.width, channels, 3, stride);
-  const Conv project = dense(filter.output_size.width, channels, outputs, 1);
+  const ConvParams filter = depthwise(expand.output_size.width, channels, 3, stride);
+  const ConvParams project = dense(filter.output_size.width, channels, outputs, 1);
   const auto prepare = [=]() -> Workload::Run {
     return [a = BoundConv(expand), b = BoundConv(filter),
             c = BoundConv(project)](Workspace& workspace) {
-      const Conv stages[] = {a.with_cold_weights(), b.with_cold_weights(), c.with_cold_weights()};
+      const ConvParams stages[] = {a.with_cold_weights(), b.with_cold_weights(),
+                                   c.with_cold_weights()};
       convolve_chain({stages}, workspace);
     };
   };
@@ -158,7 +160,7 @@ class ColdIntegerWeights {
 };
 
 /// The same layer, from bytes to bytes.
-Workload integer_workload(const char* model, Conv shape, int run = kLongestRun) {
+Workload integer_workload(const char* model, ConvParams shape, int run = kMaxInt16Steps) {
   const ConvFilter& filter = shape.filter;
   if (filter.groups == 1) shape.algorithm = ConvAlgorithm::kDirect;
   const auto prepare = [=]() -> Workload::Run {
@@ -187,12 +189,14 @@ void add_integer_layers(std::vector<Workload>& all) {
   for (const int run : {4, 2, 1, 0}) {
     all.push_back(integer_workload("minilm", layer({128, 1}, {384, 1536}), run));
   }
-  for (const Conv& conv : {dense(224, 3, 64, 7, 2), dense(56, 64, 256, 1), dense(56, 64, 64, 3),
-                           dense(14, 1024, 256, 1), dense(7, 512, 512, 3)}) {
+  for (const ConvParams& conv :
+       {dense(224, 3, 64, 7, 2), dense(56, 64, 256, 1), dense(56, 64, 64, 3),
+        dense(14, 1024, 256, 1), dense(7, 512, 512, 3)}) {
     all.push_back(integer_workload("resnet", conv));
   }
-  for (const Conv& conv : {dense(224, 3, 32, 3, 2), dense(112, 16, 96, 1), dense(56, 144, 24, 1),
-                           depthwise(112, 96, 3, 2), depthwise(14, 384, 3, 1)}) {
+  for (const ConvParams& conv :
+       {dense(224, 3, 32, 3, 2), dense(112, 16, 96, 1), dense(56, 144, 24, 1),
+        depthwise(112, 96, 3, 2), depthwise(14, 384, 3, 1)}) {
     all.push_back(integer_workload("mobilenet", conv));
   }
   all.push_back(integer_workload("efficientnet", depthwise(14, 672, 5, 1)));
@@ -218,7 +222,7 @@ void add_resnet(std::vector<Workload>& all) {
     all.push_back(conv_workload("resnet", dense(side, 4 * channels, channels, 1)));
     if (side < 56)
       all.push_back(conv_workload("resnet", dense(2 * side, channels, channels, 3, 2)));
-    Conv square = dense(side, channels, channels, 3);
+    ConvParams square = dense(side, channels, channels, 3);
     using enum ConvAlgorithm;
     for (const ConvAlgorithm algorithm : {kDirect, kWinograd2, kWinograd4}) {
       square.algorithm = algorithm;
@@ -228,15 +232,15 @@ void add_resnet(std::vector<Workload>& all) {
 }
 
 void add_mobile_networks(std::vector<Workload>& all) {
-  for (const Conv& conv :
+  for (const ConvParams& conv :
        {dense(224, 3, 32, 3, 2), dense(112, 32, 16, 1), dense(112, 16, 96, 1),
         dense(56, 144, 24, 1), dense(14, 96, 576, 1), dense(7, 960, 160, 1),
         depthwise(112, 32, 3, 1), depthwise(112, 96, 3, 2), depthwise(28, 192, 3, 1),
         depthwise(14, 384, 3, 1), depthwise(7, 960, 3, 1)}) {
     all.push_back(conv_workload("mobilenet", conv));
   }
-  for (const Conv& conv : {depthwise(56, 144, 5, 2), depthwise(28, 240, 5, 1),
-                           depthwise(14, 672, 5, 1), depthwise(7, 1152, 5, 1)}) {
+  for (const ConvParams& conv : {depthwise(56, 144, 5, 2), depthwise(28, 240, 5, 1),
+                                 depthwise(14, 672, 5, 1), depthwise(7, 1152, 5, 1)}) {
     all.push_back(conv_workload("efficientnet", conv));
   }
   all.push_back(chain_workload(dense(224, 3, 32, 3, 2), 1, 16));
@@ -249,7 +253,7 @@ void add_mobile_networks(std::vector<Workload>& all) {
 }
 
 void add_narrow_outputs(std::vector<Workload>& all) {
-  for (const Conv& conv :
+  for (const ConvParams& conv :
        {layer({172, 264}, {8, 8, 1, {3, 39}}), layer({172, 264}, {8, 1, 1, {5, 5}}),
         layer({1, 44100}, {1, 1, 1, {1, 256}, {1, 2}}), dense(224, 32, 3, 9)}) {
     all.push_back(conv_workload("narrow", conv));

@@ -19,7 +19,7 @@
 
 namespace kiln {
 
-namespace onnx {
+namespace frontend::onnx {
 struct ModelFiles;
 }
 
@@ -34,10 +34,12 @@ class ModelSnapshot {
   std::span<const std::byte> bytes() const;
 
  private:
-  friend const onnx::ModelFiles& files_of(const ModelSnapshot& model) { return *model.files_; }
+  friend const frontend::onnx::ModelFiles& files_of(const ModelSnapshot& model) {
+    return *model.files_;
+  }
 
   std::filesystem::path path_;
-  std::shared_ptr<const onnx::ModelFiles> files_;
+  std::shared_ptr<const frontend::onnx::ModelFiles> files_;
 };
 
 /// An ONNX model: a file, a snapshot of one, or a serialized model, which cannot have external

@@ -19,12 +19,12 @@ namespace {
 
 static_assert(std::is_same_v<npy_intp, int64_t>, "shapes pass to NumPy as they are");
 
-struct NativeType {
+struct NumpyType {
   DType dtype;
   int number;
 };
 
-constexpr auto kNativeTypes = std::to_array<NativeType>({
+constexpr auto kNativeTypes = std::to_array<NumpyType>({
     {DType::kFloat32, NPY_FLOAT32},
     {DType::kInt64, NPY_INT64},
     {DType::kInt32, NPY_INT32},
@@ -46,7 +46,7 @@ PyArrayObject* raw(nb::handle array) { return reinterpret_cast<PyArrayObject*>(a
 
 DType dtype_of(nb::handle array) {
   const int number = PyArray_TYPE(raw(array));
-  for (const NativeType& type : kNativeTypes) {
+  for (const NumpyType& type : kNativeTypes) {
     if (type.number == number) return type.dtype;
   }
   const char kind = PyArray_DESCR(raw(array))->kind;
@@ -58,7 +58,7 @@ DType dtype_of(nb::handle array) {
 
 /// Returns a new reference.
 PyArray_Descr* descriptor_of(DType dtype) {
-  for (const NativeType& type : kNativeTypes) {
+  for (const NumpyType& type : kNativeTypes) {
     if (type.dtype == dtype) return PyArray_DescrFromType(type.number);
   }
   const std::string name(dtype_name(dtype));

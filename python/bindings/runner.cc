@@ -30,9 +30,9 @@ Integer to_integer(nb::handle value, const char* name) {
 }
 
 /// The arguments of one call, and the Python objects that they refer to.
-struct Call {
-  Call(const Signature& signature, nb::handle feeds, nb::handle outputs, nb::handle timeout,
-       const std::stop_source* stop)
+struct RunCall {
+  RunCall(const Signature& signature, nb::handle feeds, nb::handle outputs, nb::handle timeout,
+          const std::stop_source* stop)
       : inputs(signature.read_inputs(feeds, borrowed)) {
     if (!timeout.is_none()) {
       options.deadline = std::chrono::steady_clock::now() + to_duration(timeout);
@@ -66,7 +66,7 @@ class Endpoint {
 
   nb::dict run(nb::handle feeds, nb::handle outputs, nb::handle timeout,
                const std::stop_source* stop) const {
-    const Call call(signature_, feeds, outputs, timeout, stop);
+    const RunCall call(signature_, feeds, outputs, timeout, stop);
     return signature_.to_result(
         without_gil([&] { return target.run_in_order(call.inputs, call.options); }), call.given);
   }
@@ -74,7 +74,7 @@ class Endpoint {
   /// `self` is this object in Python, which the request keeps alive.
   void submit(nb::handle self, nb::handle feeds, nb::handle outputs, nb::handle timeout,
               const std::stop_source& stop, nb::object done) const {
-    Call call(signature_, feeds, outputs, timeout, &stop);
+    RunCall call(signature_, feeds, outputs, timeout, &stop);
     call.borrowed.push_back(nb::borrow(self));
     start_request(
         [&](Completion completion) {

@@ -141,7 +141,7 @@ std::vector<std::string> split(const std::string& text, char separator) {
   return parts;
 }
 
-Assignment split_assignment(const std::string& text, bool at_last) {
+NameAndValue split_assignment(const std::string& text, bool at_last) {
   const size_t at = at_last ? text.rfind('=') : text.find('=');
   if (at == std::string::npos) throw UsageError("'" + text + "' lacks an '='");
   return {text.substr(0, at), text.substr(at + 1)};

@@ -72,13 +72,13 @@ int64_t parse_integer(const std::string& text, int64_t low = 0, int64_t high = I
 double parse_number(const std::string& text, double low, double high);
 std::vector<std::string> split(const std::string& text, char separator);
 
-struct Assignment {
+struct NameAndValue {
   std::string name;
   std::string value;
 };
 
 /// Splits NAME=VALUE at the first '=', or at the last if the value cannot contain one.
-Assignment split_assignment(const std::string& text, bool at_last);
+NameAndValue split_assignment(const std::string& text, bool at_last);
 
 template <class Value>
 void assign_once(std::map<std::string, Value>& values, const std::string& name, Value value) {

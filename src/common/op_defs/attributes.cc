@@ -83,7 +83,7 @@ void AttributeVisitor::operator()(std::string_view name, std::vector<std::string
 void AttributeVisitor::operator()(std::string_view name, Dims& values) {
   visit_vector(name, values);
 }
-void AttributeVisitor::operator()(std::string_view name, NewSizes& values) {
+void AttributeVisitor::operator()(std::string_view name, UnbackedSymbols& values) {
   visit_vector(name, values);
 }
 

@@ -13,7 +13,8 @@
 
 // An op is a struct with a unique `kName` and a `fields(visit)` that names each member. From that
 // it is printed, compared, stored in packages and handed to its kernel. A member may be a number,
-// an enum, a string, a `Dim`, `NewSizes`, a struct with `fields`, or a vector of one of these.
+// an enum, a string, a `Dim`, `UnbackedSymbols`, a struct with `fields`, or a vector of one of
+// these.
 //
 // Names, defaults and the numbers of enum values are part of the stored format, which may only
 // grow: see tests/packages/README.md. Number each new enum value next after the last.
@@ -29,16 +30,16 @@ inline constexpr int kAnyInput = -1;
 
 /// Fresh symbols, for sizes that an op learns only as it runs. Its kernel gives their values to
 /// `KernelCall::bind`, in this order. An op has at most one such member.
-struct NewSizes {
+struct UnbackedSymbols {
   Dims symbols;
-  bool operator==(const NewSizes&) const = default;
+  bool operator==(const UnbackedSymbols&) const = default;
 };
 
 struct Attribute {
   /// The members of nested structs have dotted names.
   std::string name;
   /// A scalar is a vector of one.
-  std::variant<Ints, std::vector<double>, std::vector<std::string>, Dims, NewSizes> value;
+  std::variant<Ints, std::vector<double>, std::vector<std::string>, Dims, UnbackedSymbols> value;
 };
 
 using Attributes = std::vector<Attribute>;
@@ -74,7 +75,7 @@ class AttributeVisitor {
   void operator()(std::string_view name, std::vector<float>& values);
   void operator()(std::string_view name, std::vector<std::string>& values);
   void operator()(std::string_view name, Dims& values);
-  void operator()(std::string_view name, NewSizes& values);
+  void operator()(std::string_view name, UnbackedSymbols& values);
 
   template <class T>
   void operator()(std::string_view name, T& value) {
@@ -147,7 +148,7 @@ OpSchema schema_of() {
   return schema;
 }
 
-/// Calls `visit` on each size in the attributes, but not on `NewSizes`.
+/// Calls `visit` on each size in the attributes, but not on `UnbackedSymbols`.
 void for_each_dim(Attributes& attributes, FunctionRef<void(Dim&)> visit);
 
 }  // namespace kiln

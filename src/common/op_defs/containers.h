@@ -40,7 +40,7 @@ struct SequenceErase {
 struct SequenceAt {
   static constexpr std::string_view kName = "sequence_at";
   static constexpr bool kHasEffects = true;
-  LateShapes shapes;
+  DataDependentShapes shapes;
   void fields(auto& visit) { visit("shapes", shapes); }
 };
 
@@ -69,7 +69,7 @@ struct ConcatSequence {
   int64_t axis = 0;
   /// Whether to stack the tensors along a new axis.
   bool new_axis = false;
-  LateShapes shapes;
+  DataDependentShapes shapes;
   void fields(auto& visit) {
     visit("axis", axis), visit("new_axis", new_axis), visit("shapes", shapes);
   }
@@ -98,7 +98,7 @@ struct Unwrap {
   static constexpr std::string_view kName = "unwrap";
   static constexpr bool kHasEffects = true;
   bool is_tensor = true;
-  LateShapes shapes;
+  DataDependentShapes shapes;
   void fields(auto& visit) { visit("is_tensor", is_tensor), visit("shapes", shapes); }
 };
 

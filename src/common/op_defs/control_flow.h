@@ -11,7 +11,7 @@ namespace kiln {
 struct If {
   static constexpr std::string_view kName = "if";
   int then_captures = 0;
-  LateShapes shapes;
+  DataDependentShapes shapes;
   void fields(auto& visit) { visit("then_captures", then_captures), visit("shapes", shapes); }
 };
 
@@ -27,7 +27,7 @@ struct Loop {
   };
   int carried = 0;
   Collect collect = Collect::kStacked;
-  LateShapes shapes;
+  DataDependentShapes shapes;
   void fields(auto& visit) {
     visit("carried", carried), visit("collect", collect), visit("shapes", shapes);
   }

@@ -7,7 +7,7 @@ namespace kiln {
 
 /// The shapes of an op's results, where the op learns some of the sizes only from the tensors that
 /// it hands on: a branch's results, say, or an item of a sequence.
-struct LateShapes {
+struct DataDependentShapes {
   static constexpr int64_t kKnown = -1;
 
   struct Shape {
@@ -24,7 +24,7 @@ struct LateShapes {
   };
 
   std::vector<Shape> results;
-  NewSizes new_sizes;
+  UnbackedSymbols new_sizes;
   void fields(auto& visit) { visit("results", results), visit("new_sizes", new_sizes); }
 };
 

@@ -9,14 +9,14 @@
 
 namespace kiln {
 
-/// What follows a product or a convolution: post(clamp(sums + bias + residual, low, high)).
-struct Finish {
+/// What follows a matmul or a convolution: post(clamp(sums + bias + residual, low, high)).
+struct EpilogueAttrs {
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
   /// Has one input, and may have no steps.
   ElementwiseProgram post;
 
-  bool clamps() const { return low != Finish().low || high != Finish().high; }
+  bool clamps() const { return low != EpilogueAttrs().low || high != EpilogueAttrs().high; }
   void fields(auto& visit) { visit("low", low), visit("high", high), visit("post", post); }
 };
 

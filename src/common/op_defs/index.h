@@ -47,7 +47,7 @@ struct ScatterNd {
 /// The coordinates of the true elements of a bool tensor, as [rank, count].
 struct NonZero {
   static constexpr std::string_view kName = "non_zero";
-  NewSizes count;
+  UnbackedSymbols count;
   void fields(auto& visit) { visit("count", count); }
 };
 
@@ -77,7 +77,7 @@ struct UniqueRows {
   static constexpr std::string_view kName = "unique_rows";
   /// Whether groups ascend, or else come in the order of their first rows.
   bool sorted = true;
-  NewSizes groups;
+  UnbackedSymbols groups;
   void fields(auto& visit) { visit("sorted", sorted), visit("groups", groups); }
 };
 

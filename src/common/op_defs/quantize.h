@@ -39,7 +39,7 @@ struct Dequantize {
 };
 
 /// Quantizes each row to the unsigned type `to`, over the row's own range, and dequantizes it.
-struct RoundRows {
+struct FakeQuantizeRows {
   static constexpr std::string_view kName = "round_rows";
   DType to = DType::kUint8;
   void fields(auto& visit) { visit("to", to); }

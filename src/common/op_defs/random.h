@@ -25,7 +25,7 @@ struct Random {
 
 /// (weights [N, C], fractions [N, S]) to int64 [N, S]: the class in which each fraction of the
 /// row's total weight is reached. Both are float64, and a total must be positive.
-struct PickClass {
+struct Multinomial {
   static constexpr std::string_view kName = "pick_class";
 };
 

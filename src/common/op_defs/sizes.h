@@ -23,7 +23,7 @@ struct Sizes {
 /// It has no results.
 struct ReadSizes {
   static constexpr std::string_view kName = "read_sizes";
-  NewSizes sizes;
+  UnbackedSymbols sizes;
   void fields(auto& visit) { visit("sizes", sizes); }
 };
 

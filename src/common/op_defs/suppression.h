@@ -13,7 +13,7 @@ struct NonMaxSuppression {
   static constexpr std::string_view kName = "non_max_suppression";
   /// Whether a box is its center and its size, or else two opposite corners.
   bool centered = false;
-  NewSizes count;
+  UnbackedSymbols count;
   void fields(auto& visit) { visit("centered", centered), visit("count", count); }
 };
 

@@ -38,7 +38,7 @@ struct MapGet {
 /// The values of a map with int64 keys, in the order of the keys.
 struct MapValues {
   static constexpr std::string_view kName = "map_values";
-  NewSizes count;
+  UnbackedSymbols count;
   void fields(auto& visit) { visit("count", count); }
 };
 

@@ -23,7 +23,7 @@ struct DropWords {
   static constexpr std::string_view kName = "drop_words";
   std::vector<std::string> words;
   bool ignore_case = false;
-  NewSizes count;
+  UnbackedSymbols count;
   void fields(auto& visit) {
     visit("words", words), visit("ignore_case", ignore_case), visit("count", count);
   }
@@ -37,7 +37,7 @@ struct SplitStrings {
   std::string delimiter;
   /// Negative for no limit.
   int64_t max_splits = -1;
-  NewSizes width;
+  UnbackedSymbols width;
   void fields(auto& visit) {
     visit("delimiter", delimiter), visit("max_splits", max_splits), visit("width", width);
   }
@@ -54,7 +54,7 @@ struct Tokenize {
   /// Whether "\x02" goes before a string's tokens, and "\x03" after.
   bool mark_ends = false;
   std::string padding;
-  NewSizes width;
+  UnbackedSymbols width;
   void fields(auto& visit) {
     visit("token_pattern", token_pattern), visit("separators", separators);
     visit("min_characters", min_characters), visit("mark_ends", mark_ends);

@@ -8,7 +8,7 @@ namespace kiln {
 
 /// (values, x), float32 of one shape: the values where x > `threshold`, or where x <= `threshold`
 /// if not `above`, and otherwise 0. The cpu backend makes it of the gradient of a ReLU or a clamp.
-struct Gate {
+struct ThresholdBackward {
   static constexpr std::string_view kName = "cpu.gate";
   static constexpr std::array kInPlace = {0, 1};
   float threshold = 0;

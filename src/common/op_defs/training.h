@@ -33,7 +33,7 @@ struct UpdateRule {
 /// request that fails or is canceled leaves no half of a step behind. It has no results. Its inputs
 /// are the int64 count of steps taken, the learning rate, a `WeightInput` of each kind for each
 /// weight, and then pairs of a tensor and its new value. All other floats are float32.
-struct TakeStep {
+struct OptimizerStep {
   static constexpr std::string_view kName = "take_step";
   static constexpr bool kHasEffects = true;
 
@@ -60,7 +60,7 @@ struct TakeStep {
   void fields(auto& visit) { visit("rule", rule), visit("unit_rows", unit_rows); }
 };
 
-/// Its operand, in memory that `TakeStep` does not overwrite. No pass sees through it.
+/// Its operand, in memory that `OptimizerStep` does not overwrite. No pass sees through it.
 struct Snapshot {
   static constexpr std::string_view kName = "snapshot";
   static constexpr std::array kInPlace = {0};

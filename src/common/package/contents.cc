@@ -23,7 +23,7 @@ T& at(std::span<T> table, int index) {
 }
 
 /// Follows the forms of the values through a program, and so into and out of the variables.
-void check_flow(const PackageContents& contents, const Program& program, const Flow& flow,
+void check_plan(const PackageContents& contents, const Program& program, const ExecutionPlan& plan,
                 std::span<std::optional<Form>> variables) {
   std::vector<Form> values;
   const auto value = [&](int index) { return at(std::span(values), index); };
@@ -33,11 +33,11 @@ void check_flow(const PackageContents& contents, const Program& program, const F
     return Form{anchor.dtype, anchor.shape.size(), anchor.optional || anchor.kind != Kind::kTensor};
   };
   for (const int input : program.inputs) values.push_back(of_anchor(input));
-  for (const int variable : flow.reads) {
+  for (const int variable : plan.reads) {
     if (!at(variables, variable)) fail("it reads a variable that nothing has loaded");
     values.push_back(*variables[variable]);
   }
-  for (const Call& call : flow.calls) {
+  for (const Call& call : plan.calls) {
     at(std::span(contents.partitions), call.partition);
     const Executable& executable = at(std::span(contents.executables), call.executable);
     const auto of_buffer = [&](int index) {
@@ -50,12 +50,12 @@ void check_flow(const PackageContents& contents, const Program& program, const F
     }
     for (const int result : routine.results) values.push_back(of_buffer(result));
   }
-  if (!std::ranges::equal(flow.outputs, program.outputs, {}, value, of_anchor) ||
-      flow.writes.size() != flow.written.size()) {
+  if (!std::ranges::equal(plan.outputs, program.outputs, {}, value, of_anchor) ||
+      plan.writes.size() != plan.written.size()) {
     fail("it does not match its outputs");
   }
-  for (size_t i = 0; i < flow.writes.size(); ++i) {
-    at(variables, flow.writes[i]) = value(flow.written[i]);
+  for (size_t i = 0; i < plan.writes.size(); ++i) {
+    at(variables, plan.writes[i]) = value(plan.written[i]);
   }
 }
 
@@ -89,12 +89,12 @@ bool PackageContents::is_replaced_by(const std::string& name, const Tensor& valu
        name);
 }
 
-void check_flows(const PackageContents& contents) {
+void check_plans(const PackageContents& contents) {
   const std::vector<Program>& programs = contents.programs;
   const bool is_in_order = std::ranges::adjacent_find(programs, std::ranges::greater_equal(),
                                                       &Program::role) == programs.end();
   if (!is_in_order || !contents.find_program(Program::Role::kMain) ||
-      contents.flows.size() != programs.size()) {
+      contents.plans.size() != programs.size()) {
     fail("the package's programs are malformed");
   }
   for (const Partition& partition : contents.partitions) {
@@ -105,13 +105,13 @@ void check_flows(const PackageContents& contents) {
     }
   }
   size_t writes = 0;
-  for (const Flow& flow : contents.flows) writes += flow.writes.size();
+  for (const ExecutionPlan& plan : contents.plans) writes += plan.writes.size();
   if (static_cast<size_t>(contents.variable_count) > writes) fail("a variable is never loaded");
 
   std::vector<std::optional<Form>> variables(contents.variable_count);
   for (size_t i = 0; i < programs.size(); ++i) {
     with_context([&] { return fmt::format("program '{}' is malformed", programs[i].name); },
-                 [&] { check_flow(contents, programs[i], contents.flows[i], variables); });
+                 [&] { check_plan(contents, programs[i], contents.plans[i], variables); });
   }
 }
 

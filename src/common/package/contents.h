@@ -14,12 +14,12 @@ namespace kiln {
 struct Call {
   int executable = 0;
   int partition = 0;
-  Indices arguments;  ///< Values of its flow.
+  Indices arguments;  ///< Values of its execution plan.
 };
 
 /// How a program runs. Its values are numbered: the program's inputs, then the variables that it
 /// reads, then the results of each call in turn.
-struct Flow {
+struct ExecutionPlan {
   Indices reads;  ///< Variables.
   std::vector<Call> calls;
   Indices outputs;  ///< A value for each of the program's outputs.
@@ -32,7 +32,7 @@ struct Flow {
 
 struct PackageContents : Metadata {
   /// One for each program.
-  std::vector<Flow> flows;
+  std::vector<ExecutionPlan> plans;
   std::vector<Executable> executables;
   /// Variables are the tensors that the load program leaves on devices for the others.
   int variable_count = 0;
@@ -59,6 +59,6 @@ Package make_package(PackageContents contents);
 inline constexpr std::string_view kOptimizerPrefix = "optimizer/";
 
 /// Throws unless every index is in range, and each call's arguments suit its executable.
-void check_flows(const PackageContents& contents);
+void check_plans(const PackageContents& contents);
 
 }  // namespace kiln

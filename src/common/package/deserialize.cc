@@ -85,7 +85,7 @@ struct Reader {
     return {x.executable(), x.partition(), list(x.arguments())};
   }
 
-  static Flow read(const schema::Flow& x) {
+  static ExecutionPlan read(const schema::ExecutionPlan& x) {
     return {list(x.reads()),  list(x.calls()),   list(x.outputs()),
             list(x.writes()), list(x.written()), x.mutates()};
   }
@@ -113,7 +113,7 @@ struct Reader {
             known<Assumption>(x.assumption())};
   }
 
-  static Stage read(const schema::Stage& x) {
+  static ShapeProgram read(const schema::ShapeProgram& x) {
     return {list(x.symbols()), list(x.computed()), list(x.checks()), list(x.buffers())};
   }
 
@@ -142,7 +142,7 @@ struct Reader {
   static Instruction read(const schema::Instruction& x) {
     return {x.kernel()->str(),    list(x.attributes()), x.node_name()->str(),
             x.node_type()->str(), list(x.inputs()),     list(x.outputs()),
-            list(x.regions()),    list(x.binds()),      read(*x.stage())};
+            list(x.regions()),    list(x.binds()),      read(*x.shape_program())};
   }
 
   static Routine::Binding read(const schema::Binding& x) {
@@ -282,19 +282,19 @@ std::string Blob::executable() const {
 PackageContents deserialize(const std::vector<Blob>& blobs) {
   Catalog catalog(blobs);
   PackageContents contents{catalog.take(Blob::Kind::kMetadata, {}).metadata()};
-  const auto& flows = verified<schema::Flows>(catalog.take(Blob::Kind::kFlow, {}));
-  if (flows.interface_checksum() != interface_checksum(contents)) {
+  const auto& plans = verified<schema::ExecutionPlans>(catalog.take(Blob::Kind::kFlow, {}));
+  if (plans.interface_checksum() != interface_checksum(contents)) {
     fail("the metadata does not describe the compiled code; only its names may be changed");
   }
-  contents.flows = Reader::list(flows.flows());
-  contents.variable_count = flows.variable_count();
-  for (const schema::FixedWeight* weight : *flows.fixed_weights()) {
+  contents.plans = Reader::list(plans.plans());
+  contents.variable_count = plans.variable_count();
+  for (const schema::FixedWeight* weight : *plans.fixed_weights()) {
     contents.fixed_weights[weight->name()->str()] = weight->checksum();
   }
-  for (const fb::String* name : *flows.executables()) {
+  for (const fb::String* name : *plans.executables()) {
     contents.executables.push_back(read_executable(name->str(), catalog));
   }
-  check_flows(contents);
+  check_plans(contents);
   read_weights(catalog, contents);
   check_pairing(blobs, catalog, contents);
 

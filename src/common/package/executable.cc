@@ -18,11 +18,12 @@ void check(const Indices& indices, size_t limit, std::string_view table) {
   for (const int index : indices) check(index, limit, table);
 }
 
-void check(const Stage& stage, const Executable& all) {
-  check(stage.symbols, all.sizes.size(), "size");
-  check(stage.computed, all.sizes.size(), "size");
-  check(stage.buffers, all.buffers.size(), "buffer");
-  for (const SizeCheck& each : stage.checks) check({each.a, each.b}, all.sizes.size(), "size");
+void check(const ShapeProgram& shape_program, const Executable& all) {
+  check(shape_program.symbols, all.sizes.size(), "size");
+  check(shape_program.computed, all.sizes.size(), "size");
+  check(shape_program.buffers, all.buffers.size(), "buffer");
+  for (const SizeCheck& each : shape_program.checks)
+    check({each.a, each.b}, all.sizes.size(), "size");
 }
 
 void check(const Instruction& instruction, int routine, const Executable& all) {
@@ -37,7 +38,7 @@ void check(const Instruction& instruction, int routine, const Executable& all) {
     }
   }
   check(instruction.binds, all.sizes.size(), "size");
-  check(instruction.stage, all);
+  check(instruction.shape_program, all);
   for (const int region : instruction.regions) {
     check(region > routine ? region : -1, all.routines.size(), "routine");
   }

@@ -47,9 +47,9 @@ struct SizeCheck {
 };
 
 /// What follows from some symbols, once they are bound.
-struct Stage {
+struct ShapeProgram {
   /// The registers of all the symbols that the rest depends on. While they keep their values, the
-  /// stage need not run again.
+  /// shape program need not run again.
   Indices symbols;
   Indices computed;
   std::vector<SizeCheck> checks;
@@ -95,7 +95,7 @@ struct Instruction {
   Indices regions;  ///< Later routines.
   /// The registers that the kernel binds, and what follows from them.
   Indices binds;
-  Stage stage;
+  ShapeProgram shape_program;
 };
 
 /// A straight run of instructions: a program, a branch or a loop body.
@@ -108,7 +108,7 @@ struct Routine {
 
   Indices arguments;
   std::vector<Binding> bindings;
-  Stage entry;
+  ShapeProgram entry;
   std::vector<Instruction> instructions;
   Indices results;
 };

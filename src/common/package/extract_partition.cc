@@ -24,22 +24,22 @@ Anchor anchor_of(const Executable& executable, const Buffer& buffer, std::string
   return anchor;
 }
 
-class Extractor {
+class PartitionExtractor {
  public:
-  Extractor(const PackageContents& whole, int partition)
+  PartitionExtractor(const PackageContents& whole, int partition)
       : whole_(whole),
         partition_(whole.partitions[partition].copy_of < 0 ? partition
                                                            : whole.partitions[partition].copy_of),
         main_(whole.programs[whole.main_program()]),
-        flow_(whole.flows[whole.main_program()]) {
+        plan_(whole.plans[whole.main_program()]) {
     part_.partitions = {whole.partitions[partition]};
     part_.partitions[0].copy_of = -1;
     name_values();
   }
 
   PackageContents run() {
-    const auto call = std::ranges::find(flow_.calls, partition_, &Call::partition);
-    if (call == flow_.calls.end()) fail("the partition has nothing to run");
+    const auto call = std::ranges::find(plan_.calls, partition_, &Call::partition);
+    if (call == plan_.calls.end()) fail("the partition has nothing to run");
     Indices inputs;
     Indices variables;
     for (const int value : call->arguments) {
@@ -47,8 +47,8 @@ class Extractor {
       if (std::ranges::count(list, value) == 0) list.push_back(value);
     }
     if (!variables.empty()) add_load(variables);
-    add_main(static_cast<int>(call - flow_.calls.begin()), inputs, variables);
-    check_flows(part_);
+    add_main(static_cast<int>(call - plan_.calls.begin()), inputs, variables);
+    check_plans(part_);
     return std::move(part_);
   }
 
@@ -56,7 +56,7 @@ class Extractor {
   /// Or -1.
   int variable_of(int value) const {
     const int index = value - static_cast<int>(main_.inputs.size());
-    return index >= 0 && index < std::ssize(flow_.reads) ? flow_.reads[index] : -1;
+    return index >= 0 && index < std::ssize(plan_.reads) ? plan_.reads[index] : -1;
   }
 
   /// Gives each of main's values an anchor, under a name that every extracted partition agrees on.
@@ -64,14 +64,14 @@ class Extractor {
     std::set<std::string> taken;
     for (const Anchor& anchor : whole_.anchors) taken.insert(anchor.name);
     for (const int input : main_.inputs) values_.push_back(whole_.anchors[input]);
-    values_.resize(values_.size() + flow_.reads.size());
-    for (const Call& call : flow_.calls) {
+    values_.resize(values_.size() + plan_.reads.size());
+    for (const Call& call : plan_.calls) {
       first_results_.push_back(static_cast<int>(values_.size()));
       const Executable& executable = whole_.executables[call.executable];
       for (const int result : executable.routines[0].results) {
-        const auto output = std::ranges::find(flow_.outputs, std::ssize(values_));
-        if (output != flow_.outputs.end()) {
-          values_.push_back(whole_.anchors[main_.outputs[output - flow_.outputs.begin()]]);
+        const auto output = std::ranges::find(plan_.outputs, std::ssize(values_));
+        if (output != plan_.outputs.end()) {
+          values_.push_back(whole_.anchors[main_.outputs[output - plan_.outputs.begin()]]);
           continue;
         }
         std::string name = executable.buffers[result].name;
@@ -94,10 +94,11 @@ class Extractor {
     part_.anchors.push_back(std::move(anchor));
   }
 
-  /// Adds the call to the last flow. `renamed` has the new number of each value that it has so far.
+  /// Adds the call to the last execution plan. `renamed` has the new number of each value that it
+  /// has so far.
   void add_call(const Call& call, int first_result, std::map<int, int>& renamed) {
     Call& copy =
-        part_.flows.back().calls.emplace_back(Call{static_cast<int>(part_.executables.size())});
+        part_.plans.back().calls.emplace_back(Call{static_cast<int>(part_.executables.size())});
     for (const int value : call.arguments) copy.arguments.push_back(renamed.at(value));
     const Executable& executable =
         part_.executables.emplace_back(whole_.executables[call.executable]);
@@ -109,7 +110,7 @@ class Extractor {
   void add_load(const Indices& variables) {
     const int index = whole_.find_program(Program::Role::kLoad).value();
     const Program& program = whole_.programs[index];
-    const Flow& load = whole_.flows[index];
+    const ExecutionPlan& load = whole_.plans[index];
     Indices written;
     for (const int value : variables) {
       written.push_back(
@@ -121,7 +122,7 @@ class Extractor {
     }
 
     part_.programs.push_back({program.name, program.role});
-    Flow& flow = part_.flows.emplace_back();
+    ExecutionPlan& plan = part_.plans.emplace_back();
     std::map<int, int> renamed;
     int value = 0;
     for (; value < std::ssize(program.inputs); ++value) {
@@ -136,35 +137,35 @@ class Extractor {
       value += static_cast<int>(whole_.executables[call.executable].routines[0].results.size());
     }
     for (const int each : written) {
-      flow.written.push_back(renamed.at(each));
-      flow.writes.push_back(part_.variable_count++);
+      plan.written.push_back(renamed.at(each));
+      plan.writes.push_back(part_.variable_count++);
     }
   }
 
   void add_main(int call, const Indices& inputs, const Indices& variables) {
     part_.programs.push_back({main_.name, main_.role});
-    Flow& flow = part_.flows.emplace_back();
-    flow.mutates = flow_.mutates && !variables.empty();
+    ExecutionPlan& plan = part_.plans.emplace_back();
+    plan.mutates = plan_.mutates && !variables.empty();
     std::map<int, int> renamed;
     for (const int value : inputs) {
       add_anchor(values_[value], Direction::kInput);
       renamed.emplace(value, renamed.size());
     }
     for (const int value : variables) {
-      flow.reads.push_back(static_cast<int>(flow.reads.size()));
+      plan.reads.push_back(static_cast<int>(plan.reads.size()));
       renamed.emplace(value, renamed.size());
     }
-    add_call(flow_.calls[call], first_results_[call], renamed);
+    add_call(plan_.calls[call], first_results_[call], renamed);
 
     for (int value = first_results_[call]; value < first_results_[call + 1]; ++value) {
       std::vector<Anchor> anchors;
-      for (size_t i = 0; i < flow_.outputs.size(); ++i) {
-        if (flow_.outputs[i] == value) anchors.push_back(whole_.anchors[main_.outputs[i]]);
+      for (size_t i = 0; i < plan_.outputs.size(); ++i) {
+        if (plan_.outputs[i] == value) anchors.push_back(whole_.anchors[main_.outputs[i]]);
       }
       if (anchors.empty()) anchors = {values_[value]};
       for (const Anchor& anchor : anchors) {
         add_anchor(anchor, Direction::kOutput);
-        flow.outputs.push_back(renamed.at(value));
+        plan.outputs.push_back(renamed.at(value));
       }
     }
   }
@@ -172,7 +173,7 @@ class Extractor {
   const PackageContents& whole_;
   const int partition_;
   const Program& main_;
-  const Flow& flow_;
+  const ExecutionPlan& plan_;
   std::vector<Anchor> values_;
   /// By call of main, and one more.
   Indices first_results_;
@@ -190,7 +191,8 @@ Package Package::extract_partition(std::string_view name) const {
     fail("the package has no partition '{}'; it has {}", name, names);
   }
   if (partitions().size() == 1) return *this;
-  return make_package(Extractor(*contents_, static_cast<int>(found - partitions().begin())).run());
+  return make_package(
+      PartitionExtractor(*contents_, static_cast<int>(found - partitions().begin())).run());
 }
 
 }  // namespace kiln

@@ -129,13 +129,13 @@ const std::vector<Program>& Package::programs() const { return contents_->progra
 const std::vector<Partition>& Package::partitions() const { return contents_->partitions; }
 
 std::vector<Layer> Package::layers() const {
-  const Flow& flow = contents_->flows[contents_->main_program()];
-  std::vector<std::string> values(inputs_.size() + flow.reads.size());
+  const ExecutionPlan& plan = contents_->plans[contents_->main_program()];
+  std::vector<std::string> values(inputs_.size() + plan.reads.size());
   std::map<std::string, int> taken;
   for (size_t i = 0; i < inputs_.size(); ++i) ++taken[values[i] = inputs_[i].name];
 
   std::vector<Layer> layers;
-  for (const Call& call : flow.calls) {
+  for (const Call& call : plan.calls) {
     const Executable& executable = contents_->executables[call.executable];
     std::vector<std::string> arguments;
     for (const int value : call.arguments) arguments.push_back(values[value]);
@@ -163,14 +163,16 @@ std::vector<std::string> Package::plugins() const {
 }
 
 bool Package::has_assumptions() const {
-  const auto assumes = [](const Stage& stage) {
-    return std::ranges::any_of(
-        stage.checks, [](const SizeCheck& check) { return check.assumption != Assumption::kNone; });
+  const auto assumes = [](const ShapeProgram& shape_program) {
+    return std::ranges::any_of(shape_program.checks, [](const SizeCheck& check) {
+      return check.assumption != Assumption::kNone;
+    });
   };
   for (const Executable& executable : contents_->executables) {
     for (const Routine& routine : executable.routines) {
       if (assumes(routine.entry)) return true;
-      if (std::ranges::any_of(routine.instructions, assumes, &Instruction::stage)) return true;
+      if (std::ranges::any_of(routine.instructions, assumes, &Instruction::shape_program))
+        return true;
     }
   }
   return false;

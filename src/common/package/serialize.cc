@@ -90,25 +90,26 @@ class Writer {
     return schema::CreateCall(builder_, x.executable, x.partition, list(x.arguments));
   }
 
-  fb::Offset<schema::Flow> write(const Flow& x) {
+  fb::Offset<schema::ExecutionPlan> write(const ExecutionPlan& x) {
     const auto reads = list(x.reads);
     const auto calls = list(x.calls);
     const auto outputs = list(x.outputs);
     const auto writes = list(x.writes);
-    return schema::CreateFlow(builder_, reads, calls, outputs, writes, list(x.written), x.mutates);
+    return schema::CreateExecutionPlan(builder_, reads, calls, outputs, writes, list(x.written),
+                                       x.mutates);
   }
 
   fb::Offset<schema::FixedWeight> write(const std::pair<const std::string, uint64_t>& x) {
     return schema::CreateFixedWeight(builder_, write(x.first), x.second);
   }
 
-  fb::Offset<schema::Flows> write_flows(const PackageContents& x) {
+  fb::Offset<schema::ExecutionPlans> write_plans(const PackageContents& x) {
     std::vector<std::string> names;
     for (const Executable& executable : x.executables) names.push_back(executable.name);
-    const auto flows = list(x.flows);
+    const auto plans = list(x.plans);
     const auto executables = list(names);
-    return schema::CreateFlows(builder_, interface_checksum(x), flows, executables,
-                               x.variable_count, list(x.fixed_weights));
+    return schema::CreateExecutionPlans(builder_, interface_checksum(x), plans, executables,
+                                        x.variable_count, list(x.fixed_weights));
   }
 
   fb::Offset<schema::Opaque> write_opaque(std::string_view blob_name, std::string_view executable) {
@@ -138,11 +139,11 @@ class Writer {
                                    code(x.assumption));
   }
 
-  fb::Offset<schema::Stage> write(const Stage& x) {
+  fb::Offset<schema::ShapeProgram> write(const ShapeProgram& x) {
     const auto symbols = list(x.symbols);
     const auto computed = list(x.computed);
     const auto checks = list(x.checks);
-    return schema::CreateStage(builder_, symbols, computed, checks, list(x.buffers));
+    return schema::CreateShapeProgram(builder_, symbols, computed, checks, list(x.buffers));
   }
 
   fb::Offset<schema::Slot> write(const Slot& x) {
@@ -187,7 +188,7 @@ class Writer {
     const auto regions = list(x.regions);
     const auto binds = list(x.binds);
     return schema::CreateInstruction(builder_, kernel, attributes, node_name, node_type, inputs,
-                                     outputs, regions, binds, write(x.stage));
+                                     outputs, regions, binds, write(x.shape_program));
   }
 
   fb::Offset<schema::Binding> write(const Routine::Binding& x) {
@@ -285,10 +286,10 @@ Blob pairing_blob(const std::vector<Blob>& program) {
 }
 
 std::vector<Blob> serialize(const PackageContents& contents) {
-  Writer flows;
+  Writer plans;
   std::vector<Blob> blobs = {
       Blob::of_metadata(contents),
-      flows.finish(Blob::Kind::kFlow, flows.write_flows(contents), {}, nullptr)};
+      plans.finish(Blob::Kind::kFlow, plans.write_plans(contents), {}, nullptr)};
   std::set<std::string> stored;
   for (const Executable& executable : contents.executables) {
     // Named for their contents, constants are stored once, and those of another compilation are

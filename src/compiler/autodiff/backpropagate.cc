@@ -85,9 +85,9 @@ class Tape {
   std::map<std::pair<const Node*, int>, Gradient> gradients_;
 };
 
-class Step final : public Backward {
+class TapeEntry final : public Backward {
  public:
-  Step(Tape& tape, const Node& node, Values gradients)
+  TapeEntry(Tape& tape, const Node& node, Values gradients)
       : tape_(tape),
         node_(node),
         gradients_(std::move(gradients)),
@@ -157,7 +157,7 @@ void Tape::step_back(const Node& node) {
     const Value pieces = node.op().decomposed(node.inputs());
     return run(std::next(last), pieces, reshape(gradients[0], pieces.shape()));
   }
-  Step step(*this, node, std::move(gradients));
+  TapeEntry step(*this, node, std::move(gradients));
   if (rule) {
     with_context([&] { return "the gradient of " + origin.text(); }, [&] { rule->apply(step); });
   }

@@ -100,7 +100,7 @@ void backward_extreme(bool is_max, Backward& back) {
     const Value own = back.input(side);
     const Value other = back.input(1 - side);
     if (other.constant()) {
-      // Reading the result leaves the operand free to be clamped inside the product before it.
+      // Reading the result leaves the operand free to be clamped inside the matmul before it.
       const Value wins = is_max ? less(other, back.output()) : less_equal(own, other);
       back.give_summed(side, only_where(wins, g));
     } else {

@@ -16,7 +16,7 @@ constexpr double kNever = -std::numeric_limits<double>::infinity();
 
 Value flipped(Value x) { return swap_axes(x, -1, -2); }
 
-/// a' b. If `target` is a transposed matrix, as weights and keys often are, the product is made in
+/// a' b. If `target` is a transposed matrix, as weights and keys often are, the matmul is made in
 /// the order of its source, so that the two transposes cancel.
 Value inner_products(Value a, Value b, Value target) {
   const auto moved = target.match<Transpose>();
@@ -29,7 +29,7 @@ void backward(const MatMul& /*op*/, Backward& back) {
   const Value b = back.input(1);
   const Value g = back.gradient();
   if (b.rank() == 2) {
-    // One matrix serves every row, so the batch axes join the sum inside the product.
+    // One matrix serves every row, so the batch axes join the sum inside the matmul.
     const Value rows = flatten(g, 0, -1);
     back.give(0, matmul(rows, flipped(b)));
     return back.give(1, inner_products(flatten(a, 0, -1), rows, b));

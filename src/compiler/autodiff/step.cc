@@ -66,7 +66,7 @@ void add_step(const StepPlan& plan, AddState add_state) {
 
   graph.set_origin({"optimizer", "Step"});
   snapshot_outputs(graph);
-  graph.add_all(TakeStep{rule, plan.unit_rows}, inputs);
+  graph.add_all(OptimizerStep{rule, plan.unit_rows}, inputs);
   draw_by_step(graph, count);
 }
 

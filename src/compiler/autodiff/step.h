@@ -16,7 +16,7 @@ struct StepPlan {
   Value rate;
   Value loss;
   Values weights;
-  /// For each weight, as in `TakeStep`.
+  /// For each weight, as in `OptimizerStep`.
   Ints unit_rows;
   /// Tensors, each with its next value.
   std::vector<std::pair<Value, Value>> assignments;
@@ -25,8 +25,8 @@ struct StepPlan {
 /// Gives a new input that may be overwritten, and starts as zeros. `key` ends its name.
 using AddState = FunctionRef<Value(const std::string& key, const Type& type)>;
 
-/// Ends the graph with the gradients and a `TakeStep`. Its outputs stay what they were before the
-/// step. Throws if the loss does not depend on some weight.
+/// Ends the graph with the gradients and a `OptimizerStep`. Its outputs stay what they were before
+/// the step. Throws if the loss does not depend on some weight.
 void add_step(const StepPlan& plan, AddState add_state);
 
 }  // namespace kiln

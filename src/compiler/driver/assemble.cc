@@ -31,7 +31,7 @@ int count(const auto& items) { return static_cast<int>(items.size()); }
 
 class Assembler {
  public:
-  Assembler(const onnx::ImportedModel& model, std::vector<Part> parts)
+  Assembler(const frontend::ImportedModel& model, std::vector<LoweredPart> parts)
       : model_(model),
         inputs_(model.graph->inputs()),
         first_weight_(count(inputs_) - count(model.weights)),
@@ -39,8 +39,8 @@ class Assembler {
         prepared_(parts_.size()) {}
 
   PackageContents assemble(const Indices& outputs) {
-    for (const Part& part : parts_) contents_.partitions.push_back(part.partition);
-    const auto loads = [](const Part& part) { return !part.lowered.loads.empty(); };
+    for (const LoweredPart& part : parts_) contents_.partitions.push_back(part.partition);
+    const auto loads = [](const LoweredPart& part) { return !part.lowered.loads.empty(); };
     if (!model_.weights.empty() || std::ranges::any_of(parts_, loads)) add_load();
     add_main(outputs);
     if (!state_.empty()) add_save();
@@ -48,9 +48,9 @@ class Assembler {
   }
 
  private:
-  Flow& begin_program(std::string name, Role role) {
+  ExecutionPlan& begin_program(std::string name, Role role) {
     contents_.programs.push_back({std::move(name), role});
-    return contents_.flows.emplace_back();
+    return contents_.plans.emplace_back();
   }
 
   Anchor& add_anchor(const std::string& name, Direction direction, Value value) {
@@ -71,7 +71,7 @@ class Assembler {
     Indices results(executable.routines[0].results.size());
     for (int& result : results) result = next_value++;
     executable.name = parts_[part].partition.name + std::string(suffix);
-    contents_.flows.back().calls.push_back(
+    contents_.plans.back().calls.push_back(
         {count(contents_.executables), part, std::move(arguments)});
     contents_.executables.push_back(std::move(executable));
     return results;
@@ -79,12 +79,12 @@ class Assembler {
 
   /// Has the load program keep one of its values.
   int add_variable(int value) {
-    contents_.flows.back().written.push_back(value);
-    return contents_.flows.back().writes.emplace_back(contents_.variable_count++);
+    contents_.plans.back().written.push_back(value);
+    return contents_.plans.back().writes.emplace_back(contents_.variable_count++);
   }
 
   /// The load program's values for some of a part's inputs, which must be weights.
-  Indices weights_at(const Part& part, const Indices& positions) const {
+  Indices weights_at(const LoweredPart& part, const Indices& positions) const {
     Indices weights;
     for (const int position : positions) {
       KILN_ASSERT(is_weight(part.inputs[position]));
@@ -98,7 +98,7 @@ class Assembler {
   void add_load() {
     begin_program("load", Role::kLoad);
     for (int i = 0; i < count(model_.weights); ++i) {
-      const onnx::Weight& weight = model_.weights[i];
+      const frontend::Weight& weight = model_.weights[i];
       add_anchor(weight.name, Direction::kInput, inputs_[first_weight_ + i]);
       // A view is of the model's file, which may change while the package lives.
       contents_.weights[weight.name] = weight.value.is_view() ? weight.value.clone() : weight.value;
@@ -143,10 +143,10 @@ class Assembler {
   }
 
   void add_main(const Indices& outputs) {
-    Flow& flow = begin_program("main", Role::kMain);
-    flow.mutates = !state_.empty();
+    ExecutionPlan& plan = begin_program("main", Role::kMain);
+    plan.mutates = !state_.empty();
     // It reads every variable, so variable i is value `first_weight_` + i.
-    for (int i = 0; i < contents_.variable_count; ++i) flow.reads.push_back(i);
+    for (int i = 0; i < contents_.variable_count; ++i) plan.reads.push_back(i);
     Indices values(inputs_.size(), -1);
     for (int i = 0; i < first_weight_; ++i) {
       Anchor& anchor = add_anchor(inputs_[i].name(), Direction::kInput, inputs_[i]);
@@ -161,7 +161,7 @@ class Assembler {
     }
     int next_value = first_weight_ + contents_.variable_count;
     for (int i = 0; i < count(parts_); ++i) {
-      Part& part = parts_[i];
+      LoweredPart& part = parts_[i];
       Indices arguments;
       for (const int at : part.lowered.main_inputs) arguments.push_back(values[part.inputs[at]]);
       for (const int variable : prepared_[i]) arguments.push_back(first_weight_ + variable);
@@ -179,23 +179,23 @@ class Assembler {
         anchor.rank_varies = true;
         for (const Dim& size : varying->second) anchor.shape.push_back(make_axis(size, size));
       }
-      flow.outputs.push_back(values[outputs[i]]);
+      plan.outputs.push_back(values[outputs[i]]);
     }
   }
 
   void add_save() {
-    Flow& flow = begin_program("save", Role::kSave);
+    ExecutionPlan& plan = begin_program("save", Role::kSave);
     for (const int weight : state_) {
       add_anchor(model_.weights[weight].name, Direction::kOutput, inputs_[first_weight_ + weight]);
-      flow.outputs.push_back(count(flow.reads));
-      flow.reads.push_back(variable_of_.at(weight));
+      plan.outputs.push_back(count(plan.reads));
+      plan.reads.push_back(variable_of_.at(weight));
     }
   }
 
-  const onnx::ImportedModel& model_;
+  const frontend::ImportedModel& model_;
   const Values& inputs_;
   const int first_weight_;
-  std::vector<Part> parts_;
+  std::vector<LoweredPart> parts_;
   PackageContents contents_;
   /// By part: the variables that hold what its load executable gave.
   std::vector<Indices> prepared_;
@@ -206,10 +206,10 @@ class Assembler {
 
 }  // namespace
 
-PackageContents assemble(const onnx::ImportedModel& model, std::vector<Part> parts,
+PackageContents assemble(const frontend::ImportedModel& model, std::vector<LoweredPart> parts,
                          const Indices& outputs) {
   PackageContents contents = Assembler(model, std::move(parts)).assemble(outputs);
-  check_flows(contents);
+  check_plans(contents);
   return contents;
 }
 

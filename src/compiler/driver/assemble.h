@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/package/contents.h"
-#include "compiler/frontend/onnx/import.h"
+#include "compiler/frontend/model.h"
 
 namespace kiln {
 
@@ -28,7 +28,7 @@ struct LoweredGraph {
 };
 
 /// A model's values are numbered: its graph's inputs, and then the outputs of each part in turn.
-struct Part {
+struct LoweredPart {
   Partition partition;
   LoweredGraph lowered;
   /// The model's value for each of the graph's inputs.
@@ -37,7 +37,7 @@ struct Part {
 
 /// Makes the anchors and the load, main and save programs. `outputs` are values, one for each of
 /// the model's. Of the model's graph, only the types of the inputs and outputs are read.
-PackageContents assemble(const onnx::ImportedModel& model, std::vector<Part> parts,
+PackageContents assemble(const frontend::ImportedModel& model, std::vector<LoweredPart> parts,
                          const Indices& outputs);
 
 }  // namespace kiln

@@ -6,6 +6,7 @@
 #include "compiler/driver/partitioned.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/driver/quantization.h"
+#include "compiler/frontend/onnx/import.h"
 #include "compiler/passes/fold.h"
 #include "compiler/passes/mixed_axes.h"
 #include "kiln/profile.h"
@@ -13,14 +14,14 @@
 namespace kiln {
 namespace {
 
-void check_replaceable(const onnx::ImportedModel& model, const CompileOptions& options) {
+void check_replaceable(const frontend::ImportedModel& model, const CompileOptions& options) {
   for (const std::string& name : options.replaceable) {
-    if (std::ranges::count(model.weights, name, &onnx::Weight::name) > 0) continue;
+    if (std::ranges::count(model.weights, name, &frontend::Weight::name) > 0) continue;
     fail("the model has no initializer '{}' to make replaceable", name);
   }
 }
 
-void check_profile(const onnx::ImportedModel& model, const Profile* profile) {
+void check_profile(const frontend::ImportedModel& model, const Profile* profile) {
   if (!profile || profile->model == model.fingerprint) return;
   fail(
       "the profile is for another model, whose nodes or weights differ (its fingerprint is {}, and "
@@ -50,13 +51,13 @@ ModelSnapshot::ModelSnapshot(const std::filesystem::path& file)
     : path_(file),
       files_(with_context([&] { return file.string(); },
                           [&] {
-                            return std::make_shared<const onnx::ModelFiles>(
-                                onnx::ModelFiles::snapshot(file));
+                            return std::make_shared<const frontend::onnx::ModelFiles>(
+                                frontend::onnx::ModelFiles::snapshot(file));
                           })) {}
 
 Bytes ModelSnapshot::bytes() const { return files_->model->bytes(); }
 
-onnx::ImportOptions import_options(const CompileOptions& options) {
+frontend::ImportOptions import_options(const CompileOptions& options) {
   return {.dims = options.dims,
           .input_shapes = options.input_shapes,
           .frozen_inputs = options.frozen_inputs,
@@ -69,18 +70,19 @@ onnx::ImportOptions import_options(const CompileOptions& options) {
                                (options.backend == "cpu" || options.backend == "reference")};
 }
 
-onnx::ImportedModel import_model(const ModelSource& source, const onnx::ImportOptions& options) {
+frontend::ImportedModel import_model(const ModelSource& source,
+                                     const frontend::ImportOptions& options) {
   if (const auto* bytes = std::get_if<Bytes>(&source)) {
-    return onnx::import_bytes(*bytes, options, fold_small);
+    return frontend::onnx::import_bytes(*bytes, options, fold_small);
   }
   const auto* file = std::get_if<std::filesystem::path>(&source);
-  return onnx::import_files(
-      file ? onnx::ModelFiles::open(*file) : files_of(std::get<ModelSnapshot>(source)), options,
-      fold_small);
+  return frontend::onnx::import_files(
+      file ? frontend::onnx::ModelFiles::open(*file) : files_of(std::get<ModelSnapshot>(source)),
+      options, fold_small);
 }
 
-onnx::ImportedModel read_float_model(const ModelSource& source, const CompileOptions& options) {
-  onnx::ImportedModel model =
+frontend::ImportedModel read_float_model(const ModelSource& source, const CompileOptions& options) {
+  frontend::ImportedModel model =
       import_model(source, with_variables(import_options(options), options));
   check_replaceable(model, options);
   differentiate(model, options);
@@ -88,8 +90,8 @@ onnx::ImportedModel read_float_model(const ModelSource& source, const CompileOpt
   return model;
 }
 
-onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& options) {
-  onnx::ImportedModel model = read_float_model(source, options);
+frontend::ImportedModel read_model(const ModelSource& source, const CompileOptions& options) {
+  frontend::ImportedModel model = read_float_model(source, options);
   quantize_model(model, options);
   return model;
 }
@@ -97,7 +99,7 @@ onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& 
 Package compile(const ModelSource& model, const CompileOptions& options) {
   if (options.repeats < 1) fail("repeats is {}, and must be at least 1", options.repeats);
   return with_model_context(model, [&] {
-    const onnx::ImportedModel imported = read_model(model, options);
+    const frontend::ImportedModel imported = read_model(model, options);
     const ByInputAxis mixed = find_mixed_axes(*imported.graph, imported.fixed_axes);
     PackageContents contents = compile_for_devices(imported, options);
     mark_mixed_axes(contents, mixed);
@@ -107,7 +109,8 @@ Package compile(const ModelSource& model, const CompileOptions& options) {
 }
 
 std::map<std::string, Tensor> read_weights(const std::filesystem::path& model) {
-  return with_context([&] { return model.string(); }, [&] { return onnx::read_weights(model); });
+  return with_context([&] { return model.string(); },
+                      [&] { return frontend::onnx::read_weights(model); });
 }
 
 }  // namespace kiln

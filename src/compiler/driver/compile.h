@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "compiler/frontend/onnx/import.h"
+#include "compiler/frontend/model.h"
 #include "kiln/compiler.h"
 
 namespace kiln {
@@ -14,12 +14,13 @@ auto with_model_context(const ModelSource& model, const Body& body) {
   return file ? with_context([&] { return file->string(); }, body) : body();
 }
 
-onnx::ImportOptions import_options(const CompileOptions& options);
-onnx::ImportedModel import_model(const ModelSource& source, const onnx::ImportOptions& options);
+frontend::ImportOptions import_options(const CompileOptions& options);
+frontend::ImportedModel import_model(const ModelSource& source,
+                                     const frontend::ImportOptions& options);
 
 /// Imports the model, and does all that the options ask for before a backend sees it.
-onnx::ImportedModel read_model(const ModelSource& source, const CompileOptions& options);
+frontend::ImportedModel read_model(const ModelSource& source, const CompileOptions& options);
 /// The same, but for quantizing.
-onnx::ImportedModel read_float_model(const ModelSource& source, const CompileOptions& options);
+frontend::ImportedModel read_float_model(const ModelSource& source, const CompileOptions& options);
 
 }  // namespace kiln

@@ -17,8 +17,8 @@
 namespace kiln {
 namespace {
 
-using onnx::ImportedModel;
-using onnx::Weight;
+using frontend::ImportedModel;
+using frontend::Weight;
 using Names = std::vector<std::string>;
 
 void require_distinct(const Names& names) {
@@ -37,7 +37,7 @@ Value find_output(const ImportedModel& model, const std::string& name) {
   const auto found = std::ranges::find(model.output_names, name);
   if (found == model.output_names.end()) {
     fail("the model has no output '{}'; its outputs are {}", name,
-         onnx::quoted_list(model.output_names));
+         frontend::quoted_list(model.output_names));
   }
   return require_floats(model.graph->outputs()[found - model.output_names.begin()], name);
 }
@@ -212,7 +212,8 @@ void add_training(ImportedModel& model, const Training& training) {
 
 }  // namespace
 
-onnx::ImportOptions with_variables(onnx::ImportOptions import, const CompileOptions& options) {
+frontend::ImportOptions with_variables(frontend::ImportOptions import,
+                                       const CompileOptions& options) {
   if (options.gradients) {
     import.replaceable.names.insert(options.gradients->wrt.begin(), options.gradients->wrt.end());
   }

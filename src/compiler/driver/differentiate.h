@@ -1,14 +1,15 @@
 #pragma once
 
-#include "compiler/frontend/onnx/import.h"
+#include "compiler/frontend/model.h"
 #include "kiln/compiler.h"
 
 namespace kiln {
 
 /// Keeps the importer from folding the initializers that are differentiated or overwritten.
-onnx::ImportOptions with_variables(onnx::ImportOptions import, const CompileOptions& options);
+frontend::ImportOptions with_variables(frontend::ImportOptions import,
+                                       const CompileOptions& options);
 
 /// Adds the gradients and the training step that the options ask for, if any.
-void differentiate(onnx::ImportedModel& model, const CompileOptions& options);
+void differentiate(frontend::ImportedModel& model, const CompileOptions& options);
 
 }  // namespace kiln

@@ -10,7 +10,7 @@ namespace kiln {
 
 std::vector<SupportedOperator> supported_operators() {
   std::map<std::pair<std::string_view, std::string_view>, int> oldest;
-  for (const onnx::Operator& op : onnx::operators()) {
+  for (const frontend::onnx::Operator& op : frontend::onnx::operators()) {
     int& since = oldest.try_emplace({op.domain, op.name}, op.since).first->second;
     since = std::min(since, op.since);
   }

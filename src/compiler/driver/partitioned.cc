@@ -48,7 +48,7 @@ RunFootprint footprint_at(const std::map<std::string, int64_t>& symbols,
 
 class Compiler {
  public:
-  Compiler(const onnx::ImportedModel& model, const CompileOptions& options, Config config,
+  Compiler(const frontend::ImportedModel& model, const CompileOptions& options, Config config,
            const partition::SizeBounds& bounds)
       : model_(model), options_(options), config_(std::move(config)), bounds_(bounds) {
     std::set<std::string> operators;
@@ -82,7 +82,7 @@ class Compiler {
     while (true) {
       const std::vector<Assignment>& assignments = planner.assignments();
       partition::Pieces cut = planner.cut();
-      std::vector<Part> parts = lower_pieces(assignments, cut.pieces);
+      std::vector<LoweredPart> parts = lower_pieces(assignments, cut.pieces);
       std::vector<partition::Load> loads;
       for (size_t i = 0; i < parts.size(); ++i) loads.push_back(weigh(assignments[i], parts[i]));
       if (!planner.confirm(loads)) continue;
@@ -114,9 +114,9 @@ class Compiler {
     const int threads = spec.threads > 0      ? spec.threads
                         : !spec.cores.empty() ? static_cast<int>(spec.cores.size())
                                               : std::max(available_cores() / hosts, 1);
-    Roofline roofline{partition::figures_of(spec, *target.backends[0], threads), threads,
+    Roofline roofline{partition::perf_of(spec, *target.backends[0], threads), threads,
                       [this](const Dim& size) { return bounds_.extent(size); }};
-    if (!has_device_file()) roofline.figures.memory = partition::kUnlimited;
+    if (!has_device_file()) roofline.perf.memory = partition::kUnlimited;
     for (const partition::PartitionSpec& part : config_.partitions) {
       for (const auto& [name, line] : part.in_sram) {
         const auto has_name = [&, &wanted = name](const Node& node) {
@@ -136,7 +136,7 @@ class Compiler {
   }
 
   /// Null unless the model's value is one.
-  const onnx::Weight* weight_at(int value) const {
+  const frontend::Weight* weight_at(int value) const {
     const int index = value - first_weight();
     return index >= 0 && index < std::ssize(model_.weights) ? &model_.weights[index] : nullptr;
   }
@@ -150,11 +150,11 @@ class Compiler {
     return model;
   }
 
-  std::vector<Part> lower_pieces(const std::vector<Assignment>& assignments,
-                                 std::vector<partition::Piece>& pieces) const {
+  std::vector<LoweredPart> lower_pieces(const std::vector<Assignment>& assignments,
+                                        std::vector<partition::Piece>& pieces) const {
     std::vector<std::string> names;
     for (const Assignment& each : assignments) names.push_back("partition '" + each.name + "'");
-    std::vector<Part> parts(pieces.size());
+    std::vector<LoweredPart> parts(pieces.size());
     const int jobs = options_.jobs;
     run_jobs(names, jobs > 0 ? jobs : available_cores(), [&](int index) {
       const Assignment& each = assignments[index];
@@ -173,7 +173,7 @@ class Compiler {
   }
 
   /// Fills in the part's description, and returns its memory and its inputs.
-  partition::Load weigh(const Assignment& each, Part& part) const {
+  partition::Load weigh(const Assignment& each, LoweredPart& part) const {
     const LoweredGraph& lowered = part.lowered;
     const RunFootprint run = footprint_at(symbols_, lowered.main);
     Forecast& forecast = part.partition.forecast;
@@ -235,7 +235,7 @@ class Compiler {
     }
   }
 
-  const onnx::ImportedModel& model_;
+  const frontend::ImportedModel& model_;
   const CompileOptions& options_;
   Config config_;
   const partition::SizeBounds& bounds_;
@@ -248,12 +248,12 @@ Config with_host_behind(const Backend& backend) {
   return {
       .devices = {{.name = std::string(backend.device()), .backend = std::string(backend.name())},
                   {.name = "cpu", .backend = "cpu"}},
-      .flow = partition::FlowChoice::kSupport};
+      .strategy = partition::Strategy::kSupport};
 }
 
 }  // namespace
 
-PackageContents compile_for_devices(const onnx::ImportedModel& model,
+PackageContents compile_for_devices(const frontend::ImportedModel& model,
                                     const CompileOptions& options) {
   const std::optional<DeviceFile>& devices = options.devices;
   if (options.jobs < 0) fail("jobs is {}, and cannot be negative", options.jobs);
@@ -277,7 +277,7 @@ PackageContents compile_for_devices(const onnx::ImportedModel& model,
   optimize(*model.graph, *backend);
   PackageContents contents = lower(model, *backend);
   if (!options.max_dims.empty()) {
-    const Call& call = contents.flows[contents.main_program()].calls[0];
+    const Call& call = contents.plans[contents.main_program()].calls[0];
     const Executable& main = contents.executables[call.executable];
     const RunFootprint run = footprint_at(bounds.by_meaning(), main);
     contents.partitions[0].memory_bytes = constant_bytes(main) + run.activations + run.results;

@@ -164,15 +164,15 @@ LoweredGraph lower(Graph& graph, const Backend& backend, const Indices& state_in
   return lowered;
 }
 
-PackageContents lower(const onnx::ImportedModel& model, const Backend& backend) {
+PackageContents lower(const frontend::ImportedModel& model, const Backend& backend) {
   Graph& graph = *model.graph;
   const size_t inputs = graph.inputs().size();
   Indices state_inputs;
   for (size_t i = 0; i < model.weights.size(); ++i) {
     if (model.weights[i].is_state) state_inputs.push_back(inputs - model.weights.size() + i);
   }
-  std::vector<Part> parts(1);
-  Part& part = parts[0];
+  std::vector<LoweredPart> parts(1);
+  LoweredPart& part = parts[0];
   part.lowered = lower(graph, backend, state_inputs);
   part.partition = {"main", std::string(backend.device()), std::string(backend.name()),
                     nominal_memory(part.lowered.main)};

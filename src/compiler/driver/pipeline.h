@@ -21,6 +21,6 @@ void optimize(Graph& graph, const Backend& backend);
 LoweredGraph lower(Graph& graph, const Backend& backend, const Indices& state_inputs = {});
 
 /// Lowers an optimized model as one partition.
-PackageContents lower(const onnx::ImportedModel& model, const Backend& backend);
+PackageContents lower(const frontend::ImportedModel& model, const Backend& backend);
 
 }  // namespace kiln

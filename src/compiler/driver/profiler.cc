@@ -51,9 +51,9 @@ class Profiler::Impl {
  private:
   /// Makes the observers, and a package whose outputs are what they take.
   Package compile_observed(const ModelSource& source, const CompileOptions& options) {
-    onnx::ImportOptions import = import_options(options);
+    frontend::ImportOptions import = import_options(options);
     import.for_profile = true;
-    onnx::ImportedModel model = import_model(source, import);
+    frontend::ImportedModel model = import_model(source, import);
     fingerprint = model.fingerprint;
     observers = observe(*model.graph, model.aliases);
     model.output_names.clear();

@@ -27,7 +27,7 @@ void check_kinds(const Graph& graph, const QuantizeOptions& options) {
 }
 
 /// Makes the graph ready for the quantize pass, and returns the options to give it.
-QuantizeOptions prepare_for_quantizing(const onnx::ImportedModel& model,
+QuantizeOptions prepare_for_quantizing(const frontend::ImportedModel& model,
                                        const CompileOptions& compile) {
   if (compile.gradients || compile.training) {
     fail(
@@ -46,7 +46,7 @@ QuantizeOptions prepare_for_quantizing(const onnx::ImportedModel& model,
 
 }  // namespace
 
-void quantize_model(const onnx::ImportedModel& model, const CompileOptions& options) {
+void quantize_model(const frontend::ImportedModel& model, const CompileOptions& options) {
   if (!quantizes(options.quantize)) return refuse_idle_options(options.quantize);
   quantize_graph(*model.graph, prepare_for_quantizing(model, options));
 }
@@ -54,7 +54,7 @@ void quantize_model(const onnx::ImportedModel& model, const CompileOptions& opti
 std::vector<QuantizableLayer> quantizable_layers(const ModelSource& model,
                                                  const CompileOptions& options) {
   return with_model_context(model, [&] {
-    const onnx::ImportedModel imported = read_float_model(model, options);
+    const frontend::ImportedModel imported = read_float_model(model, options);
     return list_layers(*imported.graph, prepare_for_quantizing(imported, options));
   });
 }

@@ -21,7 +21,7 @@ struct NamedValues {
   /// Null for a name that several values have.
   std::map<std::string, Value> values;
 
-  explicit NamedValues(const onnx::ImportedModel& model) {
+  explicit NamedValues(const frontend::ImportedModel& model) {
     for (const Node& node : *model.graph) {
       if (node.op().as<Input>() || node.op().as<Constant>()) continue;
       for (const Value value : node.outputs()) {
@@ -49,7 +49,7 @@ struct NamedValues {
 };
 
 /// Gives both models the same outputs: every named value that they have in common.
-void expose_common_values(onnx::ImportedModel& reference, onnx::ImportedModel& candidate) {
+void expose_common_values(frontend::ImportedModel& reference, frontend::ImportedModel& candidate) {
   const NamedValues in_reference(reference);
   const NamedValues in_candidate(candidate);
   std::vector<std::string> names;
@@ -68,11 +68,11 @@ void expose_common_values(onnx::ImportedModel& reference, onnx::ImportedModel& c
   reference.output_names = candidate.output_names = names;
 }
 
-Package to_package(const onnx::ImportedModel& model, const Backend& backend) {
+Package to_package(const frontend::ImportedModel& model, const Backend& backend) {
   return make_package(lower(model, backend));
 }
 
-Verification compare(const onnx::ImportedModel& reference, const std::vector<Package>& packages,
+Verification compare(const frontend::ImportedModel& reference, const std::vector<Package>& packages,
                      const NamedData& inputs, const VerifyOptions& options) {
   const NamedData feeds = generate_inputs(packages.back(), inputs);
   const RunnerOptions runner{.threads = options.threads, .plugins = options.compile.plugins};
@@ -91,25 +91,25 @@ Verification compare(const onnx::ImportedModel& reference, const std::vector<Pac
 
 /// Null unless the partitioner has a part in compiling it. Inner tensors would not fit the devices,
 /// so only the outputs are compared.
-std::optional<Verification> verify_partitioned(const std::function<onnx::ImportedModel()>& read,
+std::optional<Verification> verify_partitioned(const std::function<frontend::ImportedModel()>& read,
                                                const NamedData& inputs,
                                                const VerifyOptions& options) {
   const Package package = make_package(compile_for_devices(read(), options.compile));
   if (package.partitions()[0].forecast.reason.empty()) return std::nullopt;
-  const onnx::ImportedModel reference = read();
+  const frontend::ImportedModel reference = read();
   optimize(*reference.graph, ReferenceBackend());
   return compare(reference, {package}, inputs, options);
 }
 
 }  // namespace
 
-Verification verify_backend(const std::function<onnx::ImportedModel()>& read_model,
+Verification verify_backend(const std::function<frontend::ImportedModel()>& read_model,
                             const Backend& backend, const NamedData& inputs,
                             const VerifyOptions& options) {
   const ReferenceBackend reference_backend;
-  onnx::ImportedModel reference = read_model();
+  frontend::ImportedModel reference = read_model();
   optimize(*reference.graph, reference_backend);
-  onnx::ImportedModel candidate = read_model();
+  frontend::ImportedModel candidate = read_model();
   optimize(*candidate.graph, backend);
 
   // Extra outputs come after the graph's passes, and so cannot hide their faults. They do change

@@ -12,7 +12,7 @@
 #include "compiler/ops/shape.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 namespace {
 
 constexpr double kNever = -std::numeric_limits<double>::infinity();
@@ -136,4 +136,4 @@ Value rotate_pairs(Value input, Value cosines, Value sines, bool interleaved) {
   return cast(concat(parts, -1), input.dtype());
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

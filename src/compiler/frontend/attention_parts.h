@@ -8,7 +8,7 @@
 // What the attention operators of all domains are built from. Heads are
 // [batch, heads, length, depth].
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 
 /// From [batch, length, heads * depth] to [batch, length, heads, depth].
 Value unpack_heads(Value x, const Dim& heads, std::string_view name);
@@ -71,4 +71,4 @@ Value attend(const AttentionJob& job);
 /// half the rotated length apart.
 Value rotate_pairs(Value x, Value cosines, Value sines, bool interleaved);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

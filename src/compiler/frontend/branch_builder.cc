@@ -9,7 +9,7 @@
 #include "compiler/ops/data_dependent_shapes.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 namespace {
 
 /// Exporters branch on whether a size is 0 or 1. In the branch where it is, it becomes static.
@@ -58,13 +58,13 @@ bool same_tensor(const Tensor& a, const Tensor& b) {
 class Junction {
  public:
   Junction(Region& outer, Value condition, Branch& first, Branch& second, int first_symbol,
-           const Sequel& sequel)
+           const Continuation& continuation)
       : outer_(outer),
         condition_(condition),
         first_(first),
         second_(second),
         first_symbol_(first_symbol),
-        varying_ranks_(sequel.varying_ranks) {}
+        varying_ranks_(continuation.varying_ranks) {}
 
   Values build() {
     const size_t count = first_.results.size();
@@ -200,7 +200,7 @@ class Junction {
 }  // namespace
 
 Values build_branches(Region& outer, Value condition, const Branches& branches,
-                      const Sequel& sequel) {
+                      const Continuation& continuation) {
   if (const std::optional<bool> truth = outer.truth_of(condition)) {
     return branches.build(outer, *truth);
   }
@@ -209,7 +209,7 @@ Values build_branches(Region& outer, Value condition, const Branches& branches,
   Branch first(outer, condition, true, branches);
   Branch second(outer, condition, false, branches);
   if (!first.failure && !second.failure) {
-    return Junction(outer, condition, first, second, first_symbol, sequel).build();
+    return Junction(outer, condition, first, second, first_symbol, continuation).build();
   }
   if (first.failure && second.failure) fail("{}", *first.failure);
 
@@ -222,4 +222,4 @@ Values build_branches(Region& outer, Value condition, const Branches& branches,
   return branches.build(outer, truth);
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

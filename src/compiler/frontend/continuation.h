@@ -5,12 +5,12 @@
 
 #include "compiler/frontend/region.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 
 /// Work that follows a node or a subgraph, and takes its results. Where two branches give results
 /// of different ranks, the work is done inside each of them, so it may be asked for more than once,
 /// in a deeper region.
-struct Sequel {
+struct Continuation {
   /// Empty for no work.
   std::function<Values(Region& region, const Values& results)> work;
   /// Set if the work ends with the model's outputs, which alone may differ in rank between
@@ -22,4 +22,4 @@ struct Sequel {
   }
 };
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

@@ -1,6 +1,6 @@
 #include "compiler/frontend/errors.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 
 void rethrow_within(std::string_view context) {
   const auto extended = [&](const Error& error) {
@@ -23,4 +23,4 @@ std::string quoted_list(const std::vector<std::string>& names) {
   return text;
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

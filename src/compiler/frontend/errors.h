@@ -6,7 +6,7 @@
 
 #include "common/base/error.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 
 using Needs = NeedsSpecialization::Needs;
 
@@ -38,4 +38,4 @@ template <class... Args>
 /// Such as "'a', 'b'".
 std::string quoted_list(const std::vector<std::string>& names);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

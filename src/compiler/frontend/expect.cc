@@ -1,6 +1,6 @@
 #include "compiler/frontend/expect.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 namespace {
 
 /// Relates each axis of `x` to one of the last axes of `shape`.
@@ -51,4 +51,4 @@ Dim exact_quotient(Graph& graph, const Dim& size, const Dim& parts, std::string_
   return quotient;
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

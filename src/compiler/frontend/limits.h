@@ -4,7 +4,7 @@
 
 // docs/limits.md states these. Each is far above what real models need.
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 
 /// Subgraphs and function calls inside one another, counted together.
 inline constexpr int kMaxNesting = 64;
@@ -20,4 +20,4 @@ inline constexpr int64_t kSpareImports = 10'000;
 /// Of all of a model's sparse tensors, once they are dense.
 inline constexpr int64_t kMaxSparseBytes = int64_t{4} << 30;
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

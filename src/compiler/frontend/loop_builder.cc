@@ -11,7 +11,7 @@
 #include "compiler/ops/shape.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 namespace {
 
 Value or_true(Value condition, Graph& graph) {
@@ -19,7 +19,7 @@ Value or_true(Value condition, Graph& graph) {
 }
 
 Value add_carried_input(Graph& body, Type type) {
-  NewSizes sizes;
+  UnbackedSymbols sizes;
   for (int axis = 0; type.is_tensor() && axis < type.rank(); ++axis) {
     if (type.shape[axis] != Type::kVaries) continue;
     type.shape[axis] = body.new_size(fmt::format("axis {} of a carried value", axis));
@@ -196,4 +196,4 @@ Values build_loop(Region& outer, LoopStart start, LoopBody body) {
   return results ? *std::move(results) : build_peeled_loop(outer, start, body);
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

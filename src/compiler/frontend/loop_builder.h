@@ -4,7 +4,7 @@
 #include "common/op_defs/control_flow.h"
 #include "compiler/frontend/region.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 
 struct LoopStart {
   /// The most iterations, as an int64 scalar. Null for no limit.
@@ -30,4 +30,4 @@ using LoopBody = FunctionRef<LoopStep(Region& body, Value iteration, const Value
 /// are.
 Values build_loop(Region& outer, LoopStart start, LoopBody body);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

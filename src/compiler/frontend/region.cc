@@ -4,7 +4,7 @@
 #include "compiler/ops/shape.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 
 Region::Region(Region* outer)
     : outer_(outer), owned_(outer->graph().new_region()), graph_(owned_.get()) {
@@ -67,4 +67,4 @@ std::unique_ptr<Graph> Region::finish(Values outputs) {
   return std::move(owned_);
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

@@ -5,7 +5,7 @@
 
 #include "compiler/ir/graph.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 
 /// A graph that is being built: the model's own, or one that will become a region of a node.
 /// ONNX's subgraphs read outer values freely, while Kiln's read only their inputs.
@@ -55,4 +55,4 @@ class Region {
   std::map<const Node*, Value> captured_;
 };
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

@@ -6,7 +6,7 @@
 #include "compiler/frontend/errors.h"
 #include "compiler/ir/structure.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 namespace {
 
 /// Walks back from values and sizes to the model's inputs.
@@ -117,4 +117,4 @@ Remedy remedy_for_sizes(const Dims& sizes, const Region& region) {
   return sources.remedy();
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

@@ -5,7 +5,7 @@
 #include "compiler/frontend/errors.h"
 #include "compiler/frontend/region.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend {
 
 /// Which of the model's inputs keep something from being known at compile time.
 struct Remedy {
@@ -22,4 +22,4 @@ Remedy remedy_for_sizes(const Dims& sizes, const Region& region);
   throw Refusal(fmt::format("{}, but {}", demand, remedy.text), remedy.needs);
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend

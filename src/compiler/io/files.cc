@@ -92,7 +92,7 @@ Tensor read_tensor(const Path& file) {
   return read_file(file, [&](Bytes bytes) {
     const std::string extension = lowercase_extension(file);
     if (extension == ".npy") return io::parse_npy(bytes, std::nullopt);
-    if (extension == ".pb") return onnx::read_tensor(bytes);
+    if (extension == ".pb") return frontend::onnx::read_tensor(bytes);
     fail("its name must end in .npy or .pb");
   });
 }
@@ -100,7 +100,7 @@ Tensor read_tensor(const Path& file) {
 Tensor read_input(const Path& file, const Anchor& input, const ImageOptions& image) {
   return read_file(file, input, [&](Bytes bytes) {
     const std::string extension = lowercase_extension(file);
-    return extension == ".pb" ? onnx::read_tensor(bytes)
+    return extension == ".pb" ? frontend::onnx::read_tensor(bytes)
                               : parse_as(format_of(extension), bytes, input, image);
   });
 }

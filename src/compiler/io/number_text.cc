@@ -13,23 +13,23 @@ namespace {
 
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
-struct Dialect {
+struct NumberSyntax {
   /// The first is the mark between cells, and the rest are white space.
   std::string_view separators;
   std::string_view mark_name;
   std::string_view description;
 };
-constexpr Dialect kCommas = {", \t\r\n", "comma", "numbers with commas between them"};
+constexpr NumberSyntax kCommas = {", \t\r\n", "comma", "numbers with commas between them"};
 // A comma is then a decimal or a thousands mark, and nothing tells which.
-constexpr Dialect kSemicolons = {"; \t\r\n", "semicolon",
-                                 "numbers with decimal points, and semicolons between them"};
+constexpr NumberSyntax kSemicolons = {"; \t\r\n", "semicolon",
+                                      "numbers with decimal points, and semicolons between them"};
 
 class NumberReader {
  public:
   explicit NumberReader(std::string_view text)
       : text_(text), dialect_(text.find(';') == std::string_view::npos ? kCommas : kSemicolons) {}
 
-  const Dialect& dialect() const { return dialect_; }
+  const NumberSyntax& dialect() const { return dialect_; }
 
   /// Moves to the next word, if there is one.
   bool next() {
@@ -73,7 +73,7 @@ class NumberReader {
   int64_t line() const { return 1 + std::ranges::count(text_.substr(0, position_), '\n'); }
 
   std::string_view text_;
-  Dialect dialect_;
+  NumberSyntax dialect_;
   size_t position_ = 0;
   size_t length_ = 0;
 };

@@ -11,7 +11,7 @@ namespace {
 
 Dims new_sizes_of(const Op& op) {
   for (const Attribute& attribute : op.attributes()) {
-    if (const auto* sizes = std::get_if<NewSizes>(&attribute.value)) return sizes->symbols;
+    if (const auto* sizes = std::get_if<UnbackedSymbols>(&attribute.value)) return sizes->symbols;
   }
   return {};
 }
@@ -109,11 +109,12 @@ bool Node::is_used() const {
   return std::ranges::any_of(results_, [](const Result& result) { return !result.uses.empty(); });
 }
 
-Graph::Graph(Folder folder) : folder_(folder) {
+Graph::Graph(ConstantFolder folder) : folder_(folder) {
   insertion_point_ = append(Return{}, {}, {}, nodes_.end()).position_;
 }
 
-Graph::Graph(Folder folder, const SizeFacts& outer) : folder_(folder), facts_(outer.for_region()) {
+Graph::Graph(ConstantFolder folder, const SizeFacts& outer)
+    : folder_(folder), facts_(outer.for_region()) {
   insertion_point_ = append(Return{}, {}, {}, nodes_.end()).position_;
 }
 
@@ -170,7 +171,7 @@ void Graph::unlink(Node& node) {
   node.inputs_.clear();
 }
 
-Value Graph::add_input(Type type, std::string name, NewSizes new_sizes) {
+Value Graph::add_input(Type type, std::string name, UnbackedSymbols new_sizes) {
   const auto before = inputs_.empty() ? nodes_.begin() : std::next(inputs_.back().node().position_);
   const Value input = append(Input{std::move(type), std::move(new_sizes)}, {}, {}, before).output();
   input.set_name(std::move(name));

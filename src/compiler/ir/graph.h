@@ -104,7 +104,7 @@ class Node {
   /// mention outer sizes.
   const Regions& regions() const { return regions_; }
 
-  /// The symbols of the op's `NewSizes`.
+  /// The symbols of the op's `UnbackedSymbols`.
   const Dims& new_sizes() const { return new_sizes_; }
 
   /// Whether it, or a node in its regions, does more than produce its results.
@@ -152,7 +152,7 @@ std::optional<Match<T>> Value::match() const {
 }
 
 /// Computes a node's results at compile time, as new values, or returns none.
-using Folder = Values (*)(Node&);
+using ConstantFolder = Values (*)(Node&);
 
 /// Nodes in an order in which they can run. Every node is typed, and folded if it can be, as it is
 /// added, so a graph is always well formed.
@@ -160,7 +160,7 @@ class Graph {
  public:
   using Position = std::list<Node>::iterator;
 
-  explicit Graph(Folder folder = nullptr);
+  explicit Graph(ConstantFolder folder = nullptr);
   ~Graph();
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
@@ -169,7 +169,7 @@ class Graph {
   std::unique_ptr<Graph> new_region();
 
   /// `new_sizes` are fresh symbols that stand bare in the shape, and take the actual sizes.
-  Value add_input(Type type, std::string name = {}, NewSizes new_sizes = {});
+  Value add_input(Type type, std::string name = {}, UnbackedSymbols new_sizes = {});
   /// An input of fixed shape that is set when the package loads.
   Value add_invariant_input(Type type, std::string name);
   Value add_constant(Tensor tensor);
@@ -223,13 +223,13 @@ class Graph {
   Dims broadcast(const Dims& a, const Dims& b);
 
  private:
-  Graph(Folder folder, const SizeFacts& outer);
+  Graph(ConstantFolder folder, const SizeFacts& outer);
 
   Node& append(Op op, Values inputs, Regions regions, Position before);
   void link(Node& node, Values inputs);
   static void unlink(Node& node);
 
-  Folder folder_;
+  ConstantFolder folder_;
   SizeFacts facts_;
   std::list<Node> nodes_;
   Values inputs_;

@@ -27,7 +27,7 @@ std::string text_of(const std::vector<T>& values) {
   return "[" + joined(values, [](const T& value) { return text_of(value); }) + "]";
 }
 
-std::string text_of(const NewSizes& sizes) { return text_of(sizes.symbols); }
+std::string text_of(const UnbackedSymbols& sizes) { return text_of(sizes.symbols); }
 
 std::string text_of(const Attribute& attribute) {
   return attribute.name + "=" +

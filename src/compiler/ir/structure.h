@@ -11,7 +11,7 @@ struct Input {
   static constexpr std::string_view kName = "input";
   /// As declared, whatever the graph learns later.
   Type type;
-  NewSizes sizes;
+  UnbackedSymbols sizes;
   void fields(auto& visit) { visit("sizes", sizes); }
 };
 

@@ -24,9 +24,7 @@ std::string Backend::why_unsupported(const Node& node) const {
   return fmt::format("it has no kernel for {}", node.op().name());
 }
 
-DeviceFigures Backend::figures(int /*index*/, int threads) const {
-  return host_figures(threads, 1);
-}
+DevicePerf Backend::perf(int /*index*/, int threads) const { return host_perf(threads, 1); }
 
 NodeCost Backend::cost(const Node& node, const Roofline& roofline) const {
   return {roofline.seconds(node, roofline.operations(node))};

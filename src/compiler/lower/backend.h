@@ -41,7 +41,7 @@ class Backend {
 
   /// Of the backend's device number `index`, for what a device file leaves out. By default they are
   /// those of plain code on so many of the host's threads.
-  virtual DeviceFigures figures(int index, int threads) const;
+  virtual DevicePerf perf(int index, int threads) const;
   /// What a node will cost once lowered, judged before the backend's own passes have run. By
   /// default: the roofline's time for the plain algorithm, with no packing and no scratch.
   virtual NodeCost cost(const Node& node, const Roofline& roofline) const;

@@ -25,7 +25,7 @@ constexpr int kCoresThatFillDram = 10;
 
 }  // namespace
 
-DeviceFigures host_figures(int threads, double operations_per_cycle) {
+DevicePerf host_perf(int threads, double operations_per_cycle) {
   const int64_t cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
   return {.memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
           .sram_capacity = threads * (cache > 0 ? cache : kCoreSram),
@@ -68,7 +68,7 @@ double Roofline::seconds(const Node& node, double operations, int64_t packing) c
   double sram = 0;
   const auto move = [&](Value value, double amount) {
     const bool is_near = in_sram.contains(value.name()) ||
-                         (!value.is_invariant() && bytes(value) <= figures.sram_capacity);
+                         (!value.is_invariant() && bytes(value) <= perf.sram_capacity);
     (is_near ? sram : dram) += amount;
   };
   const Value table = looked_up_table(node);
@@ -82,8 +82,8 @@ double Roofline::seconds(const Node& node, double operations, int64_t packing) c
     }
   }
   for (const Value output : node.outputs()) move(output, bytes(output));
-  return std::max({operations / figures.peak_compute, dram / figures.dram_bandwidth,
-                   sram / figures.sram_bandwidth});
+  return std::max(
+      {operations / perf.peak_compute, dram / perf.dram_bandwidth, sram / perf.sram_bandwidth});
 }
 
 Value looked_up_table(const Node& node) {

@@ -9,7 +9,7 @@
 namespace kiln {
 
 /// What the roofline model knows of a device. Rates are per second.
-struct DeviceFigures {
+struct DevicePerf {
   int64_t memory = 0;
   int64_t sram_capacity = 0;
   double peak_compute = 0;
@@ -19,7 +19,7 @@ struct DeviceFigures {
 };
 
 /// So many of the host's cores, each of which does `operations_per_cycle`.
-DeviceFigures host_figures(int threads, double operations_per_cycle);
+DevicePerf host_perf(int threads, double operations_per_cycle);
 
 struct NodeCost {
   double seconds = 0;
@@ -30,7 +30,7 @@ struct NodeCost {
 
 /// Prices nodes on one device, with each dynamic size at its bound.
 struct Roofline {
-  DeviceFigures figures;
+  DevicePerf perf;
   int threads = 1;
   std::function<int64_t(const Dim&)> extent;
   /// The names of tensors that are said to stay in SRAM, though they are weights or large.

@@ -60,26 +60,27 @@ class Emitter {
   std::map<std::tuple<const void*, DType, int64_t>, int> constants_;
 };
 
-/// Emits one routine. Stage 0 is its entry, and stage i + 1 follows instruction i's binding.
+/// Emits one routine. Stage 0 is its entry, and shape program i + 1 follows instruction i's
+/// binding.
 class RoutineEmitter {
  public:
   RoutineEmitter(Emitter& shared, const Schedule& schedule)
       : shared_(shared),
         executable_(shared.executable),
         schedule_(schedule),
-        stages_(schedule.steps.size() + 1) {}
+        shape_programs_(schedule.steps.size() + 1) {}
 
   int emit() {
     const int index = append(executable_.routines, {});
     for (int i = 0; i < std::ssize(schedule_.steps); ++i) {
       for (const int id : schedule_.steps[i].new_symbols) {
-        stage_of_[shared_.symbol_register(id)] = i + 1;
+        shape_program_of_[shared_.symbol_register(id)] = i + 1;
       }
     }
     for (const Requirement& each : schedule_.requirements) {
       const SizeCheck check{each.relation, size(each.a), size(each.b), each.subject,
                             each.assumption};
-      stage_reading({check.a, check.b}).checks.push_back(check);
+      shape_program_reading({check.a, check.b}).checks.push_back(check);
     }
     emit_buffers(index == 0);
 
@@ -91,40 +92,40 @@ class RoutineEmitter {
     }
     for (const Schedule::Step& step : schedule_.steps)
       routine.instructions.push_back(instruction(step));
-    routine.entry = finished(stages_[0]);
+    routine.entry = finished(shape_programs_[0]);
     for (size_t i = 0; i < routine.instructions.size(); ++i) {
-      routine.instructions[i].stage = finished(stages_[i + 1]);
+      routine.instructions[i].shape_program = finished(shape_programs_[i + 1]);
     }
     executable_.routines[index] = std::move(routine);
     return index;
   }
 
  private:
-  /// The earliest stage at which all these registers are known, noted as depending on them.
-  Stage& stage_reading(const Indices& registers) {
-    Stage& stage = stages_[latest_stage(registers)];
-    stage.symbols.insert(stage.symbols.end(), registers.begin(), registers.end());
-    return stage;
+  /// The earliest shape program at which all these registers are known, noted as depending on them.
+  ShapeProgram& shape_program_reading(const Indices& registers) {
+    ShapeProgram& shape_program = shape_programs_[latest_shape_program(registers)];
+    shape_program.symbols.insert(shape_program.symbols.end(), registers.begin(), registers.end());
+    return shape_program;
   }
 
-  int latest_stage(const Indices& registers) {
+  int latest_shape_program(const Indices& registers) {
     int latest = 0;
-    for (const int each : registers) latest = std::max(latest, stage_of_[each]);
+    for (const int each : registers) latest = std::max(latest, shape_program_of_[each]);
     return latest;
   }
 
-  /// Narrows the registers that a stage reads down to the symbols behind them.
-  Stage finished(Stage stage) const {
-    stage.symbols = symbols_behind(stage.symbols, executable_);
-    return stage;
+  /// Narrows the registers that a shape program reads down to the symbols behind them.
+  ShapeProgram finished(ShapeProgram shape_program) const {
+    shape_program.symbols = symbols_behind(shape_program.symbols, executable_);
+    return shape_program;
   }
 
   int compute(SizeOp op, int a, int b, int c = 0) {
     const auto [entry, is_new] = computed_.try_emplace({op, a, b, c});
     if (is_new) {
       entry->second = append(executable_.sizes, {op, a, b, c});
-      stage_of_[entry->second] = latest_stage({a, b, c});
-      stage_reading({a, b, c}).computed.push_back(entry->second);
+      shape_program_of_[entry->second] = latest_shape_program({a, b, c});
+      shape_program_reading({a, b, c}).computed.push_back(entry->second);
     }
     return entry->second;
   }
@@ -172,8 +173,8 @@ class RoutineEmitter {
     for (const Schedule::Buffer& buffer : schedule_.buffers) {
       const Type& type = buffer.type;
       const Indices shape = type.is_tensor() ? sizes(type.shape) : Indices();
-      is_late.push_back(latest_stage(shape) > 0);
-      stage_reading(shape).buffers.push_back(
+      is_late.push_back(latest_shape_program(shape) > 0);
+      shape_program_reading(shape).buffers.push_back(
           append(executable_.buffers,
                  {buffer.name, type.dtype, !type.is_tensor(), shape, 0, type.text()}));
     }
@@ -215,9 +216,9 @@ class RoutineEmitter {
   Emitter& shared_;
   Executable& executable_;
   const Schedule& schedule_;
-  std::vector<Stage> stages_;
+  std::vector<ShapeProgram> shape_programs_;
   /// By register; 0 for those that are known on entry.
-  std::unordered_map<int, int> stage_of_;
+  std::unordered_map<int, int> shape_program_of_;
   std::map<std::tuple<SizeOp, int, int, int>, int> computed_;
   std::unordered_map<const Dim::Atom*, int> atoms_;
   int first_buffer_ = 0;

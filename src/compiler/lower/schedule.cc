@@ -18,8 +18,9 @@ void bind_argument(const Input& input, Schedule& schedule) {
 
 Attributes resolved_attributes(const Node& node) {
   Attributes attributes = node.op().attributes();
-  std::erase_if(attributes,
-                [](const Attribute& each) { return std::holds_alternative<NewSizes>(each.value); });
+  std::erase_if(attributes, [](const Attribute& each) {
+    return std::holds_alternative<UnbackedSymbols>(each.value);
+  });
   for_each_dim(attributes, [&](Dim& dim) { dim = node.graph().facts().resolve(dim); });
   return attributes;
 }

@@ -27,7 +27,7 @@ struct Schedule {
 
   struct Step {
     Op op;
-    /// The op's, with sizes resolved, and without its `NewSizes`.
+    /// The op's, with sizes resolved, and without its `UnbackedSymbols`.
     Attributes attributes;
     Origin origin;
     std::vector<int> inputs;

@@ -38,7 +38,7 @@ Type item_type(const Type& container) {
   return {container.dtype, container.shape};
 }
 
-LateShapes shapes_of_one(Graph& graph, const Type& type) {
+DataDependentShapes shapes_of_one(Graph& graph, const Type& type) {
   const int first_symbol = graph.facts().symbol_count();
   return late_shapes({with_new_sizes(graph, type)}, first_symbol);
 }
@@ -63,7 +63,7 @@ Types infer(const SequenceErase& /*op*/, TypeRules& rules) {
 
 Types infer(const SequenceAt& op, TypeRules& rules) {
   require_position(rules, 1);
-  return {with_late_shape({as_sequence(rules.any_input(0)).dtype}, op.shapes, 0)};
+  return {with_data_dependent_shape({as_sequence(rules.any_input(0)).dtype}, op.shapes, 0)};
 }
 
 Types infer(const SequenceLength& /*op*/, TypeRules& rules) {
@@ -89,7 +89,7 @@ Types infer(const SplitToSequence& op, TypeRules& rules) {
 }
 
 Types infer(const ConcatSequence& op, TypeRules& rules) {
-  return {with_late_shape({as_sequence(rules.any_input(0)).dtype}, op.shapes, 0)};
+  return {with_data_dependent_shape({as_sequence(rules.any_input(0)).dtype}, op.shapes, 0)};
 }
 
 Types infer(const MakeOptional& /*op*/, TypeRules& rules) {
@@ -110,7 +110,7 @@ Types infer(const HasValue& /*op*/, TypeRules& rules) {
 Types infer(const Unwrap& op, TypeRules& rules) {
   Type type = as_optional(rules.any_input(0));
   type.optional = false;
-  return {op.is_tensor ? with_late_shape(type, op.shapes, 0) : type};
+  return {op.is_tensor ? with_data_dependent_shape(type, op.shapes, 0) : type};
 }
 
 bool has_ranked_items(const Type& container) { return container.ranked || is_vacant(container); }

@@ -39,7 +39,7 @@ Types infer(const If& op, TypeRules& rules) {
   for (size_t i = 0; i < first.outputs().size(); ++i) {
     const Type& type = first.outputs()[i].type();
     KILN_ASSERT(can_pass_as(type, second.outputs().at(i).type()));
-    types.push_back(with_late_shape(type, op.shapes, i));
+    types.push_back(with_data_dependent_shape(type, op.shapes, i));
   }
   return types;
 }
@@ -55,7 +55,7 @@ Types infer(const Loop& op, TypeRules& rules) {
     Type type = body.outputs()[i + 1].type();
     KILN_ASSERT(i < op.carried ? can_pass_as(type, rules.any_input(i + 2)) : type.is_tensor());
     if (i >= op.carried && op.collect == Loop::Collect::kInSequence) type.kind = Kind::kSequence;
-    types.push_back(with_late_shape(type, op.shapes, i));
+    types.push_back(with_data_dependent_shape(type, op.shapes, i));
   }
   return types;
 }

@@ -47,12 +47,12 @@ Type with_new_sizes(Graph& graph, Type type) {
   return type;
 }
 
-LateShapes late_shapes(const Types& results, int first_symbol) {
-  LateShapes shapes;
+DataDependentShapes late_shapes(const Types& results, int first_symbol) {
+  DataDependentShapes shapes;
   Dims& symbols = shapes.new_sizes.symbols;
   for (const Type& type : results) {
-    LateShapes::Shape shape{type.dtype, type.ranked, type.shape,
-                            Ints(type.rank(), LateShapes::kKnown)};
+    DataDependentShapes::Shape shape{type.dtype, type.ranked, type.shape,
+                                     Ints(type.rank(), DataDependentShapes::kKnown)};
     for (int axis = 0; axis < type.rank(); ++axis) {
       const Dim& size = type.shape[axis];
       if (predates(size, first_symbol)) continue;
@@ -66,13 +66,13 @@ LateShapes late_shapes(const Types& results, int first_symbol) {
   return shapes;
 }
 
-Type with_late_shape(Type type, const LateShapes& shapes, size_t index) {
-  const LateShapes::Shape& shape = shapes.results.at(index);
+Type with_data_dependent_shape(Type type, const DataDependentShapes& shapes, size_t index) {
+  const DataDependentShapes::Shape& shape = shapes.results.at(index);
   type.ranked = shape.ranked;
   type.shape = shape.sizes;
   for (int axis = 0; axis < type.rank(); ++axis) {
     const int64_t symbol = shape.symbols[axis];
-    if (symbol != LateShapes::kKnown) type.shape[axis] = shapes.new_sizes.symbols[symbol];
+    if (symbol != DataDependentShapes::kKnown) type.shape[axis] = shapes.new_sizes.symbols[symbol];
   }
   return type;
 }

@@ -26,8 +26,8 @@ Type without_symbols_from(int first_symbol, Type type);
 Type with_new_sizes(Graph& graph, Type type);
 
 /// For an op with these results, which binds the symbols from `first_symbol` on.
-LateShapes late_shapes(const Types& results, int first_symbol);
+DataDependentShapes late_shapes(const Types& results, int first_symbol);
 /// `type`, with the shape of result `index`.
-Type with_late_shape(Type type, const LateShapes& shapes, size_t index);
+Type with_data_dependent_shape(Type type, const DataDependentShapes& shapes, size_t index);
 
 }  // namespace kiln

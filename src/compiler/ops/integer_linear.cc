@@ -55,7 +55,7 @@ Value operand(const Values& inputs, int index, DType dtype) {
 
 Types infer(const MatMulInteger& /*op*/, TypeRules& rules) {
   require_bytes(rules);
-  return {{DType::kInt32, product_shape(rules)}};
+  return {{DType::kInt32, matmul_shape(rules)}};
 }
 
 Types infer(const ConvInteger& op, TypeRules& rules) {
@@ -63,7 +63,7 @@ Types infer(const ConvInteger& op, TypeRules& rules) {
   return {{DType::kInt32, convolved_shape(op, rules)}};
 }
 
-/// Every backend has fast float products, so this uses them, in pieces short enough to be exact.
+/// Every backend has fast float matmuls, so this uses them, in pieces short enough to be exact.
 Value decompose(const MatMulInteger& /*op*/, const Values& inputs) {
   const int64_t depth = inputs[1].dim(-2).constant().value_or(0);
   if (depth == 0 || depth > kExactDepth * kMaxPieces) {

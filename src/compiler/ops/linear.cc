@@ -23,7 +23,7 @@ Value repeat_heads(Value x, const Dim& heads) {
 
 }  // namespace
 
-Dims product_shape(TypeRules& rules) {
+Dims matmul_shape(TypeRules& rules) {
   rules.require_min_rank(0, 2);
   rules.require_min_rank(1, 2);
   const Dims a = rules.input(0).shape;
@@ -41,7 +41,7 @@ Dims product_shape(TypeRules& rules) {
 Types infer(const MatMul& /*op*/, TypeRules& rules) {
   rules.require_real(0);
   rules.require_same_dtype(0, 1);
-  return {{rules.input(0).dtype, product_shape(rules)}};
+  return {{rules.input(0).dtype, matmul_shape(rules)}};
 }
 
 Types infer(const Attention& /*op*/, TypeRules& rules) {

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-Dims product_shape(TypeRules& rules);
+Dims matmul_shape(TypeRules& rules);
 Dims convolved_shape(const Conv& op, TypeRules& rules);
 
 }  // namespace kiln

@@ -66,13 +66,13 @@ Types infer(const Dequantize& op, TypeRules& rules) {
   return {{rules.input(1).dtype, rules.input(0).shape}};
 }
 
-Types infer(const RoundRows& /*op*/, TypeRules& rules) {
+Types infer(const FakeQuantizeRows& /*op*/, TypeRules& rules) {
   rules.require_float(0);
   rules.require_min_rank(0, 2);
   return {rules.input(0)};
 }
 
-Value decompose(const RoundRows& op, const Values& inputs) {
+Value decompose(const FakeQuantizeRows& op, const Values& inputs) {
   const Value x = inputs[0];
   const Quantized rows = quantize_by_range(flatten(x, 0, x.rank() - 1), op.to, true);
   return reshape(dequantize({}, rows.values, rows.scale, rows.zero_point), x.shape());

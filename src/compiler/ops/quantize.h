@@ -7,9 +7,9 @@ namespace kiln {
 
 Types infer(const Quantize& op, TypeRules& rules);
 Types infer(const Dequantize& op, TypeRules& rules);
-Types infer(const RoundRows& op, TypeRules& rules);
+Types infer(const FakeQuantizeRows& op, TypeRules& rules);
 
-Value decompose(const RoundRows& op, const Values& inputs);
+Value decompose(const FakeQuantizeRows& op, const Values& inputs);
 
 /// The zero point may be null. The axis may be negative, and a scale or zero point with one
 /// element may have any rank.

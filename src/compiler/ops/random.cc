@@ -12,7 +12,7 @@ Types infer(const Random& op, TypeRules& rules) {
   return {{op.dtype, op.shape}};
 }
 
-Types infer(const PickClass&, TypeRules& rules) {
+Types infer(const Multinomial&, TypeRules& rules) {
   for (const int input : {0, 1}) {
     rules.require_rank(input, 2);
     rules.require_dtype(input, DType::kFloat64);
@@ -40,7 +40,7 @@ Value multinomial(Value logits, const Dim& count, Seed seed) {
   const Value weights = exp(wide - reduce(Reduce::Fn::kMax, wide, {1}));
   const Value fractions =
       random(graph, Random::Distribution::kUniform, {logits.dim(0), count}, DType::kFloat64, seed);
-  return graph.add(PickClass{}, {weights, fractions});
+  return graph.add(Multinomial{}, {weights, fractions});
 }
 
 }  // namespace kiln

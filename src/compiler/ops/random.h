@@ -8,7 +8,7 @@
 namespace kiln {
 
 Types infer(const Random& op, TypeRules& rules);
-Types infer(const PickClass& op, TypeRules& rules);
+Types infer(const Multinomial& op, TypeRules& rules);
 
 /// Without one, no two runs are alike.
 using Seed = std::optional<int64_t>;

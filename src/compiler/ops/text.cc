@@ -11,7 +11,7 @@ const Type& strings_input(TypeRules& rules) {
   return rules.input(0);
 }
 
-Type pieces_type(TypeRules& rules, const NewSizes& width) {
+Type pieces_type(TypeRules& rules, const UnbackedSymbols& width) {
   Type pieces = strings_input(rules);
   pieces.shape.push_back(width.symbols.at(0));
   return pieces;

@@ -4,12 +4,12 @@
 
 namespace kiln {
 
-Types infer(const TakeStep& op, TypeRules& rules) {
-  rules.require_dtype(TakeStep::kCount, DType::kInt64);
-  rules.require_dtype(TakeStep::kRate, DType::kFloat32);
+Types infer(const OptimizerStep& op, TypeRules& rules) {
+  rules.require_dtype(OptimizerStep::kCount, DType::kInt64);
+  rules.require_dtype(OptimizerStep::kRate, DType::kFloat32);
   for (int i = 0; i < op.weight_count(); ++i) {
-    rules.require_dtype(TakeStep::input_of(i, TakeStep::kWeight), DType::kFloat32);
-    rules.require_dtype(TakeStep::input_of(i, TakeStep::kGradient), DType::kFloat32);
+    rules.require_dtype(OptimizerStep::input_of(i, OptimizerStep::kWeight), DType::kFloat32);
+    rules.require_dtype(OptimizerStep::input_of(i, OptimizerStep::kGradient), DType::kFloat32);
   }
   for (int i = op.first_assignment(); i < rules.input_count(); i += 2) {
     rules.require_same_dtype(i, i + 1);

@@ -5,7 +5,7 @@
 
 namespace kiln {
 
-Types infer(const TakeStep& op, TypeRules& rules);
+Types infer(const OptimizerStep& op, TypeRules& rules);
 Types infer(const Snapshot& op, TypeRules& rules);
 
 }  // namespace kiln

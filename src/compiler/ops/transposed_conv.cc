@@ -28,7 +28,7 @@ struct Phases {
 };
 
 /// One spatial axis, whose results are computed in blocks of `stride`.
-struct Axis {
+struct PhasedAxis {
   /// The distances between the taps of a phase, in the filter and in the input.
   int64_t tap_step = 1;
   int64_t dilation = 1;
@@ -40,9 +40,9 @@ struct Axis {
   int64_t reach(const Phases& some) const { return some.offset + (some.taps - 1) * dilation; }
 };
 
-Axis split_into_phases(int64_t size, int64_t stride, int64_t dilation) {
+PhasedAxis split_into_phases(int64_t size, int64_t stride, int64_t dilation) {
   const int64_t common = std::gcd(stride, dilation);
-  Axis axis{.tap_step = stride / common, .dilation = dilation / common};
+  PhasedAxis axis{.tap_step = stride / common, .dilation = dilation / common};
   std::vector<Phases> reached;
   for (int64_t tap = 0; tap < std::min(size, axis.tap_step); tap += reached.back().count) {
     const int64_t longer = size % stride;
@@ -65,7 +65,7 @@ Axis split_into_phases(int64_t size, int64_t stride, int64_t dilation) {
 }
 
 /// Chooses the blocks that cover the results in [begin, end), with no negative padding in any Conv.
-void cover(Axis& axis, int64_t stride, const Dim& pixels, const Dim& begin, const Dim& end) {
+void cover(PhasedAxis& axis, int64_t stride, const Dim& pixels, const Dim& begin, const Dim& end) {
   axis.first_block = floor_div(begin, stride);
   Dim overhang = ceil_div(end - pixels * stride, stride);
   for (const Phases& some : axis.phases) {
@@ -79,7 +79,7 @@ void cover(Axis& axis, int64_t stride, const Dim& pixels, const Dim& begin, cons
 /// The uncropped result of a transposed convolution, channels last.
 class PhaseConvolutions {
  public:
-  PhaseConvolutions(const Window& window, std::vector<Axis> axes, int64_t groups, Value x,
+  PhaseConvolutions(const Window& window, std::vector<PhasedAxis> axes, int64_t groups, Value x,
                     Value filter, Value bias)
       : window_(window),
         axes_(std::move(axes)),
@@ -155,7 +155,7 @@ class PhaseConvolutions {
     Ints order = {2 * rank()};
     int64_t phases = 1;
     for (int i = 0; i < rank(); ++i) {
-      const Axis& axis = axes_[i];
+      const PhasedAxis& axis = axes_[i];
       const Phases& some = chosen_[i];
       filter = slice(filter, 2 * i + 1, some.first_tap, some.count);
       filter = slice(filter, 2 * i, some.taps - 1, some.taps, -1);
@@ -196,7 +196,7 @@ class PhaseConvolutions {
   }
 
   Window window_;
-  std::vector<Axis> axes_;
+  std::vector<PhasedAxis> axes_;
   int64_t groups_;
   Dim group_channels_;
   Value x_;
@@ -209,7 +209,7 @@ class PhaseConvolutions {
 }  // namespace
 
 Value transposed_conv(const Window& window, int64_t groups, Value x, Value filter, Value bias) {
-  std::vector<Axis> axes;
+  std::vector<PhasedAxis> axes;
   Dims starts;
   Dims sizes;
   for (int i = 0; i < window.rank(); ++i) {
@@ -220,7 +220,8 @@ Value transposed_conv(const Window& window, int64_t groups, Value x, Value filte
     const Dim end = (pixels - 1) * stride + last_tap + 1 - window.pads_after[i];
     x.graph().require(Relation::kAtMost, begin, end, "the start and the end of the cropped result");
 
-    Axis& axis = axes.emplace_back(split_into_phases(window.size[i], stride, window.dilations[i]));
+    PhasedAxis& axis =
+        axes.emplace_back(split_into_phases(window.size[i], stride, window.dilations[i]));
     cover(axis, stride, pixels, begin, end);
     starts.push_back(begin - axis.first_block * stride);
     sizes.push_back(end - begin);

@@ -31,8 +31,8 @@ const Keys kDeviceKeys = {"name",           "backendName",       "count",       
 const Keys kPartitionKeys = {"name",       "nodes",   "device",           "backendName",
                              "logicalIDs", "options", "replicationCount", "hints"};
 const Keys kHintKeys = {"executionUnits", "SRAMPrioritization"};
-/// In the order of `FlowChoice`.
-const Keys kFlows = {"auto", "support", "memory", "balanced", "user", "tables"};
+/// In the order of `Strategy`.
+const Keys kStrategies = {"auto", "support", "memory", "balanced", "user", "tables"};
 
 std::string read_backend(const Field& field) {
   std::string name = folded(field.text());
@@ -152,13 +152,13 @@ void read_settings(const Record& record, Config& config) {
     config.partitions.push_back(read_partition(entry, config));
   }
   if (const Field* field = record.find("flow")) {
-    const auto found = std::ranges::find(kFlows, folded(field->text()));
-    if (found == kFlows.end()) {
-      field->refuse(
-          fmt::format("unknown flow '{}'; they are {}", field->text(), fmt::join(kFlows, ", ")));
+    const auto found = std::ranges::find(kStrategies, folded(field->text()));
+    if (found == kStrategies.end()) {
+      field->refuse(fmt::format("unknown flow '{}'; they are {}", field->text(),
+                                fmt::join(kStrategies, ", ")));
     }
-    config.flow = static_cast<FlowChoice>(found - kFlows.begin());
-    if (config.flow == FlowChoice::kUser && config.partitions.empty()) {
+    config.strategy = static_cast<Strategy>(found - kStrategies.begin());
+    if (config.strategy == Strategy::kUser && config.partitions.empty()) {
       field->refuse("the user's flow needs 'partitions'");
     }
   }
@@ -167,10 +167,10 @@ void read_settings(const Record& record, Config& config) {
         part.logical_ids.empty()) {
       continue;
     }
-    if (config.flow == FlowChoice::kAuto) config.flow = FlowChoice::kUser;
-    if (config.flow == FlowChoice::kUser) continue;
+    if (config.strategy == Strategy::kAuto) config.strategy = Strategy::kUser;
+    if (config.strategy == Strategy::kUser) continue;
     config.fail_at(part.line, "the flow '{}' chooses the nodes and the device of partition '{}'",
-                   kFlows[static_cast<int>(config.flow)], part.name);
+                   kStrategies[static_cast<int>(config.strategy)], part.name);
   }
 }
 

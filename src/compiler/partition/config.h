@@ -63,13 +63,13 @@ struct PartitionSpec {
   std::vector<BackendOption> options;
 };
 
-enum class FlowChoice : uint8_t { kAuto, kSupport, kMemory, kBalanced, kUser, kTables };
+enum class Strategy : uint8_t { kAuto, kSupport, kMemory, kBalanced, kUser, kTables };
 
 struct Config {
   /// The file's path, if it has one.
   std::string source;
   std::vector<DeviceSpec> devices;
-  FlowChoice flow = FlowChoice::kAuto;
+  Strategy strategy = Strategy::kAuto;
   int contexts = 1;
   /// The most devices that one copy of a balanced plan takes, or 0 for all.
   int stages = 0;

@@ -28,35 +28,35 @@ void sort_distinct(std::vector<int>& items) {
   items.erase(std::ranges::unique(items).begin(), items.end());
 }
 
-class Surveyor {
+class CostModelBuilder {
  public:
-  Surveyor(const Outline& outline, const std::vector<Target>& targets)
-      : outline_(outline),
+  CostModelBuilder(const Dependencies& dependencies, const std::vector<Target>& targets)
+      : dependencies_(dependencies),
         targets_(targets),
-        facts_(outline.nodes().size()),
-        tensors_(outline.nodes().size()) {
+        facts_(dependencies.nodes().size()),
+        tensors_(dependencies.nodes().size()) {
     for (const Target& target : targets) add_device(target);
   }
 
-  Survey run(const Values& weights, Grain grain) {
-    for (const Node* node : outline_.nodes()) {
+  CostModel run(const Values& weights, Grain grain) {
+    for (const Node* node : dependencies_.nodes()) {
       if (is_placed(*node)) judge(*node);
     }
     if (!unsupported_.empty()) fail("no device can run these nodes:{}", unsupported_);
-    for (const Node* node : outline_.nodes()) {
+    for (const Node* node : dependencies_.nodes()) {
       if (grain == Grain::kFusions && is_placed(*node)) absorb_producers(*node);
     }
     for (const Value weight : weights) {
       tensors_[position(weight.node())] = {{add_tensor(bytes(weight), true)}};
     }
-    for (const Node* node : outline_.nodes()) {
+    for (const Node* node : dependencies_.nodes()) {
       if (!is_placed(*node)) {
         add_tensors(*node);
       } else if (!facts(*node).is_absorbed) {
         add_unit(members_of(*node));
       }
     }
-    return std::move(survey_);
+    return std::move(costs_);
   }
 
  private:
@@ -69,11 +69,13 @@ class Surveyor {
     bool is_free = false;
   };
 
-  int position(const Node& node) const { return outline_.position(node); }
+  int position(const Node& node) const { return dependencies_.position(node); }
   Facts& facts(const Node& node) { return facts_[position(node)]; }
 
   /// Whether it is an input or floats, and so has no place of its own.
-  bool is_loose(const Node& node) const { return node.op().as<Input>() || outline_.floats(node); }
+  bool is_loose(const Node& node) const {
+    return node.op().as<Input>() || dependencies_.floats(node);
+  }
 
   bool is_placed(const Node& node) const {
     if (!node.op().as<Return>()) return !is_loose(node);
@@ -86,10 +88,10 @@ class Surveyor {
     };
     const int kind = index_of(kinds_, [&](const Target* each) { return each->is_like(target); });
     if (kind == std::ssize(kinds_)) kinds_.push_back(&target);
-    survey_.problem.devices.push_back(
-        {target.spec.name, kind, target.roofline.figures.memory,
+    costs_.problem.devices.push_back(
+        {target.spec.name, kind, target.roofline.perf.memory,
          target.spec.input_limit > 0 ? target.spec.input_limit : kUnlimited,
-         target.roofline.figures.link_bandwidth, index_of(targets_, [&](const Target& each) {
+         target.roofline.perf.link_bandwidth, index_of(targets_, [&](const Target& each) {
            return each.shares_executables_with(target);
          })});
   }
@@ -168,8 +170,8 @@ class Surveyor {
   }
 
   int add_tensor(int64_t size, bool is_weight) {
-    survey_.problem.tensors.push_back({size, is_weight});
-    return static_cast<int>(survey_.problem.tensors.size()) - 1;
+    costs_.problem.tensors.push_back({size, is_weight});
+    return static_cast<int>(costs_.problem.tensors.size()) - 1;
   }
 
   /// The tensors behind the node's inputs and sizes, with the constants in its regions.
@@ -182,8 +184,8 @@ class Surveyor {
       const std::vector<int>& behind = tensors_[position(input.node())][input.index()];
       read.insert(read.end(), behind.begin(), behind.end());
     }
-    for (const int id : outline_.sizes_needed(node)) {
-      if (outline_.is_late(id) && !is_return) read.push_back(size_tensors_.at(id));
+    for (const int id : dependencies_.sizes_needed(node)) {
+      if (dependencies_.is_late(id) && !is_return) read.push_back(size_tensors_.at(id));
     }
     if (!node.regions().empty()) read.push_back(add_tensor(constants_within(node), true));
     sort_distinct(read);
@@ -206,7 +208,7 @@ class Surveyor {
     for (const Value output : node.outputs()) {
       const bool widens =
           node.op().as<Dequantize>() || node.op().as<Cast>() || node.op().as<Expand>();
-      const auto is_weight = [&](int tensor) { return survey_.problem.tensors[tensor].is_weight; };
+      const auto is_weight = [&](int tensor) { return costs_.problem.tensors[tensor].is_weight; };
       if (node.op().as<Input>()) {
         own.push_back({add_tensor(bytes(output), false)});
       } else if (output.is_invariant() && !widens && std::ranges::all_of(read, is_weight)) {
@@ -238,20 +240,20 @@ class Surveyor {
     if (heaviest && heaviest == looked_up_table(*named)) {
       if (!heaviest.name().empty()) unit.name += fmt::format(" with table '{}'", heaviest.name());
       const std::vector<int>& behind = tensors_[position(heaviest.node())][heaviest.index()];
-      if (!behind.empty() && survey_.problem.tensors[behind[0]].is_weight) unit.table = behind[0];
+      if (!behind.empty() && costs_.problem.tensors[behind[0]].is_weight) unit.table = behind[0];
     }
     const Node& last = *members.back();
     for (const Value output : last.outputs()) {
       tensors_[position(last)].push_back(
           {unit.outputs.emplace_back(add_tensor(bytes(output), false))});
-      survey_.problem.tensors.back().is_model_output = std::ranges::any_of(
+      costs_.problem.tensors.back().is_model_output = std::ranges::any_of(
           output.uses(), [](const Value::Use& use) { return use.user->op().as<Return>(); });
     }
     for (const Dim& size : last.new_sizes()) {
       size_tensors_[*size.symbol_id()] = unit.outputs.emplace_back(add_tensor(0, false));
     }
-    survey_.problem.add(std::move(unit));
-    survey_.members.push_back(members);
+    costs_.problem.add(std::move(unit));
+    costs_.members.push_back(members);
   }
 
   void add_work(const Node& node, Problem::Node& unit) {
@@ -279,7 +281,7 @@ class Surveyor {
     return work;
   }
 
-  const Outline& outline_;
+  const Dependencies& dependencies_;
   const std::vector<Target>& targets_;
   /// The first target of each kind.
   std::vector<const Target*> kinds_;
@@ -291,14 +293,14 @@ class Surveyor {
   std::map<int, int> size_tensors_;
   std::string unsupported_;
   size_t unsupported_count_ = 0;
-  Survey survey_;
+  CostModel costs_;
 };
 
 }  // namespace
 
-Survey survey(const Outline& outline, const std::vector<Target>& targets, const Values& weights,
-              Grain grain) {
-  return Surveyor(outline, targets).run(weights, grain);
+CostModel build_cost_model(const Dependencies& dependencies, const std::vector<Target>& targets,
+                           const Values& weights, Grain grain) {
+  return CostModelBuilder(dependencies, targets).run(weights, grain);
 }
 
 }  // namespace kiln::partition

@@ -9,7 +9,7 @@
 namespace kiln::partition {
 
 /// A graph as a problem of bytes and seconds.
-struct Survey {
+struct CostModel {
   Problem problem;
   /// For each node of the problem, those of the graph, in order. The `Return` is among them only if
   /// there is an output that no other computes.
@@ -23,7 +23,7 @@ enum class Grain : uint8_t {
 
 /// `weights` are inputs of the graph. Throws one error that lists the nodes that no target
 /// supports.
-Survey survey(const Outline& outline, const std::vector<Target>& targets, const Values& weights,
-              Grain grain);
+CostModel build_cost_model(const Dependencies& dependencies, const std::vector<Target>& targets,
+                           const Values& weights, Grain grain);
 
 }  // namespace kiln::partition

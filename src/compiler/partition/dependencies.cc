@@ -48,7 +48,8 @@ bool may_float(const Node& node) {
 
 }  // namespace
 
-Outline::Outline(const Graph& graph, FunctionRef<bool(const Node&)> runs_anywhere) : graph_(graph) {
+Dependencies::Dependencies(const Graph& graph, FunctionRef<bool(const Node&)> runs_anywhere)
+    : graph_(graph) {
   for (const Node& node : graph) {
     positions_[&node] = static_cast<int>(nodes_.size());
     nodes_.push_back(&node);
@@ -73,9 +74,9 @@ Outline::Outline(const Graph& graph, FunctionRef<bool(const Node&)> runs_anywher
   }
 }
 
-bool Outline::is_late(int symbol) const { return !binder(symbol).op().as<Input>(); }
+bool Dependencies::is_late(int symbol) const { return !binder(symbol).op().as<Input>(); }
 
-const Node* Outline::checker(const Requirement& requirement) const {
+const Node* Dependencies::checker(const Requirement& requirement) const {
   Symbols symbols;
   note(requirement, symbols);
   const Node* last = nullptr;

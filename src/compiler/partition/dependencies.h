@@ -10,10 +10,10 @@
 namespace kiln::partition {
 
 /// What depends on what in a graph, by way of sizes as well as of values.
-class Outline {
+class Dependencies {
  public:
   /// A node floats only if `runs_anywhere`.
-  Outline(const Graph& graph, FunctionRef<bool(const Node&)> runs_anywhere);
+  Dependencies(const Graph& graph, FunctionRef<bool(const Node&)> runs_anywhere);
 
   const Graph& graph() const { return graph_; }
   /// In the graph's order.

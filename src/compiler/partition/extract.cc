@@ -106,7 +106,7 @@ class Copier {
 /// An input with sizes of its own, which must equal those that `value` is known to have.
 Value import_value(Graph& graph, Value value) {
   Type type = value.type();
-  NewSizes sizes;
+  UnbackedSymbols sizes;
   const std::string tensor = value.name().empty() ? "a result of " + value.node().origin().text()
                                                   : "'" + value.name() + "'";
   for (int axis = 0; type.is_tensor() && axis < type.rank(); ++axis) {
@@ -142,12 +142,14 @@ Value export_size(Graph& graph, const Node& binder, int id) {
 
 class Extractor {
  public:
-  Extractor(const Outline& outline, const std::vector<std::vector<const Node*>>& parts)
-      : outline_(outline), owners_(outline.nodes().size(), kNone), borders_(parts.size()) {
+  Extractor(const Dependencies& dependencies, const std::vector<std::vector<const Node*>>& parts)
+      : dependencies_(dependencies),
+        owners_(dependencies.nodes().size(), kNone),
+        borders_(parts.size()) {
     for (size_t part = 0; part < parts.size(); ++part) {
       for (const Node* node : parts[part]) owners_[position(*node)] = static_cast<int>(part);
     }
-    for (const Value input : outline.graph().inputs()) numbers_[key(input)] = value_count_++;
+    for (const Value input : dependencies.graph().inputs()) numbers_[key(input)] = value_count_++;
     for (size_t part = 0; part < parts.size(); ++part) {
       for (const Node* node : parts[part]) include(*node, static_cast<int>(part));
     }
@@ -157,7 +159,7 @@ class Extractor {
     for (const Value input : kept_inputs) borders_[0].nodes.insert(position(input.node()));
     borders_[0].binds_input_sizes = true;
     for (Border& border : borders_) {
-      for (const Value input : outline_.graph().inputs()) {
+      for (const Value input : dependencies_.graph().inputs()) {
         const bool is_dynamic = !input.node().new_sizes().empty();
         if (is_dynamic && border.nodes.contains(position(input.node()))) {
           border.binds_input_sizes = true;
@@ -165,7 +167,7 @@ class Extractor {
       }
       for (const Key& wanted : border.imports) request(wanted, producer_of(wanted));
     }
-    const Values& outputs = outline_.graph().outputs();
+    const Values& outputs = dependencies_.graph().outputs();
     for (const Value output : outputs) request(key(output), giver_of(output));
 
     Pieces result;
@@ -177,12 +179,13 @@ class Extractor {
   }
 
  private:
-  int position(const Node& node) const { return outline_.position(node); }
+  int position(const Node& node) const { return dependencies_.position(node); }
   Key key(Value value) const { return {position(value.node()), value.index()}; }
   int owner(const Node& node) const { return owners_[position(node)]; }
 
   int producer_of(const Key& wanted) const {
-    return wanted.first == kNone ? owner(outline_.binder(wanted.second)) : owners_[wanted.first];
+    return wanted.first == kNone ? owner(dependencies_.binder(wanted.second))
+                                 : owners_[wanted.first];
   }
   int giver_of(Value output) const {
     return owner(output.node()) == kNone ? owners_.back() : owner(output.node());
@@ -211,10 +214,10 @@ class Extractor {
         }
       }
       if (is_return) continue;
-      for (const int id : outline_.sizes_needed(node)) {
-        if (!outline_.is_late(id)) {
+      for (const int id : dependencies_.sizes_needed(node)) {
+        if (!dependencies_.is_late(id)) {
           border.binds_input_sizes = true;
-        } else if (owner(outline_.binder(id)) != part) {
+        } else if (owner(dependencies_.binder(id)) != part) {
           border.imports.insert(size_key(id));
         }
       }
@@ -223,13 +226,13 @@ class Extractor {
 
   Piece build(int part) {
     Border& border = borders_[part];
-    const Graph& whole = outline_.graph();
+    const Graph& whole = dependencies_.graph();
     Copier copier(whole.facts());
     for (const auto& [at, id] : border.imports) {
       if (at == kNone && is_signed(whole.facts(), id)) copier.take_apart(id);
     }
     Piece piece{copier.start(whole, [&](const Requirement& each) {
-      const Node* checker = outline_.checker(each);
+      const Node* checker = dependencies_.checker(each);
       return checker ? owner(*checker) == part : border.binds_input_sizes;
     })};
     Graph& graph = *piece.graph;
@@ -245,12 +248,13 @@ class Extractor {
       if (wanted.first == kNone) {
         import_size(graph, wanted.second);
       } else {
-        copies[wanted] = import_value(graph, outline_.nodes()[wanted.first]->output(wanted.second));
+        copies[wanted] =
+            import_value(graph, dependencies_.nodes()[wanted.first]->output(wanted.second));
       }
       piece.inputs.push_back(exported_.at({producer_of(wanted), wanted}));
     }
     for (const int at : border.nodes) {
-      const Node& node = *outline_.nodes()[at];
+      const Node& node = *dependencies_.nodes()[at];
       if (node.op().as<Input>()) continue;
       Values inputs;
       for (const Value input : node.inputs())
@@ -262,7 +266,7 @@ class Extractor {
     Values outputs;
     for (const Key& given : border.exports) {
       outputs.push_back(given.first == kNone
-                            ? export_size(graph, outline_.binder(given.second), given.second)
+                            ? export_size(graph, dependencies_.binder(given.second), given.second)
                             : copies.at(given));
       exported_[{part, given}] = value_count_++;
     }
@@ -270,7 +274,7 @@ class Extractor {
     return piece;
   }
 
-  const Outline& outline_;
+  const Dependencies& dependencies_;
   /// By position: a part, or `kNone`.
   std::vector<int> owners_;
   std::vector<Border> borders_;
@@ -282,9 +286,9 @@ class Extractor {
 
 }  // namespace
 
-Pieces extract(const Outline& outline, const std::vector<std::vector<const Node*>>& parts,
+Pieces extract(const Dependencies& dependencies, const std::vector<std::vector<const Node*>>& parts,
                const Values& kept_inputs) {
-  return Extractor(outline, parts).run(kept_inputs);
+  return Extractor(dependencies, parts).run(kept_inputs);
 }
 
 }  // namespace kiln::partition

@@ -29,7 +29,7 @@ struct Pieces {
 /// A piece that mentions the inputs' sizes takes every dynamic input, perhaps only for its shape,
 /// and checks all that is required of those sizes. A size that another piece finds as it runs
 /// arrives as an axis of an empty tensor. The shape of whatever else arrives is checked.
-Pieces extract(const Outline& outline, const std::vector<std::vector<const Node*>>& parts,
+Pieces extract(const Dependencies& dependencies, const std::vector<std::vector<const Node*>>& parts,
                const Values& kept_inputs);
 
 }  // namespace kiln::partition

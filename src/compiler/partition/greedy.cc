@@ -1,4 +1,4 @@
-// The greedy flows: take the nodes as they become ready, and stay on one device as long as
+// The greedy strategies: take the nodes as they become ready, and stay on one device as long as
 // possible.
 
 #include "compiler/partition/greedy.h"
@@ -39,9 +39,9 @@ class Queues {
   std::vector<std::set<int>> queues_;
 };
 
-class Filler {
+class GreedyPlacer {
  public:
-  explicit Filler(const Problem& problem)
+  explicit GreedyPlacer(const Problem& problem)
       : problem_(problem),
         scales_(problem),
         meter_(problem),
@@ -187,7 +187,7 @@ std::pair<Load, int> roomiest(const Problem& problem, int node, const std::vecto
 }  // namespace
 
 std::optional<Plan> plan_by_support(const Problem& problem) {
-  std::optional<Plan> plan = hastened(problem, Filler(problem).run());
+  std::optional<Plan> plan = hastened(problem, GreedyPlacer(problem).run());
   return plan ? plan : pack_heaviest_first(problem);
 }
 
@@ -204,10 +204,10 @@ std::optional<Plan> pack_heaviest_first(const Problem& problem) {
   // Each pin may cost a part, so it tries few before it tries more.
   constexpr size_t kMostPins = 1024;
   for (size_t pins = 0; pins <= kMostPins; pins = 2 * pins + 1) {
-    Filler filler(problem);
+    GreedyPlacer placer(problem);
     const std::span pinned(heaviest.data(), std::min(pins, heaviest.size()));
-    if (!std::ranges::all_of(pinned, [&](int node) { return filler.pin(node); })) break;
-    if (std::optional<Plan> plan = filler.run()) return hastened(problem, std::move(plan));
+    if (!std::ranges::all_of(pinned, [&](int node) { return placer.pin(node); })) break;
+    if (std::optional<Plan> plan = placer.run()) return hastened(problem, std::move(plan));
     if (pins >= heaviest.size()) break;
   }
   return std::nullopt;
@@ -241,10 +241,10 @@ std::string explain_misfit(const Problem& problem) {
   std::vector<Load> held(problem.devices.size());
   const bool is_crowded_out = node == problem.node_count();
   if (is_crowded_out) {
-    Filler filler(problem);
-    if (filler.run()) return "the devices are too small for this flow; try 'flow: support'";
-    node = filler.stuck();
-    held = filler.loads();
+    GreedyPlacer placer(problem);
+    if (placer.run()) return "the devices are too small for this flow; try 'flow: support'";
+    node = placer.stuck();
+    held = placer.loads();
   }
 
   const auto [need, index] = roomiest(problem, node, held);

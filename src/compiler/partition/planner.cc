@@ -54,34 +54,34 @@ bool draws_from_seed(const Node& node) {
 
 Planner::Planner(Model model, const Config& config, const std::vector<Target>& targets)
     : model_(std::move(model)), config_(config), targets_(targets) {
-  make_survey(config.flow == FlowChoice::kUser ? Grain::kNodes : Grain::kFusions);
-  if (try_flow()) return;
+  make_cost_model(config.strategy == Strategy::kUser ? Grain::kNodes : Grain::kFusions);
+  if (try_strategy()) return;
   while (split_a_table()) {
-    make_survey(Grain::kFusions);
-    if (try_flow()) return;
+    make_cost_model(Grain::kFusions);
+    if (try_strategy()) return;
   }
-  make_survey(Grain::kNodes);
-  if (try_flow()) return;
+  make_cost_model(Grain::kNodes);
+  if (try_strategy()) return;
 
-  misfit_ = "the model does not fit the devices: " + explain_misfit(survey_.problem);
+  misfit_ = "the model does not fit the devices: " + explain_misfit(costs_.problem);
   if (std::ranges::any_of(model_.graph, reads_replaceable_table)) {
     misfit_ += "; note that a replaceable table is never split";
   }
-  for (Problem::Device& device : survey_.problem.devices) {
+  for (Problem::Device& device : costs_.problem.devices) {
     device.memory =
         std::min<double>(device.memory * kBenefitOfDoubt, static_cast<double>(kUnlimited));
   }
-  if (!try_flow()) throw Error(misfit_);
+  if (!try_strategy()) throw Error(misfit_);
 }
 
-void Planner::make_survey(Grain grain) {
-  outline_.emplace(model_.graph, [&](const Node& node) {
+void Planner::make_cost_model(Grain grain) {
+  dependencies_.emplace(model_.graph, [&](const Node& node) {
     return std::ranges::none_of(targets_,
                                 [&](const Target& each) { return each.refusal(node).has_value(); });
   });
-  survey_ = survey(*outline_, targets_, model_.weights, grain);
-  survey_.problem.contexts = config_.contexts;
-  devices_ = survey_.problem.devices;
+  costs_ = build_cost_model(*dependencies_, targets_, model_.weights, grain);
+  costs_.problem.contexts = config_.contexts;
+  devices_ = costs_.problem.devices;
 }
 
 bool Planner::split_a_table() {
@@ -90,40 +90,40 @@ bool Planner::split_a_table() {
   for (const Problem::Device& device : devices_) total += device.memory;
   const double most = std::ranges::max(devices_, {}, &Problem::Device::memory).memory;
   const double bytes = table ? table.constant()->byte_size() : 0;
-  if (bytes < most * kSmallestSplit || weight_bytes(survey_.problem, false) > total) return false;
+  if (bytes < most * kSmallestSplit || weight_bytes(costs_.problem, false) > total) return false;
   split_table(table, std::max<int64_t>(bytes / (most * kShardShare) + 1, 2));
   return true;
 }
 
-FlowChoice Planner::choose_flow() const {
-  if (config_.flow != FlowChoice::kAuto) return config_.flow;
-  const Problem& problem = survey_.problem;
+Strategy Planner::choose_strategy() const {
+  if (config_.strategy != Strategy::kAuto) return config_.strategy;
+  const Problem& problem = costs_.problem;
   const auto differs = [&](const Target& each) {
     return each.spec.backend != targets_[0].spec.backend || each.filter != targets_[0].filter;
   };
-  if (std::ranges::any_of(targets_, differs)) return FlowChoice::kSupport;
+  if (std::ranges::any_of(targets_, differs)) return Strategy::kSupport;
   if (const std::optional<Plan> plan = plan_by_memory(problem); plan && plan->size() == 1) {
-    return FlowChoice::kMemory;
+    return Strategy::kMemory;
   }
   if (weight_bytes(problem, true) > kTableShare * weight_bytes(problem, false)) {
-    return FlowChoice::kTables;
+    return Strategy::kTables;
   }
-  return config_.saturate > 0 && config_.stages == 0 ? FlowChoice::kMemory : FlowChoice::kBalanced;
+  return config_.saturate > 0 && config_.stages == 0 ? Strategy::kMemory : Strategy::kBalanced;
 }
 
 std::optional<Plan> Planner::run_flow() {
-  const Problem& problem = survey_.problem;
-  if (flow_ == FlowChoice::kSupport) return plan_by_support(problem);
-  if (flow_ == FlowChoice::kMemory) return plan_by_memory(problem);
-  if (flow_ == FlowChoice::kTables) return plan_tables(problem);
+  const Problem& problem = costs_.problem;
+  if (strategy_ == Strategy::kSupport) return plan_by_support(problem);
+  if (strategy_ == Strategy::kMemory) return plan_by_memory(problem);
+  if (strategy_ == Strategy::kTables) return plan_tables(problem);
   return plan_balanced(problem, config_.stages > 0 ? config_.stages : problem.device_count());
 }
 
-bool Planner::try_flow() {
-  flow_ = choose_flow();
+bool Planner::try_strategy() {
+  strategy_ = choose_strategy();
   std::vector<const PartitionSpec*> specs;
-  if (flow_ == FlowChoice::kUser) {
-    UserPlan user = plan_as_written(config_, survey_, targets_, model_.node_names);
+  if (strategy_ == Strategy::kUser) {
+    UserPlan user = plan_as_written(config_, costs_, targets_, model_.node_names);
     plan_ = std::move(user.plan);
     specs = std::move(user.specs);
   } else if (std::optional<Plan> plan = run_flow()) {
@@ -131,25 +131,25 @@ bool Planner::try_flow() {
   } else {
     return false;
   }
-  if (config_.saturate > 0) fill_spare_devices(survey_.problem, config_.saturate, plan_);
-  verify_plan(survey_.problem, plan_);
+  if (config_.saturate > 0) replicate_on_idle_devices(costs_.problem, config_.saturate, plan_);
+  verify_plan(costs_.problem, plan_);
   describe(specs);
   return true;
 }
 
 void Planner::describe(const std::vector<const PartitionSpec*>& specs) {
-  const Problem& problem = survey_.problem;
+  const Problem& problem = costs_.problem;
   Scales scales(problem);
   assignments_.clear();
   for (int index = 0; index < std::ssize(plan_); ++index) {
     Assignment& each = assignments_.emplace_back(Assignment{.part = plan_[index]});
-    if (flow_ == FlowChoice::kUser) {
+    if (strategy_ == Strategy::kUser) {
       each.spec = specs[index];
       each.name = each.spec->name;
       each.reason = "the device file asks for it";
     } else {
       each.name = plan_.size() == 1 ? "main" : fmt::format("part{}", index);
-      each.reason = reason_for(plan_, index, flow_, survey_, targets_);
+      each.reason = reason_for(plan_, index, strategy_, costs_, targets_);
       const auto entry = std::ranges::find(config_.partitions, each.name, &PartitionSpec::name);
       if (entry != config_.partitions.end()) {
         each.spec = &*entry;
@@ -170,7 +170,7 @@ Pieces Planner::cut() const {
   for (const Assignment& each : assignments_) {
     std::vector<const Node*>& nodes = parts.emplace_back();
     for (const int node : each.part.nodes) {
-      nodes.insert(nodes.end(), survey_.members[node].begin(), survey_.members[node].end());
+      nodes.insert(nodes.end(), costs_.members[node].begin(), costs_.members[node].end());
     }
     const bool is_copied = each.part.devices.size() > 1;
     if (!model_.state.empty() && (assignments_.size() > 1 || is_copied)) {
@@ -183,7 +183,7 @@ Pieces Planner::cut() const {
            each.name, node->origin().text());
     }
   }
-  return extract(*outline_, parts, model_.state);
+  return extract(*dependencies_, parts, model_.state);
 }
 
 bool Planner::confirm(const std::vector<Load>& real) {
@@ -191,7 +191,7 @@ bool Planner::confirm(const std::vector<Load>& real) {
   for (size_t index = 0; index < plan_.size(); ++index) {
     for (const int device : plan_[index].devices) loads[device] = loads[device] + real[index];
   }
-  const std::vector<Load> estimates = Scales(survey_.problem).loads(plan_);
+  const std::vector<Load> estimates = Scales(costs_.problem).loads(plan_);
   std::string excess;
   for (int index = 0; index < std::ssize(devices_); ++index) {
     const Problem::Device& limits = devices_[index];
@@ -199,7 +199,7 @@ bool Planner::confirm(const std::vector<Load>& real) {
     excess += explain_excess(index, loads[index]);
     // The margin grows, in case each new plan proves short in a new way.
     const int64_t margin = limits.memory / 200 * revisions_ * revisions_;
-    Problem::Device& device = survey_.problem.devices[index];
+    Problem::Device& device = costs_.problem.devices[index];
     if (const int64_t over = loads[index].memory - limits.memory; over > 0) {
       device.memory = std::min(device.memory, estimates[index].memory - over) - margin;
     }
@@ -209,7 +209,8 @@ bool Planner::confirm(const std::vector<Load>& real) {
   }
   if (excess.empty()) {
     for (const PartitionSpec& spec : config_.partitions) {
-      if (flow_ == FlowChoice::kUser || std::ranges::count(assignments_, &spec, &Assignment::spec))
+      if (strategy_ == Strategy::kUser ||
+          std::ranges::count(assignments_, &spec, &Assignment::spec))
         continue;
       config_.fail_at(spec.line, "there is no partition '{}'; the flow made '{}' to '{}'",
                       spec.name, assignments_.front().name, assignments_.back().name);
@@ -221,14 +222,15 @@ bool Planner::confirm(const std::vector<Load>& real) {
   const auto is_same = [](const Part& a, const Part& b) {
     return a.nodes == b.nodes && a.devices == b.devices && a.form == b.form;
   };
-  if (++revisions_ <= kMostRevisions && try_flow() && !std::ranges::equal(last, plan_, is_same)) {
+  if (++revisions_ <= kMostRevisions && try_strategy() &&
+      !std::ranges::equal(last, plan_, is_same)) {
     return false;
   }
   throw Error(misfit_.empty() ? "the model does not fit the devices:" + excess : misfit_);
 }
 
 std::string Planner::explain_excess(int index, const Load& load) const {
-  const Problem& problem = survey_.problem;
+  const Problem& problem = costs_.problem;
   Scales scales(problem);
   std::string names;
   std::pair<int64_t, int> largest = {-1, 0};

@@ -21,7 +21,7 @@ struct Assignment {
   int64_t scratch = 0;
 };
 
-/// Runs the flow that the file asks for, and runs it again for as long as its estimates prove
+/// Runs the strategy that the file asks for, and runs it again for as long as its estimates prove
 /// short.
 class Planner {
  public:
@@ -46,11 +46,11 @@ class Planner {
   bool confirm(const std::vector<Load>& real);
 
  private:
-  void make_survey(Grain grain);
+  void make_cost_model(Grain grain);
   bool split_a_table();
-  FlowChoice choose_flow() const;
+  Strategy choose_strategy() const;
   /// Sets `plan_` and `assignments_` if there is a plan.
-  bool try_flow();
+  bool try_strategy();
   std::optional<Plan> run_flow();
   void describe(const std::vector<const PartitionSpec*>& specs);
   std::string explain_excess(int device, const Load& load) const;
@@ -58,11 +58,11 @@ class Planner {
   Model model_;
   const Config& config_;
   const std::vector<Target>& targets_;
-  std::optional<Outline> outline_;
-  Survey survey_;
-  /// The devices as they are. The survey's are what the estimates may fill.
+  std::optional<Dependencies> dependencies_;
+  CostModel costs_;
+  /// The devices as they are. The cost model's are what the estimates may fill.
   std::vector<Problem::Device> devices_;
-  FlowChoice flow_ = FlowChoice::kAuto;
+  Strategy strategy_ = Strategy::kAuto;
   Plan plan_;
   std::vector<Assignment> assignments_;
   int revisions_ = 0;

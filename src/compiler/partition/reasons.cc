@@ -21,9 +21,9 @@ std::string joined(const std::vector<std::string>& items, std::string_view separ
 }
 
 /// What keeps the part's nodes off the devices that come before its own.
-std::vector<std::string> refusals(const Part& part, const Survey& survey,
+std::vector<std::string> refusals(const Part& part, const CostModel& costs,
                                   const std::vector<Target>& targets) {
-  const Problem& problem = survey.problem;
+  const Problem& problem = costs.problem;
   std::vector<std::string> reasons;
   std::set<std::string> seen;
   std::set<int> kinds;
@@ -37,7 +37,7 @@ std::vector<std::string> refusals(const Part& part, const Survey& survey,
         reasons.push_back(fmt::format("'{}' has no room for {}", name, problem.nodes[node].name));
         continue;
       }
-      for (const Node* member : survey.members[node]) {
+      for (const Node* member : costs.members[node]) {
         const std::string origin = member->origin().text();
         const auto why = is_new_kind ? targets[device].refusal(*member) : std::nullopt;
         if (why && seen.insert(name + origin).second) {
@@ -49,16 +49,16 @@ std::vector<std::string> refusals(const Part& part, const Survey& survey,
   return reasons;
 }
 
-std::string by_support(const Plan& plan, int index, const Survey& survey,
+std::string by_support(const Plan& plan, int index, const CostModel& costs,
                        const std::vector<Target>& targets) {
-  const std::vector<std::string> reasons = refusals(plan[index], survey, targets);
+  const std::vector<std::string> reasons = refusals(plan[index], costs, targets);
   if (!reasons.empty()) return joined(reasons, "; ");
   if (index == 0) return "its device is the first that can run these nodes";
   return fmt::format("its device takes over again at {}",
-                     survey.problem.nodes[plan[index].nodes[0]].name);
+                     costs.problem.nodes[plan[index].nodes[0]].name);
 }
 
-std::string by_stretch(const Plan& plan, int index, FlowChoice flow, const Problem& problem) {
+std::string by_stretch(const Plan& plan, int index, Strategy strategy, const Problem& problem) {
   if (index == 0) return "the model begins here";
   const int first = plan[index].nodes[0];
   Plan longer(plan.begin(), plan.begin() + index);
@@ -74,8 +74,8 @@ std::string by_stretch(const Plan& plan, int index, FlowChoice flow, const Probl
     return fmt::format("'{}' has no room for {}", name, problem.nodes[first].name);
   }
   return fmt::format("a cut before {} {}", problem.nodes[first].name,
-                     flow == FlowChoice::kBalanced ? "best evens out the devices' times"
-                                                   : "is the cheapest that memory allows");
+                     strategy == Strategy::kBalanced ? "best evens out the devices' times"
+                                                     : "is the cheapest that memory allows");
 }
 
 std::string by_tables(const Part& part, const Problem& problem) {
@@ -89,14 +89,14 @@ std::string by_tables(const Part& part, const Problem& problem) {
 
 }  // namespace
 
-std::string reason_for(const Plan& plan, int part, FlowChoice flow, const Survey& survey,
+std::string reason_for(const Plan& plan, int part, Strategy strategy, const CostModel& costs,
                        const std::vector<Target>& targets) {
-  if (flow == FlowChoice::kSupport && (plan.size() > 1 || plan[0].devices[0] > 0)) {
-    return by_support(plan, part, survey, targets);
+  if (strategy == Strategy::kSupport && (plan.size() > 1 || plan[0].devices[0] > 0)) {
+    return by_support(plan, part, costs, targets);
   }
   if (plan.size() == 1) return "the whole model fits its device";
-  if (flow == FlowChoice::kTables) return by_tables(plan[part], survey.problem);
-  return by_stretch(plan, part, flow, survey.problem);
+  if (strategy == Strategy::kTables) return by_tables(plan[part], costs.problem);
+  return by_stretch(plan, part, strategy, costs.problem);
 }
 
 }  // namespace kiln::partition

@@ -7,8 +7,8 @@
 
 namespace kiln::partition {
 
-/// Why a part of a plan that the flow made begins where it does, on its device.
-std::string reason_for(const Plan& plan, int part, FlowChoice flow, const Survey& survey,
+/// Why a part of a plan that the strategy made begins where it does, on its device.
+std::string reason_for(const Plan& plan, int part, Strategy strategy, const CostModel& costs,
                        const std::vector<Target>& targets);
 
 }  // namespace kiln::partition

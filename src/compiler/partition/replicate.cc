@@ -20,7 +20,7 @@ Load load_in_place_of(Scales& scales, const Plan& plan, int original, int device
 
 }  // namespace
 
-void fill_spare_devices(const Problem& problem, int most_devices, Plan& plan) {
+void replicate_on_idle_devices(const Problem& problem, int most_devices, Plan& plan) {
   Scales scales(problem);
   const Plan first = plan;
   const std::vector<Load> loads = scales.loads(first);

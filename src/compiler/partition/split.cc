@@ -1,5 +1,6 @@
-// The flows that give each device one stretch of an order of the nodes. For a given order, dynamic
-// programming finds the best cuts and the best order of the devices. Small graphs try many orders.
+// The strategies that give each device one stretch of an order of the nodes. For a given order,
+// dynamic programming finds the best cuts and the best order of the devices. Small graphs try many
+// orders.
 
 #include <algorithm>
 #include <numeric>

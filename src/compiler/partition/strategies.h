@@ -27,12 +27,13 @@ std::optional<Plan> plan_tables(const Problem& problem);
 
 /// Copies the whole plan onto the devices that it leaves idle, as long as they suffice and it then
 /// uses no more than `most_devices`.
-void fill_spare_devices(const Problem& problem, int most_devices, Plan& plan);
+void replicate_on_idle_devices(const Problem& problem, int most_devices, Plan& plan);
 
 /// Gives the fast form to each part whose devices have room for it, where it gains most first.
 void hasten(const Problem& problem, Plan& plan);
 
-/// Why no flow finds a plan: the node, the bytes that it needs, and the most that any device has.
+/// Why no strategy finds a plan: the node, the bytes that it needs, and the most that any device
+/// has.
 std::string explain_misfit(const Problem& problem);
 
 }  // namespace kiln::partition

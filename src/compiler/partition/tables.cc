@@ -1,4 +1,4 @@
-// The flow for recommendation models: a few huge tables of which a request reads little, and a
+// The strategy for recommendation models: a few huge tables of which a request reads little, and a
 // small dense network.
 
 #include <algorithm>
@@ -20,7 +20,7 @@ struct Table {
   std::vector<Load> loads;
 };
 
-enum class Strategy : uint8_t {
+enum class TablePlacement : uint8_t {
   kSpread,    ///< Large tables to the emptiest device, and the rest to the least busy.
   kTightest,  ///< Each to the device that it leaves fullest.
 };
@@ -42,7 +42,7 @@ class Placer {
   }
 
   /// Keeps room for the dense nodes on up to `copies` devices, the largest first.
-  std::optional<Plan> place(Strategy strategy, int copies) {
+  std::optional<Plan> place(TablePlacement placement, int copies) {
     std::vector<Load> loads(problem_.devices.size());
     const std::vector<int> hosts = dense_hosts(copies);
     if (hosts.empty()) return std::nullopt;
@@ -53,8 +53,8 @@ class Placer {
 
     const int dense_label = problem_.device_count();
     std::vector<int> labels(problem_.nodes.size(), dense_label);
-    for (const Table* table : in_order(strategy)) {
-      const int device = choose_device(*table, strategy, loads);
+    for (const Table* table : in_order(placement)) {
+      const int device = choose_device(*table, placement, loads);
       if (device == kNone) return std::nullopt;
       loads[device] = loads[device] + table->loads[device];
       for (const int node : table->lookups.nodes) labels[node] = device;
@@ -84,26 +84,27 @@ class Placer {
     return hosts;
   }
 
-  std::vector<const Table*> in_order(Strategy strategy) const {
+  std::vector<const Table*> in_order(TablePlacement placement) const {
     std::vector<const Table*> order;
     for (const Table& table : tables_) order.push_back(&table);
     std::ranges::stable_sort(order, std::greater(), [&](const Table* table) {
-      const bool goes_by_size = strategy == Strategy::kTightest || is_large(*table);
+      const bool goes_by_size = placement == TablePlacement::kTightest || is_large(*table);
       return std::pair(goes_by_size ? table->loads[0].memory : 0, table->loads[0].seconds);
     });
     return order;
   }
 
-  int choose_device(const Table& table, Strategy strategy, const std::vector<Load>& loads) const {
+  int choose_device(const Table& table, TablePlacement placement,
+                    const std::vector<Load>& loads) const {
     int best = kNone;
     double least = 0;
     for (int device = 0; device < problem_.device_count(); ++device) {
       const Load load = loads[device] + table.loads[device];
       if (!load.fits(problem_.devices[device])) continue;
       const double spare = problem_.devices[device].memory - load.memory;
-      const double demerit = strategy == Strategy::kTightest ? spare
-                             : is_large(table)               ? -spare
-                                                             : load.seconds;
+      const double demerit = placement == TablePlacement::kTightest ? spare
+                             : is_large(table)                      ? -spare
+                                                                    : load.seconds;
       if (best == kNone || demerit < least) best = device, least = demerit;
     }
     return best;
@@ -120,8 +121,8 @@ class Placer {
 std::optional<Plan> plan_tables(const Problem& problem) {
   Placer placer(problem);
   for (int copies = problem.device_count(); copies > 0; copies /= 2) {
-    for (const Strategy strategy : {Strategy::kSpread, Strategy::kTightest}) {
-      if (std::optional<Plan> plan = placer.place(strategy, copies)) {
+    for (const TablePlacement placement : {TablePlacement::kSpread, TablePlacement::kTightest}) {
+      if (std::optional<Plan> plan = placer.place(placement, copies)) {
         hasten(problem, *plan);
         return plan;
       }

@@ -55,15 +55,15 @@ bool Target::shares_executables_with(const Target& other) const {
 
 bool Target::is_like(const Target& other) const {
   const auto speed = [](const Roofline& each) {
-    return std::tuple(each.threads, each.figures.sram_capacity, each.figures.peak_compute,
-                      each.figures.dram_bandwidth, each.figures.sram_bandwidth);
+    return std::tuple(each.threads, each.perf.sram_capacity, each.perf.peak_compute,
+                      each.perf.dram_bandwidth, each.perf.sram_bandwidth);
   };
   return shares_executables_with(other) && filter == other.filter &&
          speed(roofline) == speed(other.roofline);
 }
 
-DeviceFigures figures_of(const DeviceSpec& spec, const Backend& backend, int threads) {
-  const DeviceFigures own = backend.figures(spec.index, threads);
+DevicePerf perf_of(const DeviceSpec& spec, const Backend& backend, int threads) {
+  const DevicePerf own = backend.perf(spec.index, threads);
   return {spec.memory.value_or(own.memory > 0 ? own.memory : kUnlimited),
           spec.sram_capacity.value_or(own.sram_capacity),
           spec.peak_compute.value_or(own.peak_compute),

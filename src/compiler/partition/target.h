@@ -17,7 +17,7 @@ struct Target {
   /// By form.
   std::array<std::shared_ptr<const Backend>, 2> backends;
   KindFilter filter;
-  /// Its figures are the file's, and the device's own where the file gives none.
+  /// Its speeds and sizes are the file's, and the device's own where the file gives none.
   Roofline roofline;
 
   /// Why it cannot run the node or something in its regions, even in simpler ops.
@@ -28,7 +28,7 @@ struct Target {
   bool is_like(const Target& other) const;
 };
 
-/// The backend's figures for the device, under those that the file states.
-DeviceFigures figures_of(const DeviceSpec& spec, const Backend& backend, int threads);
+/// The backend's speeds and sizes for the device, under those that the file states.
+DevicePerf perf_of(const DeviceSpec& spec, const Backend& backend, int threads);
 
 }  // namespace kiln::partition

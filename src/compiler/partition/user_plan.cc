@@ -37,10 +37,10 @@ std::map<std::string, int> assign_names(const Config& config, const std::set<std
 }
 
 /// For each node of the problem, the index of its partition in the file.
-std::vector<int> assign_nodes(const Config& config, const Survey& survey,
+std::vector<int> assign_nodes(const Config& config, const CostModel& costs,
                               const std::vector<std::string>& node_names) {
   std::set<std::string> known(node_names.begin(), node_names.end());
-  for (const auto& members : survey.members) known.insert(members[0]->origin().name);
+  for (const auto& members : costs.members) known.insert(members[0]->origin().name);
   const std::map<std::string, int> named = assign_names(config, known);
 
   int rest = kNone;
@@ -55,7 +55,7 @@ std::vector<int> assign_nodes(const Config& config, const Survey& survey,
   }
 
   std::vector<int> indices;
-  for (const auto& members : survey.members) {
+  for (const auto& members : costs.members) {
     const Node& node = *members[0];
     if (const auto found = named.find(node.origin().name); found != named.end()) {
       indices.push_back(found->second);
@@ -191,7 +191,7 @@ class Matcher {
   UserPlan& user_;
 };
 
-void check_devices(const Config& config, const Survey& survey, const std::vector<Target>& targets,
+void check_devices(const Config& config, const CostModel& costs, const std::vector<Target>& targets,
                    const Part& part, const PartitionSpec& spec) {
   for (const int device : part.devices) {
     const Target& target = targets[device];
@@ -200,21 +200,21 @@ void check_devices(const Config& config, const Survey& survey, const std::vector
                      spec.name);
     }
     for (const int node : part.nodes) {
-      if (survey.problem.work(node, device, kSmall).is_supported) continue;
+      if (costs.problem.work(node, device, kSmall).is_supported) continue;
       config.fail_at(spec.line, "partition '{}' is on '{}', which cannot run {}: {}", spec.name,
-                     target.spec.name, survey.problem.nodes[node].name,
-                     target.refusal(*survey.members[node][0]).value_or("it needs the host"));
+                     target.spec.name, costs.problem.nodes[node].name,
+                     target.refusal(*costs.members[node][0]).value_or("it needs the host"));
     }
   }
 }
 
 }  // namespace
 
-UserPlan plan_as_written(const Config& config, const Survey& survey,
+UserPlan plan_as_written(const Config& config, const CostModel& costs,
                          const std::vector<Target>& targets,
                          const std::vector<std::string>& node_names) {
-  const Problem& problem = survey.problem;
-  const std::vector<int> indices = assign_nodes(config, survey, node_names);
+  const Problem& problem = costs.problem;
+  const std::vector<int> indices = assign_nodes(config, costs, node_names);
   std::vector<std::vector<int>> nodes(config.partitions.size());
   for (int node = 0; node < problem.node_count(); ++node) nodes[indices[node]].push_back(node);
 
@@ -227,7 +227,7 @@ UserPlan plan_as_written(const Config& config, const Survey& survey,
   }
   Matcher(config, problem, user).run();
   for (size_t i = 0; i < user.plan.size(); ++i) {
-    check_devices(config, survey, targets, user.plan[i], *user.specs[i]);
+    check_devices(config, costs, targets, user.plan[i], *user.specs[i]);
   }
   hasten(problem, user.plan);
   return user;

@@ -16,9 +16,9 @@ struct UserPlan {
 };
 
 /// The partitions that the file lists, in an order in which they can run, on their devices. The
-/// survey's grain must be single nodes. `node_names` are all of the model's, of which some may have
-/// been optimized away.
-UserPlan plan_as_written(const Config& config, const Survey& survey,
+/// cost model's grain must be single nodes. `node_names` are all of the model's, of which some may
+/// have been optimized away.
+UserPlan plan_as_written(const Config& config, const CostModel& costs,
                          const std::vector<Target>& targets,
                          const std::vector<std::string>& node_names);
 

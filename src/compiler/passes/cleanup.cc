@@ -29,7 +29,7 @@ void note_symbols(const Node& node, SymbolSet& live) {
 }
 
 /// The bytes of all that decides a node's results.
-class Signature {
+class NodeSignature {
  public:
   void add(std::string_view text) {
     add(text.size());
@@ -51,7 +51,7 @@ class Signature {
     // An atom's address identifies it only while it lives.
     if (!dim.is_constant()) held_.push_back(dim);
   }
-  void add(const NewSizes& sizes) { add(sizes.symbols); }
+  void add(const UnbackedSymbols& sizes) { add(sizes.symbols); }
   template <class T>
   void add(const std::vector<T>& values) {
     add(values.size());
@@ -65,7 +65,7 @@ class Signature {
   Dims held_;
 };
 
-void describe(const Tensor& tensor, Signature& signature) {
+void describe(const Tensor& tensor, NodeSignature& signature) {
   constexpr size_t kMaxComparedBytes = 4096;
   signature.add(tensor.dtype());
   signature.add(tensor.shape());
@@ -78,7 +78,7 @@ void describe(const Tensor& tensor, Signature& signature) {
   }
 }
 
-void describe(const Node& node, Signature& signature) {
+void describe(const Node& node, NodeSignature& signature) {
   signature.add(node.op().name());
   if (const auto* constant = node.op().as<Constant>()) return describe(constant->tensor, signature);
   signature.add(node.inputs().size());
@@ -113,7 +113,7 @@ void remove_dead_code(Graph& graph) {
 
 void merge_common_subexpressions(Graph& graph) {
   std::unordered_map<std::string, Node*> seen;
-  Signature signature;
+  NodeSignature signature;
   for (auto position = graph.begin(); position != graph.end();) {
     Node& node = *position++;
     if (node.output_count() == 0 || node.op().as<Input>() || node.op().has_effects() ||

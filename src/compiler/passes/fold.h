@@ -5,7 +5,8 @@
 
 namespace kiln {
 
-/// The `Folder` of every graph: it folds sizes, reshaped constants, and small constant results.
+/// The `ConstantFolder` of every graph: it folds sizes, reshaped constants, and small constant
+/// results.
 Values fold_small(Node& node);
 
 /// Folds any node whose inputs are constants, unless that would greatly enlarge the package.

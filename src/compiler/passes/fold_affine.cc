@@ -12,14 +12,14 @@
 namespace kiln {
 namespace {
 
-/// A convolution or product with constant weights and perhaps a bias, that has one user.
-struct Layer {
+/// A convolution or matmul with constant weights and perhaps a bias, that has one user.
+struct AffineLayer {
   Node* node;
   int64_t channel_axis;
   Value bias;
 };
 
-std::optional<Layer> match_layer(Value x) {
+std::optional<AffineLayer> match_layer(Value x) {
   if (x.dtype() != DType::kFloat32 || !is_used_once(x)) return std::nullopt;
   const auto biased = match_binary(x, BinaryFn::kAdd);
   const Value sums = biased ? biased->a : x;
@@ -28,7 +28,7 @@ std::optional<Layer> match_layer(Value x) {
     return std::nullopt;
   const int64_t axis = conv && !conv->op.channels_last ? 1 : sums.rank() - 1;
   if (biased && !is_vector_along(biased->b, sums.shape(), axis)) return std::nullopt;
-  return Layer{&sums.node(), axis, biased ? biased->b : Value()};
+  return AffineLayer{&sums.node(), axis, biased ? biased->b : Value()};
 }
 
 /// Infinite and extreme scales do not distribute over a sum of floats. A replaceable factor is
@@ -59,7 +59,7 @@ bool rounds_little(Value addend) { return !addend.constant() || largest_magnitud
 std::optional<Value> fold_into_layer(Match<Binary> match) {
   const BinaryFn fn = match.op.fn;
   const Value constant = match.input(1);
-  const std::optional<Layer> layer = match_layer(match.input(0));
+  const std::optional<AffineLayer> layer = match_layer(match.input(0));
   if (!layer || !is_vector_along(constant, match.input(0).shape(), layer->channel_axis)) {
     return std::nullopt;
   }

@@ -13,19 +13,19 @@ namespace {
 
 using Rewritten = std::optional<Value>;
 
-/// A product or convolution whose result has one user, perhaps behind a reshape, and can take more
+/// A matmul or convolution whose result has one user, perhaps behind a reshape, and can take more
 /// work into its epilogue. The stages of an epilogue have a fixed order.
 class Producer {
  public:
   static std::optional<Producer> of(Value x, const FusedOps& ops) {
     if (const auto reshaped = x.match_sole<Reshape>()) x = reshaped->input(0);
-    const Finish* finish =
-        is_used_once(x) && is_float(x.dtype()) ? ops.finish_of(x.node().op()) : nullptr;
-    return finish ? std::optional(Producer(x.node(), *finish, ops)) : std::nullopt;
+    const EpilogueAttrs* epilogue =
+        is_used_once(x) && is_float(x.dtype()) ? ops.epilogue_of(x.node().op()) : nullptr;
+    return epilogue ? std::optional(Producer(x.node(), *epilogue, ops)) : std::nullopt;
   }
 
-  bool can_add_program() const { return finish.post.steps.empty(); }
-  bool can_add_residual() const { return can_add_program() && !finish.clamps() && !residual; }
+  bool can_add_program() const { return epilogue.post.steps.empty(); }
+  bool can_add_residual() const { return can_add_program() && !epilogue.clamps() && !residual; }
   bool can_add_bias() const { return can_add_residual() && !bias; }
   Dim channels() const { return node_->output().dim(-1); }
 
@@ -36,18 +36,18 @@ class Producer {
     Values inputs = node_->inputs();
     inputs.at(2) = bias;
     inputs.at(3) = residual;
-    return reshape(graph.add(ops_->with_finish(node_->op(), finish), inputs), shape);
+    return reshape(graph.add(ops_->with_epilogue(node_->op(), epilogue), inputs), shape);
   }
 
   Value bias;
   Value residual;
-  Finish finish;
+  EpilogueAttrs epilogue;
 
  private:
-  Producer(Node& node, Finish current, const FusedOps& ops)
+  Producer(Node& node, EpilogueAttrs current, const FusedOps& ops)
       : bias(node.input(2)),
         residual(node.input(3)),
-        finish(std::move(current)),
+        epilogue(std::move(current)),
         node_(&node),
         ops_(&ops) {}
 
@@ -86,13 +86,13 @@ Rewritten fuse_clamp(Node& node, const FusedOps& ops) {
   const auto bound = match_with_scalar(node.output(), op->fn);
   std::optional<Producer> producer = bound ? Producer::of(bound->x, ops) : std::nullopt;
   if (!producer || !producer->can_add_program() || std::isnan(bound->scalar)) return std::nullopt;
-  Finish& finish = producer->finish;
+  EpilogueAttrs& epilogue = producer->epilogue;
   const auto limit = static_cast<float>(bound->scalar);
   if (op->fn == BinaryFn::kMin) {
-    finish.high = std::min(finish.high, limit);
+    epilogue.high = std::min(epilogue.high, limit);
   } else if (op->fn == BinaryFn::kMax) {
-    finish.low = std::max(finish.low, limit);
-    finish.high = std::max(finish.high, limit);
+    epilogue.low = std::max(epilogue.low, limit);
+    epilogue.high = std::max(epilogue.high, limit);
   } else {
     return std::nullopt;
   }
@@ -104,7 +104,7 @@ Rewritten fuse_program(Node& node, const FusedOps& ops) {
   if (!program || program->inputs != 1) return std::nullopt;
   std::optional<Producer> producer = Producer::of(node.input(0), ops);
   if (!producer || !producer->can_add_program()) return std::nullopt;
-  producer->finish.post = *program;
+  producer->epilogue.post = *program;
   return producer->build(node.output().shape());
 }
 

@@ -12,11 +12,11 @@ struct FusedOps {
   Op (*make_program)(const ElementwiseProgram& program, const Dims& shape);
   /// Each is null for any other op.
   const ElementwiseProgram* (*program_of)(const Op& op);
-  const Finish* (*finish_of)(const Op& op);
-  Op (*with_finish)(const Op& op, const Finish& finish);
+  const EpilogueAttrs* (*epilogue_of)(const Op& op);
+  Op (*with_epilogue)(const Op& op, const EpilogueAttrs& epilogue);
 
-  /// `Program` has the members {program, shape}. Each of `Producers` has a `finish`, and a bias and
-  /// a residual as its inputs 2 and 3.
+  /// `Program` has the members {program, shape}. Each of `Producers` has a `epilogue`, and a bias
+  /// and a residual as its inputs 2 and 3.
   template <class Program, class... Producers>
   static constexpr FusedOps of(bool (*takes)(const Node&)) {
     return {
@@ -26,13 +26,15 @@ struct FusedOps {
         },
         [](const Op& op) { return op.as<Program>() ? &op.as<Program>()->program : nullptr; },
         [](const Op& op) {
-          const Finish* found = nullptr;
-          ((found = op.as<Producers>() ? &op.as<Producers>()->finish : found), ...);
+          const EpilogueAttrs* found = nullptr;
+          ((found = op.as<Producers>() ? &op.as<Producers>()->epilogue : found), ...);
           return found;
         },
-        [](const Op& op, const Finish& finish) {
+        [](const Op& op, const EpilogueAttrs& epilogue) {
           Op result = op;
-          const auto replace = [&](auto producer) { producer.finish = finish, result = producer; };
+          const auto replace = [&](auto producer) {
+            producer.epilogue = epilogue, result = producer;
+          };
           ((op.as<Producers>() ? replace(*op.as<Producers>()) : void()), ...);
           return result;
         },
@@ -40,7 +42,7 @@ struct FusedOps {
   }
 };
 
-/// Moves biases, residuals and clamps into the product or convolution before them.
+/// Moves biases, residuals and clamps into the matmul or convolution before them.
 void fuse_epilogues(Graph& graph, const FusedOps& ops);
 
 /// Merges elementwise ops into programs, and those of one input into the epilogue before them.

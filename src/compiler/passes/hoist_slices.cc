@@ -12,32 +12,32 @@ namespace kiln {
 namespace {
 
 /// A contiguous part of one axis.
-struct Part {
+struct SlicedPart {
   int64_t axis;
   Dim start;
   Dim count;
 
-  bool operator==(const Part&) const = default;
+  bool operator==(const SlicedPart&) const = default;
   Value of(Value x, int64_t its_axis) const { return slice(x, its_axis, start, count); }
 };
 
-std::optional<Part> part_taken_by(const Node& user) {
+std::optional<SlicedPart> part_taken_by(const Node& user) {
   const auto* op = user.op().as<Slice>();
   if (!op) return std::nullopt;
-  std::optional<Part> part;
+  std::optional<SlicedPart> part;
   for (int axis = 0; axis < user.output().rank(); ++axis) {
     const Dim count = user.output().dim(axis);
     if (op->starts[axis] == 0 && op->steps[axis] == 1 && count == user.input(0).dim(axis)) continue;
     if (part || op->steps[axis] != 1) return std::nullopt;
-    part = Part{axis, user.graph().facts().resolve(op->starts[axis]), count};
+    part = SlicedPart{axis, user.graph().facts().resolve(op->starts[axis]), count};
   }
   return part;
 }
 
 /// The part that every user takes, if its bounds are known wherever the size of its axis is.
-std::optional<Part> only_part_read(Value x) {
+std::optional<SlicedPart> only_part_read(Value x) {
   if (x.uses().empty()) return std::nullopt;
-  std::optional<Part> part = part_taken_by(*x.uses()[0].user);
+  std::optional<SlicedPart> part = part_taken_by(*x.uses()[0].user);
   const auto takes_it = [&](Value::Use use) { return part_taken_by(*use.user) == part; };
   if (!part || !part->count.is_constant() || !std::ranges::all_of(x.uses(), takes_it) ||
       !std::ranges::includes(x.dim(part->axis).symbols(), part->start.symbols())) {
@@ -48,7 +48,7 @@ std::optional<Part> only_part_read(Value x) {
 
 /// Applies the node's op again, with the `chosen` inputs cut to the part. Their axes align from the
 /// end, as in broadcasting. Null if it is unknown whether one of them broadcasts.
-Value with_parts_of(const Node& node, const Part& part, const Ints& chosen) {
+Value with_parts_of(const Node& node, const SlicedPart& part, const Ints& chosen) {
   const int64_t from_end = part.axis - node.output().rank();
   Values inputs = node.inputs();
   Ints cut;
@@ -63,7 +63,7 @@ Value with_parts_of(const Node& node, const Part& part, const Ints& chosen) {
   return node.graph().add(node.op(), inputs);
 }
 
-Value part_of_reshape(const Node& node, const Part& part) {
+Value part_of_reshape(const Node& node, const SlicedPart& part) {
   Dims shape = node.output().shape();
   for (const AxisGroup& group :
        group_axes(node.input(0).shape(), shape).value_or(std::vector<AxisGroup>())) {
@@ -75,7 +75,7 @@ Value part_of_reshape(const Node& node, const Part& part) {
 }
 
 /// A slice's kernel checks this, but is not called for an empty result, as a hoisted one may have.
-void require_within(Value x, const Part& part) {
+void require_within(Value x, const SlicedPart& part) {
   Dims shape = x.shape();
   shape[part.axis] = part.count;
   const Dim beyond = max(-part.start, part.start + part.count - x.dim(part.axis));
@@ -85,13 +85,13 @@ void require_within(Value x, const Part& part) {
 }
 
 /// Computes the part of the node's result from parts of its inputs, or returns null.
-Value part_of_result(const Node& node, const Part& part) {
+Value part_of_result(const Node& node, const SlicedPart& part) {
   const Op& op = node.op();
   const int last = node.output().rank() - 1;
   if (is_elementwise(op))
     return with_parts_of(node, part, axis_range(0, std::ssize(node.inputs())));
   if (converts_per_tensor(node) ||
-      ((op.as<LayerNorm>() || op.as<RoundRows>()) && part.axis != last)) {
+      ((op.as<LayerNorm>() || op.as<FakeQuantizeRows>()) && part.axis != last)) {
     return with_parts_of(node, part, {0});
   }
   if (op.as<MatMul>() && part.axis == last - 1) return with_parts_of(node, part, {0});
@@ -111,7 +111,7 @@ void hoist_slices(Graph& graph) {
   // Backward, so that a node is seen once all its users have been cut.
   for (auto position = std::prev(graph.end()); position != graph.begin();) {
     Node& node = *--position;
-    const std::optional<Part> part =
+    const std::optional<SlicedPart> part =
         node.output_count() == 1 ? only_part_read(node.output()) : std::nullopt;
     if (!part) continue;
     graph.insert_before(node);

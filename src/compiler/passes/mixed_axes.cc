@@ -91,7 +91,7 @@ Fate fate_of(const Node& node, int input, int axis, bool fills_axis) {
   if (const auto* x = op.as<ArgExtreme>()) return unless(axis == x->axis, axis);
   if (const auto* x = op.as<TopK>()) return unless(axis == x->axis, axis);
   if (const auto* x = op.as<Resample>()) return unless(axis == x->axis, axis);
-  if (op.as<LayerNorm>() || op.as<RoundRows>()) return unless(is_last, axis);
+  if (op.as<LayerNorm>() || op.as<FakeQuantizeRows>()) return unless(is_last, axis);
   if (op.as<InstanceNorm>()) return unless(axis > 1, axis);
   if (op.as<Dft>()) return unless(axis >= rank - 2, axis);
   if (op.as<Quantize>() || op.as<Dequantize>()) return moved_to(axis);

@@ -9,14 +9,14 @@ namespace kiln {
 namespace {
 
 /// A tree of multiplications, however it was bracketed.
-struct Product {
+struct Factors {
   static constexpr size_t kMaxFactors = 4;
 
   Values factors;
   double coefficient = 1;
 
   /// Does not look inside `leaf`.
-  Product(Value root, Value leaf = {}) { add(root, leaf, kMaxFactors + 2); }
+  Factors(Value root, Value leaf = {}) { add(root, leaf, kMaxFactors + 2); }
 
   bool is_power_of(Value x, size_t exponent) const { return factors == Values(exponent, x); }
 
@@ -38,7 +38,7 @@ struct Product {
 };
 
 bool is_scaled(Value value, Value x, double coefficient) {
-  const Product product(value, x);
+  const Factors product(value, x);
   return product.is_power_of(x, 1) && is_close(product.coefficient, coefficient);
 }
 
@@ -51,10 +51,10 @@ Value argument_of_shifted(Value gate, UnaryFn fn) {
 /// Whether `value` is sqrt(2 / pi) * (x + 0.044715 * x^3), with or without x factored out.
 bool is_gelu_cubic(Value value, Value x) {
   constexpr double kCubic = 0.044715;
-  const Product outer(value, x);
+  const Factors outer(value, x);
   if (!is_close(outer.coefficient, std::sqrt(2 / std::numbers::pi))) return false;
   const auto is_term = [&](Value term, size_t exponent) {
-    const Product product(term, x);
+    const Factors product(term, x);
     return product.is_power_of(x, exponent) && is_close(product.coefficient, kCubic);
   };
   if (outer.factors.size() == 1) {

@@ -18,7 +18,7 @@ namespace {
 using Rows = EmbeddingBag::Rows;
 
 /// Rows of a table as float32, perhaps each times a weight.
-struct Lookup {
+struct TableLookup {
   Value table;
   Value indices;
   /// Columns, for a table of integers.
@@ -29,23 +29,23 @@ struct Lookup {
 };
 
 /// A gather of rows that has one user.
-std::optional<Lookup> match_gather(Value rows) {
+std::optional<TableLookup> match_gather(Value rows) {
   const auto gather = rows.match_sole<Gather>();
   if (!gather || gather->op.axis != 0 || gather->input(0).rank() != 2 ||
       !gather->input(0).dim(1).is_constant()) {
     return std::nullopt;
   }
-  return Lookup{gather->input(0), gather->input(1)};
+  return TableLookup{gather->input(0), gather->input(1)};
 }
 
-std::optional<Lookup> match_widened(Value rows, std::initializer_list<DType> stored) {
+std::optional<TableLookup> match_widened(Value rows, std::initializer_list<DType> stored) {
   const auto cast = rows.match_sole<Cast>();
   if (!cast || std::ranges::count(stored, cast->input(0).dtype()) == 0) return std::nullopt;
   return match_gather(cast->input(0));
 }
 
 /// levels[indices] * scales[indices] + offsets[indices], all of constants.
-std::optional<Lookup> match_rowwise(Value rows) {
+std::optional<TableLookup> match_rowwise(Value rows) {
   const auto sum = match_binary(rows, BinaryFn::kAdd);
   const auto product =
       sum && is_used_once(sum->a) ? match_binary(sum->a, BinaryFn::kMul) : std::nullopt;
@@ -63,18 +63,18 @@ std::optional<Lookup> match_rowwise(Value rows) {
   return lookup->scales && lookup->offsets ? lookup : std::nullopt;
 }
 
-std::optional<Lookup> match_rows(Value rows) {
+std::optional<TableLookup> match_rows(Value rows) {
   if (rows.dtype() != DType::kFloat32 || !is_used_once(rows)) return std::nullopt;
   if (auto lookup = match_gather(rows)) return lookup;
   if (auto lookup = match_widened(rows, {DType::kFloat16, DType::kBfloat16})) return lookup;
   return match_rowwise(rows);
 }
 
-std::optional<Lookup> match_weighted_rows(Value rows) {
+std::optional<TableLookup> match_weighted_rows(Value rows) {
   const auto product = match_binary(rows, BinaryFn::kMul);
   if (!product || !is_used_once(rows)) return match_rows(rows);
   for (const auto& [factor, weights] : {*product, Operands{product->b, product->a}}) {
-    std::optional<Lookup> lookup = match_rows(factor);
+    std::optional<TableLookup> lookup = match_rows(factor);
     if (!lookup || weights.rank() != factor.rank() || weights.dim(-1) != 1) continue;
     lookup->weights = weights;
     return lookup;
@@ -82,7 +82,7 @@ std::optional<Lookup> match_weighted_rows(Value rows) {
   return std::nullopt;
 }
 
-Tensor fused_rows(const EmbeddingBag& op, const Lookup& lookup) {
+Tensor fused_rows(const EmbeddingBag& op, const TableLookup& lookup) {
   const Tensor& levels = *lookup.table.constant();
   const int64_t count = levels.shape()[0];
   Tensor fused(DType::kUint8, {count, op.stored_width()});
@@ -100,7 +100,7 @@ Tensor fused_rows(const EmbeddingBag& op, const Lookup& lookup) {
 }
 
 /// `table` is the lookup's, as a value of the graph that gets the bag.
-Value add_bag(const Lookup& lookup, Value table, bool averages, const Values& operands) {
+Value add_bag(const TableLookup& lookup, Value table, bool averages, const Values& operands) {
   Graph& graph = table.graph();
   EmbeddingBag op{.width = table.dim(1).offset(), .averages = averages, .total_rows = table.dim(0)};
   if (lookup.scales) {
@@ -137,7 +137,7 @@ std::optional<Value> fuse_sum(Match<Reduce> match) {
 
 /// Bags of one, so that the table is stored in its smallest form.
 std::optional<Value> fuse_rowwise(Match<Binary> match) {
-  const std::optional<Lookup> lookup = match_rowwise(match.output());
+  const std::optional<TableLookup> lookup = match_rowwise(match.output());
   if (!lookup) return std::nullopt;
   const Value indices = reshape(lookup->indices, {lookup->indices.type().size(), 1});
   return reshape(add_bag(*lookup, lookup->table, false, {indices}), match.output().shape());
@@ -156,7 +156,7 @@ class BagLoop {
         !sums_bags(*reduce) || known_truth(results[0]) != true) {
       return std::nullopt;
     }
-    const std::optional<Lookup> lookup = match_weighted_rows(reduce->input(0));
+    const std::optional<TableLookup> lookup = match_weighted_rows(reduce->input(0));
     if (!lookup || !find_bounds(lookup->indices)) return std::nullopt;
     const Value indices = sliced_capture(lookup->indices);
     const auto column = lookup->weights.match<Reshape>();

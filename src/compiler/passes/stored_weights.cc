@@ -29,7 +29,7 @@ std::optional<int64_t> scaled_axis(const Node& node) {
   return std::nullopt;
 }
 
-/// Whether the node can work on the narrow form of its first input, a stored weight.
+/// Whether the node can work on the compressed form of its first input, a stored weight.
 bool can_absorb(const Node& node) {
   if (node.op().as<Gather>()) {
     const auto weight = node.input(0).match<Dequantize>();

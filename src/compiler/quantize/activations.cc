@@ -73,7 +73,7 @@ void StaticActivations::round_between_layers(Graph& graph, const std::vector<Lay
         !(std::ranges::any_of(x.uses(), needs_integers) || is_shortcut(x, layers))) {
       continue;
     }
-    const Grid grid = grid_for(x, *entry);
+    const QuantGrid grid = grid_for(x, *entry);
     if (flat_below(node.op()) && is_convolution(node.input(0), layers) &&
         !is_exempt(node, options_)) {
       round_operand(node, *entry);
@@ -90,9 +90,9 @@ void StaticActivations::round_operand(Node& activation, const TensorProfile& res
   const Value x = activation.input(0);
   const TensorProfile* entry = find_entry(*options_.profile, x);
   if (!entry || entry->non_finite > 0 || options_.precision != DType::kInt8) return;
-  const Grid grid = choose_grid(std::max(entry->min, *flat_below(activation.op())),
-                                std::min(entry->max, range_of(result).max + kLargestDip),
-                                options_.schema, options_.precision);
+  const QuantGrid grid = choose_grid(std::max(entry->min, *flat_below(activation.op())),
+                                     std::min(entry->max, range_of(result).max + kLargestDip),
+                                     options_.schema, options_.precision);
   x.graph().insert_before(activation);
   interpose(x, [&] { return rounded(x, grid); });
 }
@@ -102,7 +102,7 @@ Value StaticActivations::rounded_input(const LayerPlan& plan) {
   return made_.contains(&x.node()) ? x : rounded(x, grid_for(x, *plan.input));
 }
 
-Grid StaticActivations::grid_for(Value x, const TensorProfile& entry) {
+QuantGrid StaticActivations::grid_for(Value x, const TensorProfile& entry) {
   // Elements that are on a grid already stay on it, since another would only add error.
   while (picks_elements(x.node().op())) x = x.node().input(0);
   if (const auto inherited = made_.find(&x.node()); inherited != made_.end()) {
@@ -118,7 +118,7 @@ CalibratedRange StaticActivations::range_of(const TensorProfile& entry) {
   return found->second;
 }
 
-Value StaticActivations::rounded(Value x, Grid grid) {
+Value StaticActivations::rounded(Value x, QuantGrid grid) {
   // Processors multiply unsigned bytes by signed ones, so int8 is shifted to uint8.
   const bool is_byte = options_.precision == DType::kInt8;
   const DType to = is_byte ? DType::kUint8 : options_.precision;

@@ -25,14 +25,14 @@ class StaticActivations {
   /// With bytes on both sides, an activation function becomes a table of 256 entries, which is
   /// quicker and the same on every processor.
   void round_operand(Node& activation, const TensorProfile& result);
-  Grid grid_for(Value x, const TensorProfile& entry);
+  QuantGrid grid_for(Value x, const TensorProfile& entry);
   CalibratedRange range_of(const TensorProfile& entry);
-  Value rounded(Value x, Grid grid);
+  Value rounded(Value x, QuantGrid grid);
 
   const QuantizeOptions& options_;
   std::map<const TensorProfile*, CalibratedRange> calibrated_;
   /// The `Dequantize` nodes that this made.
-  std::map<const Node*, Grid> made_;
+  std::map<const Node*, QuantGrid> made_;
 };
 
 }  // namespace kiln

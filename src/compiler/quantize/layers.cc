@@ -33,7 +33,7 @@ class LayerBuilder {
     bias_.resize(channels_, float{bias_[0]});
   }
 
-  Value with_narrow_weights() {
+  Value with_weight_only() {
     const DType dtype = *options_.weights;
     const Value x = plan_.node->input(0);
     if (is_float(dtype)) return finish(x, cast(half_constant(weights_, dtype), DType::kFloat32));
@@ -44,7 +44,7 @@ class LayerBuilder {
 
   Value with_dynamic_input() {
     const DType to = options_.precision == DType::kInt8 ? DType::kUint8 : DType::kUint16;
-    const Value x = graph_.add(RoundRows{to}, {plan_.node->input(0)});
+    const Value x = graph_.add(FakeQuantizeRows{to}, {plan_.node->input(0)});
     return finish(x, channelwise_weights(integer_format()));
   }
 
@@ -124,7 +124,7 @@ class LayerBuilder {
     const DType dtype = options_.bias_precision;
     const auto [min, max] = std::ranges::minmax(bias_);
     const bool is_wide = dtype == DType::kInt32;
-    const Grid own = choose_grid(min, max, options_.schema, dtype);
+    const QuantGrid own = choose_grid(min, max, options_.schema, dtype);
     const IntegerLimits limits = integer_limits(dtype);
     for (int64_t i = 0; i < channels_; ++i) {
       const float least = is_wide ? std::abs(bias_[i]) / kLargestBias : own.scale;
@@ -167,7 +167,7 @@ void quantize_layer(const LayerPlan& plan, const QuantizeOptions& options,
   const Value result = plan.treatment == Treatment::kStatic
                            ? builder.with_static_input(activations.rounded_input(plan))
                        : plan.treatment == Treatment::kDynamic ? builder.with_dynamic_input()
-                                                               : builder.with_narrow_weights();
+                                                               : builder.with_weight_only();
   graph.replace_uses((bias ? *bias : layer).output(), result);
 
   // The float weights go at once, so that a large model is never in memory twice.

@@ -56,9 +56,9 @@ struct Verdict {
   std::string reason;
 };
 
-class Planner {
+class LayerPlanner {
  public:
-  Planner(const Graph& graph, const QuantizeOptions& options)
+  LayerPlanner(const Graph& graph, const QuantizeOptions& options)
       : top_(graph),
         options_(options),
         prefers_dynamic_(options.activations == Activations::kDynamic ||
@@ -104,15 +104,15 @@ class Planner {
       return {Treatment::kFloat, "its weights are not all finite"};
     }
     Verdict verdict = judge_activations(node, input);
-    const bool only_narrows = verdict.treatment == Treatment::kFloat && options_.weights;
-    return only_narrows ? Verdict{Treatment::kNarrowWeights} : verdict;
+    const bool is_weight_only = verdict.treatment == Treatment::kFloat && options_.weights;
+    return is_weight_only ? Verdict{Treatment::kWeightOnly} : verdict;
   }
 
   Verdict judge_activations(const Node& node, const TensorProfile* input) const {
-    const bool is_product = node.op().as<MatMul>() != nullptr;
-    if (is_product && prefers_dynamic_) return {Treatment::kDynamic};
+    const bool is_matmul = node.op().as<MatMul>() != nullptr;
+    if (is_matmul && prefers_dynamic_) return {Treatment::kDynamic};
     if (!options_.profile) return {Treatment::kFloat, "there is no profile"};
-    if (!is_product && node.output().rank() > 4) {
+    if (!is_matmul && node.output().rank() > 4) {
       return {Treatment::kFloat, "it has more than two spatial axes"};
     }
     if (input && input->non_finite > 0) {
@@ -126,7 +126,7 @@ class Planner {
       return {Treatment::kRefused,
               fmt::format("the profile has no entry for its input '{}'", source.name())};
     }
-    if (is_product && options_.activations == Activations::kAuto) return {Treatment::kDynamic};
+    if (is_matmul && options_.activations == Activations::kAuto) return {Treatment::kDynamic};
     return {Treatment::kFloat, is_nested ? "profiles do not cover loops and branches"
                                          : "its input is not a tensor of the model"};
   }
@@ -159,11 +159,11 @@ bool is_fragile(const Node& layer) {
 }
 
 /// Goes forward, so that a run of narrow layers returns to float one by one.
-void spare_layers(const Graph& graph, const PlansByNode& plans, bool narrows_weights) {
+void spare_layers(const Graph& graph, const PlansByNode& plans, bool quantizes_weights) {
   const std::unordered_set<const Node*> feeders = find_feeders(graph, plans);
   std::unordered_set<const Node*> in_bytes;
   for (const Node& node : graph) {
-    for (const auto& region : node.regions()) spare_layers(*region, plans, narrows_weights);
+    for (const auto& region : node.regions()) spare_layers(*region, plans, quantizes_weights);
     const bool gets_bytes = std::ranges::any_of(
         node.inputs(), [&](Value x) { return x && in_bytes.contains(&x.node()); });
     if (gets_bytes && lies_between_layers(node.op())) in_bytes.insert(&node);
@@ -174,8 +174,8 @@ void spare_layers(const Graph& graph, const PlansByNode& plans, bool narrows_wei
     if (!is_fragile(node) &&
         !is_faster_in_float(node, {is_dynamic, gets_bytes, feeders.contains(&node)})) {
       in_bytes.insert(&node);
-    } else if (narrows_weights) {
-      plan.treatment = Treatment::kNarrowWeights;
+    } else if (quantizes_weights) {
+      plan.treatment = Treatment::kWeightOnly;
     } else {
       plan.treatment = Treatment::kFloat;
       plan.summary.reason = is_fragile(node)
@@ -189,7 +189,7 @@ void spare_layers(const Graph& graph, const PlansByNode& plans, bool narrows_wei
 
 std::vector<LayerPlan> plan_layers(Graph& graph, const QuantizeOptions& options) {
   std::vector<LayerPlan> plans;
-  Planner(graph, options).add_layers(graph, plans);
+  LayerPlanner(graph, options).add_layers(graph, plans);
   if (options.precision != DType::kInt8 || options.assert_all_quantized) return plans;
   PlansByNode in_integers;
   for (LayerPlan& plan : plans) {

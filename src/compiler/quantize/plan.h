@@ -9,13 +9,13 @@
 
 namespace kiln {
 
-/// What is to become of a convolution, or a product with weights.
+/// What is to become of a convolution, or a matmul with weights.
 struct LayerPlan {
   enum class Treatment : uint8_t {
     kStatic,
     kDynamic,
     /// It computes in float, from narrower weights.
-    kNarrowWeights,
+    kWeightOnly,
     /// The options say to leave it, or the model has quantized it already.
     kExempt,
     /// It cannot be quantized, or would gain nothing.
@@ -48,7 +48,7 @@ std::optional<float> flat_below(const Op& op);
 
 bool is_depthwise(const Node& layer);
 
-/// Of the result of a convolution or a product.
+/// Of the result of a convolution or a matmul.
 int64_t channel_axis(const Node& layer);
 
 /// The node that adds a constant to each channel of a layer's result, if that is its only use.

@@ -149,7 +149,7 @@ void quantize_graph(Graph& graph, const QuantizeOptions& options) {
     with_context([origin = plan.node->origin()] { return origin.text(); },
                  [&] { quantize_layer(plan, options, activations); });
   }
-  narrow_tables(graph, options);
+  quantize_tables(graph, options);
   for_each_graph(graph, &remove_dead_code);
 }
 

@@ -18,7 +18,8 @@ void refuse_idle_options(const QuantizeOptions& options);
 /// What `quantize_graph` would do to each layer. It folds BatchNorms, as that does.
 std::vector<QuantizableLayer> list_layers(Graph& graph, const QuantizeOptions& options);
 
-/// Puts `Quantize`, `Dequantize` and `RoundRows` around the layers, and narrows their weights.
+/// Puts `Quantize`, `Dequantize` and `FakeQuantizeRows` around the layers, and narrows their
+/// weights.
 void quantize_graph(Graph& graph, const QuantizeOptions& options);
 
 }  // namespace kiln

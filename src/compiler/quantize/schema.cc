@@ -28,7 +28,7 @@ float usable(double scale) {
   return std::isnormal(narrow) ? narrow : kScaleOfZeros;
 }
 
-Grid asymmetric(RealRange real, RealRange levels) {
+QuantGrid asymmetric(RealRange real, RealRange levels) {
   const double exact = (real.max - real.min) / (levels.max - levels.min);
   if (std::abs(real.min + real.max) <= std::numeric_limits<float>::epsilon()) {
     return {usable(exact), 0};
@@ -44,7 +44,7 @@ Grid asymmetric(RealRange real, RealRange levels) {
 
 }  // namespace
 
-Grid choose_grid(float min, float max, Schema schema, DType dtype) {
+QuantGrid choose_grid(float min, float max, Schema schema, DType dtype) {
   const RealRange real{std::min(min, 0.0F), std::max(max, 0.0F)};
   const RealRange levels = levels_of(dtype);
   if (schema == Schema::kAsymmetric) return asymmetric(real, levels);

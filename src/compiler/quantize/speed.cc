@@ -10,8 +10,8 @@
 namespace kiln {
 namespace {
 
-// Costs are in the time of one multiply-add of a large float product. Measured on Skylake-SP.
-constexpr double kIntegerProduct = 0.58;
+// Costs are in the time of one multiply-add of a large float GEMM. Measured on Skylake-SP.
+constexpr double kIntegerGemm = 0.58;
 /// Of turning an integer sum into a result.
 constexpr double kEpilogue = 10;
 constexpr double kQuantizeElement = 13;
@@ -61,7 +61,7 @@ bool is_faster_in_float(const Node& layer, Surroundings around) {
   } else {
     const double lanes = groups * round_up(outputs / groups, cpu::kPanelWidth);
     in_float = depth * (conv && groups == 1 ? std::min(lanes, kWidening * outputs) : lanes);
-    in_integers = (kIntegerProduct * round_up(depth, cpu::kDepthGrain) + kEpilogue) * lanes;
+    in_integers = (kIntegerGemm * round_up(depth, cpu::kDepthGrain) + kEpilogue) * lanes;
   }
   if (around.is_dynamic) {
     in_integers += kDynamicElement * inputs + kDynamicRow;

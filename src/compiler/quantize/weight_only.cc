@@ -51,7 +51,7 @@ bool reads_table(Value::Use use, const QuantizeOptions& options) {
          table.dim(1).constant().value_or(0) >= kLeastWidth && !is_exempt(*use.user, options);
 }
 
-void narrow_table(Node& node, const QuantizeOptions& options) {
+void quantize_table(Node& node, const QuantizeOptions& options) {
   const Value table = node.output();
   std::vector<Value::Use> uses = table.uses();
   std::erase_if(uses, [&](Value::Use use) { return !reads_table(use, options); });
@@ -91,11 +91,11 @@ Value half_constant(Value weights, DType dtype) {
   return weights.graph().add_constant(converted(tensor, dtype));
 }
 
-void narrow_tables(Graph& graph, const QuantizeOptions& options) {
+void quantize_tables(Graph& graph, const QuantizeOptions& options) {
   if (!options.tables && !(options.weights && is_float(*options.weights))) return;
   for (Node& node : graph) {
-    for (const auto& region : node.regions()) narrow_tables(*region, options);
-    if (node.output_count() == 1 && node.output().is_invariant()) narrow_table(node, options);
+    for (const auto& region : node.regions()) quantize_tables(*region, options);
+    if (node.output_count() == 1 && node.output().is_invariant()) quantize_table(node, options);
   }
   graph.insert_at_end();
 }

@@ -12,6 +12,6 @@ Value half_constant(Value weights, DType dtype);
 /// half-precision type of `options.weights`. A row of integers becomes
 ///   cast(gather(integers)) * gather(scales) + gather(offsets)
 /// where the scales and the offsets are float32 [rows, 1].
-void narrow_tables(Graph& graph, const QuantizeOptions& options);
+void quantize_tables(Graph& graph, const QuantizeOptions& options);
 
 }  // namespace kiln

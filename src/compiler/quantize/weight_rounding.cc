@@ -40,12 +40,12 @@ struct Group {
 using Groups = std::array<Group, 4>;
 
 size_t group_in_run(size_t k, float weight) {
-  return 2 * cpu::weight_group(static_cast<int64_t>(k), cpu::kLongestRun) + std::signbit(weight);
+  return 2 * cpu::weight_group(static_cast<int64_t>(k), cpu::kMaxInt16Steps) + std::signbit(weight);
 }
 
-/// Calls `visit(first weight's number, count, groups)` for each run of 4 * `run` weights.
-void for_each_run(std::span<const float> weights, int run, const auto& visit) {
-  const size_t length = size_t{4} * run;
+/// Calls `visit(first weight's number, count, groups)` for each run of 4 * `int16_steps` weights.
+void for_each_run(std::span<const float> weights, int int16_steps, const auto& visit) {
+  const size_t length = size_t{4} * int16_steps;
   for (size_t begin = 0; begin < weights.size(); begin += length) {
     const size_t count = std::min(length, weights.size() - begin);
     Groups groups;
@@ -64,13 +64,13 @@ struct ScaleChoice {
 };
 
 /// Weighs the noise of rounding every weight against clipping the few groups that would not fit.
-ScaleChoice least_error_scale(std::span<const float> weights, int run) {
+ScaleChoice least_error_scale(std::span<const float> weights, int int16_steps) {
   constexpr int kSteps = 20;
   constexpr double kStep = 0.02;
   std::vector<Group> groups;
   double largest = 0;
   const auto always_fits = [&](Group group) { return group.sum <= largest * (1 - kSteps * kStep); };
-  for_each_run(weights, run, [&](size_t, size_t, const Groups& found) {
+  for_each_run(weights, int16_steps, [&](size_t, size_t, const Groups& found) {
     for (const Group group : found) {
       largest = std::max(largest, double{group.sum});
       if (!always_fits(group)) groups.push_back(group);
@@ -97,14 +97,14 @@ int choose_bounded_scales(const Channels& weights, std::vector<float>& scales) {
   for (int64_t channel = 0; channel < weights.count(); ++channel) {
     for (const double weight : weights[channel]) signal += weight * weight;
   }
-  for (int run = cpu::kLongestRun;; run /= 2) {
+  for (int int16_steps = cpu::kMaxInt16Steps;; int16_steps /= 2) {
     double error = 0;
     for (int64_t channel = 0; channel < weights.count(); ++channel) {
-      const ScaleChoice choice = least_error_scale(weights[channel], run);
+      const ScaleChoice choice = least_error_scale(weights[channel], int16_steps);
       scales[channel] = choice.scale;
       error += choice.squared_error;
     }
-    if (run == 1 || error <= kTolerableError * kTolerableError * signal) return run;
+    if (int16_steps == 1 || error <= kTolerableError * kTolerableError * signal) return int16_steps;
   }
 }
 
@@ -135,8 +135,8 @@ struct Rounding {
   }
 
   /// Shrinks each group that is too large, a step at a time, where a step adds the least error.
-  void bound_groups(int run) const {
-    for_each_run(whole, run, [&](size_t begin, size_t count, const Groups& groups) {
+  void bound_groups(int int16_steps) const {
+    for_each_run(whole, int16_steps, [&](size_t begin, size_t count, const Groups& groups) {
       const Rounding part{exact.subspan(begin, count), whole.subspan(begin, count)};
       for (size_t group = 0; group < groups.size(); ++group) {
         const int excess = static_cast<int>(groups[group].sum) - cpu::kGroupLimit;
@@ -232,7 +232,7 @@ Tensor Channels::to_tensor(DType dtype) const {
 std::vector<float> round_weights(Channels& weights, const WeightFormat& format) {
   const auto limit = static_cast<float>(integer_limits(format.dtype).max);
   std::vector<float> scales(weights.count());
-  const int run = format.bounds_sums ? choose_bounded_scales(weights, scales) : 0;
+  const int int16_steps = format.bounds_sums ? choose_bounded_scales(weights, scales) : 0;
   for (int64_t channel = 0; channel < weights.count(); ++channel) {
     float& scale = scales[channel];
     if (!format.bounds_sums) scale = largest_size(weights[channel]) / limit;
@@ -253,7 +253,7 @@ std::vector<float> round_weights(Channels& weights, const WeightFormat& format) 
     for (int64_t input = 0; weights.taps() > 1 && input < weights.inputs(); ++input) {
       rounding.balance_window(input, weights.inputs(), limit);
     }
-    if (format.bounds_sums) rounding.bound_groups(run);
+    if (format.bounds_sums) rounding.bound_groups(int16_steps);
   }
   return scales;
 }

@@ -10,7 +10,7 @@ namespace {
 KILN_GPU_STRUCT(HeadStrides, int batch; int head; int row; int column;);
 
 // A work-group takes a tile of one head's results: queries by columns of v. For each tile of keys
-// it computes the scores as one tiled product and adds the weighted values as a second, rescaling
+// it computes the scores as one tiled matmul and adds the weighted values as a second, rescaling
 // its sums as the largest score grows. So the scores never reach the device's memory.
 constexpr std::string_view kAttention = R"(
 // The SIDE threads that share a query exchange one value each through a strip.
@@ -113,7 +113,7 @@ KERNEL(attention)(BUFFER(q), HeadStrides qs, BUFFER(k), HeadStrides ks, BUFFER(v
 )";
 
 HeadStrides head_strides(const Extents& strides) {
-  return {narrow(strides[0]), narrow(strides[1]), narrow(strides[2]), narrow(strides[3])};
+  return {to_int32(strides[0]), to_int32(strides[1]), to_int32(strides[2]), to_int32(strides[3])};
 }
 
 void attend(const GpuAttention& op, const KernelCall& call, Queue& queue) {

@@ -3,7 +3,7 @@
 #include "kernels/gpu/plan.h"
 #include "kernels/gpu/tiles.h"
 
-// Tiled as products are, with another term in the sum. The pairs' differences never reach memory.
+// Tiled as matmuls are, with another term in the sum. The pairs' differences never reach memory.
 
 namespace kiln::gpu {
 namespace {

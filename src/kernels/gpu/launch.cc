@@ -11,7 +11,7 @@ void check_rank(size_t rank) {
 
 }  // namespace
 
-int32_t narrow(int64_t value) {
+int32_t to_int32(int64_t value) {
   if (value > kMaxElements || value < -kMaxElements) {
     fail("GPU kernels count up to {}, but a size is {}; use smaller inputs, or the cpu backend",
          kMaxElements, value);
@@ -23,7 +23,7 @@ Axes innermost_first(IntsView values, int32_t rest) {
   check_rank(values.size());
   Axes axes;
   std::ranges::fill(axes.at, rest);
-  std::transform(values.rbegin(), values.rend(), axes.at, narrow);
+  std::transform(values.rbegin(), values.rend(), axes.at, to_int32);
   return axes;
 }
 
@@ -38,9 +38,9 @@ Walk::Walk(IntsView sizes, std::span<const Extents> steps) : shape(innermost_fir
     }
     if (!merges) {
       check_rank(++rank);
-      for (size_t i = 0; i < steps.size(); ++i) strides[i].at[rank - 1] = narrow(steps[i][axis]);
+      for (size_t i = 0; i < steps.size(); ++i) strides[i].at[rank - 1] = to_int32(steps[i][axis]);
     }
-    shape.at[rank - 1] = narrow(shape.at[rank - 1] * sizes[axis]);
+    shape.at[rank - 1] = to_int32(shape.at[rank - 1] * sizes[axis]);
   }
 }
 

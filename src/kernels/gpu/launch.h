@@ -33,7 +33,7 @@ inline constexpr int kThreads = 256;
 inline constexpr int64_t kMaxElements = (int64_t{1} << 31) - (1 << 16);
 
 /// A size, a stride or a code as kernels take it. Throws if it is beyond `kMaxElements`.
-int32_t narrow(int64_t value);
+int32_t to_int32(int64_t value);
 
 /// Sizes or strides.
 KILN_GPU_STRUCT(Axes, int at[8];);
@@ -61,7 +61,7 @@ class Argument {
   template <class T>
     requires std::is_integral_v<T> || std::is_enum_v<T>
   Argument(T value) {
-    set(narrow(static_cast<int64_t>(value)));
+    set(to_int32(static_cast<int64_t>(value)));
   }
   template <class T>
     requires requires { T::kSource; }

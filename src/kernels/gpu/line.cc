@@ -167,7 +167,8 @@ Lines lines_of(const TensorView& x, int64_t begin, int64_t end) {
   const uint64_t inner = x.size_between(end, x.rank());
   const uint64_t team =
       std::min(std::bit_ceil(size / kMinShare), kThreads / std::min(std::bit_ceil(inner), kWarp));
-  return {narrow(x.size_between(0, begin) * inner), narrow(size), narrow(inner), narrow(team)};
+  return {to_int32(x.size_between(0, begin) * inner), to_int32(size), to_int32(inner),
+          to_int32(team)};
 }
 
 int64_t groups_for_lines(const Lines& lines) {

@@ -45,7 +45,7 @@ void matmul(const GpuMatMul& op, const KernelCall& call, Queue& queue) {
   Extents batch;
   for (size_t axis = 0; axis < row; ++axis) batch.push_back(std::max(a.shape[axis], b.shape[axis]));
   const Walk walk(batch, {a.strides, b.strides});
-  launch_with_epilogue(op.finish, call, queue,
+  launch_with_epilogue(op.epilogue, call, queue,
                        product(batch) * tile_count(a.shape[row], b.shape[column]),
                        {a.first, b.first, operand(a.shape[row], a.strides[row], a.strides[column]),
                         operand(b.shape[column], b.strides[column], b.strides[row]),
@@ -54,7 +54,7 @@ void matmul(const GpuMatMul& op, const KernelCall& call, Queue& queue) {
 
 Plan plan(const GpuMatMul& op, DType dtype) {
   return {
-      {Source("matmul", {storage(dtype), tile_functions(), print_epilogue(op.finish), kMatMul})},
+      {Source("matmul", {storage(dtype), tile_functions(), print_epilogue(op.epilogue), kMatMul})},
       [op](KernelCall& call, Queue& queue) { matmul(op, call, queue); }};
 }
 

@@ -128,7 +128,7 @@ void transpose_tiles(const KernelCall& call, Queue& queue, Walk walk, int64_t ro
   std::vector<Argument> arguments = {
       call.input(0), y, element_size(y.dtype), tiles.at[1], tiles.at[0], from.at[0], to.at[1]};
   for (const int axis : {0, 1}) {
-    tiles.at[axis] = narrow(ceil_div(tiles.at[axis], kTransposeTile));
+    tiles.at[axis] = to_int32(ceil_div(tiles.at[axis], kTransposeTile));
     const int step = tiles.at[axis] == 1 ? 0 : kTransposeTile;
     from.at[axis] *= step;
     to.at[axis] *= step;

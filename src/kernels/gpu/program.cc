@@ -103,9 +103,9 @@ std::string print_program(const ElementwiseProgram& program) {
   return text + fmt::format("  return {};\n}}\n", result);
 }
 
-std::string print_epilogue(const Finish& finish) {
-  require_well_formed(finish.post.inputs == 1);
-  return print_program(finish.post) + R"(
+std::string print_epilogue(const EpilogueAttrs& epilogue) {
+  require_well_formed(epilogue.post.inputs == 1);
+  return print_program(epilogue.post) + R"(
 #define EPILOGUE BUFFER(bias), BUFFER(residual), BUFFER(y), float low, float high, Constants constants
 #define FINISH(i, column, sum) \
   finish(i, column, sum, bias_memory, bias_offset, residual_memory, residual_offset, y_memory, \
@@ -121,11 +121,11 @@ FUNCTION void finish(int i, int column, float sum, EPILOGUE) {
 )";
 }
 
-void launch_with_epilogue(const Finish& finish, const KernelCall& call, Queue& queue,
+void launch_with_epilogue(const EpilogueAttrs& epilogue, const KernelCall& call, Queue& queue,
                           int64_t groups, std::vector<Argument> arguments) {
   arguments.insert(arguments.end(),
-                   {optional_input(call, 2), optional_input(call, 3), call.output(0), finish.low,
-                    finish.high, constants_of(finish.post)});
+                   {optional_input(call, 2), optional_input(call, 3), call.output(0), epilogue.low,
+                    epilogue.high, constants_of(epilogue.post)});
   queue.launch(0, groups, arguments);
 }
 

@@ -17,12 +17,12 @@ Constants constants_of(const ElementwiseProgram& program);
 std::string print_program(const ElementwiseProgram& program);
 
 /// Prints `EPILOGUE`, which stands last among a kernel's parameters, and `FINISH(i, column, sum)`,
-/// which stores result `i` as `finish` says. It must follow `storage`.
-std::string print_epilogue(const Finish& finish);
+/// which stores result `i` as `epilogue` says. It must follow `storage`.
+std::string print_epilogue(const EpilogueAttrs& epilogue);
 
 /// Launches a kernel with `arguments` and then those of its `EPILOGUE`, for an op whose inputs 2
 /// and 3 are a bias and a residual.
-void launch_with_epilogue(const Finish& finish, const KernelCall& call, Queue& queue,
+void launch_with_epilogue(const EpilogueAttrs& epilogue, const KernelCall& call, Queue& queue,
                           int64_t groups, std::vector<Argument> arguments);
 
 /// The plan of a `GpuElementwise`.

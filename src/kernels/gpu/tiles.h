@@ -4,7 +4,7 @@
 
 #include "kernels/gpu/launch.h"
 
-// What products, convolutions and distances share. A work-group computes a square tile of results
+// What matmuls, convolutions and distances share. A work-group computes a square tile of results
 // from strips of its two operands, which it stages in shared memory. Each thread keeps 4 x 4
 // results in registers, so it does 16 multiplications for every 8 values that it reads.
 
@@ -17,7 +17,7 @@ inline constexpr int kTile = 64;
 KILN_GPU_STRUCT(Operand, int count; int stride; int depth_stride;);
 
 inline Operand operand(int64_t count, int64_t stride, int64_t depth_stride) {
-  return {narrow(count), narrow(stride), narrow(depth_stride)};
+  return {to_int32(count), to_int32(stride), to_int32(depth_stride)};
 }
 
 /// The work-groups of one matrix of results.

@@ -25,7 +25,7 @@ FUNCTION Corner find_corner(int pixel, Sweep down, Sweep across) {
 FUNCTION bool is_inside(int i, Sweep sweep) { return i >= 0 && i < sweep.input; }
 )";
 
-// An implicit product for each group: pixels by taps and channels, times the filter.
+// An implicit matmul for each group: pixels by taps and channels, times the filter.
 constexpr std::string_view kConv = R"(
 KERNEL(conv)(BUFFER(x), BUFFER(filter), Sweep down, Sweep across, int image_step, int channel_step,
              int pixels, int group_inputs, int group_outputs, int outputs, EPILOGUE) {
@@ -136,17 +136,17 @@ std::array<Sweep, 2> sweeps(const Window& window, IntsView shape, IntsView strid
   if (window.rank() < 1 || window.rank() > 2) fail("a GPU's windows have one or two axes");
   std::array<Sweep, 2> result = {Sweep{1, 1, 0, 1, 1, 1, 0, 0}};
   for (int axis = 0; axis < window.rank(); ++axis) {
-    const Sweep sweep = {narrow(shape[1 + axis]),
-                         narrow(call.output(0).dim(1 + axis)),
-                         narrow(strides[1 + axis]),
-                         narrow(window.size[axis]),
-                         narrow(window.strides[axis]),
-                         narrow(window.dilations[axis]),
-                         narrow(call.size(window.pads_before[axis])),
-                         narrow(call.size(window.pads_after[axis]))};
+    const Sweep sweep = {to_int32(shape[1 + axis]),
+                         to_int32(call.output(0).dim(1 + axis)),
+                         to_int32(strides[1 + axis]),
+                         to_int32(window.size[axis]),
+                         to_int32(window.strides[axis]),
+                         to_int32(window.dilations[axis]),
+                         to_int32(call.size(window.pads_before[axis])),
+                         to_int32(call.size(window.pads_after[axis]))};
     // No coordinate that a kernel forms is larger.
-    narrow(int64_t{sweep.input} + std::abs(sweep.before) + std::abs(sweep.after) + sweep.stride +
-           sweep.dilation);
+    to_int32(int64_t{sweep.input} + std::abs(sweep.before) + std::abs(sweep.after) + sweep.stride +
+             sweep.dilation);
     result.at(2 - window.rank() + axis) = sweep;
   }
   return result;
@@ -159,7 +159,7 @@ void conv(const GpuConv& op, const KernelCall& call, Queue& queue) {
   const int64_t outputs = y.dim(-1);
   const int64_t pixels = y.size / outputs;
   launch_with_epilogue(
-      op.finish, call, queue,
+      op.epilogue, call, queue,
       op.is_direct ? groups_for(y.size) : op.groups * tile_count(pixels, outputs / op.groups),
       {x.first, call.input(1), down, across, x.strides[0], x.strides.back(), pixels,
        x.shape.back() / op.groups, outputs / op.groups, outputs});
@@ -167,8 +167,8 @@ void conv(const GpuConv& op, const KernelCall& call, Queue& queue) {
 
 Plan plan(const GpuConv& op, DType dtype) {
   const Source source(op.is_direct ? "direct_conv" : "conv",
-                      {storage(dtype), tile_functions(), print_epilogue(op.finish), Sweep::kSource,
-                       kSweeps, op.is_direct ? kDirectConv : kConv});
+                      {storage(dtype), tile_functions(), print_epilogue(op.epilogue),
+                       Sweep::kSource, kSweeps, op.is_direct ? kDirectConv : kConv});
   return {{source}, [op](KernelCall& call, Queue& queue) { conv(op, call, queue); }};
 }
 

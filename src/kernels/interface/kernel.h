@@ -34,8 +34,8 @@ class KernelCall {
     return values;
   }
 
-  /// Gives the values of the op's `NewSizes`. An op that has any must call this once, and its
-  /// outputs exist only afterwards.
+  /// Gives the values of the op's `UnbackedSymbols`. An op that has any must call this once, and
+  /// its outputs exist only afterwards.
   virtual void bind(IntsView values) = 0;
 
   /// Keeps a new string alive until the request ends, so that a tensor can refer to it.

@@ -26,7 +26,7 @@ void keep_strings(const TensorView& tensor, KernelCall& call) {
   }
 }
 
-void hand_on_item(const LateShapes& shapes, const Tensor& item, KernelCall& call) {
+void hand_on_item(const DataDependentShapes& shapes, const Tensor& item, KernelCall& call) {
   const TensorView view = view_of(item);
   hand_on(shapes, {&view, 1}, call);
   keep_strings(call.output(0), call);

@@ -127,7 +127,7 @@ void run_loop(const Loop& op, KernelCall& call) {
 
   std::vector<TensorView> results(carried.begin(), carried.end());
   for (Collector& collector : collectors) {
-    const LateShapes::Shape& shape = op.shapes.results.at(results.size());
+    const DataDependentShapes::Shape& shape = op.shapes.results.at(results.size());
     if (iteration == 0 && op.collect == Loop::Collect::kStacked) {
       collector.set_empty(shape.dtype, call.sizes(shape.sizes));
     }

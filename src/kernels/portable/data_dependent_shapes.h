@@ -9,11 +9,11 @@ namespace kiln::portable {
 
 /// Binds the op's symbols to the sizes of `results`, and checks that the outputs then match them.
 /// They may not, if a container from outside holds other tensors than the model declares.
-inline void bind_shapes(const LateShapes& shapes, std::span<const TensorView> results,
+inline void bind_shapes(const DataDependentShapes& shapes, std::span<const TensorView> results,
                         KernelCall& call) {
-  // A package keeps an op's `NewSizes` apart from its attributes, so they are counted here.
+  // A package keeps an op's `UnbackedSymbols` apart from its attributes, so they are counted here.
   int64_t count = 0;
-  for (const LateShapes::Shape& shape : shapes.results) {
+  for (const DataDependentShapes::Shape& shape : shapes.results) {
     for (const int64_t symbol : shape.symbols) count = std::max(count, symbol + 1);
   }
   if (count > 0) {
@@ -22,7 +22,8 @@ inline void bind_shapes(const LateShapes& shapes, std::span<const TensorView> re
     for (size_t i = 0; i < results.size(); ++i) {
       const Ints& symbols = shapes.results.at(i).symbols;
       for (size_t axis = 0; axis < std::min(symbols.size(), results[i].shape.size()); ++axis) {
-        if (symbols[axis] != LateShapes::kKnown) values[symbols[axis]] = results[i].shape[axis];
+        if (symbols[axis] != DataDependentShapes::kKnown)
+          values[symbols[axis]] = results[i].shape[axis];
       }
     }
     call.bind(values);
@@ -39,7 +40,7 @@ inline void bind_shapes(const LateShapes& shapes, std::span<const TensorView> re
 }
 
 /// Makes copies of `results` the op's outputs.
-inline void hand_on(const LateShapes& shapes, std::span<const TensorView> results,
+inline void hand_on(const DataDependentShapes& shapes, std::span<const TensorView> results,
                     KernelCall& call) {
   bind_shapes(shapes, results, call);
   for (int i = 0; i < std::ssize(results); ++i) {

@@ -86,7 +86,7 @@ class Generator {
   std::shared_ptr<std::atomic<uint64_t>> drawn_ = std::make_shared<std::atomic<uint64_t>>(0);
 };
 
-void pick_class(const PickClass&, KernelCall& call) {
+void pick_class(const Multinomial&, KernelCall& call) {
   const TensorView weights = call.input(0);
   const TensorView y = call.output(0);
   const int64_t classes = weights.dim(1);
@@ -107,7 +107,7 @@ void pick_class(const PickClass&, KernelCall& call) {
 }  // namespace
 
 KernelList random_kernels() {
-  return {prepared_kernel<Random, Generator>(), kernel<PickClass, pick_class>()};
+  return {prepared_kernel<Random, Generator>(), kernel<Multinomial, pick_class>()};
 }
 
 }  // namespace kiln::portable

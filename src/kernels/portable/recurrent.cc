@@ -37,9 +37,9 @@ const T* read_optional(int index, KernelCall& call) {
 
 /// What the three kinds of layer share. A state lives in the output that takes its final value.
 template <class T>
-class Layer {
+class RecurrentLayer {
  public:
-  Layer(const Recurrence& recurrence, KernelCall& call)
+  RecurrentLayer(const Recurrence& recurrence, KernelCall& call)
       : recurrence_(recurrence),
         call_(call),
         hidden_(call.input(1).dim(0)),
@@ -113,7 +113,7 @@ class Layer {
 
 template <class T>
 void compute(const Rnn& op, KernelCall& call) {
-  const Layer<T> layer(op.recurrence, call);
+  const RecurrentLayer<T> layer(op.recurrence, call);
   layer.run([&](int64_t, const T* x, T* h) {
     const T* r = layer.multiply(h, 0, Rnn::kGates);
     for (int64_t i = 0; i < layer.hidden(); ++i) h[i] = layer.gate(op.activation, x[i] + r[i]);
@@ -122,7 +122,7 @@ void compute(const Rnn& op, KernelCall& call) {
 
 template <class T>
 void compute(const Gru& op, KernelCall& call) {
-  const Layer<T> layer(op.recurrence, call);
+  const RecurrentLayer<T> layer(op.recurrence, call);
   const int64_t n = layer.hidden();
   const T* hidden_bias = read_optional<T>(4, call);
   T* reset = call.workspace().scratch<T>(n);
@@ -146,8 +146,8 @@ void compute(const Gru& op, KernelCall& call) {
 
 template <class T>
 void compute(const Lstm& op, KernelCall& call) {
-  enum Gate { kInput, kOutput, kForget, kCell };
-  const Layer<T> layer(op.recurrence, call);
+  enum ThresholdBackward { kInput, kOutput, kForget, kCell };
+  const RecurrentLayer<T> layer(op.recurrence, call);
   const int64_t n = layer.hidden();
   const T* peepholes = read_optional<T>(5, call);
   const WriteAs<T> cells(call.output(2), call);
@@ -156,7 +156,7 @@ void compute(const Lstm& op, KernelCall& call) {
     const T* r = layer.multiply(h, 0, Lstm::kGates);
     T* c = cells.data() + sample * n;
     for (int64_t i = 0; i < n; ++i) {
-      const auto gate = [&](Gate which) {
+      const auto gate = [&](ThresholdBackward which) {
         const int64_t k = which * n + i;
         return layer.gate(op.gate, x[k] + r[k] + (peepholes ? peepholes[k] * c[i] : 0));
       };

@@ -7,27 +7,27 @@
 namespace kiln::portable {
 namespace {
 
-struct Interval {
+struct BoxExtent {
   float low;
   float high;
 
-  float overlap(const Interval& other) const {
+  float overlap(const BoxExtent& other) const {
     return std::max(std::min(high, other.high) - std::max(low, other.low), 0.0F);
   }
 };
 
 struct Box {
-  Interval first;
-  Interval second;
+  BoxExtent first;
+  BoxExtent second;
   float area;
 };
 
 Box read_box(const float* numbers, bool centered) {
   const auto interval = [&](float a, float b) {
-    return centered ? Interval{a - b / 2, a + b / 2} : Interval{std::min(a, b), std::max(a, b)};
+    return centered ? BoxExtent{a - b / 2, a + b / 2} : BoxExtent{std::min(a, b), std::max(a, b)};
   };
-  const Interval first = interval(numbers[0], numbers[2]);
-  const Interval second = interval(numbers[1], numbers[3]);
+  const BoxExtent first = interval(numbers[0], numbers[2]);
+  const BoxExtent second = interval(numbers[1], numbers[3]);
   return {first, second, (first.high - first.low) * (second.high - second.low)};
 }
 

@@ -39,11 +39,11 @@ StepFactors step_factors(const UpdateRule& rule, double rate, int64_t number) {
 
 /// An input's elements, copied if they are a view of something that the step overwrites. The
 /// gradient of a in sum(a * b), for one, is the very tensor b.
-const float* read_safely(const TakeStep& op, KernelCall& call, int input) {
+const float* read_safely(const OptimizerStep& op, KernelCall& call, int input) {
   const TensorView view = call.input(input);
   bool is_state = false;
   for (int i = 0; i < op.weight_count(); ++i) {
-    is_state |= call.input(TakeStep::input_of(i, TakeStep::kWeight)).data == view.data;
+    is_state |= call.input(OptimizerStep::input_of(i, OptimizerStep::kWeight)).data == view.data;
   }
   for (int i = op.first_assignment(); i < call.input_count(); i += 2) {
     is_state |= call.input(i).data == view.data;
@@ -57,20 +57,21 @@ const float* read_safely(const TakeStep& op, KernelCall& call, int input) {
 /// One weight's part of a step. Only its constructor can fail.
 class Update {
  public:
-  Update(const TakeStep& op, int index, KernelCall& call, const StepLoops& loops)
+  Update(const OptimizerStep& op, int index, KernelCall& call, const StepLoops& loops)
       : loops_(loops), workspace_(call.workspace()), has_unit_rows_(op.unit_rows[index] != 0) {
-    const auto input = [&](TakeStep::WeightInput which) {
-      return TakeStep::input_of(index, which);
+    const auto input = [&](OptimizerStep::WeightInput which) {
+      return OptimizerStep::input_of(index, which);
     };
-    const auto moment = [&](TakeStep::WeightInput which) {
+    const auto moment = [&](OptimizerStep::WeightInput which) {
       return call.has_input(input(which)) ? call.input(input(which)).as<float>() : nullptr;
     };
-    const TensorView weights = call.input(input(TakeStep::kWeight));
-    all_ = {weights.size, weights.as<float>(), read_safely(op, call, input(TakeStep::kGradient)),
-            moment(TakeStep::kMeans), moment(TakeStep::kSquares)};
-    is_sparse_ = call.has_input(input(TakeStep::kRows));
+    const TensorView weights = call.input(input(OptimizerStep::kWeight));
+    all_ = {weights.size, weights.as<float>(),
+            read_safely(op, call, input(OptimizerStep::kGradient)), moment(OptimizerStep::kMeans),
+            moment(OptimizerStep::kSquares)};
+    is_sparse_ = call.has_input(input(OptimizerStep::kRows));
     if (is_sparse_ || has_unit_rows_) width_ = weights.size_between(1, weights.rank());
-    if (is_sparse_) sort_slices(call.input(input(TakeStep::kRows)), weights.dim(0));
+    if (is_sparse_) sort_slices(call.input(input(OptimizerStep::kRows)), weights.dim(0));
   }
 
   void apply(const StepFactors& factors, bool is_first_step) const {
@@ -172,7 +173,7 @@ void scale_to_unit(float* row, int64_t length) {
   for (int64_t i = 0; i < length; ++i) row[i] = static_cast<float>(row[i] * scale);
 }
 
-void run_step(const TakeStep& op, KernelCall& call) {
+void run_step(const OptimizerStep& op, KernelCall& call) {
   take_step(op, call, {update, scale_to_unit});
 }
 
@@ -184,9 +185,9 @@ void snapshot(const Snapshot& /*op*/, KernelCall& call) {
 
 }  // namespace
 
-void take_step(const TakeStep& op, KernelCall& call, const StepLoops& loops) {
-  int64_t& count = *call.input(TakeStep::kCount).as<int64_t>();
-  const float rate = *call.input(TakeStep::kRate).as<float>();
+void take_step(const OptimizerStep& op, KernelCall& call, const StepLoops& loops) {
+  int64_t& count = *call.input(OptimizerStep::kCount).as<int64_t>();
+  const float rate = *call.input(OptimizerStep::kRate).as<float>();
   if (!std::isfinite(rate) || rate < 0) {
     fail("the learning rate must be finite and not negative, but is {}", rate);
   }
@@ -212,7 +213,7 @@ void take_step(const TakeStep& op, KernelCall& call, const StepLoops& loops) {
 }
 
 KernelList training_kernels() {
-  return {kernel<TakeStep, run_step>(), kernel<Snapshot, snapshot>()};
+  return {kernel<OptimizerStep, run_step>(), kernel<Snapshot, snapshot>()};
 }
 
 }  // namespace kiln::portable

@@ -12,6 +12,6 @@ struct StepLoops {
   void (*scale_to_unit)(float* row, int64_t length);
 };
 
-void take_step(const TakeStep& op, KernelCall& call, const StepLoops& loops);
+void take_step(const OptimizerStep& op, KernelCall& call, const StepLoops& loops);
 
 }  // namespace kiln::portable

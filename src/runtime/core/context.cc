@@ -42,8 +42,8 @@ LoadedExecutable::LoadedExecutable(const Executable& executable, std::shared_ptr
 
 class Context::Call final : public KernelCall {
  public:
-  Call(Context& context, const Instruction& instruction, StageState& stage)
-      : context_(context), instruction_(instruction), stage_(stage) {}
+  Call(Context& context, const Instruction& instruction, ShapeProgramState& shape_program)
+      : context_(context), instruction_(instruction), shape_program_(shape_program) {}
 
   int input_count() const override { return static_cast<int>(instruction_.inputs.size()); }
   int output_count() const override { return static_cast<int>(instruction_.outputs.size()); }
@@ -68,7 +68,7 @@ class Context::Call final : public KernelCall {
     KILN_ASSERT(values.size() == instruction_.binds.size());
     if (values.empty()) return;
     for (size_t i = 0; i < values.size(); ++i) context_.sizes_[instruction_.binds[i]] = values[i];
-    context_.run_stage(instruction_.stage, stage_);
+    context_.run_shape_program(instruction_.shape_program, shape_program_);
     context_.allocate_outputs(instruction_);
   }
 
@@ -86,7 +86,7 @@ class Context::Call final : public KernelCall {
  private:
   Context& context_;
   const Instruction& instruction_;
-  StageState& stage_;
+  ShapeProgramState& shape_program_;
 };
 
 Context::Context(const LoadedExecutable& loaded, ThreadPool* threads)
@@ -105,7 +105,7 @@ Context::Context(const LoadedExecutable& loaded, ThreadPool* threads)
     if (slot.home == Home::kContainer || slot.home == Home::kResult) request_slots_.push_back(i);
   }
   for (const Routine& routine : executable_.routines) {
-    routines_.emplace_back().stages.resize(routine.instructions.size());
+    routines_.emplace_back().shape_programs.resize(routine.instructions.size());
   }
 }
 
@@ -174,7 +174,7 @@ std::span<const TensorView> Context::run_routine(int index, std::span<const Tens
   for (const Routine::Binding& binding : routine.bindings) {
     sizes_[binding.size] = arguments[binding.argument].shape[binding.axis];
   }
-  if (run_stage(routine.entry, state.entry)) place_in_arena(routine, state);
+  if (run_shape_program(routine.entry, state.entry)) place_in_arena(routine, state);
 
   Recorder* recorder = observers_.recorder;
   const int first_layer = observers_.first_layer;
@@ -213,22 +213,23 @@ void Context::run_instruction(int routine, int position) {
             return;
         }
         const Workspace::Scope scratch(workspace_);
-        Call call(*this, instruction, routines_[routine].stages[position]);
+        Call call(*this, instruction, routines_[routine].shape_programs[position]);
         loaded_.kernels[routine][position](call);
       });
 }
 
-bool Context::run_stage(const Stage& stage, StageState& state) {
+bool Context::run_shape_program(const ShapeProgram& shape_program, ShapeProgramState& state) {
   const auto value_of = [&](int size) { return sizes_[size]; };
-  if (state.is_current && std::ranges::equal(stage.symbols, state.symbols, {}, value_of))
+  if (state.is_current && std::ranges::equal(shape_program.symbols, state.symbols, {}, value_of))
     return false;
   state.is_current = false;
 
-  for (const int size : stage.computed) sizes_[size] = evaluate(executable_.sizes[size], sizes_);
-  for (const SizeCheck& check : stage.checks) {
+  for (const int size : shape_program.computed)
+    sizes_[size] = evaluate(executable_.sizes[size], sizes_);
+  for (const SizeCheck& check : shape_program.checks) {
     if (!holds(check.relation, sizes_[check.a], sizes_[check.b])) fail_check(check);
   }
-  for (const int index : stage.buffers) {
+  for (const int index : shape_program.buffers) {
     const Buffer& buffer = executable_.buffers[index];
     std::ranges::transform(buffer.shape, shapes_[index].begin(), value_of);
     views_[index].size =
@@ -236,8 +237,8 @@ bool Context::run_stage(const Stage& stage, StageState& state) {
                      [&] { return checked_element_count(shapes_[index]); });
   }
 
-  state.symbols.resize(stage.symbols.size());
-  std::ranges::transform(stage.symbols, state.symbols.begin(), value_of);
+  state.symbols.resize(shape_program.symbols.size());
+  std::ranges::transform(shape_program.symbols, state.symbols.begin(), value_of);
   state.is_current = true;
   return true;
 }

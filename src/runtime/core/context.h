@@ -65,14 +65,14 @@ class Context {
  private:
   class Call;
 
-  struct StageState {
+  struct ShapeProgramState {
     bool is_current = false;
     Ints symbols;
   };
 
   struct RoutineState {
-    StageState entry;
-    std::vector<StageState> stages;
+    ShapeProgramState entry;
+    std::vector<ShapeProgramState> shape_programs;
     std::shared_ptr<std::byte> arena;
     size_t arena_size = 0;
     std::vector<TensorView> results;
@@ -92,7 +92,7 @@ class Context {
   std::span<const TensorView> run_routine(int index, std::span<const TensorView> arguments);
   void run_instruction(int routine, int position);
   /// Returns whether anything changed.
-  bool run_stage(const Stage& stage, StageState& state);
+  bool run_shape_program(const ShapeProgram& shape_program, ShapeProgramState& state);
   [[noreturn]] void fail_check(const SizeCheck& check) const;
   void place_in_arena(const Routine& routine, RoutineState& state);
   void allocate_outputs(const Instruction& instruction);

@@ -44,12 +44,12 @@ const Tensor* find_viewed(const std::vector<Tensor>& tensors, const TensorView& 
 
 }  // namespace
 
-Request::Request(const LoadedProgram& loaded)
+ExecutionFrame::ExecutionFrame(const LoadedProgram& loaded)
     : loaded_(loaded),
-      flow_(loaded.flow),
-      values_(loaded.program.inputs.size() + flow_.reads.size()) {
+      plan_(loaded.plan),
+      values_(loaded.program.inputs.size() + plan_.reads.size()) {
   int layers = 0;
-  for (int i = 0; i < std::ssize(flow_.calls); ++i) {
+  for (int i = 0; i < std::ssize(plan_.calls); ++i) {
     const Routine& routine = loaded.calls[i]->executable.routines[0];
     CallState& state = calls_.emplace_back();
     state.first_result = static_cast<int>(values_.size());
@@ -58,27 +58,27 @@ Request::Request(const LoadedProgram& loaded)
     values_.resize(values_.size() + routine.results.size());
     state.reads_elements = reads_elements(loaded.calls[i]->executable);
   }
-  for (const int value : flow_.written) values_[value].readers = 1;
-  is_shared_.resize(flow_.outputs.size());
-  for (size_t i = flow_.outputs.size(); i-- > 0;) {
-    is_shared_[i] = std::exchange(values_[flow_.outputs[i]].readers, 1) == 1;
+  for (const int value : plan_.written) values_[value].readers = 1;
+  is_shared_.resize(plan_.outputs.size());
+  for (size_t i = plan_.outputs.size(); i-- > 0;) {
+    is_shared_[i] = std::exchange(values_[plan_.outputs[i]].readers, 1) == 1;
   }
-  for (const Call& call : flow_.calls) {
+  for (const Call& call : plan_.calls) {
     for (const int argument : call.arguments) ++values_[argument].readers;
   }
 }
 
-std::vector<Datum> Request::run(std::span<const Datum> inputs, std::span<Resident> variables,
-                                const RunControl& control, Executor* executor) {
-  const auto clean_up = [](Request* request) { request->clear(); };
-  const std::unique_ptr<Request, decltype(clean_up)> guard(this, clean_up);
+std::vector<Datum> ExecutionFrame::run(std::span<const Datum> inputs, std::span<Resident> variables,
+                                       const RunControl& control, Executor* executor) {
+  const auto clean_up = [](ExecutionFrame* request) { request->clear(); };
+  const std::unique_ptr<ExecutionFrame, decltype(clean_up)> guard(this, clean_up);
   // A run that stopped between two updates would leave the state half changed.
   std::optional<InterruptScope> uninterrupted;
-  if (flow_.mutates) uninterrupted.emplace(nullptr);
+  if (plan_.mutates) uninterrupted.emplace(nullptr);
 
   auto value = values_.begin();
   for (const Datum& input : inputs) value++->datum = &input;
-  for (const int variable : flow_.reads) {
+  for (const int variable : plan_.reads) {
     value->datum = &variables[variable].datum;
     value++->device = variables[variable].device;
   }
@@ -86,23 +86,23 @@ std::vector<Datum> Request::run(std::span<const Datum> inputs, std::span<Residen
   executor ? executor->run(*this, control) : run_in_order(control);
 
   std::vector<Datum> outputs;
-  outputs.reserve(flow_.outputs.size());
-  for (int i = 0; i < std::ssize(flow_.outputs); ++i) {
+  outputs.reserve(plan_.outputs.size());
+  for (int i = 0; i < std::ssize(plan_.outputs); ++i) {
     outputs.push_back(take_output(i, memory_for(control, i)));
   }
-  for (size_t i = 0; i < flow_.writes.size(); ++i) {
-    const Value& written = values_[flow_.written[i]];
-    variables[flow_.writes[i]] = {*written.datum, written.device};
+  for (size_t i = 0; i < plan_.writes.size(); ++i) {
+    const Value& written = values_[plan_.written[i]];
+    variables[plan_.writes[i]] = {*written.datum, written.device};
   }
   return outputs;
 }
 
-void Request::run_in_order(const RunControl& control) {
+void ExecutionFrame::run_in_order(const RunControl& control) {
   for (int index = 0; index < std::ssize(calls_); ++index) {
-    const Site site{flow_.calls[index].partition, loaded_.calls[index].get()};
+    const CallTarget target{plan_.calls[index].partition, loaded_.calls[index].get()};
     std::unique_ptr<Context>& context = calls_[index].context;
-    if (!context) context = std::make_unique<Context>(*site.loaded);
-    run_call(index, site, *context, control);
+    if (!context) context = std::make_unique<Context>(*target.loaded);
+    run_call(index, target, *context, control);
     calls_[index].copies.clear();
     release_arguments(index);
     // Other programs run seldom, and their working memory is not worth keeping.
@@ -110,21 +110,22 @@ void Request::run_in_order(const RunControl& control) {
   }
 }
 
-int64_t Request::run_at(int index, const Site& site, Context& context, const RunControl& control) {
+int64_t ExecutionFrame::run_at(int index, const CallTarget& target, Context& context,
+                               const RunControl& control) {
   CallState& state = calls_[index];
   const auto leave = [&](Context* used) {
     used->finish();
     state.copies.clear();
   };
   const std::unique_ptr<Context, decltype(leave)> guard(&context, leave);
-  run_call(index, site, context, control);
+  run_call(index, target, context, control);
 
   int64_t bytes = context.held_bytes();
   for (size_t i = 0; i < state.arguments.size(); ++i) {
-    const bool is_input = !loaded_.is_variable(flow_.calls[index].arguments[i]);
+    const bool is_input = !loaded_.is_variable(plan_.calls[index].arguments[i]);
     if (is_input && state.reads_elements[i]) bytes += state.arguments[i].byte_size();
   }
-  const size_t results = site.loaded->executable.routines[0].results.size();
+  const size_t results = target.loaded->executable.routines[0].results.size();
   for (Value& value : std::span(values_).subspan(state.first_result, results)) {
     if (!value.owned || value.owned->kind() != Kind::kTensor) continue;
     bytes += value.owned->tensor().byte_size();
@@ -135,16 +136,16 @@ int64_t Request::run_at(int index, const Site& site, Context& context, const Run
   return bytes;
 }
 
-void Request::release_arguments(int index) {
-  for (const int argument : flow_.calls[index].arguments) {
+void ExecutionFrame::release_arguments(int index) {
+  for (const int argument : plan_.calls[index].arguments) {
     Value& value = values_[argument];
     if (--value.unread == 0) value.owned.reset();
   }
 }
 
-void Request::pass_arguments(int index, const LoadedExecutable& loaded) {
+void ExecutionFrame::pass_arguments(int index, const LoadedExecutable& loaded) {
   Device* device = loaded.device->shares_host_memory() ? nullptr : loaded.device.get();
-  const Indices& arguments = flow_.calls[index].arguments;
+  const Indices& arguments = plan_.calls[index].arguments;
   CallState& state = calls_[index];
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Value& value = values_[arguments[i]];
@@ -166,13 +167,14 @@ void Request::pass_arguments(int index, const LoadedExecutable& loaded) {
   }
 }
 
-void Request::run_call(int index, const Site& site, Context& context, const RunControl& control) {
-  const LoadedExecutable& loaded = *site.loaded;
+void ExecutionFrame::run_call(int index, const CallTarget& target, Context& context,
+                              const RunControl& control) {
+  const LoadedExecutable& loaded = *target.loaded;
   Device& device = *loaded.device;
   CallState& state = calls_[index];
   pass_arguments(index, loaded);
   for (size_t i = 0; i < control.outputs.size(); ++i) {
-    const size_t result = flow_.outputs[i] - state.first_result;
+    const size_t result = plan_.outputs[i] - state.first_result;
     if (memory_for(control, i) && !is_shared_[i] &&
         result < loaded.executable.routines[0].results.size()) {
       context.offer_result_memory(static_cast<int>(result), control.outputs[i].tensor());
@@ -180,7 +182,7 @@ void Request::run_call(int index, const Site& site, Context& context, const RunC
   }
   std::optional<Recorder> recorder;
   if (control.trace) recorder.emplace(*control.trace, device);
-  const Observers observers{flow_.mutates ? nullptr : control.interrupt,
+  const Observers observers{plan_.mutates ? nullptr : control.interrupt,
                             recorder ? &*recorder : nullptr, state.first_layer};
   std::span<const TensorView> results;
   try {
@@ -207,12 +209,12 @@ void Request::run_call(int index, const Site& site, Context& context, const RunC
       value.datum = &value.owned.emplace(context.take_result(i));
     }
   }
-  if (recorder) recorder->finish(loaded_.contents.partitions[site.partition].device);
+  if (recorder) recorder->finish(loaded_.contents.partitions[target.partition].device);
 }
 
-Datum Request::take_output(int index, const Datum* memory) {
+Datum ExecutionFrame::take_output(int index, const Datum* memory) {
   const Anchor& anchor = loaded_.contents.anchors[loaded_.program.outputs[index]];
-  Value& value = values_[flow_.outputs[index]];
+  Value& value = values_[plan_.outputs[index]];
   const auto take = [&]() -> Datum {
     if (value.device) return to_host(*value.device, view_of(value.datum->tensor()));
     if (value.owned && !is_shared_[index]) return *std::move(value.owned);
@@ -227,7 +229,7 @@ Datum Request::take_output(int index, const Datum* memory) {
   return output;
 }
 
-void Request::clear() {
+void ExecutionFrame::clear() {
   for (CallState& state : calls_) {
     if (state.context) state.context->finish();
     state.arguments.clear();

@@ -31,17 +31,17 @@ struct Resident {
 struct LoadedProgram {
   const PackageContents& contents;
   const Program& program;
-  const Flow& flow;
+  const ExecutionPlan& plan;
   std::vector<std::shared_ptr<const LoadedExecutable>> calls;
 
   bool is_variable(int value) const {
     return value >= std::ssize(program.inputs) &&
-           value < std::ssize(program.inputs) + std::ssize(flow.reads);
+           value < std::ssize(program.inputs) + std::ssize(plan.reads);
   }
 };
 
 /// Where a call runs: in its own partition, or in a copy of that.
-struct Site {
+struct CallTarget {
   int partition = 0;
   const LoadedExecutable* loaded = nullptr;
 };
@@ -49,9 +49,9 @@ struct Site {
 class Executor;
 
 /// Runs one program for one caller at a time, and keeps its contexts for the next.
-class Request {
+class ExecutionFrame {
  public:
-  explicit Request(const LoadedProgram& loaded);
+  explicit ExecutionFrame(const LoadedProgram& loaded);
 
   /// The inputs must suit their anchors. Variables change only if the run succeeds, or in place.
   /// Without an executor, the calls run in order on this thread.
@@ -61,7 +61,7 @@ class Request {
   /// For the executor: runs a call in a context that other requests share, and leaves nothing there
   /// or on its device. Calls that need nothing of each other may run at once. Returns the bytes
   /// that the context held, with the call's inputs and outputs.
-  int64_t run_at(int index, const Site& site, Context& context, const RunControl& control);
+  int64_t run_at(int index, const CallTarget& target, Context& context, const RunControl& control);
   /// Frees what no call but this one still had to read.
   void release_arguments(int index);
 
@@ -90,13 +90,13 @@ class Request {
   };
 
   void run_in_order(const RunControl& control);
-  void run_call(int index, const Site& site, Context& context, const RunControl& control);
+  void run_call(int index, const CallTarget& target, Context& context, const RunControl& control);
   void pass_arguments(int index, const LoadedExecutable& loaded);
   Datum take_output(int index, const Datum* memory);
   void clear();
 
   const LoadedProgram& loaded_;
-  const Flow& flow_;
+  const ExecutionPlan& plan_;
   std::vector<Value> values_;
   std::vector<CallState> calls_;
   /// For each output, whether a later output or a variable needs the same value.

@@ -32,8 +32,8 @@ cpu_set_t core_set(const Partition& partition) {
 /// Of the constants of all the partition's executables, and of the variables that the call reads.
 int64_t weight_bytes(const LoadedProgram& main, const Call& call) {
   int64_t total = 0;
-  for (const Flow& flow : main.contents.flows) {
-    for (const Call& each : flow.calls) {
+  for (const ExecutionPlan& plan : main.contents.plans) {
+    for (const Call& each : plan.calls) {
       if (each.partition != call.partition) continue;
       total += constant_bytes(main.contents.executables[each.executable]);
     }
@@ -50,7 +50,7 @@ int64_t weight_bytes(const LoadedProgram& main, const Call& call) {
 
 /// One request, on its caller's stack.
 struct Executor::Job {
-  Request& request;
+  ExecutionFrame& frame;
   const RunControl& control;
   uint64_t ticket;
   std::vector<int> awaited;
@@ -65,25 +65,25 @@ struct Executor::Job {
 struct Executor::Task {
   Job* job;
   int call;
-  Copy* copy;
+  PartitionReplica* replica;
 };
 
 /// A partition on one device.
-struct Executor::Copy {
-  Site site;
+struct Executor::PartitionReplica {
+  CallTarget target;
   const Partition& partition;
-  Station& station;
-  std::vector<Seat> seats;
+  DeviceQueue& device;
+  std::vector<ContextSlot> slots;
 };
 
-struct Executor::Station {
+struct Executor::DeviceQueue {
   const Partition& first;
-  int lanes = 0;
+  int workers = 0;
   /// Sorted by ticket.
-  std::vector<Task> queue;
+  std::vector<Task> tasks;
   /// The predicted nanoseconds of the calls that are queued or running.
   int64_t backlog = 0;
-  /// The weights, and the peak of each seat.
+  /// The weights, and the peak of each context slot.
   int64_t bytes = 0;
   DeviceUsage usage;
   std::condition_variable has_work;
@@ -98,21 +98,21 @@ int64_t nanoseconds(const Partition& partition) {
 
 }  // namespace
 
-Executor::Executor(const LoadedProgram& main, const std::vector<std::vector<Site>>& sites)
-    : followers_(sites.size()), copies_(sites.size()) {
-  std::vector<int> producers(main.program.inputs.size() + main.flow.reads.size(), -1);
-  for (int call = 0; call < std::ssize(sites); ++call) {
+Executor::Executor(const LoadedProgram& main, const std::vector<std::vector<CallTarget>>& targets)
+    : followers_(targets.size()), replicas_(targets.size()) {
+  std::vector<int> producers(main.program.inputs.size() + main.plan.reads.size(), -1);
+  for (int call = 0; call < std::ssize(targets); ++call) {
     std::set<int> sources;
-    for (const int value : main.flow.calls[call].arguments) sources.insert(producers[value]);
+    for (const int value : main.plan.calls[call].arguments) sources.insert(producers[value]);
     sources.erase(-1);
     for (const int source : sources) followers_[source].push_back(call);
     awaited_.push_back(static_cast<int>(sources.size()));
     producers.insert(producers.end(), main.calls[call]->executable.routines[0].results.size(),
                      call);
-    for (const Site& site : sites[call]) add_copy(main, call, site);
+    for (const CallTarget& target : targets[call]) add_replica(main, call, target);
   }
   try {
-    for (const auto& station : stations_) start(*station);
+    for (const auto& device : devices_) start(*device);
   } catch (...) {
     stop();
     throw;
@@ -121,31 +121,32 @@ Executor::Executor(const LoadedProgram& main, const std::vector<std::vector<Site
 
 Executor::~Executor() { stop(); }
 
-void Executor::add_copy(const LoadedProgram& main, int call, const Site& site) {
-  const Partition& partition = main.contents.partitions[site.partition];
-  auto found = std::ranges::find(stations_, partition.device,
-                                 [](const auto& station) { return station->first.device; });
-  if (found == stations_.end()) found = stations_.emplace(found, new Station{partition});
-  Station& station = **found;
+void Executor::add_replica(const LoadedProgram& main, int call, const CallTarget& target) {
+  const Partition& partition = main.contents.partitions[target.partition];
+  auto found = std::ranges::find(devices_, partition.device,
+                                 [](const auto& device) { return device->first.device; });
+  if (found == devices_.end()) found = devices_.emplace(found, new DeviceQueue{partition});
+  DeviceQueue& device = **found;
   const int contexts = std::max(partition.placement.contexts, 1);
-  station.lanes = std::max(station.lanes, contexts);
-  station.bytes += weight_bytes(main, main.flow.calls[call]);
-  station.usage = {partition.device, static_cast<uint64_t>(station.bytes)};
-  copies_[call].emplace_back(new Copy{site, partition, station, std::vector<Seat>(contexts)});
+  device.workers = std::max(device.workers, contexts);
+  device.bytes += weight_bytes(main, main.plan.calls[call]);
+  device.usage = {partition.device, static_cast<uint64_t>(device.bytes)};
+  replicas_[call].emplace_back(
+      new PartitionReplica{target, partition, device, std::vector<ContextSlot>(contexts)});
 }
 
-void Executor::start(Station& station) {
-  const cpu_set_t cores = core_set(station.first);
-  for (int lane = 0; lane < station.lanes; ++lane) {
+void Executor::start(DeviceQueue& device) {
+  const cpu_set_t cores = core_set(device.first);
+  for (int worker = 0; worker < device.workers; ++worker) {
     try {
-      threads_.emplace_back([this, &station] { serve(station); });
+      threads_.emplace_back([this, &device] { serve(device); });
     } catch (const std::system_error& error) {
-      fail("cannot start a thread for device '{}': {}", station.first.device, error.what());
+      fail("cannot start a thread for device '{}': {}", device.first.device, error.what());
     }
     // The threads of the device's pool start from this one, and so inherit its cores.
     if (CPU_COUNT(&cores) > 0 &&
         pthread_setaffinity_np(threads_.back().native_handle(), sizeof cores, &cores) != 0) {
-      fail("cannot keep device '{}' to its cores", station.first.device);
+      fail("cannot keep device '{}' to its cores", device.first.device);
     }
   }
 }
@@ -155,13 +156,13 @@ void Executor::stop() {
     const std::scoped_lock lock(mutex_);
     is_stopping_ = true;
   }
-  for (const auto& station : stations_) station->has_work.notify_all();
+  for (const auto& device : devices_) device->has_work.notify_all();
   for (std::thread& thread : threads_) thread.join();
 }
 
-void Executor::run(Request& request, const RunControl& control) {
+void Executor::run(ExecutionFrame& frame, const RunControl& control) {
   std::unique_lock lock(mutex_);
-  Job job{request, control, tickets_++, awaited_};
+  Job job{frame, control, tickets_++, awaited_};
   for (int call = 0; call < std::ssize(awaited_); ++call) {
     if (awaited_[call] == 0) enqueue(job, call);
   }
@@ -170,62 +171,62 @@ void Executor::run(Request& request, const RunControl& control) {
 }
 
 void Executor::enqueue(Job& job, int call) try {
-  const auto finish_time = [](const std::unique_ptr<Copy>& copy) {
-    return copy->station.backlog / copy->station.lanes + nanoseconds(copy->partition);
+  const auto finish_time = [](const std::unique_ptr<PartitionReplica>& replica) {
+    return replica->device.backlog / replica->device.workers + nanoseconds(replica->partition);
   };
-  Copy& copy = **std::ranges::min_element(copies_[call], {}, finish_time);
-  std::vector<Task>& queue = copy.station.queue;
+  PartitionReplica& replica = **std::ranges::min_element(replicas_[call], {}, finish_time);
+  std::vector<Task>& tasks = replica.device.tasks;
   const auto ticket = [](const Task& task) { return task.job->ticket; };
-  queue.insert(std::ranges::upper_bound(queue, job.ticket, {}, ticket), {&job, call, &copy});
+  tasks.insert(std::ranges::upper_bound(tasks, job.ticket, {}, ticket), {&job, call, &replica});
   ++job.open;
-  copy.station.backlog += nanoseconds(copy.partition);
-  copy.station.has_work.notify_one();
+  replica.device.backlog += nanoseconds(replica.partition);
+  replica.device.has_work.notify_one();
 } catch (const std::bad_alloc&) {
   job.error = std::current_exception();
 }
 
-void Executor::serve(Station& station) {
-  const auto free_seat = [](const Task& task) {
-    const auto seat = std::ranges::find(task.copy->seats, false, &Seat::is_taken);
-    return seat == task.copy->seats.end() ? nullptr : &*seat;
+void Executor::serve(DeviceQueue& device) {
+  const auto free_slot = [](const Task& task) {
+    const auto slot = std::ranges::find(task.replica->slots, false, &ContextSlot::is_taken);
+    return slot == task.replica->slots.end() ? nullptr : &*slot;
   };
   std::unique_lock lock(mutex_);
   while (!is_stopping_) {
-    const auto next = std::ranges::find_if(station.queue, free_seat);
-    if (next == station.queue.end()) {
-      station.has_work.wait(lock);
+    const auto next = std::ranges::find_if(device.tasks, free_slot);
+    if (next == device.tasks.end()) {
+      device.has_work.wait(lock);
       continue;
     }
     const Task task = *next;
-    station.queue.erase(next);
-    if (!station.queue.empty()) station.has_work.notify_one();
-    if (!task.job->error) perform(task, *free_seat(task), lock);
+    device.tasks.erase(next);
+    if (!device.tasks.empty()) device.has_work.notify_one();
+    if (!task.job->error) perform(task, *free_slot(task), lock);
     retire(task);
   }
 }
 
-void Executor::perform(const Task& task, Seat& seat, std::unique_lock<std::mutex>& lock) {
+void Executor::perform(const Task& task, ContextSlot& slot, std::unique_lock<std::mutex>& lock) {
   Job& job = *task.job;
-  const auto& [site, partition, station, seats] = *task.copy;
-  seat.is_taken = true;
+  const auto& [target, partition, device, slots] = *task.replica;
+  slot.is_taken = true;
   lock.unlock();
   try {
     const InterruptScope listening = job.relay.listen();
-    if (!seat.context) {
+    if (!slot.context) {
       const int units = partition.placement.execution_units;
-      if (units > 0) seat.threads = std::make_unique<ThreadPool>(units);
-      seat.context = std::make_unique<Context>(*site.loaded, seat.threads.get());
+      if (units > 0) slot.threads = std::make_unique<ThreadPool>(units);
+      slot.context = std::make_unique<Context>(*target.loaded, slot.threads.get());
     }
-    const int64_t held = job.request.run_at(task.call, site, *seat.context, job.control);
+    const int64_t held = job.frame.run_at(task.call, target, *slot.context, job.control);
     lock.lock();
-    station.bytes += std::max<int64_t>(held - seat.peak, 0);
-    seat.peak = std::max(seat.peak, held);
-    station.usage.peak_bytes = std::max<uint64_t>(station.usage.peak_bytes, station.bytes);
-    ++station.usage.runs;
+    device.bytes += std::max<int64_t>(held - slot.peak, 0);
+    slot.peak = std::max(slot.peak, held);
+    device.usage.peak_bytes = std::max<uint64_t>(device.usage.peak_bytes, device.bytes);
+    ++device.usage.runs;
     const uint64_t limit = partition.placement.memory_limit;
-    if (const uint64_t needed = station.bytes; limit > 0 && needed > limit) {
-      station.bytes -= std::exchange(seat.peak, 0);
-      seat.context.reset();
+    if (const uint64_t needed = device.bytes; limit > 0 && needed > limit) {
+      device.bytes -= std::exchange(slot.peak, 0);
+      slot.context.reset();
       fail(
           "partition '{}' took device '{}' to {} bytes, beyond its {}; a size that the run found "
           "was larger than planned, so bound it with --max-dim NODE=N",
@@ -238,14 +239,14 @@ void Executor::perform(const Task& task, Seat& seat, std::unique_lock<std::mutex
       job.failed_call = task.call;
     }
   }
-  seat.is_taken = false;
+  slot.is_taken = false;
 }
 
 void Executor::retire(const Task& task) {
   Job& job = *task.job;
-  task.copy->station.backlog -= nanoseconds(task.copy->partition);
+  task.replica->device.backlog -= nanoseconds(task.replica->partition);
   if (!job.error) {
-    job.request.release_arguments(task.call);
+    job.frame.release_arguments(task.call);
     for (const int follower : followers_[task.call]) {
       if (--job.awaited[follower] == 0) enqueue(job, follower);
     }
@@ -256,7 +257,7 @@ void Executor::retire(const Task& task) {
 std::vector<DeviceUsage> Executor::usage() const {
   const std::scoped_lock lock(mutex_);
   std::vector<DeviceUsage> all;
-  for (const auto& station : stations_) all.push_back(station->usage);
+  for (const auto& device : devices_) all.push_back(device->usage);
   return all;
 }
 

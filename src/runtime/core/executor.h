@@ -19,25 +19,25 @@ namespace kiln {
 /// memory does not grow with the number of requests.
 class Executor {
  public:
-  /// `sites` has, for each call, every place where it can run.
-  Executor(const LoadedProgram& main, const std::vector<std::vector<Site>>& sites);
+  /// `targets` has, for each call, every place where it can run.
+  Executor(const LoadedProgram& main, const std::vector<std::vector<CallTarget>>& targets);
   ~Executor();
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
 
   /// Runs all the request's calls. If any fail, it throws the earliest's error once none is
   /// running.
-  void run(Request& request, const RunControl& control);
+  void run(ExecutionFrame& frame, const RunControl& control);
 
   std::vector<DeviceUsage> usage() const;
 
  private:
   struct Job;
   struct Task;
-  struct Copy;
-  struct Station;
+  struct PartitionReplica;
+  struct DeviceQueue;
 
-  struct Seat {
+  struct ContextSlot {
     std::unique_ptr<ThreadPool> threads;
     std::unique_ptr<Context> context;
     /// The most that one of its runs has held.
@@ -45,21 +45,21 @@ class Executor {
     bool is_taken = false;
   };
 
-  void add_copy(const LoadedProgram& main, int call, const Site& site);
-  void start(Station& station);
+  void add_replica(const LoadedProgram& main, int call, const CallTarget& target);
+  void start(DeviceQueue& device);
   void stop();
-  void serve(Station& station);
+  void serve(DeviceQueue& device);
   /// These two are called with the lock held.
   void enqueue(Job& job, int call);
   void retire(const Task& task);
-  void perform(const Task& task, Seat& seat, std::unique_lock<std::mutex>& lock);
+  void perform(const Task& task, ContextSlot& slot, std::unique_lock<std::mutex>& lock);
 
   /// By call: how many others it waits for, and which wait for it.
   std::vector<int> awaited_;
   std::vector<std::vector<int>> followers_;
-  std::vector<std::vector<std::unique_ptr<Copy>>> copies_;
+  std::vector<std::vector<std::unique_ptr<PartitionReplica>>> replicas_;
   /// One for each device.
-  std::vector<std::unique_ptr<Station>> stations_;
+  std::vector<std::unique_ptr<DeviceQueue>> devices_;
   mutable std::mutex mutex_;
   uint64_t tickets_ = 0;
   bool is_stopping_ = false;

@@ -71,8 +71,8 @@ LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, Plugins pl
   }
 
   for (size_t i = 0; i < contents_.programs.size(); ++i) {
-    LoadedProgram loaded{contents_, contents_.programs[i], contents_.flows[i]};
-    for (const Call& call : loaded.flow.calls) {
+    LoadedProgram loaded{contents_, contents_.programs[i], contents_.plans[i]};
+    for (const Call& call : loaded.plan.calls) {
       loaded.calls.push_back(
           is_shared(call.partition)
               ? original->programs_[i].calls[loaded.calls.size()]
@@ -95,16 +95,16 @@ LoadedPackage::~LoadedPackage() = default;
 void LoadedPackage::load_copies(const LoadedPackage* original) {
   const LoadedProgram& main = programs_[contents_.main_program()];
   copies_.resize(devices_.size());
-  for (const Call& call : main.flow.calls) {
-    const LoadedExecutable* first = main.calls[sites_.size()].get();
-    std::vector<Site>& sites = sites_.emplace_back(1, Site{call.partition, first});
+  for (const Call& call : main.plan.calls) {
+    const LoadedExecutable* first = main.calls[targets_.size()].get();
+    std::vector<CallTarget>& targets = targets_.emplace_back(1, CallTarget{call.partition, first});
     for (int copy = 0; copy < std::ssize(devices_); ++copy) {
       if (contents_.partitions[copy].copy_of != call.partition || copies_[copy]) continue;
       copies_[copy] =
           original && original->devices_[copy] == devices_[copy]
               ? original->copies_[copy]
               : std::make_shared<LoadedExecutable>(first->executable, devices_[copy], plugins_);
-      sites.push_back({copy, copies_[copy].get()});
+      targets.push_back({copy, copies_[copy].get()});
     }
   }
   // A core that is out of reach should be an error now, and not on the first run.
@@ -112,8 +112,8 @@ void LoadedPackage::load_copies(const LoadedPackage* original) {
 }
 
 Executor* LoadedPackage::executor() const {
-  if (sites_.empty()) return nullptr;
-  return &executor_.get([&] { return Executor(programs_[contents_.main_program()], sites_); });
+  if (targets_.empty()) return nullptr;
+  return &executor_.get([&] { return Executor(programs_[contents_.main_program()], targets_); });
 }
 
 int LoadedPackage::capacity() const {
@@ -181,7 +181,7 @@ std::vector<Datum> LoadedPackage::run(int program, std::span<const Datum> inputs
   const bool is_load = loaded.program.role == Role::kLoad;
   if (!variables_->values.empty()) {
     std::shared_mutex& mutex = variables_->mutex.get();
-    if (loaded.flow.mutates || !loaded.flow.writes.empty()) {
+    if (loaded.plan.mutates || !loaded.plan.writes.empty()) {
       writing = std::unique_lock(mutex);
     } else {
       reading = std::shared_lock(mutex);
@@ -191,30 +191,30 @@ std::vector<Datum> LoadedPackage::run(int program, std::span<const Datum> inputs
     }
   }
   if (loaded.program.role != Role::kMain) {
-    std::vector<Datum> outputs = Request(loaded).run(inputs, variables_->values, control);
+    std::vector<Datum> outputs = ExecutionFrame(loaded).run(inputs, variables_->values, control);
     if (is_load && writing.owns_lock()) variables_->are_loaded = true;
     return outputs;
   }
   Pool& pool = pool_.get();
-  const auto give_back = [&](Request* used) { pool.release(used); };
-  const std::unique_ptr<Request, decltype(give_back)> request(pool.acquire(loaded), give_back);
-  return request->run(inputs, variables_->values, control, executor());
+  const auto give_back = [&](ExecutionFrame* used) { pool.release(used); };
+  const std::unique_ptr<ExecutionFrame, decltype(give_back)> frame(pool.acquire(loaded), give_back);
+  return frame->run(inputs, variables_->values, control, executor());
 }
 
-Request* LoadedPackage::Pool::acquire(const LoadedProgram& main) {
+ExecutionFrame* LoadedPackage::Pool::acquire(const LoadedProgram& main) {
   const std::scoped_lock lock(mutex_);
   if (idle_.empty()) {
     idle_.reserve(all_.size() + 1);
-    return all_.emplace_back(std::make_unique<Request>(main)).get();
+    return all_.emplace_back(std::make_unique<ExecutionFrame>(main)).get();
   }
-  Request* request = idle_.back();
+  ExecutionFrame* frame = idle_.back();
   idle_.pop_back();
-  return request;
+  return frame;
 }
 
-void LoadedPackage::Pool::release(Request* request) {
+void LoadedPackage::Pool::release(ExecutionFrame* frame) {
   const std::scoped_lock lock(mutex_);
-  idle_.push_back(request);
+  idle_.push_back(frame);
 }
 
 }  // namespace kiln

@@ -57,16 +57,16 @@ class LoadedPackage {
  private:
   struct Variables;
 
-  /// The main program's requests.
+  /// The main program's idle frames.
   class Pool {
    public:
-    Request* acquire(const LoadedProgram& main);
-    void release(Request* request);
+    ExecutionFrame* acquire(const LoadedProgram& main);
+    void release(ExecutionFrame* frame);
 
    private:
     std::mutex mutex_;
-    std::vector<std::unique_ptr<Request>> all_;
-    std::vector<Request*> idle_;
+    std::vector<std::unique_ptr<ExecutionFrame>> all_;
+    std::vector<ExecutionFrame*> idle_;
   };
 
   LoadedPackage(Package package, const OpenDevice& open, Plugins plugins,
@@ -85,7 +85,7 @@ class LoadedPackage {
   /// By partition, for those that are copies.
   std::vector<std::shared_ptr<const LoadedExecutable>> copies_;
   /// By call of the main program. Empty if it has no device file.
-  std::vector<std::vector<Site>> sites_;
+  std::vector<std::vector<CallTarget>> targets_;
   mutable PerProcess<Pool> pool_;
   mutable PerProcess<Executor> executor_;
 };

@@ -31,7 +31,7 @@ int count_devices(const Package& package) {
 // NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved, through make_unique.
 Engine::Engine(Package package, const RunnerOptions& options)
     : main_program_(contents_of(package).main_program()),
-      has_state_(contents_of(package).flows[main_program_].mutates),
+      has_state_(contents_of(package).plans[main_program_].mutates),
       queue_size_(options.queue_size),
       trace_(options.trace) {
   if (options.replicas < 1 || options.replicas > kMaxReplicas) {
@@ -200,8 +200,8 @@ void Engine::prepare(Request& request) const {
   }
 }
 
-void Engine::run_batch(std::span<Part> parts) {
-  const auto is_unwanted = [&](const Part& part) {
+void Engine::run_batch(std::span<RequestPart> parts) {
+  const auto is_unwanted = [&](const RequestPart& part) {
     return are_jobs_interrupted_ || should_stop(part.request->options);
   };
   const std::function<void()> interrupt = [&] {
@@ -210,7 +210,7 @@ void Engine::run_batch(std::span<Part> parts) {
   std::exception_ptr error;
   try {
     std::vector<Rows> rows;
-    for (const Part& part : parts) {
+    for (const RequestPart& part : parts) {
       rows.push_back({part.request->inputs, &*part.request->batch, part.begin, part.end});
     }
     auto shares = batcher_->scatter(rows, run_main(batcher_->gather(rows), {}, &interrupt));
@@ -219,7 +219,7 @@ void Engine::run_batch(std::span<Part> parts) {
     error = std::current_exception();
   }
 
-  for (Part& part : parts) {
+  for (RequestPart& part : parts) {
     part.error = reason_to_drop(part.request->options, error != nullptr);
     if (part.error || !error) continue;
     // Only a run of its own can tell whether this request was the bad one.
@@ -232,7 +232,7 @@ void Engine::run_batch(std::span<Part> parts) {
 }
 
 void Engine::run(Job& job) {
-  Part& first = job[0];
+  RequestPart& first = job[0];
   const Request& request = *first.request;
   if (request.batch) return run_batch(job);
   try {

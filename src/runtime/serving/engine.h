@@ -68,7 +68,7 @@ class Engine {
                               const std::function<void()>* interrupt);
   std::vector<Datum> run_alone(std::span<const Datum> inputs, const RunOptions& options,
                                StreamState* stream, bool is_job);
-  void run_batch(std::span<Part> parts);
+  void run_batch(std::span<RequestPart> parts);
   /// As `reason_to_stop`, but a job also stops with `interrupt_jobs`.
   std::exception_ptr reason_to_drop(const RunOptions& options, bool is_job) const;
   std::vector<Datum> collect_outputs(Request& request) const;

@@ -10,7 +10,8 @@ int merge_lengths(int a, int b) {
   return b == TracedSize::kNoLength ? a : TracedSize::kUnknown;
 }
 
-/// Appends the shapes of the call's results to `shapes`, which has those of the flow's values.
+/// Appends the shapes of the call's results to `shapes`, which has those of the execution plan's
+/// values.
 void trace_call(const Executable& executable, const Call& call, std::vector<TracedShape>& shapes) {
   Ints values;
   std::vector<int> lengths;
@@ -50,14 +51,14 @@ void trace_call(const Executable& executable, const Call& call, std::vector<Trac
 
 std::vector<TracedShape> trace_output_sizes(const PackageContents& contents,
                                             std::vector<TracedShape> inputs) {
-  const Flow& flow = contents.flows[contents.main_program()];
+  const ExecutionPlan& plan = contents.plans[contents.main_program()];
   std::vector<TracedShape> shapes = std::move(inputs);
-  shapes.resize(shapes.size() + flow.reads.size());
-  for (const Call& call : flow.calls) {
+  shapes.resize(shapes.size() + plan.reads.size());
+  for (const Call& call : plan.calls) {
     trace_call(contents.executables[call.executable], call, shapes);
   }
   std::vector<TracedShape> outputs;
-  for (const int value : flow.outputs) outputs.push_back(shapes[value]);
+  for (const int value : plan.outputs) outputs.push_back(shapes[value]);
   return outputs;
 }
 

@@ -44,7 +44,7 @@ struct Request {
 };
 
 /// The share of a request that is in one run: all of it, or else the rows [begin, end).
-struct Part {
+struct RequestPart {
   std::shared_ptr<Request> request;
   int64_t begin = 0;
   int64_t end = 0;
@@ -53,7 +53,7 @@ struct Part {
 };
 
 /// The parts that run together.
-using Job = std::vector<Part>;
+using Job = std::vector<RequestPart>;
 
 /// `Cancelled` or `DeadlineExceeded` if nobody wants the result any more, and otherwise null.
 std::exception_ptr reason_to_stop(const RunOptions& options);

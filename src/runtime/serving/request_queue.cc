@@ -68,7 +68,7 @@ RequestQueue::Next RequestQueue::take(TimePoint now) {
       continue;
     }
     const StreamState* stream = entry->request->stream.get();
-    if (!stream || busy_streams_.insert(stream).second) return {{Part{erase(entry)}}};
+    if (!stream || busy_streams_.insert(stream).second) return {{RequestPart{erase(entry)}}};
   }
   return {{}, ready_at};
 }
@@ -107,7 +107,7 @@ Job RequestQueue::take_batch(Position first) {
 
 void RequestQueue::record(const Job& job, std::chrono::duration<double> time) {
   BatchVolume batch;
-  for (const Part& part : job) {
+  for (const RequestPart& part : job) {
     const std::optional<BatchShape>& shape = part.request->batch;
     if (!shape || shape->lengths.empty() || part.error) return;
     batch.try_add(part.end - part.begin, shape->lengths, std::numeric_limits<double>::infinity());

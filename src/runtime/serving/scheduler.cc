@@ -112,7 +112,7 @@ void Scheduler::work(Lock& lock) {
 
 void Scheduler::run(Job job, Lock& lock) {
   const TimePoint start = Clock::now();
-  for (const Part& part : job) {
+  for (const RequestPart& part : job) {
     ++part.request->parts_running;
     if (std::exchange(part.request->has_started, true)) continue;
     engine_->counters().queue_time.add(start - part.request->arrival);
@@ -124,7 +124,7 @@ void Scheduler::run(Job job, Lock& lock) {
   queue_.record(job, time);
 
   Requests ended;
-  for (Part& part : job) {
+  for (RequestPart& part : job) {
     Request& request = *part.request;
     request.results[part.begin] = std::move(part.outputs);
     if (part.error && !request.error) request.error = std::move(part.error);

@@ -190,7 +190,7 @@ class Session::Impl {
     for (const int input : program.inputs) {
       const Anchor& anchor = contents_.anchors[input];
       const bool is_kept =
-          std::ranges::count(contents_.flows[index].written, std::ssize(inputs)) > 0;
+          std::ranges::count(contents_.plans[index].written, std::ssize(inputs)) > 0;
       Datum& value = inputs.emplace_back(binding++->give(anchor));
       // The load program may keep a weight, whose owner is free to change it afterwards.
       if (is_kept && program.role == Program::Role::kLoad && value.kind() == Kind::kTensor &&

@@ -100,7 +100,7 @@ TEST(Backend, ListsEveryNodeThatItCannotRun) {
 }
 
 TEST(Backend, OverridesBothPipelines) {
-  onnx::ImportedModel model{std::make_unique<Graph>(fold_small), {"y"}};
+  frontend::ImportedModel model{std::make_unique<Graph>(fold_small), {"y"}};
   Graph& graph = *model.graph;
   const Value a = dynamic_matrix(graph, "a");
   graph.set_outputs({concat({a, dynamic_matrix(graph, "b")}, 1)});

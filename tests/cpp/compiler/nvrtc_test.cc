@@ -72,7 +72,7 @@ Sources all_sources() {
     add(GpuElementwise{program}, DType::kFloat32, sources);
   }
   const ElementwiseProgram scaled{1, {2}, {{static_cast<uint8_t>(BinaryFn::kMul), 0, 1}}};
-  add(GpuMatMul{.finish = {.post = scaled}}, DType::kFloat32, sources);
+  add(GpuMatMul{.epilogue = {.post = scaled}}, DType::kFloat32, sources);
   return sources;
 }
 

@@ -166,7 +166,7 @@ TEST(Flows, EveryFlowRespectsEveryLimit) {
                                      plan_balanced(problem, 4), plan_tables(problem)}) {
       if (!plan) continue;
       ++planned;
-      fill_spare_devices(problem, problem.device_count(), *plan);
+      replicate_on_idle_devices(problem, problem.device_count(), *plan);
       checked(problem, plan);
     }
   }
@@ -215,7 +215,7 @@ TEST(Flows, TablesAreSpreadAndTheDensePartIsCopied) {
 TEST(Flows, SpareDevicesTakeWholeCopies) {
   const Problem problem = make_problem(chain({10, 10}), sized({10, 10, 10, 10, 10, 5}));
   Plan plan = checked(problem, plan_by_memory(problem));
-  fill_spare_devices(problem, 6, plan);
+  replicate_on_idle_devices(problem, 6, plan);
   EXPECT_THAT(plan[0].devices, ElementsAre(0, 2));
   EXPECT_THAT(plan[1].devices, ElementsAre(1, 3));
 }

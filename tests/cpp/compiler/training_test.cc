@@ -10,8 +10,8 @@ namespace kiln {
 namespace {
 
 /// y = x * w, for any number of x and one weight, which starts at 3.
-onnx::ImportedModel scaling_model() {
-  onnx::ImportedModel model{std::make_unique<Graph>(), {"y"}};
+frontend::ImportedModel scaling_model() {
+  frontend::ImportedModel model{std::make_unique<Graph>(), {"y"}};
   Graph& graph = *model.graph;
   const Dim count = graph.facts().new_symbol("n", "the length of x", {});
   const Value x = graph.add_input({DType::kFloat32, {count}}, "x", {{count}});
@@ -23,7 +23,7 @@ onnx::ImportedModel scaling_model() {
 TEST(Training, RefusesOutputMemoryBeforeItTakesAStep) {
   CompileOptions options;
   options.training = Training{.loss = "y", .weights = {"w"}, .optimizer = SGD{0.5}};
-  onnx::ImportedModel model = scaling_model();
+  frontend::ImportedModel model = scaling_model();
   differentiate(model, options);
   const Package package = make_package(compile_for_devices(model, options));
   const LoadedPackage loaded(package, 1);

@@ -14,7 +14,7 @@ namespace {
 using testing::HasSubstr;
 
 /// y = -exp(|x|)
-onnx::ImportedModel read_model() {
+frontend::ImportedModel read_model() {
   auto graph = std::make_unique<Graph>();
   Value value = graph->add_input(Type{DType::kFloat32, {3}}, "x");
   for (const auto& [fn, name] :

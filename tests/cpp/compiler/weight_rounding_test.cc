@@ -30,14 +30,14 @@ int proven_run(const Tensor& filter, WeightFormat format) {
   Tensor packed(DType::kUint8, {cpu::packed_integer_filter_size(geometry)});
   auto* data = static_cast<std::byte*>(packed.data());
   cpu::pack_integer_filter(geometry, {bytes.data()}, cpu::oihw_strides(geometry), data);
-  return cpu::safe_run(data);
+  return cpu::int16_accumulation_steps(data);
 }
 
 TEST(WeightRounding, OrdinaryWeightsTakeTheLongestRun) {
   for (const Tensor::Shape& shape : {Tensor::Shape{32, 64, 3, 3}, {16, 3, 7, 7}, {40, 22, 1, 1}}) {
-    EXPECT_EQ(proven_run(normal(shape), {}), cpu::kLongestRun);
-    EXPECT_EQ(proven_run(normal(shape), {.per_channel = false}), cpu::kLongestRun);
-    EXPECT_EQ(proven_run(normal(shape), {.power_of_two = true}), cpu::kLongestRun);
+    EXPECT_EQ(proven_run(normal(shape), {}), cpu::kMaxInt16Steps);
+    EXPECT_EQ(proven_run(normal(shape), {.per_channel = false}), cpu::kMaxInt16Steps);
+    EXPECT_EQ(proven_run(normal(shape), {.power_of_two = true}), cpu::kMaxInt16Steps);
   }
 }
 
@@ -47,9 +47,9 @@ TEST(WeightRounding, WeightsOfOneSignTakeAShorterRunButNeverSaturate) {
   for (int64_t i = 0; i < filter.size(); i += 256) {
     std::fill_n(&filter.elements<float>()[i], 16, 4.0F);
   }
-  const int run = proven_run(filter, {});
-  EXPECT_GE(run, 1);
-  EXPECT_LT(run, cpu::kLongestRun);
+  const int int16_steps = proven_run(filter, {});
+  EXPECT_GE(int16_steps, 1);
+  EXPECT_LT(int16_steps, cpu::kMaxInt16Steps);
 }
 
 TEST(WeightRounding, ErrorsCancelOverEachWindow) {

@@ -26,9 +26,9 @@ Extent random_extent(int64_t low, int64_t high, Dice& dice) {
 }
 
 /// Chooses paddings on all four sides, and with them the size of the output.
-Conv random_geometry(const ConvFilter& filter, ConvAlgorithm algorithm, int64_t batch, Extent size,
-                     Dice& dice) {
-  Conv conv = {.filter = filter, .algorithm = algorithm, .batch = batch, .input_size = size};
+ConvParams random_geometry(const ConvFilter& filter, ConvAlgorithm algorithm, int64_t batch,
+                           Extent size, Dice& dice) {
+  ConvParams conv = {.filter = filter, .algorithm = algorithm, .batch = batch, .input_size = size};
   for (const auto axis : {&Extent::height, &Extent::width}) {
     const int64_t reach = (filter.kernel.*axis - 1) * filter.dilation.*axis + 1;
     conv.padding.*axis = dice.between(0, reach / 2 + 1);
@@ -38,14 +38,14 @@ Conv random_geometry(const ConvFilter& filter, ConvAlgorithm algorithm, int64_t 
   return conv;
 }
 
-Conv pointwise(int64_t inputs, int64_t outputs, int64_t batch, Extent size) {
+ConvParams pointwise(int64_t inputs, int64_t outputs, int64_t batch, Extent size) {
   return {.filter = {inputs, outputs}, .batch = batch, .input_size = size, .output_size = size};
 }
 
 /// A convolution with random weights and a random epilogue.
 class Layer {
  public:
-  Layer(const Conv& conv, Dice& dice)
+  Layer(const ConvParams& conv, Dice& dice)
       : conv_(conv),
         strides_(oihw_strides(conv.filter)),
         weights_(dice.floats(conv.filter.output_channels * strides_.output,
@@ -60,8 +60,8 @@ class Layer {
 
   int64_t output_stride() const { return conv_.output_stride; }
 
-  Conv prepare(const float* input, float* output) const {
-    Conv conv = conv_;
+  ConvParams prepare(const float* input, float* output) const {
+    ConvParams conv = conv_;
     conv.input = input;
     conv.output = output;
     conv.epilogue = epilogue_.prepare(output);
@@ -108,7 +108,7 @@ class Layer {
     return total;
   }
 
-  Conv conv_;
+  ConvParams conv_;
   FilterStrides strides_;
   std::vector<float> weights_;
   GuardedFloats packed_;
@@ -116,7 +116,7 @@ class Layer {
 };
 
 /// Also chooses the input's layout.
-std::vector<float> random_input(Conv& conv, Dice& dice) {
+std::vector<float> random_input(ConvParams& conv, Dice& dice) {
   const int64_t channels = conv.filter.input_channels;
   conv.input_is_planar =
       (conv.algorithm == kDirect || conv.algorithm == kPixelFolded) && dice.between(0, 3) == 0;
@@ -124,7 +124,7 @@ std::vector<float> random_input(Conv& conv, Dice& dice) {
   return dice.floats(span_of(conv.batch * conv.input_size.area(), channels, conv.input_stride));
 }
 
-std::string describe(const Conv& conv) {
+std::string describe(const ConvParams& conv) {
   const auto text = [](Extent extent) { return fmt::format("{}x{}", extent.height, extent.width); };
   const ConvFilter& filter = conv.filter;
   return fmt::format("{} of {}x{} -> {}x{}, {} groups, kernel {}, stride {}, dilation {}, pad {}",
@@ -134,7 +134,7 @@ std::string describe(const Conv& conv) {
                      text(conv.padding));
 }
 
-void check(Conv conv, Dice& dice) {
+void check(ConvParams conv, Dice& dice) {
   SCOPED_TRACE(describe(conv));
   const GuardedFloats input(random_input(conv, dice));
   const Layer layer(conv, dice);
@@ -170,7 +170,7 @@ TEST(Conv, DirectMatchesWhenCutIntoBlocks) {
   check({.input_channels = 12, .output_channels = 9, .groups = 3}, kDirect, {4, 4}, dice);
 }
 
-TEST(Conv, ShallowMatches) {
+TEST(Conv, FirstLayerMatches) {
   Dice dice(8);
   for (int round = 0; round < 48; ++round) {
     const ConvFilter filter = {
@@ -180,7 +180,7 @@ TEST(Conv, ShallowMatches) {
   }
 }
 
-TEST(Conv, WidenedMatches) {
+TEST(Conv, PixelFoldedMatches) {
   Dice dice(3);
   for (int round = 0; round < 40; ++round) {
     const ConvFilter filter = {dice.between(1, 18),
@@ -195,9 +195,9 @@ TEST(Conv, WidenedMatches) {
 }
 
 // Packages store weights for these factors, and do not record them.
-TEST(Conv, WideningFactorsNeverChange) {
+TEST(Conv, FoldingFactorsNeverChange) {
   const auto factor = [](int64_t outputs, int64_t taps, int64_t stride) {
-    return widening_factor({4, outputs, 1, {3, taps}, {1, stride}});
+    return folding_factor({4, outputs, 1, {3, taps}, {1, stride}});
   };
   EXPECT_EQ(factor(1, 3, 1), 16);
   EXPECT_EQ(factor(1, 256, 2), 32);
@@ -245,7 +245,7 @@ TEST(Conv, WinogradMatches) {
 }
 
 /// Results that one outlier does not change in exact arithmetic must be as precise as ever.
-void check_around_an_outlier(Conv conv, float outlier, Dice& dice) {
+void check_around_an_outlier(ConvParams conv, float outlier, Dice& dice) {
   SCOPED_TRACE(fmt::format("{} with {}", describe(conv), outlier));
   const GuardedFloats input(random_input(conv, dice));
   const Layer layer(conv, dice);
@@ -311,9 +311,9 @@ std::vector<double> pooled(const PoolParams& params, std::span<const float> imag
   return {result.begin(), result.end()};
 }
 
-void check_chain(std::vector<Conv> convs, const PoolParams* pool, Dice& dice) {
+void check_chain(std::vector<ConvParams> convs, const PoolParams* pool, Dice& dice) {
   const GuardedFloats input(random_input(convs[0], dice));
-  Stage stages[ConvChain::kMaxConvs];
+  Stage stages[ConvChainParams::kMaxConvs];
   std::vector<double> expected;
   for (size_t i = 0; i < convs.size(); ++i) {
     if (i > 0) convs[i].input_stride = stages[i - 1].layer->output_stride();
@@ -352,7 +352,7 @@ TEST(ConvChain, MatchesItsStages) {
                       ? Extent{3, 5}
                       : Extent{dice.between(90, 190) / batch, dice.between(9, 60)};
     int64_t channels = letters[0] == 'd' ? dice.between(17, 20) : dice.between(2, 6);
-    std::vector<Conv> convs;
+    std::vector<ConvParams> convs;
     std::optional<PoolParams> pool;
     for (const char letter : letters) {
       if (letter == 'w') {

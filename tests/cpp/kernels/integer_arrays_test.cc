@@ -17,9 +17,9 @@ constexpr int64_t kCounts[] = {0, 1, 7, 16, 63, 64, 100, 333, 40'001};
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-float real(uint8_t byte, ByteScale scale) { return (byte - scale.zero_point) * scale.scale; }
+float real(uint8_t byte, ActivationScale scale) { return (byte - scale.zero_point) * scale.scale; }
 
-ByteScale plain_scale(std::span<const float> x) {
+ActivationScale plain_scale(std::span<const float> x) {
   float lo = 0, hi = 0;
   for (const float v : x) lo = std::min(lo, v), hi = std::max(hi, v);
   const float scale = hi == lo ? 1 : (hi - lo) / 255;
@@ -29,7 +29,7 @@ ByteScale plain_scale(std::span<const float> x) {
 TEST(IntegerArrays, QuantizeAndDequantize) {
   Dice dice(1);
   for (const int64_t count : kCounts) {
-    const ByteScale scale = random_scale(dice, 0.01f);
+    const ActivationScale scale = random_scale(dice, 0.01f);
     const Guarded x(dice.floats(count, 2));
     Bytes bytes(count);
     std::vector<float> floats(count);
@@ -73,7 +73,7 @@ TEST(IntegerArrays, QuantizeEachRowByItself) {
     std::vector<float> scales;
     for (int64_t row = 0; row < kRows; ++row) {
       const auto x = std::span(values).subspan(row * columns, columns);
-      const ByteScale scale = plain_scale(x);
+      const ActivationScale scale = plain_scale(x);
       scales.push_back(scale.scale);
       zero_points.push_back(scale.zero_point);
       for (const float v : x) bytes.push_back(to_byte(v * (1 / scale.scale), scale.zero_point));
@@ -106,13 +106,13 @@ TEST(IntegerArrays, AddInPlace) {
   for (const int64_t count : kCounts) {
     const Bytes a = random_bytes(count, dice);
     const Guarded b(random_bytes(count, dice));
-    ByteSum sum = {.count = count,
-                   .a_scale = random_scale(dice, 0.01f),
-                   .b = count % 3 == 0 ? nullptr : b.data(),
-                   .b_scale = random_scale(dice, 0.01f),
-                   .lo = dice.flip() ? -0.3f : -kInfinity,
-                   .hi = dice.flip() ? 0.6f : kInfinity,
-                   .y_scale = random_scale(dice, 0.02f)};
+    QuantizedSum sum = {.count = count,
+                        .a_scale = random_scale(dice, 0.01f),
+                        .b = count % 3 == 0 ? nullptr : b.data(),
+                        .b_scale = random_scale(dice, 0.01f),
+                        .lo = dice.flip() ? -0.3f : -kInfinity,
+                        .hi = dice.flip() ? 0.6f : kInfinity,
+                        .y_scale = random_scale(dice, 0.02f)};
     const float unit = sum.y_scale.scale;
     Bytes expected(count);
     for (int64_t i = 0; i < count; ++i) {
@@ -177,7 +177,7 @@ TEST(IntegerPool, MaxMatchesPlainLoops) {
 TEST(IntegerPool, AverageMatchesPlainLoops) {
   Dice dice(6);
   for (const auto& [pixels, channels] : {std::pair{1, 1}, {49, 300}, {1000, 21}}) {
-    const ByteScale scale = random_scale(dice, 0.01f);
+    const ActivationScale scale = random_scale(dice, 0.01f);
     const Guarded x(random_bytes(2 * pixels * channels, dice));
     std::vector<double> expected(2 * channels);
     for (int i = 0; i < 2 * pixels * channels; ++i) {

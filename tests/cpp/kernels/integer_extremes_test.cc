@@ -27,7 +27,7 @@ int run_of(const std::vector<int8_t>& column) {
         {.m = 1, .n = 1, .k = k, .a = a.data(), .packed_b = packed.data(), .epilogue = {output}},
         workspace);
   });
-  return safe_run(packed.data());
+  return int16_accumulation_steps(packed.data());
 }
 
 TEST(IntegerWeights, ProveTheLongestRunThatCannotSaturate) {
@@ -36,15 +36,17 @@ TEST(IntegerWeights, ProveTheLongestRunThatCannotSaturate) {
       for (int second = first + 1; second < 32; ++second) {
         std::vector<int8_t> column(32);
         column[first] = column[second] = 64 * sign;
-        EXPECT_EQ(run_of(column), kLongestRun);
+        EXPECT_EQ(run_of(column), kMaxInt16Steps);
         column[second] = 65 * sign;
-        int run = kLongestRun;
-        while (run > 0 && weight_group(first, run) == weight_group(second, run)) run /= 2;
-        EXPECT_EQ(run_of(column), run) << first << " and " << second;
+        int int16_steps = kMaxInt16Steps;
+        while (int16_steps > 0 &&
+               weight_group(first, int16_steps) == weight_group(second, int16_steps))
+          int16_steps /= 2;
+        EXPECT_EQ(run_of(column), int16_steps) << first << " and " << second;
       }
     }
   }
-  EXPECT_EQ(run_of({127, -128, -128, 127}), kLongestRun);
+  EXPECT_EQ(run_of({127, -128, -128, 127}), kMaxInt16Steps);
   EXPECT_EQ(run_of(std::vector<int8_t>(4096, -128)), 0);
 }
 

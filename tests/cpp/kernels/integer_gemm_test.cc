@@ -19,7 +19,8 @@ namespace {
 /// Stored [column][k]. They allow the given run at least, or are of any size if that is 0.
 class RandomWeights {
  public:
-  RandomWeights(int64_t columns, int64_t depth, int run, Dice& dice, bool is_symmetric = false)
+  RandomWeights(int64_t columns, int64_t depth, int int16_steps, Dice& dice,
+                bool is_symmetric = false)
       : depth_(depth),
         is_unsigned_(!is_symmetric && dice.flip()),
         bytes_(columns * depth),
@@ -27,7 +28,7 @@ class RandomWeights {
                                   : dice.flip()               ? 1
                                                               : columns,
                                   dice)) {
-    const int limit = run == 0 ? 128 : kGroupLimit / (2 * run);
+    const int limit = int16_steps == 0 ? 128 : kGroupLimit / (2 * int16_steps);
     for (uint8_t& byte : bytes_) byte = dice.between(-limit, limit - 1) + (is_unsigned_ ? 128 : 0);
   }
 
@@ -172,37 +173,36 @@ void expect_results(const Sums& sums, Dice& dice, const Kernel& kernel) {
   });
 }
 
-int random_run(Dice& dice) { return dice.flip() ? kLongestRun : dice.between(0, 2); }
+int random_run(Dice& dice) { return dice.flip() ? kMaxInt16Steps : dice.between(0, 2); }
 
 void check_integer_matmul(int64_t m, int64_t n, int64_t k, Dice& dice) {
   SCOPED_TRACE(fmt::format("{}x{}x{}", m, n, k));
-  const int run = random_run(dice);
-  const RandomWeights weights(n, k, run, dice);
+  const int int16_steps = random_run(dice);
+  const RandomWeights weights(n, k, int16_steps, dice);
   const Guarded packed(std::vector<std::byte>(packed_integer_matrix_size(k, n)));
   pack_integer_matrix(k, n, weights.view(), {1, k}, packed.data());
-  ASSERT_GE(safe_run(packed.data()), run);
+  ASSERT_GE(int16_accumulation_steps(packed.data()), int16_steps);
 
   const int64_t stride = k + dice.between(0, 2);
   const Guarded a(random_bytes(span_of(m, k, stride), dice)), zero_points(random_bytes(m, dice));
-  IntegerMatmul product = {m, n, k, a.data(), stride, random_scale(dice, 1)};
-  product.packed_b = packed.data();
-  Sums sums = {.rows = m, .columns = n, .depth = k, .scale = product.a_scale.scale};
-  if (dice.flip()) product.row_zero_points = zero_points.data();
+  IntegerMatmul gemm = {m, n, k, a.data(), stride, random_scale(dice, 1)};
+  gemm.packed_b = packed.data();
+  Sums sums = {.rows = m, .columns = n, .depth = k, .scale = gemm.a_scale.scale};
+  if (dice.flip()) gemm.row_zero_points = zero_points.data();
   if (dice.flip()) {
     sums.scale = 1;
     sums.row_scales = random_floats(m, k, 0.5f, 1.5f);
-    product.row_scales = sums.row_scales.data();
+    gemm.row_scales = sums.row_scales.data();
   }
   std::vector<int32_t> rows;
   for (int64_t i = 0; i < m; ++i) {
-    const int32_t zero =
-        product.row_zero_points ? product.row_zero_points[i] : product.a_scale.zero_point;
-    for (int64_t j = 0; j < k; ++j) rows.push_back(product.a[i * stride + j] - zero);
+    const int32_t zero = gemm.row_zero_points ? gemm.row_zero_points[i] : gemm.a_scale.zero_point;
+    for (int64_t j = 0; j < k; ++j) rows.push_back(gemm.a[i * stride + j] - zero);
   }
   sums.values = multiply(rows, weights, sums, 1);
   expect_results(sums, dice, [&](const IntegerEpilogue& epilogue, Workspace& workspace) {
-    product.epilogue = epilogue;
-    integer_matmul(product, workspace);
+    gemm.epilogue = epilogue;
+    integer_matmul(gemm, workspace);
   });
 }
 

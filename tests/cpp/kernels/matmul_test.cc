@@ -107,13 +107,12 @@ void check_batched(int64_t count, int64_t m, int64_t n, int64_t k, Dice& dice) {
     append_product(m, n, k, a.at(i), a.strides, b.at(i), b.strides, sums);
   }
   expect_kernel(epilogue.expected(sums), kTolerance, 0, [&](float* c, Workspace& workspace) {
-    const BatchedMatmul products = {
+    const BatchedMatmul gemms = {
         count, m, n, k, a.strides, b.strides, epilogue.output_stride(), epilogue.prepare(c)};
     const auto locate = [&](int64_t i) -> BatchedMatmul::Operands {
-      return {a.at(i), b.at(i), c + i * m * products.c_stride,
-              products.epilogue.at(i * m, 0).residual};
+      return {a.at(i), b.at(i), c + i * m * gemms.c_stride, gemms.epilogue.at(i * m, 0).residual};
     };
-    batched_matmul(products, locate, workspace);
+    batched_matmul(gemms, locate, workspace);
   });
 }
 

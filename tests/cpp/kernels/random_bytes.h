@@ -19,7 +19,7 @@ inline std::vector<uint8_t> random_bytes(int64_t count, Dice& dice) {
   return bytes;
 }
 
-inline ByteScale random_scale(Dice& dice, float unit) {
+inline ActivationScale random_scale(Dice& dice, float unit) {
   return {unit * dice.between(50, 150) / 100, static_cast<int32_t>(dice.between(0, 255))};
 }
 

@@ -11,7 +11,7 @@
 namespace kiln::cpu {
 namespace {
 
-using Element = NarrowFormat::Element;
+using Element = WeightOnlyFormat::Element;
 using Rows = EmbeddingBag::Rows;
 
 std::vector<uint8_t> random_levels(int64_t count, uint32_t seed, int limit) {
@@ -19,11 +19,11 @@ std::vector<uint8_t> random_levels(int64_t count, uint32_t seed, int limit) {
   return {values.begin(), values.end()};
 }
 
-void check_product(const NarrowFormat& format, const NarrowMatrix& matrix,
+void check_product(const WeightOnlyFormat& format, const WeightOnlyMatrix& matrix,
                    const std::vector<double>& weights) {
   const int64_t k = matrix.k, n = matrix.n;
-  std::vector<uint8_t> packed(packed_narrow_bytes(format, k, n));
-  pack_narrow(format, matrix, packed.data());
+  std::vector<uint8_t> packed(packed_weight_only_bytes(format, k, n));
+  pack_weight_only(format, matrix, packed.data());
   for (const int64_t m : {1, 13}) {
     const std::vector<float> a = random_floats(m * k, 4);
     std::vector<double> expected(m * n);
@@ -31,7 +31,7 @@ void check_product(const NarrowFormat& format, const NarrowMatrix& matrix,
       expected[i / k] += a[i / k / n * k + i % k] * weights[i % k * n + i / k % n];
     }
     expect_kernel(expected, 1e-4, 1e-5, [&](float* c, Workspace& workspace) {
-      narrow_matmul({m, n, k, a.data(), k, nullptr, c, n}, format, packed.data(), workspace);
+      weight_only_matmul({m, n, k, a.data(), k, nullptr, c, n}, format, packed.data(), workspace);
     });
   }
 }

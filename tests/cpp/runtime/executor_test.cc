@@ -60,8 +60,9 @@ std::unique_ptr<LoadedPackage> load(std::vector<Partition> partitions, const Ind
                           .entry = {.buffers = {0, 1}},
                           .instructions = {{.inputs = {0}, .outputs = {1}}},
                           .results = {1}}};
-  Flow& flow = contents.flows.emplace_back(Flow{.outputs = {static_cast<int>(reads.size())}});
-  for (int i = 0; i < std::ssize(reads); ++i) flow.calls.push_back({0, i, {reads[i]}});
+  ExecutionPlan& plan =
+      contents.plans.emplace_back(ExecutionPlan{.outputs = {static_cast<int>(reads.size())}});
+  for (int i = 0; i < std::ssize(reads); ++i) plan.calls.push_back({0, i, {reads[i]}});
   return std::make_unique<LoadedPackage>(
       make_package(std::move(contents)), [&](const Partition& partition) {
         return std::make_shared<HookedDevice>(partition.device, hook);

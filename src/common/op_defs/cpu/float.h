@@ -22,8 +22,8 @@ struct PackedMatMul {
   static constexpr std::string_view kName = "cpu.matmul";
   static constexpr std::array kInPlace = {3};
   Dims shape;
-  Finish finish;
-  void fields(auto& visit) { visit("shape", shape), visit("finish", finish); }
+  EpilogueAttrs epilogue;
+  void fields(auto& visit) { visit("shape", shape), visit("finish", epilogue); }
 };
 
 /// A 2-D convolution's filter, and the form that it is packed in. Pairs are (height, width).
@@ -60,11 +60,11 @@ struct PackedConv {
   /// Whether `x` has its channels first instead.
   bool planar_input = false;
   Dims shape;
-  Finish finish;
+  EpilogueAttrs epilogue;
 
   void fields(auto& visit) {
     visit("format", format), visit("padding", padding), visit("planar_input", planar_input);
-    visit("shape", shape), visit("finish", finish);
+    visit("shape", shape), visit("finish", epilogue);
   }
 };
 

@@ -8,7 +8,7 @@
 namespace kiln {
 
 /// A byte `q` stands for `(q - zero_point) * scale`.
-struct ByteUnit {
+struct QuantParams {
   float scale = 1;
   int64_t zero_point = 0;
   void fields(auto& visit) { visit("scale", scale), visit("zero_point", zero_point); }
@@ -27,10 +27,10 @@ struct PackIntegerFilter {
   void fields(auto& visit) { visit("format", format); }
 };
 
-/// What integer products and convolutions share. With int32 as `to` the result is
+/// What integer matmuls and convolutions share. With int32 as `to` the result is
 ///   sums = integer bias + the exact sums of (x - zero point) * weights,
 /// with float32 it is
-///   finish(sums * scale * weight scales + bias + residual),
+///   epilogue(sums * scale * weight scales + bias + residual),
 /// and with uint8 that is quantized, and perhaps looked up in a table.
 struct IntegerLayer {
   /// All but the first two are optional.
@@ -41,7 +41,7 @@ struct IntegerLayer {
     kResidual = 3,  ///< float32 or uint8.
     kIntegerBias = 4,
     kWeightScales = 5,  ///< One for all channels, or one for each.
-    kScale = 6,         ///< Of x: a scalar or, in a product, a vector with one for each row.
+    kScale = 6,         ///< Of x: a scalar or, in a matmul, a vector with one for each row.
     kZeroPoint = 7,     ///< Likewise.
     kTable = 8,
     kInputCount = 9,
@@ -50,12 +50,12 @@ struct IntegerLayer {
 
   Dims shape;
   DType to = DType::kInt32;
-  Finish finish;
-  ByteUnit residual_unit;
-  ByteUnit output_unit;
+  EpilogueAttrs epilogue;
+  QuantParams residual_unit;
+  QuantParams output_unit;
 
   void fields(auto& visit) {
-    visit("shape", shape), visit("to", to), visit("finish", finish);
+    visit("shape", shape), visit("to", to), visit("finish", epilogue);
     visit("residual_unit", residual_unit), visit("output_unit", output_unit);
   }
 };
@@ -78,20 +78,21 @@ struct PackedIntegerConv : IntegerLayer {
   }
 };
 
-/// The first half of `RoundRows`: gives the bytes, and vectors of the scales and the zero points.
+/// The first half of `FakeQuantizeRows`: gives the bytes, and vectors of the scales and the zero
+/// points.
 struct QuantizeRows {
   static constexpr std::string_view kName = "cpu.quantize_rows";
 };
 
 /// (a, b), of one shape: clamp(a + b, low, high) in real units.
-struct AddBytes {
+struct QuantizedAdd {
   static constexpr std::string_view kName = "cpu.add_bytes";
   static constexpr std::array kInPlace = {0, 1};
-  ByteUnit a_unit;
-  ByteUnit b_unit;
-  ByteUnit output_unit;
-  float low = Finish().low;
-  float high = Finish().high;
+  QuantParams a_unit;
+  QuantParams b_unit;
+  QuantParams output_unit;
+  float low = EpilogueAttrs().low;
+  float high = EpilogueAttrs().high;
 
   void fields(auto& visit) {
     visit("a_unit", a_unit), visit("b_unit", b_unit), visit("output_unit", output_unit);
@@ -100,15 +101,15 @@ struct AddBytes {
 };
 
 /// (x, table): the entry, of 256, that each element's bits number. Either may be int8.
-struct LookUpBytes {
+struct QuantizedLut {
   static constexpr std::string_view kName = "cpu.look_up_bytes";
   static constexpr std::array kInPlace = {0};
 };
 
 /// The real mean over all axes but the first and the last, which stay at size 1.
-struct AverageBytes {
+struct QuantizedMean {
   static constexpr std::string_view kName = "cpu.average_bytes";
-  ByteUnit unit;
+  QuantParams unit;
   void fields(auto& visit) { visit("unit", unit); }
 };
 

@@ -33,9 +33,9 @@ struct GpuMatMul {
   StridedView a;
   StridedView b;
   Dims shape;
-  Finish finish;
+  EpilogueAttrs epilogue;
   void fields(auto& visit) {
-    visit("a", a), visit("b", b), visit("shape", shape), visit("finish", finish);
+    visit("a", a), visit("b", b), visit("shape", shape), visit("finish", epilogue);
   }
 };
 
@@ -51,10 +51,10 @@ struct GpuConv {
   /// Whether each thread sums one result by itself, as suits groups too narrow to fill a tile.
   bool is_direct = false;
   Dims shape;
-  Finish finish;
+  EpilogueAttrs epilogue;
   void fields(auto& visit) {
     visit("x", x), visit("window", window), visit("groups", groups);
-    visit("is_direct", is_direct), visit("shape", shape), visit("finish", finish);
+    visit("is_direct", is_direct), visit("shape", shape), visit("finish", epilogue);
   }
 };
 

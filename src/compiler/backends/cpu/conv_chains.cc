@@ -36,14 +36,14 @@ bool is_large(Value image) {
 
 /// A `ConvChain` in the making, with its inputs.
 struct Chain {
-  kiln::ConvChain op;
+  ConvChain op;
   Values inputs;
   Origin origin;
 
   /// If a convolution or a chain computes `x`.
   static std::optional<Chain> of(Value x) {
     const Node& node = x.node();
-    if (const auto* chain = node.op().as<kiln::ConvChain>()) {
+    if (const auto* chain = node.op().as<ConvChain>()) {
       return Chain{*chain, node.inputs(), node.origin()};
     }
     const auto* conv = node.op().as<PackedConv>();
@@ -91,7 +91,7 @@ Values link(Node& node) {
   if (!tail || !(is_depthwise(tail->first()) || tail->starts_pointwise())) return {};
   std::optional<Chain> head = Chain::feeding(tail->inputs[0]);
   if (!head || head->inputs[1] || !head->can_run_in_bands() ||
-      head->op.stages.size() + tail->op.stages.size() > ConvChain::kMaxConvs ||
+      head->op.stages.size() + tail->op.stages.size() > ConvChainParams::kMaxConvs ||
       !is_wanted(*head, *tail)) {
     return {};
   }
@@ -135,14 +135,14 @@ Rewritten write_side_by_side(Match<Concat> concat) {
   Values inputs;
   for (const Value input : concat.node.inputs()) {
     std::optional<Chain> part = Chain::feeding(input);
-    // A widened convolution would have to go through scratch memory.
+    // A pixel-folded convolution would have to go through scratch memory.
     if (!part || conv_algorithm(part->first().format) == ConvAlgorithm::kPixelFolded) {
       part = {{.shape = input.shape()}, {input, {}}};
     }
     op.parts.push_back(part->op);
     inputs.insert(inputs.end(), part->inputs.begin(), part->inputs.end());
   }
-  const auto only_copies = [](const kiln::ConvChain& part) { return part.stages.empty(); };
+  const auto only_copies = [](const ConvChain& part) { return part.stages.empty(); };
   if (std::ranges::all_of(op.parts, only_copies)) return std::nullopt;
   return concat.node.graph().add(op, inputs);
 }

@@ -23,7 +23,7 @@ bool CpuBackend::supports(const Node& node) const {
     return node.output().dtype() == DType::kFloat32;
   }
   if (op.as<MatMulInteger>() || op.as<ConvInteger>()) return cpu::has_tuned_integer_sums(node);
-  if (const auto* rounding = op.as<RoundRows>()) return rounding->to == DType::kUint8;
+  if (const auto* rounding = op.as<FakeQuantizeRows>()) return rounding->to == DType::kUint8;
   if (cpu::has_tuned_gradient(node)) return true;
   return op.name().starts_with("cpu.") || is_custom(op.name()) ||
          find_kernel(portable::kernels(), op.name());
@@ -44,20 +44,21 @@ void CpuBackend::edit(GraphPipeline& pipeline) const {
   pipeline.insert(find_pass(pipeline, "simplify"), {"widen_half_floats", widen_half_floats});
   pipeline.insert(find_pass(pipeline, "decompose"), {{"recognize_bag_loops", recognize_bag_loops},
                                                      {"recognize_bags", recognize_bags}});
-  pipeline.insert(pipeline.end(), {
-                                      {"normalize_integers", cpu::normalize_integers},
-                                      {"merge_projections", cpu::merge_projections},
-                                      {"select_integer_layers", cpu::select_integer_layers},
-                                      {"select_narrow_products", cpu::select_narrow_products},
-                                      {"select_kernels", select_kernels},
-                                      {"fuse_gates", cpu::fuse_gates},
-                                      {"fuse_epilogues", cpu::fuse_epilogues},
-                                      {"keep_bytes", cpu::keep_bytes},
-                                      {"fuse_elementwise", cpu::fuse_elementwise},
-                                      {"fuse_conversions", cpu::fuse_conversions},
-                                      {"fuse_conv_chains", cpu::fuse_conv_chains},
-                                      {"remove_dead_code", remove_dead_code},
-                                  });
+  pipeline.insert(pipeline.end(),
+                  {
+                      {"normalize_integers", cpu::normalize_integers},
+                      {"merge_projections", cpu::merge_projections},
+                      {"select_integer_layers", cpu::select_integer_layers},
+                      {"select_weight_only_matmuls", cpu::select_weight_only_matmuls},
+                      {"select_kernels", select_kernels},
+                      {"fuse_threshold_backward", cpu::fuse_threshold_backward},
+                      {"fuse_epilogues", cpu::fuse_epilogues},
+                      {"propagate_quantization", cpu::propagate_quantization},
+                      {"fuse_elementwise", cpu::fuse_elementwise},
+                      {"fuse_conversions", cpu::fuse_conversions},
+                      {"fuse_conv_chains", cpu::fuse_conv_chains},
+                      {"remove_dead_code", remove_dead_code},
+                  });
 }
 
 }  // namespace kiln

@@ -14,7 +14,7 @@ class CpuBackend final : public Backend {
   std::string_view device() const override { return "cpu"; }
   bool supports(const Node& node) const override;
   bool wants_channels_last(const Node& node) const override;
-  DeviceFigures figures(int index, int threads) const override;
+  DevicePerf perf(int index, int threads) const override;
   NodeCost cost(const Node& node, const Roofline& roofline) const override;
   using Backend::edit;
   void edit(GraphPipeline& pipeline) const override;

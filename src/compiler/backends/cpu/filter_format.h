@@ -14,7 +14,7 @@ std::vector<T> as_pair(std::vector<T> values, int64_t height) {
 }
 
 /// With the direct algorithm.
-inline FilterFormat filter_format(const kiln::Conv& op, Value filter) {
+inline FilterFormat filter_format(const Conv& op, Value filter) {
   return {filter.dim(1).offset() * op.groups,
           filter.dim(0).offset(),
           op.groups,

@@ -10,7 +10,7 @@ namespace {
 
 bool is_float32(const Node& node) { return node.output().dtype() == DType::kFloat32; }
 
-constexpr FusedOps kFusedOps = FusedOps::of<Fused, PackedMatMul, NarrowMatMul, PackedConv,
+constexpr FusedOps kFusedOps = FusedOps::of<Fused, PackedMatMul, WeightOnlyMatMul, PackedConv,
                                             PackedIntegerMatMul, PackedIntegerConv>(is_float32);
 
 }  // namespace

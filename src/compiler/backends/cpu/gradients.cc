@@ -10,12 +10,12 @@
 
 namespace kiln {
 
-Types infer(const Gate& /*op*/, TypeRules& rules) { return {rules.input(0)}; }
+Types infer(const ThresholdBackward& /*op*/, TypeRules& rules) { return {rules.input(0)}; }
 
 namespace cpu {
 namespace {
 
-std::optional<Value> fuse_gate(Match<Select> match) {
+std::optional<Value> fuse_threshold(Match<Select> match) {
   const auto above = match_binary(match.input(0), BinaryFn::kLess);
   const auto at_most = match_binary(match.input(0), BinaryFn::kLessEqual);
   if ((!above && !at_most) || scalar_value(match.input(2)) != 0.0) return std::nullopt;
@@ -24,7 +24,7 @@ std::optional<Value> fuse_gate(Match<Select> match) {
   if (!threshold || x.dtype() != DType::kFloat32 || x.type() != match.output().type()) {
     return std::nullopt;
   }
-  const Gate op{static_cast<float>(*threshold), above.has_value()};
+  const ThresholdBackward op{static_cast<float>(*threshold), above.has_value()};
   return x.graph().add(op, {expand(match.input(1), x.shape()), x});
 }
 
@@ -35,7 +35,7 @@ bool has_tuned_gradient(const Node& node) {
          node.output().dtype() == DType::kFloat32 && node.output().rank() <= 4;
 }
 
-void fuse_gates(Graph& graph) { rewrite(graph, {fuse_gate}); }
+void fuse_threshold_backward(Graph& graph) { rewrite(graph, {fuse_threshold}); }
 
 }  // namespace cpu
 }  // namespace kiln

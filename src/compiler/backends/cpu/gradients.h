@@ -9,6 +9,6 @@ namespace kiln::cpu {
 bool has_tuned_gradient(const Node& node);
 
 /// Fuses each comparison with a constant into the selection between a value and zero that it feeds.
-void fuse_gates(Graph& graph);
+void fuse_threshold_backward(Graph& graph);
 
 }  // namespace kiln::cpu

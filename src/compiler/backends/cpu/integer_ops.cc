@@ -29,13 +29,13 @@ Types infer(const QuantizeRows& /*op*/, TypeRules& rules) {
   return {{DType::kUint8, shape}, {DType::kFloat32, {rows}}, {DType::kUint8, {rows}}};
 }
 
-Types infer(const AddBytes& /*op*/, TypeRules& rules) { return {rules.input(0)}; }
+Types infer(const QuantizedAdd& /*op*/, TypeRules& rules) { return {rules.input(0)}; }
 
-Types infer(const LookUpBytes& /*op*/, TypeRules& rules) {
+Types infer(const QuantizedLut& /*op*/, TypeRules& rules) {
   return {{rules.input(1).dtype, rules.input(0).shape}};
 }
 
-Types infer(const AverageBytes& /*op*/, TypeRules& rules) {
+Types infer(const QuantizedMean& /*op*/, TypeRules& rules) {
   Dims shape = rules.input(0).shape;
   std::fill(shape.begin() + 1, shape.end() - 1, 1);
   return {{DType::kFloat32, shape}};
@@ -64,7 +64,7 @@ Value LayerEdit::build() const {
   return graph.add(PackedIntegerConv{op, conv->format, conv->padding, conv->planar_input}, inputs);
 }
 
-std::optional<ByteUnit> constant_unit(const Node& node) {
+std::optional<QuantParams> constant_unit(const Node& node) {
   const bool quantizes = node.op().as<Quantize>() != nullptr;
   if (!quantizes && !node.op().as<Dequantize>()) return std::nullopt;
   const Value bytes = quantizes ? node.output() : node.input(0);
@@ -75,7 +75,7 @@ std::optional<ByteUnit> constant_unit(const Node& node) {
   const auto size = static_cast<float>(scalar_value(scale).value_or(0));
   const std::optional<double> zero_point = node.input(2) ? scalar_value(node.input(2)) : 0.0;
   if (!std::isnormal(size) || size < 0 || !zero_point) return std::nullopt;
-  return ByteUnit{size, static_cast<int64_t>(*zero_point)};
+  return QuantParams{size, static_cast<int64_t>(*zero_point)};
 }
 
 std::optional<Bytes> match_bytes(Value x) {

@@ -11,16 +11,16 @@ Types infer(const PackIntegerMatrix& op, TypeRules& rules);
 Types infer(const PackIntegerFilter& op, TypeRules& rules);
 Types infer(const IntegerLayer& op, TypeRules& rules);
 Types infer(const QuantizeRows& op, TypeRules& rules);
-Types infer(const AddBytes& op, TypeRules& rules);
-Types infer(const LookUpBytes& op, TypeRules& rules);
-Types infer(const AverageBytes& op, TypeRules& rules);
+Types infer(const QuantizedAdd& op, TypeRules& rules);
+Types infer(const QuantizedLut& op, TypeRules& rules);
+Types infer(const QuantizedMean& op, TypeRules& rules);
 
 namespace cpu {
 
-/// Null unless the node is an integer product or convolution.
+/// Null unless the node is an integer matmul or convolution.
 const IntegerLayer* as_integer_layer(const Node& node);
 
-/// An integer product or convolution that is being changed.
+/// An integer matmul or convolution that is being changed.
 class LayerEdit {
  public:
   explicit LayerEdit(const Node& node);
@@ -38,12 +38,12 @@ class LayerEdit {
 };
 
 /// The unit of a `Quantize` to uint8 or a `Dequantize` from it, if that is one positive constant.
-std::optional<ByteUnit> constant_unit(const Node& node);
+std::optional<QuantParams> constant_unit(const Node& node);
 
 /// Bytes with a constant unit.
 struct Bytes {
   Value values;
-  ByteUnit unit;
+  QuantParams unit;
 };
 
 /// If `x` is a `Dequantize` of such.

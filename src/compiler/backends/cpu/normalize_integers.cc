@@ -23,11 +23,11 @@ constexpr int kHalf = 128;
 /// int8 plus 128 as uint8, or the reverse.
 Value flip_sign(Value x) {
   const bool is_signed = x.dtype() == DType::kInt8;
-  const auto flipped = x.match<LookUpBytes>();
+  const auto flipped = x.match<QuantizedLut>();
   if (flipped && is_signed) return flipped->input(0);
   Tensor table(is_signed ? DType::kUint8 : DType::kInt8, {2 * kHalf});
   std::iota(table.elements<uint8_t>().begin(), table.elements<uint8_t>().end(), uint8_t{kHalf});
-  return x.graph().add(LookUpBytes{}, {x, x.graph().add_constant(table)});
+  return x.graph().add(QuantizedLut{}, {x, x.graph().add_constant(table)});
 }
 
 Value unsigned_zero_point(Graph& graph, Value zero_point) {
@@ -65,14 +65,14 @@ Values read_unsigned(Node& node) {
 /// Lets a change to int8 sink until it meets the change back.
 Values sink_flip(Node& node) {
   if (!picks_elements(node.op()) || node.input(0).dtype() != DType::kInt8 ||
-      !node.input(0).match<LookUpBytes>()) {
+      !node.input(0).match<QuantizedLut>()) {
     return {};
   }
   return {flip_sign(node.graph().add(node.op(), {flip_sign(node.input(0))}))};
 }
 
 /// cast(matmul_integer(a, weights)) * (a's scale * the weights' scales)
-Rewritten raise_dynamic_product(Match<Binary> match) {
+Rewritten raise_dynamic_matmul(Match<Binary> match) {
   const auto scaled = match_binary(match.output(), BinaryFn::kMul);
   const auto real = scaled ? scaled->a.match_sole<Cast>() : std::nullopt;
   const auto sums = real ? real->input(0).match_sole<MatMulInteger>() : std::nullopt;
@@ -100,7 +100,7 @@ void normalize_integers(Graph& graph) {
            op.as<ConvInteger>();
   };
   if (std::ranges::none_of(graph, is_quantized)) return;
-  rewrite(graph, {quantize_unsigned, read_unsigned, sink_flip, raise_dynamic_product});
+  rewrite(graph, {quantize_unsigned, read_unsigned, sink_flip, raise_dynamic_matmul});
   merge_common_subexpressions(graph);
 }
 

@@ -6,17 +6,17 @@
 
 namespace kiln::cpu {
 
-/// Computes an attention's queries, keys and values in one product, where they share their input.
+/// Computes an attention's queries, keys and values in one matmul, where they share their input.
 void merge_projections(Graph& graph);
 
 /// Whether `select_kernels` can take this convolution once its channels are last.
 bool has_tuned_conv(const Node& node);
 
-/// Replaces products, convolutions, attention and recurrent layers by the ops of
+/// Replaces matmuls, convolutions, attention and recurrent layers by the ops of
 /// `common/op_defs/cpu/float.h`, and packs their constant weights.
 void select_kernels(Graph& graph, bool favor_size);
 
-/// Moves biases, residuals and clamps into the product or convolution before them.
+/// Moves biases, residuals and clamps into the matmul or convolution before them.
 void fuse_epilogues(Graph& graph);
 
 /// Merges elementwise ops into programs, and those of one input into the epilogue before them.

@@ -50,7 +50,7 @@ class Tabulator {
   Value table_of(Value x, int depth) {
     if (x.constant()) return x.type().size() == 1 ? reshape(x, {}) : Value();
     if (x.dtype() != DType::kUint8) return apply(x.node(), depth);
-    const auto lookup = x.match<LookUpBytes>();
+    const auto lookup = x.match<QuantizedLut>();
     const Value bytes = lookup ? lookup->input(0) : x;
     if (source_ && source_ != bytes) return {};
     source_ = bytes;
@@ -71,12 +71,12 @@ Rewritten tabulate(Match<Quantize> match) {
   const bool changes_nothing =
       source.dtype() == DType::kUint8 &&
       std::ranges::equal(table.constant()->elements<uint8_t>(), identity.elements<uint8_t>());
-  return changes_nothing ? source : match.node.graph().add(LookUpBytes{}, {source, table});
+  return changes_nothing ? source : match.node.graph().add(QuantizedLut{}, {source, table});
 }
 
 Rewritten add_bytes(Match<Quantize> match) {
-  const std::optional<ByteUnit> unit = constant_unit(match.node);
-  AddBytes op;
+  const std::optional<QuantParams> unit = constant_unit(match.node);
+  QuantizedAdd op;
   Value x = match.input(0);
   for (const BinaryFn fn : {BinaryFn::kMin, BinaryFn::kMax}) {
     const auto bound = is_used_once(x) ? match_with_scalar(x, fn) : std::nullopt;
@@ -103,7 +103,7 @@ Rewritten average_bytes(Match<Reduce> match) {
       match.op.axes != axis_range(1, x->values.rank() - 1)) {
     return std::nullopt;
   }
-  return match.node.graph().add(AverageBytes{x->unit}, {x->values});
+  return match.node.graph().add(QuantizedMean{x->unit}, {x->values});
 }
 
 bool moves_elements(const Op& op) { return picks_elements(op) || op.as<Concat>() || op.as<Pad>(); }
@@ -134,7 +134,7 @@ Rewritten hoist_quantize(Match<Quantize> match) {
 }
 
 Rewritten fuse_quantize(Match<Quantize> match) {
-  const std::optional<ByteUnit> unit = constant_unit(match.node);
+  const std::optional<QuantParams> unit = constant_unit(match.node);
   std::optional<LayerEdit> layer = LayerEdit::feeding(match.input(0));
   if (!unit || !layer) return std::nullopt;
   layer->op.to = DType::kUint8;
@@ -142,7 +142,7 @@ Rewritten fuse_quantize(Match<Quantize> match) {
   return layer->build();
 }
 
-Rewritten fuse_table(Match<LookUpBytes> match) {
+Rewritten fuse_table(Match<QuantizedLut> match) {
   std::optional<LayerEdit> layer = LayerEdit::feeding(match.input(0));
   if (!layer || layer->inputs[kTable] || match.output().dtype() != DType::kUint8) {
     return std::nullopt;
@@ -184,7 +184,7 @@ Rewritten transpose_floats(Match<Transpose> match) {
 
 }  // namespace
 
-void keep_bytes(Graph& graph) {
+void propagate_quantization(Graph& graph) {
   rewrite(graph, {tabulate, add_bytes, average_bytes, hoist_quantize});
 }
 

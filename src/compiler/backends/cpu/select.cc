@@ -36,7 +36,7 @@ Rewritten select_matmul(Match<MatMul> match) {
   return a.graph().add(StridedMatMul{left.view, right.view, shape}, {left.base, right.base});
 }
 
-FilterFormat choose_format(Match<kiln::Conv> match, bool favor_size) {
+FilterFormat choose_format(Match<Conv> match, bool favor_size) {
   const Value filter = match.input(1);
   FilterFormat format = filter_format(match.op, filter);
   const Dims shape = match.output().shape();
@@ -49,7 +49,7 @@ FilterFormat choose_format(Match<kiln::Conv> match, bool favor_size) {
 }
 
 Values select_conv(Node& node, bool favor_size) {
-  const auto match = node.output_count() == 1 ? node.output().match<kiln::Conv>() : std::nullopt;
+  const auto match = node.output_count() == 1 ? node.output().match<Conv>() : std::nullopt;
   if (!match || !match->op.channels_last) return {};
   PackedConv op{choose_format(*match, favor_size), as_pair(match->op.window.pads_before, 0), false,
                 match->output().shape()};
@@ -91,7 +91,7 @@ Values select_recurrent(Node& node) {
 Values pack_constants(Node& node) { return fold_with(packing_kernels(), node); }
 
 /// For the stored weights of a region that no kernel reads as they are. Those of the main graph
-/// stay narrow in the package, and `hoist_invariants` has the load program widen them.
+/// stay compressed in the package, and `hoist_invariants` has the load program widen them.
 Values widen_in_package(Node& node) {
   const bool is_stored = node.output_count() == 1 && is_stored_weight(node.output());
   return is_stored ? fold_with(portable::kernels(), node) : Values();

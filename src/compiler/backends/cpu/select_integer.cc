@@ -32,8 +32,7 @@ bool varies_only_along(Value x, const Dims& shape, int64_t axis) {
 }
 
 /// Adds a layer. With a scale for `x` the result is real, and otherwise it is the sums.
-Value add_layer(const Node& node, const kiln::Conv* conv, const Quantized& x,
-                const Quantized& weights) {
+Value add_layer(const Node& node, const Conv* conv, const Quantized& x, const Quantized& weights) {
   Graph& graph = node.graph();
   const IntegerLayer layer{node.output().shape(), node.output().dtype()};
   Values inputs(kInputCount);
@@ -74,7 +73,7 @@ std::optional<Quantized> dequantized_bytes(Value x) {
 
 /// The floats whose rows were rounded to give `x`, or null. Other users may want other rows.
 Value unrounded_rows(Value x) {
-  if (const auto rounded = x.match<RoundRows>()) return rounded->input(0);
+  if (const auto rounded = x.match<FakeQuantizeRows>()) return rounded->input(0);
   const auto part = x.match<Slice>();
   if (!part || part->op.steps.back() != 1 || x.dim(-1) != part->input(0).dim(-1)) return {};
   const Value all = unrounded_rows(part->input(0));
@@ -107,7 +106,7 @@ Rewritten select_integer_matmul(Match<MatMul> match) {
   return x ? Rewritten(add_layer(match.node, nullptr, *x, *weights)) : std::nullopt;
 }
 
-Rewritten select_conv(Match<kiln::Conv> match) {
+Rewritten select_conv(Match<Conv> match) {
   const auto weights = match.op.channels_last ? byte_weights(match.input(1), 0) : std::nullopt;
   const auto x = weights ? dequantized_bytes(match.input(0)) : std::nullopt;
   return x ? Rewritten(add_layer(match.node, &match.op, *x, *weights)) : std::nullopt;
@@ -168,7 +167,7 @@ Rewritten fuse_scales(Match<Binary> match) {
 
 Values pack_integer_constants(Node& node) { return fold_with(integer_packing_kernels(), node); }
 
-Rewritten expand_rounding(Match<RoundRows> match) {
+Rewritten expand_rounding(Match<FakeQuantizeRows> match) {
   return match.node.op().decomposed(match.node.inputs());
 }
 
@@ -186,7 +185,7 @@ bool has_tuned_integer_sums(const Node& node) {
 void select_integer_layers(Graph& graph) {
   const auto is_quantized = [](const Node& node) {
     const Op& op = node.op();
-    return op.as<Dequantize>() || op.as<RoundRows>() || op.as<MatMulInteger>() ||
+    return op.as<Dequantize>() || op.as<FakeQuantizeRows>() || op.as<MatMulInteger>() ||
            op.as<ConvInteger>();
   };
   if (std::ranges::none_of(graph, is_quantized)) return;

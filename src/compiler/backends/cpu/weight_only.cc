@@ -9,24 +9,26 @@
 
 namespace kiln {
 
-Types infer(const NarrowMatMul& op, TypeRules& /*rules*/) { return {{DType::kFloat32, op.shape}}; }
+Types infer(const WeightOnlyMatMul& op, TypeRules& /*rules*/) {
+  return {{DType::kFloat32, op.shape}};
+}
 
 namespace cpu {
 namespace {
 
-using Element = NarrowFormat::Element;
+using Element = WeightOnlyFormat::Element;
 
 /// Blocks shorter than this would be mostly scales.
 constexpr int64_t kLeastBlockRows = 8;
 
 struct Packed {
-  NarrowFormat format;
+  WeightOnlyFormat format;
   Tensor bytes;
 };
 
-Packed pack(const NarrowFormat& format, const NarrowMatrix& matrix) {
-  Tensor bytes(DType::kUint8, {packed_narrow_bytes(format, matrix.k, matrix.n)});
-  pack_narrow(format, matrix, static_cast<uint8_t*>(bytes.data()));
+Packed pack(const WeightOnlyFormat& format, const WeightOnlyMatrix& matrix) {
+  Tensor bytes(DType::kUint8, {packed_weight_only_bytes(format, matrix.k, matrix.n)});
+  pack_weight_only(format, matrix, static_cast<uint8_t*>(bytes.data()));
   return {format, bytes};
 }
 
@@ -52,7 +54,7 @@ std::optional<Packed> pack_integers(Match<Dequantize> weight, int64_t k, int64_t
   if (!suits || !is_integer(dtype) || element_size(dtype) != 1) return std::nullopt;
 
   const auto [lowest, highest] = integer_limits(dtype);
-  const NarrowFormat format{
+  const WeightOnlyFormat format{
       static_cast<int64_t>(highest) - lowest < 16 ? Element::kNibble : Element::kByte,
       is_blocked ? std::min(granularity.block_size, k) : k};
   const int64_t count = ceil_div(k, format.block_rows) * n;
@@ -76,7 +78,7 @@ std::optional<Packed> pack_stored(Value weights) {
               {k, n, halves.data()});
 }
 
-std::optional<Value> select_narrow(Match<MatMul> match) {
+std::optional<Value> select_weight_only(Match<MatMul> match) {
   const Value weights = match.input(1);
   if (weights.dtype() != DType::kFloat32 || weights.rank() != 2 || !is_stored_weight(weights)) {
     return std::nullopt;
@@ -84,13 +86,13 @@ std::optional<Value> select_narrow(Match<MatMul> match) {
   const std::optional<Packed> packed = pack_stored(weights);
   if (!packed) return std::nullopt;
   Graph& graph = match.node.graph();
-  return graph.add(NarrowMatMul{packed->format, match.output().shape()},
+  return graph.add(WeightOnlyMatMul{packed->format, match.output().shape()},
                    {match.input(0), graph.add_constant(packed->bytes), {}, {}});
 }
 
 }  // namespace
 
-void select_narrow_products(Graph& graph) { rewrite(graph, {select_narrow}); }
+void select_weight_only_matmuls(Graph& graph) { rewrite(graph, {select_weight_only}); }
 
 }  // namespace cpu
 }  // namespace kiln

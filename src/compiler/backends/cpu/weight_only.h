@@ -5,12 +5,12 @@
 
 namespace kiln {
 
-Types infer(const NarrowMatMul& op, TypeRules& rules);
+Types infer(const WeightOnlyMatMul& op, TypeRules& rules);
 
 namespace cpu {
 
-/// Has each product whose weights are stored narrow read them so.
-void select_narrow_products(Graph& graph);
+/// Has each matmul whose weights are stored in fewer bits read them so.
+void select_weight_only_matmuls(Graph& graph);
 
 }  // namespace cpu
 }  // namespace kiln

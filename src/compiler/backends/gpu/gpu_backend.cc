@@ -12,7 +12,7 @@ namespace {
 
 /// A program does not round to float16 between its steps, so a function with jumps stays out.
 bool is_fusable(const Node& node) {
-  if (gpu::obstacle(node)) return false;
+  if (gpu::unsupported_reason(node)) return false;
   const auto* unary = node.op().as<Unary>();
   const bool jumps = unary && has_jumps(unary->fn);
   return node.output().dtype() == DType::kFloat32 || !jumps;
@@ -22,13 +22,13 @@ constexpr FusedOps kFusedOps = FusedOps::of<GpuElementwise, GpuMatMul, GpuConv>(
 
 }  // namespace
 
-bool GpuBackend::supports(const Node& node) const { return !gpu::obstacle(node); }
+bool GpuBackend::supports(const Node& node) const { return !gpu::unsupported_reason(node); }
 
 std::string GpuBackend::why_unsupported(const Node& node) const {
-  return gpu::obstacle(node).value_or("");
+  return gpu::unsupported_reason(node).value_or("");
 }
 
-DeviceFigures GpuBackend::figures(int index, int /*threads*/) const {
+DevicePerf GpuBackend::perf(int index, int /*threads*/) const {
   // For what the driver does not say: a mid-range card on PCI Express 4.
   constexpr double kPeakCompute = 10e12;
   constexpr double kBandwidth = 400e9;

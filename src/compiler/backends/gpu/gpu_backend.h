@@ -14,7 +14,7 @@ class GpuBackend final : public Backend {
   /// Lists the API's devices in this machine, which may be none.
   using ListHardware = std::function<std::vector<gpu::Hardware>()>;
 
-  /// `api` is "opencl" or "cuda". Only `figures` calls `list`, so compiling needs no GPU.
+  /// `api` is "opencl" or "cuda". Only `perf` calls `list`, so compiling needs no GPU.
   GpuBackend(std::string api, ListHardware list) : api_(std::move(api)), list_(std::move(list)) {}
 
   std::string_view name() const override { return api_; }
@@ -22,7 +22,7 @@ class GpuBackend final : public Backend {
   bool shares_host_memory() const override { return false; }
   bool supports(const Node& node) const override;
   std::string why_unsupported(const Node& node) const override;
-  DeviceFigures figures(int index, int threads) const override;
+  DevicePerf perf(int index, int threads) const override;
   bool wants_channels_last(const Node& /*node*/) const override { return true; }
   using Backend::edit;
   void edit(GraphPipeline& pipeline) const override;

@@ -16,7 +16,7 @@ namespace {
 using Rewritten = std::optional<Value>;
 
 Rewritten select_matmul(Match<MatMul> match) {
-  if (obstacle(match.node)) return std::nullopt;
+  if (unsupported_reason(match.node)) return std::nullopt;
   const Dims shape = match.output().shape();
   Value a = with_rank(match.input(0), match.output().rank());
   Value b = with_rank(match.input(1), match.output().rank());
@@ -34,7 +34,7 @@ Rewritten select_matmul(Match<MatMul> match) {
 Rewritten select_conv(Match<Conv> match) {
   // A group with fewer outputs would fill less than a quarter of each tile.
   constexpr int64_t kMinTiledOutputs = 16;
-  if (!match.op.channels_last || obstacle(match.node)) return std::nullopt;
+  if (!match.op.channels_last || unsupported_reason(match.node)) return std::nullopt;
   const Value filter = match.input(1);
   Ints perm = axis_range(2, filter.rank());
   perm.insert(perm.end(), {1, 0});
@@ -47,7 +47,7 @@ Rewritten select_conv(Match<Conv> match) {
 }
 
 Rewritten select_attention(Match<Attention> match) {
-  if (obstacle(match.node)) return std::nullopt;
+  if (unsupported_reason(match.node)) return std::nullopt;
   GpuAttention op{match.op};
   Values bases;
   for (const Value input : match.node.inputs()) {

@@ -4,7 +4,7 @@
 
 namespace kiln::gpu {
 
-/// Replaces products, convolutions and attention by the ops of `common/op_defs/gpu/ops.h`, and
+/// Replaces matmuls, convolutions and attention by the ops of `common/op_defs/gpu/ops.h`, and
 /// leaves each reduction only neighboring axes.
 void select_kernels(Graph& graph);
 

@@ -12,7 +12,7 @@
 namespace kiln::gpu {
 namespace {
 
-using Obstacle = std::optional<std::string>;
+using UnsupportedReason = std::optional<std::string>;
 
 template <class... Ops>
 bool is_any(const Op& op) {
@@ -27,7 +27,7 @@ bool computes_with(const Node& node, int input) {
   return !is_any<Reshape, Transpose, Expand, Tile, Slice, Concat, Pad, Select>(node.op());
 }
 
-Obstacle operand_obstacle(const Type& type, bool computes) {
+UnsupportedReason unsupported_operands(const Type& type, bool computes) {
   if (!type.is_tensor()) return "it has no sequences, maps or optionals";
   if (!is_movable(type.dtype) || (computes && !is_arithmetic(type.dtype))) {
     return fmt::format("it does not compute in {}", dtype_name(type.dtype));
@@ -39,7 +39,7 @@ Obstacle operand_obstacle(const Type& type, bool computes) {
   return std::nullopt;
 }
 
-Obstacle window_obstacle(const Window& window) {
+UnsupportedReason unsupported_window(const Window& window) {
   // Far beyond any real window, and far enough within 32 bits to leave room for the image.
   constexpr int64_t kMaxReach = 1 << 24;
   if (window.rank() > 2) return "its windows have at most two axes";
@@ -53,7 +53,7 @@ Obstacle window_obstacle(const Window& window) {
   return std::nullopt;
 }
 
-Obstacle quantization_obstacle(const Node& node) {
+UnsupportedReason unsupported_quantization(const Node& node) {
   if (node.input(1).dtype() != DType::kFloat32) return "it takes only float32 scales";
   const auto* quantize = node.op().as<Quantize>();
   if (quantize && bit_width(quantize->to) > 16) return "it quantizes to at most 16 bits";
@@ -62,7 +62,7 @@ Obstacle quantization_obstacle(const Node& node) {
 
 }  // namespace
 
-std::optional<std::string> obstacle(const Node& node) {
+std::optional<std::string> unsupported_reason(const Node& node) {
   const Op& op = node.op();
   if (!find_plan(op.name()) && !is_any<Reshape, MatMul, Conv, Attention, TracePoint>(op)) {
     return fmt::format("it has no kernel for {}", op.name());
@@ -71,7 +71,8 @@ std::optional<std::string> obstacle(const Node& node) {
   std::ranges::copy(node.outputs(), std::back_inserter(operands));
   for (int i = 0; i < std::ssize(operands); ++i) {
     if (!operands[i]) continue;
-    if (Obstacle found = operand_obstacle(operands[i].type(), computes_with(node, i))) return found;
+    if (UnsupportedReason found = unsupported_operands(operands[i].type(), computes_with(node, i)))
+      return found;
   }
 
   if (is_any<MatMul, Conv, Pool>(op) && !is_float(node.output().dtype())) {
@@ -80,10 +81,10 @@ std::optional<std::string> obstacle(const Node& node) {
   if (const auto* conv = op.as<Conv>()) {
     const std::optional<Ints> filter = to_ints(node.input(1).shape());
     if (!filter || product(*filter) == 0) return "it needs a filter of a fixed, nonzero size";
-    return window_obstacle(conv->window);
+    return unsupported_window(conv->window);
   }
-  if (const auto* pool = op.as<Pool>()) return window_obstacle(pool->window);
-  if (is_any<Quantize, Dequantize>(op)) return quantization_obstacle(node);
+  if (const auto* pool = op.as<Pool>()) return unsupported_window(pool->window);
+  if (is_any<Quantize, Dequantize>(op)) return unsupported_quantization(node);
   return std::nullopt;
 }
 

@@ -8,6 +8,6 @@
 namespace kiln::gpu {
 
 /// Why a GPU cannot run the node, as it stands or as the backend would lower it. Null if it can.
-std::optional<std::string> obstacle(const Node& node);
+std::optional<std::string> unsupported_reason(const Node& node);
 
 }  // namespace kiln::gpu

@@ -4,7 +4,7 @@
 #include "compiler/ops/shape.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// Some operators take their sizes as floats.
@@ -71,4 +71,4 @@ int64_t positive_attribute(const NodeContext& node, std::string_view name,
   return value;
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

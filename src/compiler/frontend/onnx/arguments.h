@@ -7,7 +7,7 @@
 
 // Many arguments began as attributes, and became inputs at some opset.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 struct MovedArgument {
   std::string_view attribute;
@@ -38,4 +38,4 @@ Ints distinct_axes(Ints axes, int rank);
 int64_t positive_attribute(const NodeContext& node, std::string_view name,
                            std::optional<int64_t> fallback = std::nullopt);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

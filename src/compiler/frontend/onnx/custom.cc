@@ -8,7 +8,7 @@
 #include "compiler/frontend/onnx/proto.h"
 #include "compiler/ops/custom.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// The node's values, or else the default. `Raw` is how the plugin holds a `T`.
@@ -85,4 +85,4 @@ Values import_custom(const NodeContext& node, const PluginOperator& op) {
   return node.graph().add_all(std::move(custom), std::move(inputs));
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -8,7 +8,7 @@
 #include "common/package/checksum.h"
 #include "compiler/frontend/onnx/tensor_proto.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 uint64_t of_text(std::string_view text) { return checksum(std::as_bytes(std::span(text))); }
@@ -86,4 +86,4 @@ std::string fingerprint(const StoredBytes& model, ExternalData* external) {
   return Fingerprint(model.file, external).of_model(model.bytes);
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

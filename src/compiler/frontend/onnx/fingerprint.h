@@ -11,9 +11,9 @@
 //
 // Profiles on disk hold fingerprints, so the formula must never change.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 /// Sixteen hexadecimal digits. `external` may be null.
 std::string fingerprint(const StoredBytes& model, ExternalData* external);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -5,10 +5,10 @@
 #include "compiler/frontend/onnx/inputs.h"
 #include "compiler/frontend/onnx/weights.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
-ImportedModel import_graph(Model& model, const ImportOptions& options, Folder folder) {
+ImportedModel import_graph(Model& model, const ImportOptions& options, ConstantFolder folder) {
   model.resolve_operators(Plugins(options.plugins));
   const Names names = model.graph().output_names();
   if (names.empty()) fail("the model has no outputs");
@@ -38,7 +38,7 @@ ImportedModel import_graph(Model& model, const ImportOptions& options, Folder fo
 }
 
 ImportedModel import_model(const StoredBytes& source, ExternalData* external, ImportOptions options,
-                           Folder folder) {
+                           ConstantFolder folder) {
   Model model(source, external, options.branches_on_sizes);
   try {
     ImportedModel imported = import_graph(model, options, folder);
@@ -61,11 +61,11 @@ ImportedModel import_model(const StoredBytes& source, ExternalData* external, Im
 
 }  // namespace
 
-ImportedModel import_files(ModelFiles files, const ImportOptions& options, Folder folder) {
+ImportedModel import_files(ModelFiles files, const ImportOptions& options, ConstantFolder folder) {
   return import_model({files.model->bytes(), files.model}, &files.external, options, folder);
 }
 
-ImportedModel import_bytes(Bytes bytes, const ImportOptions& options, Folder folder) {
+ImportedModel import_bytes(Bytes bytes, const ImportOptions& options, ConstantFolder folder) {
   return import_model({bytes, nullptr}, nullptr, options, folder);
 }
 
@@ -80,4 +80,4 @@ std::map<std::string, Tensor> read_weights(const std::filesystem::path& path) {
   return weights;
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -2,83 +2,21 @@
 
 #include <filesystem>
 #include <map>
-#include <memory>
-#include <set>
 #include <string>
-#include <vector>
 
 #include "common/base/file.h"
+#include "compiler/frontend/model.h"
 #include "compiler/frontend/onnx/model_file.h"
-#include "compiler/ir/graph.h"
 
-namespace kiln::onnx {
-
-/// Some initializers of the outermost graph. Names of anything else are ignored.
-struct WeightChoice {
-  std::set<std::string> names;
-  /// Adds each float initializer that is neither a scalar nor a setting, such as Resize's scales.
-  bool all = false;
-};
-
-struct ImportOptions {
-  /// These three are as in `CompileOptions`.
-  std::map<std::string, int64_t> dims;
-  std::map<std::string, std::vector<int64_t>> input_shapes;
-  std::map<std::string, Tensor> frozen_inputs;
-  /// These two become the graph's last inputs, and `ImportedModel::weights`. One that is in both is
-  /// lifted, which makes it state.
-  WeightChoice replaceable;
-  WeightChoice lifted;
-  /// Whether to find the fingerprint and the aliases, which takes a pass over the weights.
-  bool for_profile = false;
-  std::vector<std::filesystem::path> plugins;
-  /// As in `CompileOptions`.
-  bool ignore_axis_names = false;
-  /// Whether a node whose rank depends on a size, as a Squeeze with no axes does, may become an If.
-  /// Otherwise the likelier case is assumed.
-  bool branches_on_sizes = true;
-};
-
-/// A graph input whose value the load program sets.
-struct Weight {
-  std::string name;
-  Tensor value;
-  /// State stays in the runner, ops with effects may overwrite it, and the save program reads it
-  /// back. Any other weight is invariant.
-  bool is_state = false;
-};
-
-/// By input and axis: the names of the dynamic axes that `dims` has fixed.
-using FixedAxes = std::map<std::pair<std::string, size_t>, std::string>;
-
-struct ImportedModel {
-  /// Its inputs carry the model's names. Its constants may be views of the model's mapped files,
-  /// which they keep open.
-  std::unique_ptr<Graph> graph;
-  std::vector<std::string> output_names;
-  /// One for each of the graph's last inputs, in order.
-  std::vector<Weight> weights;
-  /// As in `PackageContents`.
-  std::map<std::string, uint64_t> fixed_weights;
-  /// See `compiler/frontend/onnx/fingerprint.h`.
-  std::string fingerprint;
-  /// By a value's name, the model's other names for it, such as that of an Identity's result.
-  std::multimap<std::string, std::string> aliases;
-  FixedAxes fixed_axes;
-  /// Of the outermost graph, with those that left nothing behind.
-  std::vector<std::string> node_names;
-  /// By position, the outputs whose rank varies, with their shape of the highest rank. The graph
-  /// gives each as an optional.
-  std::map<size_t, Dims> varying_ranks;
-};
+namespace kiln::frontend::onnx {
 
 /// Errors do not name the file.
-ImportedModel import_files(ModelFiles files, const ImportOptions& options, Folder folder);
+ImportedModel import_files(ModelFiles files, const ImportOptions& options, ConstantFolder folder);
 
 /// The result does not refer to `bytes`.
-ImportedModel import_bytes(Bytes bytes, const ImportOptions& options, Folder folder);
+ImportedModel import_bytes(Bytes bytes, const ImportOptions& options, ConstantFolder folder);
 
 /// Copies of the outermost graph's initializers.
 std::map<std::string, Tensor> read_weights(const std::filesystem::path& path);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

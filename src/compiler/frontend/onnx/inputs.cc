@@ -8,7 +8,7 @@
 #include "compiler/frontend/onnx/tensor_proto.h"
 #include "kiln/metadata.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 using TypeForm = TypeProto::Form;
@@ -88,7 +88,7 @@ class InputBuilder {
               name),
           {.shapes = {name}});
     }
-    NewSizes sizes = name_axes(name, written, type.shape);
+    UnbackedSymbols sizes = name_axes(name, written, type.shape);
     return graph_.add_input(type, name, std::move(sizes));
   }
 
@@ -144,8 +144,8 @@ class InputBuilder {
     }
   }
 
-  NewSizes name_axes(const std::string& input, const Dimensions& written, Dims& shape) {
-    NewSizes sizes;
+  UnbackedSymbols name_axes(const std::string& input, const Dimensions& written, Dims& shape) {
+    UnbackedSymbols sizes;
     Ints fixed;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] != Type::kVaries) {
@@ -237,4 +237,4 @@ FixedAxes define_model_inputs(Scope& scope, const ImportOptions& options) {
   return builder.fixed_axes;
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

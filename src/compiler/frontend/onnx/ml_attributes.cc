@@ -9,7 +9,7 @@
 #include "compiler/ops/reduce.h"
 #include "compiler/ops/shape.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 std::optional<Tensor> find_list(const NodeContext& node, std::string_view name) {
@@ -124,4 +124,4 @@ Values binary_outputs(const Tensor& labels, Value score, bool is_probability,
   return {top_label(labels, scores), apply(transform, scores)};
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

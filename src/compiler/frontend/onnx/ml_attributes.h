@@ -7,7 +7,7 @@
 
 // What the operators of ai.onnx.ml share.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 /// The one attribute among `names` that is set, as a vector. A name tells its attribute's type by
 /// containing "string", "float" or "tensor", and any other stands for integers.
@@ -41,4 +41,4 @@ Value top_label(const Tensor& labels, Value scores);
 Values binary_outputs(const Tensor& labels, Value score, bool is_probability,
                       PostTransform transform);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -9,7 +9,7 @@
 #include "compiler/frontend/onnx/operators.h"
 #include "compiler/frontend/onnx/tensor_proto.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// As of onnx 1.22. A later opset may give an operator another meaning.
@@ -64,9 +64,9 @@ const Operator* find_operator(const NodeProto& node, int64_t opset) {
 }
 
 /// Visits each reachable node once, to refuse a model before any real work is done.
-class Survey {
+class ModelScanner {
  public:
-  explicit Survey(const Model& model) : model_(model) {}
+  explicit ModelScanner(const Model& model) : model_(model) {}
 
   /// Returns the number of nodes, with function calls expanded.
   int64_t run() {
@@ -183,7 +183,7 @@ Model::Model(const StoredBytes& source, ExternalData* external, bool branches_on
 void Model::resolve_operators(Plugins plugins) {
   check_not_built_in(plugins);
   plugins_ = std::move(plugins);
-  imports_left_ = Survey(*this).run() * kMaxImportsPerNode + kSpareImports;
+  imports_left_ = ModelScanner(*this).run() * kMaxImportsPerNode + kSpareImports;
 }
 
 Callee Model::callee(const NodeProto& node, const FunctionProto* within) const {
@@ -224,4 +224,4 @@ void Model::count_import() {
       kMaxImportsPerNode);
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

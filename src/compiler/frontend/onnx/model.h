@@ -8,7 +8,7 @@
 #include "compiler/frontend/onnx/model_file.h"
 #include "compiler/frontend/onnx/node_context.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 /// What a node runs. The pointers are null if Kiln does not know it.
 struct Callee {
@@ -61,4 +61,4 @@ class Model {
   bool has_branched_ = false;
 };
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

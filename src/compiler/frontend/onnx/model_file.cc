@@ -5,7 +5,7 @@
 
 #include "compiler/frontend/onnx/node_context.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 namespace fs = std::filesystem;
@@ -183,4 +183,4 @@ StoredBytes ExternalData::find(const TensorProto::External& entry, size_t size) 
   });
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

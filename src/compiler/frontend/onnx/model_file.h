@@ -7,7 +7,7 @@
 
 #include "compiler/frontend/onnx/proto.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 /// Parses a model that has a graph. For any other bytes, the error says what they seem to be.
 ModelProto read_model_file(Bytes bytes);
@@ -59,4 +59,4 @@ struct ModelFiles {
   ExternalData external;
 };
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -10,7 +10,7 @@
 #include "compiler/frontend/remedy.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 using Form = AttributeProto::Form;
@@ -214,4 +214,4 @@ size_t NodeContext::choice_index(std::string_view name, std::string_view fallbac
   return found - names.begin();
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -7,7 +7,7 @@
 
 #include "compiler/ir/graph.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 struct AttributeProto;
 struct NodeProto;
@@ -115,4 +115,4 @@ struct Operator {
 
 using Operators = std::vector<Operator>;
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 using Producers = std::unordered_map<std::string_view, size_t>;
@@ -92,4 +92,4 @@ Names order_nodes(GraphProto& graph) {
   return outer;
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

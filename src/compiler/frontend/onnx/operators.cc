@@ -1,6 +1,6 @@
 #include "compiler/frontend/onnx/operators.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 // Each family is defined in the file of its name, under `operators/`.
 Operators activation_operators();
@@ -91,4 +91,4 @@ const Operators& operators() {
   return all;
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -2,9 +2,9 @@
 
 #include "compiler/frontend/onnx/node_context.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 /// Every operator that Kiln imports.
 const Operators& operators();
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

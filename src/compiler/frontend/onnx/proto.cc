@@ -7,7 +7,7 @@
 #include "compiler/frontend/limits.h"
 #include "compiler/frontend/onnx/node_context.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "tensors are read as they are stored");
@@ -16,9 +16,9 @@ using Wire = protozero::pbf_wire_type;
 
 /// Steps through the fields of one message. A field that is not read is skipped, and one that is
 /// read as the wrong kind is an error.
-class Fields {
+class WireFields {
  public:
-  explicit Fields(std::string_view message) : reader_(message.data(), message.size()) {}
+  explicit WireFields(std::string_view message) : reader_(message.data(), message.size()) {}
 
   bool next() {
     if (unread_) reader_.skip();
@@ -97,7 +97,7 @@ std::string_view spelled_out(std::string_view domain) {
 void read_external_entry(std::string_view message, TensorProto::External& external) {
   std::string_view key;
   std::string_view value;
-  for (Fields field(message); field.next();) {
+  for (WireFields field(message); field.next();) {
     if (field.number() == 1) key = field.bytes();
     if (field.number() == 2) value = field.bytes();
   }
@@ -108,7 +108,7 @@ void read_external_entry(std::string_view message, TensorProto::External& extern
 
 TensorProto read_dense(std::string_view message) {
   TensorProto tensor;
-  for (Fields field(message); field.next();) {
+  for (WireFields field(message); field.next();) {
     // clang-format off
     switch (field.number()) {
       case 1: field.append_to(tensor.dims); break;
@@ -134,7 +134,7 @@ TensorProto read_sparse(std::string_view message) {
   TensorProto values;
   TensorProto indices;
   Ints dims;
-  for (Fields field(message); field.next();) {
+  for (WireFields field(message); field.next();) {
     if (field.number() == 1) values = read_dense(field.bytes());
     if (field.number() == 2) indices = read_dense(field.bytes());
     if (field.number() == 3) field.append_to(dims);
@@ -146,10 +146,10 @@ TensorProto read_sparse(std::string_view message) {
 
 std::vector<TypeProto::Dimension> read_shape(std::string_view message) {
   std::vector<TypeProto::Dimension> shape;
-  for (Fields axis(message); axis.next();) {
+  for (WireFields axis(message); axis.next();) {
     if (axis.number() != 1) continue;
     TypeProto::Dimension& dimension = shape.emplace_back();
-    for (Fields field(axis.bytes()); field.next();) {
+    for (WireFields field(axis.bytes()); field.next();) {
       if (field.number() == 1) dimension.value = field.integer();
       if (field.number() == 2) dimension.param = field.bytes();
     }
@@ -160,7 +160,7 @@ std::vector<TypeProto::Dimension> read_shape(std::string_view message) {
 TypeProto read_type(std::string_view message, int depth) {
   using Form = TypeProto::Form;
   TypeProto type;
-  for (Fields choice(message); choice.next();) {
+  for (WireFields choice(message); choice.next();) {
     // clang-format off
     switch (choice.number()) {
       case 1: case 8: type.form = Form::kTensor; break;
@@ -171,7 +171,7 @@ TypeProto read_type(std::string_view message, int depth) {
     }
     // clang-format on
     const int element_field = type.form == Form::kMap ? 2 : 1;
-    for (Fields field(choice.bytes()); field.next();) {
+    for (WireFields field(choice.bytes()); field.next();) {
       if (type.form != Form::kTensor && field.number() == element_field) {
         type.element = boxed(read_type(field.bytes(), deeper(depth)));
       } else if (field.number() == 1) {
@@ -186,7 +186,7 @@ TypeProto read_type(std::string_view message, int depth) {
 
 ValueInfoProto read_value_info(std::string_view message) {
   ValueInfoProto info;
-  for (Fields field(message); field.next();) {
+  for (WireFields field(message); field.next();) {
     if (field.number() == 1) info.name = field.bytes();
     if (field.number() == 2) info.type = read_type(field.bytes(), 0);
   }
@@ -199,7 +199,7 @@ AttributeProto read_attribute(std::string_view message, int depth) {
   using enum AttributeProto::Form;
   AttributeProto a;
   int64_t declared = 0;
-  for (Fields field(message); field.next();) {
+  for (WireFields field(message); field.next();) {
     // clang-format off
     switch (field.number()) {
       case 1: a.name = field.bytes(); break;
@@ -227,7 +227,7 @@ AttributeProto read_attribute(std::string_view message, int depth) {
 
 NodeProto read_node(std::string_view message, int depth) {
   NodeProto node;
-  for (Fields field(message); field.next();) {
+  for (WireFields field(message); field.next();) {
     // clang-format off
     switch (field.number()) {
       case 1: node.inputs.push_back(field.bytes()); break;
@@ -254,7 +254,7 @@ void add_node(GraphProto& graph, std::string_view message, int depth) {
 
 GraphProto read_graph(std::string_view message, int depth) {
   GraphProto graph;
-  for (Fields field(message); field.next();) {
+  for (WireFields field(message); field.next();) {
     // clang-format off
     switch (field.number()) {
       case 1: add_node(graph, field.bytes(), depth); break;
@@ -270,7 +270,7 @@ GraphProto read_graph(std::string_view message, int depth) {
 
 OpsetProto read_opset(std::string_view message) {
   OpsetProto opset;
-  for (Fields field(message); field.next();) {
+  for (WireFields field(message); field.next();) {
     if (field.number() == 1) opset.domain = field.bytes();
     if (field.number() == 2) opset.version = field.integer();
   }
@@ -280,7 +280,7 @@ OpsetProto read_opset(std::string_view message) {
 
 FunctionProto read_function(std::string_view message) {
   FunctionProto function;
-  for (Fields field(message); field.next();) {
+  for (WireFields field(message); field.next();) {
     // clang-format off
     switch (field.number()) {
       case 1: function.name = field.bytes(); break;
@@ -300,7 +300,7 @@ FunctionProto read_function(std::string_view message) {
 
 ModelProto read_model(std::string_view message) {
   ModelProto model;
-  for (Fields field(message); field.next();) {
+  for (WireFields field(message); field.next();) {
     // clang-format off
     switch (field.number()) {
       case 1: model.ir_version = field.integer(); break;
@@ -339,4 +339,4 @@ uint64_t take_varint(std::string_view& run) {
   return value;
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -11,7 +11,7 @@
 
 // The parts of ONNX's messages that Kiln reads. Every string is a view of the serialized model.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 using Names = std::vector<std::string_view>;
 
@@ -158,4 +158,4 @@ TensorProto parse_tensor(Bytes bytes);
 /// Takes the first number off a run of varints.
 uint64_t take_varint(std::string_view& run);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

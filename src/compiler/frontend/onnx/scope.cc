@@ -12,7 +12,7 @@
 #include "compiler/ops/dynamic_length.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 const AttributeProto* find_named(const std::vector<AttributeProto>& attributes,
@@ -76,16 +76,16 @@ const AttributeProto* Scope::find_attribute(const NodeProto& node, std::string_v
   return given;
 }
 
-Values Scope::import_graph(const GraphProto& graph, const Sequel& sequel) {
+Values Scope::import_graph(const GraphProto& graph, const Continuation& continuation) {
   for (const TensorProto& initializer : graph.initializers) {
     if (values_.contains(initializer.name)) continue;
     define(initializer.name, region_.graph().add_constant(model_.tensor(initializer)));
   }
-  return import_nodes(graph.nodes, graph.output_names(), sequel);
+  return import_nodes(graph.nodes, graph.output_names(), continuation);
 }
 
 Values Scope::import_subgraph(const NodeContext& node, std::string_view attribute, Region& region,
-                              const Values& arguments, const Sequel& sequel) const {
+                              const Values& arguments, const Continuation& continuation) const {
   const AttributeProto* found = node.attribute(attribute);
   if (!found || !found->graph) refuse("attribute '{}' must be a graph", attribute);
   const GraphProto& graph = *found->graph;
@@ -101,10 +101,10 @@ Values Scope::import_subgraph(const NodeContext& node, std::string_view attribut
   }
   Scope inner(*this, region);
   for (size_t i = 0; i < count; ++i) inner.define(graph.inputs[i].name, arguments[i]);
-  return inner.import_graph(graph, sequel);
+  return inner.import_graph(graph, continuation);
 }
 
-Values Scope::import_nodes(Nodes nodes, const Names& wanted, const Sequel& sequel) {
+Values Scope::import_nodes(Nodes nodes, const Names& wanted, const Continuation& continuation) {
   while (!nodes.empty()) {
     size_t done = 1;
     try {
@@ -112,12 +112,12 @@ Values Scope::import_nodes(Nodes nodes, const Names& wanted, const Sequel& seque
     } catch (const RanksDiffer&) {
       done = import_until_ranks_agree(nodes, wanted);
     }
-    if (done == 0) return import_window(nodes, wanted, sequel);
+    if (done == 0) return import_window(nodes, wanted, continuation);
     nodes = nodes.subspan(done);
   }
   Values results;
   for (const std::string_view name : wanted) results.push_back(find(name));
-  return sequel(region_, results);
+  return continuation(region_, results);
 }
 
 size_t Scope::import_until_ranks_agree(Nodes nodes, const Names& wanted) {
@@ -147,23 +147,23 @@ size_t Scope::import_until_ranks_agree(Nodes nodes, const Names& wanted) {
   return 0;
 }
 
-Values Scope::import_window(Nodes window, const Names& wanted, const Sequel& sequel) {
+Values Scope::import_window(Nodes window, const Names& wanted, const Continuation& continuation) {
   const auto import_rest = [&](Region& region, const Values& results) {
     Scope inner(*this, region);
     inner.define_outputs(window.front(), results);
-    return inner.import_nodes(window.subspan(1), wanted, sequel);
+    return inner.import_nodes(window.subspan(1), wanted, continuation);
   };
-  return import_node(window.front(), {import_rest, sequel.varying_ranks});
+  return import_node(window.front(), {import_rest, continuation.varying_ranks});
 }
 
-Values Scope::import_node(const NodeProto& node, const Sequel& sequel) {
+Values Scope::import_node(const NodeProto& node, const Continuation& continuation) {
   poll_interrupt();
   model_.count_import();
   region_.graph().set_origin(origin_of(node));
   try {
     const Callee callee = model_.callee(node, call_ ? &call_->function : nullptr);
-    return callee.function ? import_call(node, *callee.function, sequel)
-                           : import_operator(node, callee, sequel);
+    return callee.function ? import_call(node, *callee.function, continuation)
+                           : import_operator(node, callee, continuation);
   } catch (const DynamicLength& error) {
     refuse_with(remedy_for_sizes(error.shape, region_),
                 fmt::format("{}: {}", origin_of(node).text(), error.what()));
@@ -172,29 +172,30 @@ Values Scope::import_node(const NodeProto& node, const Sequel& sequel) {
   }
 }
 
-Values Scope::import_operator(const NodeProto& node, const Callee& callee, const Sequel& sequel) {
+Values Scope::import_operator(const NodeProto& node, const Callee& callee,
+                              const Continuation& continuation) {
   const NodeContext context(node, *this, static_cast<int>(callee.opset));
   const bool is_conditional = !callee.custom && node.op_type == "If";
   Values results;
   try {
-    results = is_conditional  ? import_conditional(context, sequel)
+    results = is_conditional  ? import_conditional(context, continuation)
               : callee.custom ? import_custom(context, *callee.custom)
                               : callee.op->import(context);
   } catch (const Undecided& question) {
     const auto build = [&](Region& region, bool /*truth*/) {
-      return Scope(*this, region).import_operator(node, callee, sequel);
+      return Scope(*this, region).import_operator(node, callee, continuation);
     };
     const auto name = [&](bool truth) {
       return fmt::format("{} {}, what follows", truth ? "if" : "unless", question.claim);
     };
-    return build_branches(region_, question.condition, {build, name}, sequel);
+    return build_branches(region_, question.condition, {build, name}, continuation);
   }
   context.require_all_read();
-  return is_conditional ? results : sequel(region_, results);
+  return is_conditional ? results : continuation(region_, results);
 }
 
 Values Scope::import_call(const NodeProto& node, const FunctionProto& function,
-                          const Sequel& sequel) {
+                          const Continuation& continuation) {
   const auto& parameters = function.body.inputs;
   if (node.inputs.size() > parameters.size()) {
     refuse("it has {} inputs, but the function takes {}", node.inputs.size(), parameters.size());
@@ -205,7 +206,7 @@ Values Scope::import_call(const NodeProto& node, const FunctionProto& function,
   for (size_t i = 0; i < parameters.size(); ++i) {
     body.define(parameters[i].name, i < node.inputs.size() ? find(node.inputs[i]) : Value());
   }
-  return body.import_graph(function.body, sequel);
+  return body.import_graph(function.body, continuation);
 }
 
 void Scope::define_outputs(const NodeProto& node, const Values& results) {
@@ -223,4 +224,4 @@ Origin Scope::origin_of(const NodeProto& node) const {
   return {(call_ ? call_->prefix : "") + std::string(node.name), std::string(node.op_type)};
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

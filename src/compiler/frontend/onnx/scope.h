@@ -8,7 +8,7 @@
 #include "compiler/frontend/onnx/model.h"
 #include "compiler/frontend/region.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 /// The tensor names of one ONNX graph or function call, and the region that its nodes go into.
 class Scope {
@@ -31,12 +31,12 @@ class Scope {
   /// Null if the node has none, or refers to one that its function's call does not have.
   const AttributeProto* find_attribute(const NodeProto& node, std::string_view name) const;
 
-  /// Imports a graph whose inputs have been defined, and then `sequel` of its outputs.
-  Values import_graph(const GraphProto& graph, const Sequel& sequel = {});
+  /// Imports a graph whose inputs have been defined, and then `continuation` of its outputs.
+  Values import_graph(const GraphProto& graph, const Continuation& continuation = {});
 
   /// The same, for the graph in one of a node's attributes, which goes into `region`.
   Values import_subgraph(const NodeContext& node, std::string_view attribute, Region& region,
-                         const Values& arguments, const Sequel& sequel = {}) const;
+                         const Values& arguments, const Continuation& continuation = {}) const;
 
   /// Imports one node whose inputs have been defined, and defines its outputs.
   void import_alone(const NodeProto& node) { define_outputs(node, import_node(node, {})); }
@@ -52,17 +52,19 @@ class Scope {
     std::string prefix;
   };
 
-  Values import_nodes(Nodes nodes, const Names& wanted, const Sequel& sequel);
+  Values import_nodes(Nodes nodes, const Names& wanted, const Continuation& continuation);
   /// For nodes that begin with one that branches, where the branches differ in rank:
   /// moves more and more of the others into its branches, until what is left of them agrees, or
   /// only one branch type-checks. Returns how many nodes it imported, or 0 if even all are too few.
   size_t import_until_ranks_agree(Nodes nodes, const Names& wanted);
-  /// Imports the first node, with the others and `sequel` as its sequel.
-  Values import_window(Nodes window, const Names& wanted, const Sequel& sequel);
-  /// Returns the results of `sequel`, which an If runs inside each of its branches.
-  Values import_node(const NodeProto& node, const Sequel& sequel);
-  Values import_operator(const NodeProto& node, const Callee& callee, const Sequel& sequel);
-  Values import_call(const NodeProto& node, const FunctionProto& function, const Sequel& sequel);
+  /// Imports the first node, with the others and `continuation` as its continuation.
+  Values import_window(Nodes window, const Names& wanted, const Continuation& continuation);
+  /// Returns the results of `continuation`, which an If runs inside each of its branches.
+  Values import_node(const NodeProto& node, const Continuation& continuation);
+  Values import_operator(const NodeProto& node, const Callee& callee,
+                         const Continuation& continuation);
+  Values import_call(const NodeProto& node, const FunctionProto& function,
+                     const Continuation& continuation);
   void define_outputs(const NodeProto& node, const Values& results);
   Origin origin_of(const NodeProto& node) const;
 
@@ -74,4 +76,4 @@ class Scope {
   std::unordered_map<std::string_view, Value> values_;
 };
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -7,7 +7,7 @@
 #include "common/base/integer.h"
 #include "compiler/frontend/onnx/model_file.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// A copy gives back its source's pages in steps of this size, so a tensor is never held twice.
@@ -183,4 +183,4 @@ Tensor read_tensor(Bytes bytes) {
                       [&] { return decode_tensor(parse_tensor(bytes), nullptr, nullptr); });
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

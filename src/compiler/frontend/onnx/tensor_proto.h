@@ -3,7 +3,7 @@
 #include "common/base/file.h"
 #include "kiln/tensor.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 struct TensorProto;
 class ExternalData;
@@ -19,4 +19,4 @@ DType dtype_from_onnx(int64_t code);
 Tensor decode_tensor(const TensorProto& proto, const std::shared_ptr<const MappedFile>& file,
                      ExternalData* external);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

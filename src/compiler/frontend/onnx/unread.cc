@@ -6,7 +6,7 @@
 
 #include "common/base/error.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// Each member is a list of words. No operators stand for all.
@@ -81,4 +81,4 @@ bool may_leave_input(std::string_view op_type, int input) {
   return is_exempt(kInputs, op_type, std::to_string(input));
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

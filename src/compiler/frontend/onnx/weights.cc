@@ -2,7 +2,7 @@
 
 #include "common/package/checksum.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// The floats that decide shapes, which must be known when compiling.
@@ -45,4 +45,4 @@ void define_weights(Scope& scope, const ImportOptions& options, ImportedModel& m
   }
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -7,7 +7,7 @@
 #include "compiler/frontend/onnx/scope.h"
 #include "compiler/frontend/remedy.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// The padding that makes an axis of `size` cells give ceil(size / stride) results.
@@ -135,4 +135,4 @@ Pool read_average_pool(const NodeContext& node, Value x) {
   return read_pool(node, x, counts_padding ? Pool::Fn::kAverageWithPadding : Pool::Fn::kAverage);
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

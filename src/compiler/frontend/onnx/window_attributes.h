@@ -5,7 +5,7 @@
 
 // The attributes that ONNX's convolutions and poolings share. `x` is [batch, channels, spatial...].
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 enum class AutoPad : uint8_t { kExplicit, kValid, kSameUpper, kSameLower };
 
@@ -42,4 +42,4 @@ Pool read_pool(const NodeContext& node, Value x, Pool::Fn fn);
 /// The same, and `count_include_pad`.
 Pool read_average_pool(const NodeContext& node, Value x);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -18,19 +18,19 @@ namespace {
 // Measured on Skylake-SP, which has 1 MB of L2 cache.
 /// A stage whose input and output have fewer elements stays in the cache even when they are whole.
 constexpr int64_t kMinFusedElements = 64 * 1024;
-/// Output pixels in one step: enough rows for a product.
+/// Output pixels in one step: enough rows for a GEMM.
 constexpr int64_t kStepPixels = 48;
 /// A band is this many times as tall as the lines that it computes again after the band above.
 constexpr int64_t kBandPerOverlap = 14;
 
-constexpr size_t kMaxStages = ConvChain::kMaxConvs + 1;
+constexpr size_t kMaxStages = ConvChainParams::kMaxConvs + 1;
 
 /// Pixels between stages start at a cache line.
-int64_t middle_stride(const Conv& conv) {
+int64_t middle_stride(const ConvParams& conv) {
   return round_up(conv.filter.output_channels, kPanelWidth);
 }
 
-bool is_depthwise(const Conv& conv) { return conv.algorithm == ConvAlgorithm::kDepthwise; }
+bool is_depthwise(const ConvParams& conv) { return conv.algorithm == ConvAlgorithm::kDepthwise; }
 
 /// Which lines of its input a stage reads.
 struct LineWindow {
@@ -38,7 +38,7 @@ struct LineWindow {
   int64_t padding = 0;
   int64_t reach = 1;
 
-  static LineWindow of(const Conv& conv) {
+  static LineWindow of(const ConvParams& conv) {
     const ConvFilter& filter = conv.filter;
     return {filter.stride.height, conv.padding.height,
             (filter.kernel.height - 1) * filter.dilation.height + 1};
@@ -53,12 +53,12 @@ struct LineWindow {
   }
 };
 
-void convolve_in_turn(const ConvChain& chain, Workspace& workspace) {
+void convolve_in_turn(const ConvChainParams& chain, Workspace& workspace) {
   // The images between stages alternate between two buffers.
   const size_t middles = chain.convs.size() - (chain.pool ? 0 : 1);
   std::array<int64_t, 2> sizes = {};
   for (size_t i = 0; i < middles; ++i) {
-    const Conv& conv = chain.convs[i];
+    const ConvParams& conv = chain.convs[i];
     sizes[i % 2] =
         std::max(sizes[i % 2], conv.batch * conv.output_size.area() * middle_stride(conv));
   }
@@ -67,7 +67,7 @@ void convolve_in_turn(const ConvChain& chain, Workspace& workspace) {
   const float* image = chain.convs[0].input;
   int64_t stride = chain.convs[0].input_stride;
   for (size_t i = 0; i < chain.convs.size(); ++i) {
-    Conv conv = chain.convs[i];
+    ConvParams conv = chain.convs[i];
     conv.input = image;
     conv.input_stride = stride;
     if (i < middles) {
@@ -84,7 +84,7 @@ void convolve_in_turn(const ConvChain& chain, Workspace& workspace) {
 /// the stage before it compute those that it lacks, into a buffer of the worker's own.
 class BandRunner {
  public:
-  BandRunner(const ConvChain& chain, Workspace& workspace)
+  BandRunner(const ConvChainParams& chain, Workspace& workspace)
       : pool_(chain.pool),
         last_(std::ssize(chain.convs) - (pool_ ? 0 : 1)),
         output_(chain.convs.back().output) {
@@ -121,8 +121,8 @@ class BandRunner {
 
     Stage& first = stages_[0];
     first.step_lines = first.kept_lines;
-    if (is_shallow(first.conv)) {
-      shallow_.emplace(first.conv, workspace);
+    if (is_first_layer(first.conv)) {
+      first_layer_.emplace(first.conv, workspace);
     } else if (!first.depthwise) {
       windows_.emplace(first.conv, first.step_lines * first.size.width, workspace);
     }
@@ -145,7 +145,7 @@ class BandRunner {
 
  private:
   struct Stage {
-    Conv conv;  ///< Unused by a pool.
+    ConvParams conv;  ///< Unused by a pool.
     std::optional<DepthwiseRunner> depthwise;
     LineWindow window;
     Extent size;  ///< Of the output.
@@ -216,7 +216,7 @@ class BandRunner {
 
   void filter_lines(int64_t index, IndexRange lines, float* output, Band& band) const {
     const Stage& stage = stages_[index];
-    const Conv& conv = stage.conv;
+    const ConvParams& conv = stage.conv;
     DepthwiseLine line = {.end = stage.size.width};
     if (index == 0) {
       line.input = conv.input + band.image * conv.input_size.area() * conv.input_stride;
@@ -235,12 +235,12 @@ class BandRunner {
 
   void multiply_lines(int64_t index, IndexRange lines, float* output, Band& band) const {
     const Stage& stage = stages_[index];
-    const Conv& conv = stage.conv;
+    const ConvParams& conv = stage.conv;
     const int64_t first_line = band.image * stage.size.height + lines.begin;
     const int64_t width = stage.size.width;
-    if (index == 0 && shallow_) {
+    if (index == 0 && first_layer_) {
       for (int64_t i = 0; i < lines.size(); ++i) {
-        shallow_->run(first_line + i, 0, width, output + i * stage.line_size, band.worker);
+        first_layer_->run(first_line + i, 0, width, output + i * stage.line_size, band.worker);
       }
       return;
     }
@@ -268,15 +268,15 @@ class BandRunner {
   float* output_;
   std::array<Stage, kMaxStages> stages_;
   /// One of these serves a first stage that is not depthwise.
-  std::optional<ShallowRunner> shallow_;
+  std::optional<FirstLayerRunner> first_layer_;
   std::optional<WindowMatrix> windows_;
 };
 
-/// Both ways give the same bits, but for a product of one row, which has a kernel of its own.
-bool gains_from_bands(const ConvChain& chain, int64_t workers) {
+/// Both ways give the same bits, but for a GEMM of one row, which has a kernel of its own.
+bool gains_from_bands(const ConvChainParams& chain, int64_t workers) {
   const int64_t batch = chain.convs[0].batch;
   int64_t largest = 0;
-  for (const Conv& conv : chain.convs) {
+  for (const ConvParams& conv : chain.convs) {
     if (conv.output_size.height < 2 || conv.output_size.width == 0) return false;
     largest = std::max(largest, conv.input_size.area() * conv.filter.input_channels +
                                     conv.output_size.area() * middle_stride(conv));
@@ -289,11 +289,11 @@ bool gains_from_bands(const ConvChain& chain, int64_t workers) {
 
 }  // namespace
 
-void convolve_chain(const ConvChain& chain, Workspace& workspace) {
-  KILN_ASSERT(!chain.convs.empty() && chain.convs.size() <= ConvChain::kMaxConvs);
-  const Conv& first = chain.convs[0];
+void convolve_chain(const ConvChainParams& chain, Workspace& workspace) {
+  KILN_ASSERT(!chain.convs.empty() && chain.convs.size() <= ConvChainParams::kMaxConvs);
+  const ConvParams& first = chain.convs[0];
   if (chain.convs.size() == 1 && !chain.pool) return convolve(first, workspace);
-  for (const Conv& conv : chain.convs) {
+  for (const ConvParams& conv : chain.convs) {
     const bool is_dense = conv.algorithm == ConvAlgorithm::kDirect && conv.filter.groups == 1;
     KILN_ASSERT(is_depthwise(conv) ? !conv.input_is_planar
                                    : is_dense && (&conv == &first || is_pointwise(conv)));

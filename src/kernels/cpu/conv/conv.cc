@@ -14,12 +14,12 @@
 namespace kiln::cpu {
 namespace {
 
-// Costs are in the time of one multiply-add of a large product. Measured on Skylake-SP.
+// Costs are in the time of one multiply-add of a large GEMM. Measured on Skylake-SP.
 /// Of bringing a weight from main memory, which overlaps with arithmetic. It is about 24 with a
 /// core to itself, and 13 when another thread shares the core.
 constexpr double kWeightCost = 17;
 /// Of transforming one channel of a tile at one sample point, either way.
-constexpr double kTransformCost = 14;
+constexpr double kWinogradTransformCost = 14;
 /// Winograd's larger weights and errors must buy at least this much speed.
 constexpr double kWinogradMargin = 1.1;
 
@@ -30,16 +30,16 @@ int64_t typical_side(const ConvFilter& filter) {
       kSideTimesChannels / std::max(filter.input_channels, filter.output_channels), 8);
 }
 
-double product_cost(double rows, double weights) { return weights * std::max(rows, kWeightCost); }
+double gemm_cost(double rows, double weights) { return weights * std::max(rows, kWeightCost); }
 
 double cost(ConvAlgorithm algorithm, const ConvFilter& filter, Extent output) {
   const double weights = packed_filter_size(filter, algorithm);
-  if (algorithm == ConvAlgorithm::kDirect) return product_cost(output.area(), weights);
+  if (algorithm == ConvAlgorithm::kDirect) return gemm_cost(output.area(), weights);
   const double tiles = winograd_tiles(algorithm, output);
   const double channels =
       round_up(filter.input_channels, kPanelWidth) + round_up(filter.output_channels, kPanelWidth);
-  return kWinogradMargin * (product_cost(tiles, weights) +
-                            kTransformCost * tiles * winograd_points(algorithm) * channels);
+  return kWinogradMargin * (gemm_cost(tiles, weights) +
+                            kWinogradTransformCost * tiles * winograd_points(algorithm) * channels);
 }
 
 }  // namespace
@@ -73,9 +73,9 @@ ConvAlgorithm choose_conv_algorithm(const ConvFilter& filter, std::optional<Exte
   };
   if (supports(kPixelFolded, filter) && filter.output_channels < kPanelWidth &&
       filter.kernel.width > filter.stride.width) {
-    const int64_t factor = widening_factor(filter);
+    const int64_t factor = folding_factor(filter);
     consider(kPixelFolded,
-             widened_cost(filter, factor) * factor *
+             pixel_folded_cost(filter, factor) * factor *
                  std::max<double>(size.height * ceil_div(size.width, factor), kWeightCost));
   }
   if (supports(kWinograd2, filter) && !favor_size) {
@@ -95,7 +95,7 @@ int64_t packed_filter_size(const ConvFilter& filter, ConvAlgorithm algorithm) {
   switch (algorithm) {
     case ConvAlgorithm::kDirect: return packed_direct_size(filter);
     case ConvAlgorithm::kDepthwise: return packed_depthwise_size(filter);
-    case ConvAlgorithm::kPixelFolded: return packed_widened_size(filter);
+    case ConvAlgorithm::kPixelFolded: return packed_pixel_folded_size(filter);
     default: return packed_winograd_size(filter, algorithm);
   }
 }
@@ -106,17 +106,17 @@ void pack_filter(const ConvFilter& filter, ConvAlgorithm algorithm, const float*
   switch (algorithm) {
     case ConvAlgorithm::kDirect: return pack_direct(filter, weights, strides, packed);
     case ConvAlgorithm::kDepthwise: return pack_depthwise(filter, weights, strides, packed);
-    case ConvAlgorithm::kPixelFolded: return pack_widened(filter, weights, strides, packed);
+    case ConvAlgorithm::kPixelFolded: return pack_pixel_folded(filter, weights, strides, packed);
     default: return pack_winograd(filter, algorithm, weights, strides, packed);
   }
 }
 
-void convolve(const Conv& conv, Workspace& workspace) {
+void convolve(const ConvParams& conv, Workspace& workspace) {
   KILN_ASSERT(supports(conv.algorithm, conv.filter));
   if (conv.batch == 0 || conv.output_size.area() == 0) return;
-  if (is_shallow(conv)) return convolve_shallow(conv, workspace);
+  if (is_first_layer(conv)) return convolve_first_layer(conv, workspace);
   if (conv.algorithm == ConvAlgorithm::kDirect) return convolve_direct(conv, workspace);
-  if (conv.algorithm == ConvAlgorithm::kPixelFolded) return convolve_widened(conv, workspace);
+  if (conv.algorithm == ConvAlgorithm::kPixelFolded) return convolve_pixel_folded(conv, workspace);
   KILN_ASSERT(!conv.input_is_planar);
   if (conv.algorithm == ConvAlgorithm::kDepthwise) return convolve_depthwise(conv, workspace);
   convolve_winograd(conv, workspace);

@@ -57,7 +57,7 @@ void pack_filter(const ConvFilter& filter, ConvAlgorithm algorithm, const float*
 
 /// One run of a convolution. Images are NHWC, with pixels a fixed stride apart throughout the
 /// batch. The output may not overlap the input.
-struct Conv {
+struct ConvParams {
   ConvFilter filter;
   ConvAlgorithm algorithm = ConvAlgorithm::kDirect;
   const float* packed_filter = nullptr;
@@ -80,6 +80,6 @@ struct Conv {
 };
 
 /// Gives the same bits on any number of threads.
-void convolve(const Conv& conv, Workspace& workspace);
+void convolve(const ConvParams& conv, Workspace& workspace);
 
 }  // namespace kiln::cpu

@@ -67,7 +67,7 @@ HWY_INLINE void sum_pixels(const float* const* table, int64_t shift, int64_t row
 }
 
 /// The line under row `i` of the kernel, or null if that is padding.
-HWY_INLINE const float* input_line(const Conv& conv, const DepthwiseLine& line, int64_t i) {
+HWY_INLINE const float* input_line(const ConvParams& conv, const DepthwiseLine& line, int64_t i) {
   const ConvFilter& filter = conv.filter;
   int64_t y = line.y * filter.stride.height - conv.padding.height + i * filter.dilation.height;
   if (y < 0 || y >= conv.input_size.height) return nullptr;
@@ -77,7 +77,7 @@ HWY_INLINE const float* input_line(const Conv& conv, const DepthwiseLine& line, 
 
 /// With one tap to a row, each tap of the kernel counts as a row, which serves any filter.
 template <int kTaps, int kStride>
-void sum_line(const Conv& conv, const DepthwiseLine& line, const float* zero_pixel,
+void sum_line(const ConvParams& conv, const DepthwiseLine& line, const float* zero_pixel,
               const float** table) {
   constexpr int kSpan = (kPixels - 1) * kStride + kTaps;
   const ConvFilter& filter = conv.filter;
@@ -135,7 +135,7 @@ void sum_line(const Conv& conv, const DepthwiseLine& line, const float* zero_pix
 /// stay in registers, and each column of the input is loaded once, for all the sums that it is part
 /// of. Several lines must have no stride or dilation between them.
 template <int kSide, int kStride, int kLines = 1>
-void slide_along_lines(const Conv& conv, const DepthwiseLine& line, const float* zero_line) {
+void slide_along_lines(const ConvParams& conv, const DepthwiseLine& line, const float* zero_line) {
   constexpr int kOpenSums = (kSide + kStride - 1) / kStride;
   constexpr int kInputLines = kSide + kLines - 1;
   const int64_t pixel_stride = conv.input_stride;
@@ -208,7 +208,7 @@ void slide_along_lines(const Conv& conv, const DepthwiseLine& line, const float*
 
 }  // namespace
 
-void depthwise_line(const Conv& conv, const DepthwiseLine& line, const float* padding,
+void depthwise_line(const ConvParams& conv, const DepthwiseLine& line, const float* padding,
                     const float** table) {
   if constexpr (kLanes == 16) {
     if (line.lines == 2) return slide_along_lines<3, 1, 2>(conv, line, padding);
@@ -235,7 +235,7 @@ void depthwise_line(const Conv& conv, const DepthwiseLine& line, const float* pa
 }
 
 /// Two lines share half of their loads, given the registers for it.
-int64_t depthwise_lines_at_once(const Conv& conv) {
+int64_t depthwise_lines_at_once(const ConvParams& conv) {
   const ConvFilter& filter = conv.filter;
   const bool can_pair = kLanes == 16 && filter.kernel == Extent{3, 3} &&
                         filter.stride == Extent() && filter.dilation == Extent() &&
@@ -270,7 +270,7 @@ void pack_depthwise(const ConvFilter& filter, const float* weights, FilterStride
   }
 }
 
-DepthwiseRunner::DepthwiseRunner(const Conv& conv, Workspace& workspace)
+DepthwiseRunner::DepthwiseRunner(const ConvParams& conv, Workspace& workspace)
     : conv_(conv),
       lines_at_once_(KILN_DISPATCH(depthwise_lines_at_once)(conv)),
       tables_(workspace.scratch_per_worker<const float*>(
@@ -292,7 +292,7 @@ void DepthwiseRunner::run(const DepthwiseLine& line, int worker) const {
   }
 }
 
-void convolve_depthwise(const Conv& conv, Workspace& workspace) {
+void convolve_depthwise(const ConvParams& conv, Workspace& workspace) {
   // Long lines are cut, so that a 1-D signal is shared among threads and stays in cache for `post`.
   constexpr int64_t kPiecePixels = 128;
   constexpr int64_t kMultiplyAddsPerGrain = 50'000;

@@ -13,7 +13,7 @@ namespace kiln::cpu {
 int64_t packed_depthwise_size(const ConvFilter& filter);
 void pack_depthwise(const ConvFilter& filter, const float* weights, FilterStrides strides,
                     float* packed);
-void convolve_depthwise(const Conv& conv, Workspace& workspace);
+void convolve_depthwise(const ConvParams& conv, Workspace& workspace);
 
 /// Some pixels of one line of the output, or of a few.
 struct DepthwiseLine {
@@ -32,7 +32,7 @@ struct DepthwiseLine {
 /// Runs a depthwise convolution piece by piece. It takes sizes, strides and weights from `conv`.
 class DepthwiseRunner {
  public:
-  DepthwiseRunner(const Conv& conv, Workspace& workspace);
+  DepthwiseRunner(const ConvParams& conv, Workspace& workspace);
 
   /// How many lines it is quickest to run together. The results do not depend on it.
   int64_t lines_at_once() const { return lines_at_once_; }
@@ -40,7 +40,7 @@ class DepthwiseRunner {
   void run(const DepthwiseLine& line, int worker) const;
 
  private:
-  const Conv& conv_;
+  const ConvParams& conv_;
   int64_t lines_at_once_;
   float* zeros_ = nullptr;
   PerWorker<const float*> tables_;

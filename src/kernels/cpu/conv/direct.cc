@@ -41,7 +41,7 @@ void copy_pixels(int64_t width, int64_t channels, const float* from, MatrixStrid
 
 }  // namespace
 
-bool is_pointwise(const Conv& conv) {
+bool is_pointwise(const ConvParams& conv) {
   return conv.filter.kernel == Extent() && conv.filter.stride == Extent() &&
          conv.padding == Extent{0, 0} && conv.input_size == conv.output_size;
 }
@@ -69,7 +69,7 @@ void pack_direct(const ConvFilter& filter, const float* weights, FilterStrides s
   }
 }
 
-WindowMatrix::WindowMatrix(const Conv& conv, int64_t max_rows, Workspace& workspace)
+WindowMatrix::WindowMatrix(const ConvParams& conv, int64_t max_rows, Workspace& workspace)
     : conv_(conv),
       group_stride_(conv.filter.group_inputs()),
       runs_per_row_(conv.filter.kernel.width),
@@ -169,7 +169,7 @@ LeftOperand WindowMatrix::view(int64_t group, IndexRange rows, int worker) const
           .depth = depth_};
 }
 
-void convolve_direct(const Conv& conv, Workspace& workspace) {
+void convolve_direct(const ConvParams& conv, Workspace& workspace) {
   const ConvFilter& filter = conv.filter;
   const int64_t m = conv.batch * conv.output_size.area();
   const int64_t n = filter.group_outputs();
@@ -181,29 +181,30 @@ void convolve_direct(const Conv& conv, Workspace& workspace) {
   }
 
   const int64_t padded_n = round_up(n, kPanelWidth);
-  const int64_t crew =
+  const int64_t num_threads =
       useful_workers(static_cast<double>(m) * padded_n * k * filter.groups, workspace.workers());
-  const BlockGrid grid(m, n, k, filter.groups >= 4 * crew ? 1 : crew);
+  const BlockGrid grid(m, n, k, filter.groups >= 4 * num_threads ? 1 : num_threads);
   const WindowMatrix windows(conv, grid.max_rows(), workspace);
   // Groups vary fastest, since neighboring ones share cache lines of the input and the output.
-  run_tasks(grid.count() * filter.groups, crew > 1, workspace, [&](int64_t task, int worker) {
-    const int64_t index = task / filter.groups;
-    const int64_t group = task % filter.groups;
-    const IndexRange rows = grid.rows(index);
-    const IndexRange columns = grid.columns(index);
-    const int64_t channel = group * n + columns.begin;
-    const float* weights = conv.packed_filter + (group * padded_n + columns.begin) * k;
-    multiply_block({.rows = rows.size(),
-                    .columns = columns.size(),
-                    .a = windows.view(group, rows, worker),
-                    .packed_b = weights,
-                    .c = conv.output + rows.begin * conv.output_stride + channel,
-                    .c_stride = conv.output_stride,
-                    .epilogue = conv.epilogue.at(rows.begin, channel),
-                    .upcoming = group + 1 < filter.groups
-                                    ? weights + padded_n * k
-                                    : grid.upcoming(index, conv.packed_filter)});
-  });
+  run_tasks(grid.count() * filter.groups, num_threads > 1, workspace,
+            [&](int64_t task, int worker) {
+              const int64_t index = task / filter.groups;
+              const int64_t group = task % filter.groups;
+              const IndexRange rows = grid.rows(index);
+              const IndexRange columns = grid.columns(index);
+              const int64_t channel = group * n + columns.begin;
+              const float* weights = conv.packed_filter + (group * padded_n + columns.begin) * k;
+              multiply_block({.rows = rows.size(),
+                              .columns = columns.size(),
+                              .a = windows.view(group, rows, worker),
+                              .packed_b = weights,
+                              .c = conv.output + rows.begin * conv.output_stride + channel,
+                              .c_stride = conv.output_stride,
+                              .epilogue = conv.epilogue.at(rows.begin, channel),
+                              .upcoming = group + 1 < filter.groups
+                                              ? weights + padded_n * k
+                                              : grid.upcoming(index, conv.packed_filter)});
+            });
 }
 
 }  // namespace kiln::cpu

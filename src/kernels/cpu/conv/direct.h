@@ -6,24 +6,24 @@
 #include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/gemm/blocking.h"
 
-// Convolution as a product whose rows are the windows of the input, read where they lie.
+// Convolution as a GEMM whose rows are the windows of the input, read where they lie.
 // Each group's weights are one packed matrix, with rows in the order [y][x][input channel].
 
 namespace kiln::cpu {
 
 /// Whether output pixel `i` depends on input pixel `i` alone.
-bool is_pointwise(const Conv& conv);
+bool is_pointwise(const ConvParams& conv);
 
 int64_t packed_direct_size(const ConvFilter& filter);
 void pack_direct(const ConvFilter& filter, const float* weights, FilterStrides strides,
                  float* packed);
-void convolve_direct(const Conv& conv, Workspace& workspace);
+void convolve_direct(const ConvParams& conv, Workspace& workspace);
 
 /// A convolution's input, seen as a matrix with a row for each output pixel of the batch.
 class WindowMatrix {
  public:
   /// Takes scratch memory for views of up to `max_rows`, and may copy the input in parallel.
-  WindowMatrix(const Conv& conv, int64_t max_rows, Workspace& workspace);
+  WindowMatrix(const ConvParams& conv, int64_t max_rows, Workspace& workspace);
 
   /// Lasts until the same worker asks again.
   LeftOperand view(int64_t group, IndexRange rows, int worker) const;
@@ -32,7 +32,7 @@ class WindowMatrix {
   void copy_input(Workspace& workspace);
 
   /// Describes the copy of the input, if there is one.
-  Conv conv_;
+  ConvParams conv_;
   int64_t group_stride_;
   /// A window's row is this many runs of `depth_` elements.
   int64_t runs_per_row_;

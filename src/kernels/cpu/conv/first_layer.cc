@@ -83,7 +83,7 @@ HWY_NOINLINE void sum_columns(const Columns columns, auto last) {
 }
 
 template <int kStride>
-void sum_piece(const Conv& conv, Columns columns) {
+void sum_piece(const ConvParams& conv, Columns columns) {
   const int64_t channels = conv.filter.output_channels;
   const auto weights_at = [&](int64_t channel) {
     const int64_t lane = channel % kPanelWidth;
@@ -117,8 +117,9 @@ void copy_planes(int64_t planes, int64_t count, const float* from, int64_t from_
   }
 }
 
-void shallow_piece(const Conv& conv, std::span<const int64_t> tap_offsets, const float* planes,
-                   int64_t pixels, const Epilogue& epilogue, float* output) {
+void first_layer_piece(const ConvParams& conv, std::span<const int64_t> tap_offsets,
+                       const float* planes, int64_t pixels, const Epilogue& epilogue,
+                       float* output) {
   const OutputWriter writer(epilogue, output, conv.output_stride);
   const Columns columns = {tap_offsets, planes, {}, writer, 0, pixels};
   conv.filter.stride.width == 1 ? sum_piece<1>(conv, columns) : sum_piece<2>(conv, columns);
@@ -151,7 +152,7 @@ int64_t input_span(const ConvFilter& filter, int64_t pixels) {
 
 }  // namespace
 
-bool is_shallow(const Conv& conv) {
+bool is_first_layer(const ConvParams& conv) {
   const ConvFilter& filter = conv.filter;
   return conv.algorithm == ConvAlgorithm::kDirect && filter.groups == 1 &&
          filter.input_channels <= kMaxChannels && filter.stride.width <= 2 &&
@@ -159,7 +160,7 @@ bool is_shallow(const Conv& conv) {
          (filter.kernel.width > 1 || conv.input_is_planar);
 }
 
-ShallowRunner::ShallowRunner(const Conv& conv, Workspace& workspace)
+FirstLayerRunner::FirstLayerRunner(const ConvParams& conv, Workspace& workspace)
     : conv_(conv),
       plane_stride_(round_up(input_span(conv.filter, kPiecePixels), kPanelWidth)),
       tap_offsets_(workspace.scratch<int64_t>(window_size(conv.filter))) {
@@ -179,8 +180,8 @@ ShallowRunner::ShallowRunner(const Conv& conv, Workspace& workspace)
 }
 
 /// The planes are [row of the kernel][channel][x].
-void ShallowRunner::lay_out(int64_t line, int64_t first_pixel, int64_t pixels,
-                            float* planes) const {
+void FirstLayerRunner::lay_out(int64_t line, int64_t first_pixel, int64_t pixels,
+                               float* planes) const {
   const ConvFilter& filter = conv_.filter;
   const Extent size = conv_.input_size;
   const int64_t channels = filter.input_channels;
@@ -216,14 +217,15 @@ void ShallowRunner::lay_out(int64_t line, int64_t first_pixel, int64_t pixels,
   }
 }
 
-void ShallowRunner::run(int64_t line, int64_t begin, int64_t end, float* output, int worker) const {
+void FirstLayerRunner::run(int64_t line, int64_t begin, int64_t end, float* output,
+                           int worker) const {
   const std::span<const int64_t> tap_offsets(tap_offsets_, window_size(conv_.filter));
   for (int64_t first = begin; first < end; first += kPiecePixels) {
     const int64_t pixels = std::min(end - first, kPiecePixels);
     const Epilogue epilogue = conv_.epilogue.at(line * conv_.output_size.width + first, 0);
     float* piece = output + first * conv_.output_stride;
     lay_out(line, first, pixels, planes_[worker]);
-    KILN_DISPATCH(shallow_piece)(conv_, tap_offsets, planes_[worker], pixels, epilogue, piece);
+    KILN_DISPATCH(first_layer_piece)(conv_, tap_offsets, planes_[worker], pixels, epilogue, piece);
     if (epilogue.post) {
       apply_in_place(*epilogue.post, piece, pixels, conv_.filter.output_channels,
                      conv_.output_stride);
@@ -231,13 +233,13 @@ void ShallowRunner::run(int64_t line, int64_t begin, int64_t end, float* output,
   }
 }
 
-void convolve_shallow(const Conv& conv, Workspace& workspace) {
+void convolve_first_layer(const ConvParams& conv, Workspace& workspace) {
   constexpr int64_t kMultiplyAddsPerGrain = 100'000;
   const int64_t width = conv.output_size.width;
   const int64_t pieces = ceil_div(width, kPiecePixels);
   const int64_t piece_cost =
       std::min(width, kPiecePixels) * packed_filter_size(conv.filter, conv.algorithm);
-  const ShallowRunner runner(conv, workspace);
+  const FirstLayerRunner runner(conv, workspace);
   const auto run_pieces = [&](int64_t begin, int64_t end, int worker) {
     for (int64_t piece = begin; piece < end; ++piece) {
       const int64_t line = piece / pieces;

@@ -11,15 +11,16 @@
 
 namespace kiln::cpu {
 
-/// Whether `ShallowRunner` takes this convolution, which it then does faster than a product.
-bool is_shallow(const Conv& conv);
+/// Whether `FirstLayerRunner` takes this convolution, which it then does faster than a GEMM.
+bool is_first_layer(const ConvParams& conv);
 
-void convolve_shallow(const Conv& conv, Workspace& workspace);
+void convolve_first_layer(const ConvParams& conv, Workspace& workspace);
 
-/// Runs a shallow convolution piece by piece. It takes all but the output's address from `conv`.
-class ShallowRunner {
+/// Runs a first-layer convolution piece by piece. It takes all but the output's address from
+/// `conv`.
+class FirstLayerRunner {
  public:
-  ShallowRunner(const Conv& conv, Workspace& workspace);
+  FirstLayerRunner(const ConvParams& conv, Workspace& workspace);
 
   /// Computes the pixels [begin, end) of a line, counted through the batch. `output` is for pixel 0
   /// of that line.
@@ -28,7 +29,7 @@ class ShallowRunner {
  private:
   void lay_out(int64_t line, int64_t first_pixel, int64_t pixels, float* planes) const;
 
-  const Conv& conv_;
+  const ConvParams& conv_;
   int64_t plane_stride_;
   /// For each row of the packed filter, where the planes hold the first pixel's factor.
   int64_t* tap_offsets_;

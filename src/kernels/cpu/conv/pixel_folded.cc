@@ -29,7 +29,7 @@ struct Lines {
   int64_t pixel_stride;
 };
 
-void copy_output(const Conv& conv, Lines<const float> from, Lines<float> to) {
+void copy_output(const ConvParams& conv, Lines<const float> from, Lines<float> to) {
   const int64_t channels = conv.filter.output_channels;
   const int64_t width = conv.output_size.width;
   for (int64_t line = 0; line < conv.batch * conv.output_size.height; ++line) {
@@ -47,7 +47,7 @@ void copy_output(const Conv& conv, Lines<const float> from, Lines<float> to) {
   }
 }
 
-bool is_input_finite(const Conv& conv, Workspace& workspace) {
+bool is_input_finite(const ConvParams& conv, Workspace& workspace) {
   constexpr int64_t kGrain = 32 * 1024;
   const int64_t channels = conv.filter.input_channels;
   const int64_t pixels = conv.batch * conv.input_size.area();
@@ -65,7 +65,7 @@ bool is_input_finite(const Conv& conv, Workspace& workspace) {
 }
 
 /// The first of the merged pixels has the filter itself at the start of its wide window.
-void convolve_unwidened(Conv conv, const ConvFilter& wide, Workspace& workspace) {
+void convolve_unfolded(ConvParams conv, const ConvFilter& wide, Workspace& workspace) {
   const int64_t inputs = conv.filter.input_channels;
   float* weights = workspace.scratch<float>(packed_direct_size(conv.filter));
   const int64_t row = conv.filter.kernel.width * inputs * kPanelWidth;
@@ -81,28 +81,28 @@ void convolve_unwidened(Conv conv, const ConvFilter& wide, Workspace& workspace)
 
 }  // namespace
 
-double widened_cost(const ConvFilter& filter, int64_t factor) {
+double pixel_folded_cost(const ConvFilter& filter, int64_t factor) {
   const ConvFilter wide = widen(filter, factor);
   // A tile of one panel has too few sums to keep the adders busy.
   const int64_t lanes = std::max(round_up(wide.output_channels, kPanelWidth), 3 * kPanelWidth / 2);
   return static_cast<double>(lanes) * wide.kernel.area() * wide.input_channels / factor;
 }
 
-int64_t widening_factor(const ConvFilter& filter) {
+int64_t folding_factor(const ConvFilter& filter) {
   int64_t best = 1;
   for (int64_t factor = 2; factor * filter.output_channels <= kMaxWideChannels; ++factor) {
-    if (widened_cost(filter, factor) < widened_cost(filter, best)) best = factor;
+    if (pixel_folded_cost(filter, factor) < pixel_folded_cost(filter, best)) best = factor;
   }
   return best;
 }
 
-int64_t packed_widened_size(const ConvFilter& filter) {
-  return packed_direct_size(widen(filter, widening_factor(filter)));
+int64_t packed_pixel_folded_size(const ConvFilter& filter) {
+  return packed_direct_size(widen(filter, folding_factor(filter)));
 }
 
-void pack_widened(const ConvFilter& filter, const float* weights, FilterStrides strides,
-                  float* packed) {
-  const ConvFilter wide = widen(filter, widening_factor(filter));
+void pack_pixel_folded(const ConvFilter& filter, const float* weights, FilterStrides strides,
+                       float* packed) {
+  const ConvFilter wide = widen(filter, folding_factor(filter));
   const int64_t inputs = filter.input_channels;
   const int64_t depth = wide.kernel.area() * inputs;
   std::fill_n(packed, packed_direct_size(wide), 0.0f);
@@ -121,17 +121,17 @@ void pack_widened(const ConvFilter& filter, const float* weights, FilterStrides 
   }
 }
 
-void convolve_widened(const Conv& conv, Workspace& workspace) {
-  const int64_t factor = widening_factor(conv.filter);
+void convolve_pixel_folded(const ConvParams& conv, Workspace& workspace) {
+  const int64_t factor = folding_factor(conv.filter);
   const int64_t channels = conv.filter.output_channels;
   const int64_t width = conv.output_size.width;
   const Epilogue& epilogue = conv.epilogue;
   if (factor == 1) return convolve_direct(conv, workspace);
 
-  Conv wide = conv;
+  ConvParams wide = conv;
   wide.filter = widen(conv.filter, factor);
   // The zeros of the wide filter would turn an infinity or a NaN into NaN outside its windows.
-  if (!is_input_finite(conv, workspace)) return convolve_unwidened(conv, wide.filter, workspace);
+  if (!is_input_finite(conv, workspace)) return convolve_unfolded(conv, wide.filter, workspace);
   wide.output_size.width = ceil_div(width, factor);
   wide.output_stride = wide.epilogue.residual_stride = wide.filter.output_channels;
   float bias[kMaxWideChannels];

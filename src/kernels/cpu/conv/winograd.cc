@@ -57,7 +57,7 @@ int64_t tile_stride(int64_t points, int64_t point_stride) {
 }
 
 /// The part of the input that some tiles are the first to read, roughly.
-std::span<const float> fresh_input(const Conv& conv, IndexRange tiles) {
+std::span<const float> fresh_input(const ConvParams& conv, IndexRange tiles) {
   const int64_t side = winograd_tile_side(conv.algorithm);
   const int64_t across = ceil_div(conv.output_size.width, side);
   const int64_t down = ceil_div(conv.output_size.height, side);
@@ -75,7 +75,7 @@ std::span<const float> fresh_input(const Conv& conv, IndexRange tiles) {
 /// Multiplies the tiles at one point by that point's weights. Meanwhile it fetches the next
 /// point's, or, if they are small enough to be in the cache, this point's share of
 /// `upcoming_input`.
-void multiply_point(const Conv& conv, int64_t point, const WinogradTiles& inputs,
+void multiply_point(const ConvParams& conv, int64_t point, const WinogradTiles& inputs,
                     const WinogradTiles& products, std::span<const float> upcoming_input = {}) {
   const ConvFilter& filter = conv.filter;
   const int64_t size = packed_matrix_size(filter.input_channels, filter.output_channels);
@@ -95,17 +95,18 @@ void multiply_point(const Conv& conv, int64_t point, const WinogradTiles& inputs
 }
 
 /// Each worker takes blocks of tiles through all three stages, within its own cache.
-void convolve_by_blocks(const WinogradJob& job, int64_t tiles, int64_t crew, Workspace& workspace) {
-  const Conv& conv = job.conv;
+void convolve_by_blocks(const WinogradJob& job, int64_t tiles, int64_t num_threads,
+                        Workspace& workspace) {
+  const ConvParams& conv = job.conv;
   const int64_t points = winograd_points(conv.algorithm);
   const int64_t widest =
       round_up(std::max(conv.filter.input_channels, conv.filter.output_channels), kPanelWidth);
   const int64_t wanted =
       std::min(ceil_div(tiles * points * widest, kBlockElements), tiles / kMinBlockTiles);
-  const int64_t blocks = std::max<int64_t>(wanted / crew, 1) * crew;
+  const int64_t blocks = std::max<int64_t>(wanted / num_threads, 1) * num_threads;
   const int64_t stride = tile_stride(points + 1, widest);
   const auto buffers = workspace.scratch_per_worker<float>(ceil_div(tiles, blocks) * stride);
-  run_tasks(blocks, crew > 1, workspace, [&](int64_t block, int worker) {
+  run_tasks(blocks, num_threads > 1, workspace, [&](int64_t block, int worker) {
     // Each point's products overwrite the inputs of the point before, which halves the memory.
     const IndexRange own = even_share(tiles, blocks, block);
     const WinogradTiles inputs = {own, buffers[worker] + widest, widest, stride};
@@ -121,7 +122,7 @@ void convolve_by_blocks(const WinogradJob& job, int64_t tiles, int64_t crew, Wor
 
 /// For few tiles and large weights: workers share out each stage, and read each weight just once.
 void convolve_by_stages(const WinogradJob& job, int64_t tiles, Workspace& workspace) {
-  const Conv& conv = job.conv;
+  const ConvParams& conv = job.conv;
   const int64_t points = winograd_points(conv.algorithm);
   const auto make_tiles = [&](int64_t channels) -> WinogradTiles {
     const int64_t point_stride = round_up(channels, kPanelWidth);
@@ -147,7 +148,7 @@ void convolve_by_stages(const WinogradJob& job, int64_t tiles, Workspace& worksp
 
 /// Recovers the filter from the transformed weights, to within their rounding, in the direct
 /// format.
-void unpack_to_direct(const Conv& conv, float* direct) {
+void unpack_to_direct(const ConvParams& conv, float* direct) {
   // Along an axis, each tap is a multiple of the sample at one point, less that at another.
   struct Recovery {
     size_t point, opposite;
@@ -177,7 +178,7 @@ void unpack_to_direct(const Conv& conv, float* direct) {
 /// Computes the tiles that hold an outlier, each output from its own window alone.
 void convolve_outliers(const WinogradJob& job, Workspace& workspace) {
   constexpr int64_t kMaxRun = 12;  // In tiles.
-  Conv conv = job.conv;
+  ConvParams conv = job.conv;
   const int64_t side = winograd_tile_side(conv.algorithm);
   const Extent size = conv.output_size;
   const int64_t across = ceil_div(size.width, side);
@@ -258,17 +259,18 @@ void pack_winograd(const ConvFilter& filter, ConvAlgorithm algorithm, const floa
   }
 }
 
-void convolve_winograd(const Conv& conv, Workspace& workspace) {
+void convolve_winograd(const ConvParams& conv, Workspace& workspace) {
   const int64_t tiles = conv.batch * winograd_tiles(conv.algorithm, conv.output_size);
   const int64_t weights = packed_winograd_size(conv.filter, conv.algorithm);
-  const int64_t crew = useful_workers(static_cast<double>(tiles) * weights, workspace.workers());
+  const int64_t num_threads =
+      useful_workers(static_cast<double>(tiles) * weights, workspace.workers());
   float* zero_pixel = workspace.scratch<float>(conv.filter.input_channels);
   std::fill_n(zero_pixel, conv.filter.input_channels, 0.0f);
   const WinogradJob job = {conv, zero_pixel, workspace.scratch<bool>(tiles)};
-  if (crew > 1 && tiles < crew * kMinBlockTiles) {
+  if (num_threads > 1 && tiles < num_threads * kMinBlockTiles) {
     convolve_by_stages(job, tiles, workspace);
   } else {
-    convolve_by_blocks(job, tiles, crew, workspace);
+    convolve_by_blocks(job, tiles, num_threads, workspace);
   }
   if (std::count(job.has_outlier, job.has_outlier + tiles, true) > 0)
     convolve_outliers(job, workspace);

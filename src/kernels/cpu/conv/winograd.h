@@ -18,6 +18,6 @@ int64_t winograd_tiles(ConvAlgorithm algorithm, Extent output);
 int64_t packed_winograd_size(const ConvFilter& filter, ConvAlgorithm algorithm);
 void pack_winograd(const ConvFilter& filter, ConvAlgorithm algorithm, const float* weights,
                    FilterStrides strides, float* packed);
-void convolve_winograd(const Conv& conv, Workspace& workspace);
+void convolve_winograd(const ConvParams& conv, Workspace& workspace);
 
 }  // namespace kiln::cpu

@@ -69,7 +69,7 @@ struct TileCursor {
   Extent size;
   int64_t image, y, x;
 
-  TileCursor(const Conv& conv, int64_t tile)
+  TileCursor(const ConvParams& conv, int64_t tile)
       : side(winograd_tile_side(conv.algorithm)), size(conv.output_size) {
     const int64_t across = ceil_div(size.width, side);
     const int64_t down = ceil_div(size.height, side);
@@ -131,7 +131,7 @@ HWY_NOINLINE bool holds_outlier(const float* const (&pixels)[kPoints][kPoints], 
 
 template <int kSide>
 void transform_inputs(const WinogradJob& job, const WinogradTiles& to) {
-  const Conv& conv = job.conv;
+  const ConvParams& conv = job.conv;
   constexpr int kPoints = kSide + 2;
   const Extent size = conv.input_size;
   const int64_t channels = conv.filter.input_channels;
@@ -193,7 +193,7 @@ void transform_inputs(const WinogradJob& job, const WinogradTiles& to) {
 
 template <int kSide>
 void transform_outputs(const WinogradJob& job, const WinogradTiles& from) {
-  const Conv& conv = job.conv;
+  const ConvParams& conv = job.conv;
   const bool* const has_outlier = job.has_outlier + from.tiles.begin;
   constexpr int kPoints = kSide + 2;
   const Extent size = conv.output_size;

@@ -28,7 +28,7 @@ struct WinogradTiles {
 
 /// What all of a convolution's runs of tiles share.
 struct WinogradJob {
-  const Conv& conv;
+  const ConvParams& conv;
   /// A zero for each input channel.
   const float* zero_pixel;
   /// For each tile, whether it holds an outlier. The transforms mix all of a tile's pixels, so one

@@ -11,7 +11,7 @@ namespace {
 
 // Measured on Skylake-SP.
 /// Rows of a that meet the packed rows of b at one time. Tasks are cut at its multiples, so that
-/// the number of threads decides no product's height, and so no order of summing.
+/// the number of threads decides no GEMM's height, and so no order of summing.
 constexpr int64_t kStepRows = 72;
 /// Of b, packed at one time: a fifth of the L2 cache.
 constexpr int64_t kPackedRowElements = 52 * 1024;
@@ -20,10 +20,10 @@ constexpr int64_t kMinTiledRows = 5;
 constexpr int64_t kTasksPerWorker = 4;
 
 /// Cuts the result into blocks, by columns first, since that repeats no packing.
-class Grid {
+class DistanceGrid {
  public:
-  Grid(const RowPairs& pairs, int64_t crew) : m_(pairs.m), n_(pairs.n) {
-    const int64_t wanted = crew == 1 ? 1 : kTasksPerWorker * crew;
+  DistanceGrid(const RowPairs& pairs, int64_t num_threads) : m_(pairs.m), n_(pairs.n) {
+    const int64_t wanted = num_threads == 1 ? 1 : kTasksPerWorker * num_threads;
     const int64_t fitting = kPackedRowElements / pairs.k / kStrip * kStrip;
     width_ = std::clamp(std::min(fitting, round_up(ceil_div(n_, wanted), kStrip)), kStrip,
                         kMaxPackedColumns);
@@ -56,8 +56,8 @@ class Grid {
 /// Calls `body(block, d, worker)` for each block, where `d` is the block's corner of the result.
 using BlockBody = FunctionRef<void(const RowPairs& block, float* d, int worker)>;
 
-void measure_by_product(const RowPairs& pairs, int64_t width,
-                        FunctionRef<void(BlockBody)> for_each_block, Workspace& workspace) {
+void measure_by_gemm(const RowPairs& pairs, int64_t width,
+                     FunctionRef<void(BlockBody)> for_each_block, Workspace& workspace) {
   const DistanceLoops& loops = distance_loops();
   const int64_t k = pairs.k;
   float* center = workspace.scratch<float>(k);
@@ -81,7 +81,7 @@ void measure_by_product(const RowPairs& pairs, int64_t width,
     for (int64_t i = 0; i < block.m; i += kStepRows) {
       const RowPairs step = block_of(block, {i, std::min(i + kStepRows, block.m)}, {0, block.n});
       const int64_t row = (step.a - pairs.a) / k;
-      // The product waits for no store, so it is what brings the result into the cache.
+      // The GEMM waits for no store, so it is what brings the result into the cache.
       float* corner = d + i * pairs.n;
       matmul_serial({step.m, step.n, k, moved_a + row * k, k, packed[worker], corner, pairs.n, {}});
       loops.finish_products(step, {a_lengths + row, b_lengths}, corner, pairs.n);
@@ -96,18 +96,17 @@ void distances(const RowPairs& pairs, float* d, Workspace& workspace) {
   if (m == 0 || n == 0 || k == 0) return void(std::fill_n(d, m * n, 0.0f));
   const Workspace::Scope scope(workspace);
   const DistanceLoops& loops = distance_loops();
-  const int64_t crew = useful_workers(2.0 * m * n * k, workspace.workers());
-  const Grid grid(pairs, crew);
+  const int64_t num_threads = useful_workers(2.0 * m * n * k, workspace.workers());
+  const DistanceGrid grid(pairs, num_threads);
   const auto for_each_block = [&](BlockBody body) {
-    run_tasks(grid.count(), crew > 1, workspace, [&](int64_t task, int worker) {
+    run_tasks(grid.count(), num_threads > 1, workspace, [&](int64_t task, int worker) {
       const IndexRange rows = grid.rows(task);
       const IndexRange columns = grid.columns(task);
       body(block_of(pairs, rows, columns), d + rows.begin * pairs.n + columns.begin, worker);
     });
   };
 
-  if (suits_product(pairs))
-    return measure_by_product(pairs, grid.width(), for_each_block, workspace);
+  if (suits_gemm(pairs)) return measure_by_gemm(pairs, grid.width(), for_each_block, workspace);
   if (std::min(m, n) < kMinTiledRows) {
     return for_each_block([&](const RowPairs& block, float* corner, int /*worker*/) {
       loops.measure_pairs(block, corner, pairs.n);

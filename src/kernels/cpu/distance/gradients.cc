@@ -71,9 +71,9 @@ class PartialSums {
 
 /// With w = g / d and the moved rows a' and b', the far pairs of a block add
 ///   sum(w, rows) a' - w b'  to da,  and  sum(w, columns) b' - transpose(w) a'  to db.
-class ProductForm {
+class GemmForm {
  public:
-  ProductForm(const RowPairs& pairs, Workspace& workspace)
+  GemmForm(const RowPairs& pairs, Workspace& workspace)
       : k_(pairs.k),
         center_(workspace.scratch<float>(k_)),
         packed_a_(workspace.scratch_per_worker<float>(
@@ -148,8 +148,8 @@ void clear(float* gradient, int64_t rows, int64_t k, IndexRange depth) {
     std::fill_n(gradient + i * k + depth.begin, depth.size(), 0.0f);
 }
 
-/// Sets the gradients of a part of any size. Without `product`, it takes differences.
-void compute_part(const GradientBlock& part, const ProductForm* product, int worker) {
+/// Sets the gradients of a part of any size. Without `gemm`, it takes differences.
+void compute_part(const GradientBlock& part, const GemmForm* gemm, int worker) {
   const RowPairs& pairs = part.pairs;
   clear(part.operands.da, pairs.m, pairs.k, part.depth);
   for_each_piece({0, pairs.n}, kMaxColumns, [&](IndexRange columns) {
@@ -159,8 +159,8 @@ void compute_part(const GradientBlock& part, const ProductForm* product, int wor
       for_each_piece({0, pairs.m}, kMaxRows,
                      [&](IndexRange rows) { add(part_of(part, rows, columns)); });
     };
-    product ? product->add_strip(strip, worker, for_each_block)
-            : for_each_block(distance_loops().add_gradients);
+    gemm ? gemm->add_strip(strip, worker, for_each_block)
+         : for_each_block(distance_loops().add_gradients);
   });
 }
 
@@ -180,17 +180,17 @@ void distance_gradients(const RowPairs& pairs, const DistanceGradients& operands
   const int64_t row_parts = m > n ? long_parts : short_parts;
   const int64_t column_parts = m > n ? short_parts : long_parts;
   const int64_t parts = row_parts * column_parts;
-  const int64_t crew = useful_workers(3.0 * m * n * k, workspace.workers());
-  const int64_t depth_parts = std::min(ceil_div(crew, parts), ceil_div(k, kPanelWidth));
+  const int64_t num_threads = useful_workers(3.0 * m * n * k, workspace.workers());
+  const int64_t depth_parts = std::min(ceil_div(num_threads, parts), ceil_div(k, kPanelWidth));
 
   const PartialSums da(operands.da, m * k, column_parts, workspace);
   const PartialSums db(operands.db, n * k, row_parts, workspace);
   const auto weights = workspace.scratch_per_worker<float>(kMaxRows * kMaxColumns);
   // Without the distances, there is no telling which pairs are near.
-  std::optional<ProductForm> product;
-  if (pairs.metric == Metric::kL2 && suits_product(pairs)) product.emplace(pairs, workspace);
+  std::optional<GemmForm> gemm;
+  if (pairs.metric == Metric::kL2 && suits_gemm(pairs)) gemm.emplace(pairs, workspace);
 
-  run_tasks(parts * depth_parts, crew > 1, workspace, [&](int64_t task, int worker) {
+  run_tasks(parts * depth_parts, num_threads > 1, workspace, [&](int64_t task, int worker) {
     const int64_t row_part = task / depth_parts % row_parts;
     const int64_t column_part = task / depth_parts / row_parts;
     const GradientBlock whole{pairs,
@@ -200,7 +200,7 @@ void distance_gradients(const RowPairs& pairs, const DistanceGradients& operands
                               weights[worker]};
     compute_part(part_of(whole, share_of({0, m}, row_parts, row_part),
                          share_of({0, n}, column_parts, column_part)),
-                 product ? &*product : nullptr, worker);
+                 gemm ? &*gemm : nullptr, worker);
   });
   da.add_up(workspace);
   db.add_up(workspace);

@@ -30,17 +30,17 @@ constexpr float kFarShare = 0.25f;
 constexpr float kFarL1Share = 0.5f;
 constexpr int64_t kWeightStride = GradientBlock::kMaxColumns;
 
-enum class Term : uint8_t { kMagnitude, kSquare, kMaximum };
+enum class DistanceTerm : uint8_t { kMagnitude, kSquare, kMaximum };
 
-template <Term kTerm>
+template <DistanceTerm kTerm>
 HWY_INLINE Floats add_term(Floats a, Floats b, Floats sum) {
-  if (kTerm == Term::kMaximum) return hn::Add(sum, hn::Max(a, b));
+  if (kTerm == DistanceTerm::kMaximum) return hn::Add(sum, hn::Max(a, b));
   const Floats difference = hn::Sub(a, b);
-  return kTerm == Term::kMagnitude ? hn::Add(sum, hn::Abs(difference))
-                                   : hn::MulAdd(difference, difference, sum);
+  return kTerm == DistanceTerm::kMagnitude ? hn::Add(sum, hn::Abs(difference))
+                                           : hn::MulAdd(difference, difference, sum);
 }
 
-template <Term kTerm>
+template <DistanceTerm kTerm>
 HWY_INLINE float sum_terms(const float* a, const float* b, int64_t k) {
   Floats total = zeros();
   for (int64_t run = 0; run < k; run += kRunLength * kLanes) {
@@ -62,8 +62,8 @@ HWY_INLINE float sum_terms(const float* a, const float* b, int64_t k) {
 float measure_pair(const RowPairs& pairs, int64_t i, int64_t j) {
   const float* a = pairs.a + i * pairs.k;
   const float* b = pairs.b + j * pairs.k;
-  if (pairs.metric == Metric::kL1) return sum_terms<Term::kMagnitude>(a, b, pairs.k);
-  const float squared = sum_terms<Term::kSquare>(a, b, pairs.k);
+  if (pairs.metric == Metric::kL1) return sum_terms<DistanceTerm::kMagnitude>(a, b, pairs.k);
+  const float squared = sum_terms<DistanceTerm::kSquare>(a, b, pairs.k);
   return pairs.metric == Metric::kL2 ? std::sqrt(squared) : squared;
 }
 
@@ -74,7 +74,7 @@ void measure_pairs(const RowPairs& pairs, float* d, int64_t d_stride) {
 }
 
 /// The tile whose corner is (row, column). Where rows run out, it repeats the last.
-template <Term kTerm, int kVectors>
+template <DistanceTerm kTerm, int kVectors>
 void measure_tile(const RowPairs& pairs, const float* packed_b, int64_t row, int64_t column,
                   float* d, int64_t d_stride) {
   const int64_t k = pairs.k;
@@ -119,7 +119,7 @@ void measure_tile(const RowPairs& pairs, const float* packed_b, int64_t row, int
 }
 
 /// The tiles whose first row is `row`.
-template <Term kTerm>
+template <DistanceTerm kTerm>
 void measure_band(const RowPairs& pairs, const float* packed_b, int64_t row, float* d,
                   int64_t d_stride) {
   for (int64_t column = 0; column < pairs.n; column += 2 * kLanes) {
@@ -130,8 +130,8 @@ void measure_band(const RowPairs& pairs, const float* packed_b, int64_t row, flo
 }
 
 void measure_tiles(const RowPairs& pairs, const float* packed_b, float* d, int64_t d_stride) {
-  const auto measure =
-      pairs.metric == Metric::kL1 ? measure_band<Term::kMagnitude> : measure_band<Term::kSquare>;
+  const auto measure = pairs.metric == Metric::kL1 ? measure_band<DistanceTerm::kMagnitude>
+                                                   : measure_band<DistanceTerm::kSquare>;
   for (int64_t row = 0; row < pairs.m; row += kRows) measure(pairs, packed_b, row, d, d_stride);
 }
 
@@ -320,7 +320,7 @@ void measure_by_maxima(const RowPairs& pairs, const float* packed_b, float* d, i
     b_magnitudes[j] = totals.magnitude;
   }
   for (int64_t i = 0; i < pairs.m; ++i) {
-    if (i % kRows == 0) measure_band<Term::kMaximum>(pairs, packed_b, i, d, d_stride);
+    if (i % kRows == 0) measure_band<DistanceTerm::kMaximum>(pairs, packed_b, i, d, d_stride);
     const RowTotals own = totals_of(pairs.a + i * k, k);
     float* row = d + i * d_stride;
     for_each_vector(n, [&](int64_t j, auto part) KILN_SIMD_LAMBDA {

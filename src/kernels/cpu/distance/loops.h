@@ -8,10 +8,10 @@
 // The vector loops of the distance kernels. Each works on one block of pairs, on the calling
 // thread.
 //
-// Large L2 problems are matrix products, by |a - b|^2 = |a|^2 + |b|^2 - 2 a.b. That sum's rounding
+// Large L2 problems are GEMMs, by |a - b|^2 = |a|^2 + |b|^2 - 2 a.b. That sum's rounding
 // error is in proportion to |a|^2 + |b|^2, and not to the result, so two measures keep it small:
 // - The rows are moved by a common center, which changes no distance but shortens them.
-// - A pair that is still near, for the lengths of its moved rows, is left out of the product, and
+// - A pair that is still near, for the lengths of its moved rows, is left out of the GEMM, and
 //   computed from the differences of its original rows. So is any pair that is not finite.
 //
 // Large L1 problems may use |a - b| = 2 max(a, b) - a - b, which takes two operations for each term
@@ -23,8 +23,8 @@ namespace kiln::cpu {
 /// The most rows of b in a block that is packed.
 inline constexpr int64_t kMaxPackedColumns = 512;
 
-/// Shorter rows, or fewer, are quicker without the product. Measured on Skylake-SP.
-inline bool suits_product(const RowPairs& pairs) {
+/// Shorter rows, or fewer, are quicker without the GEMM. Measured on Skylake-SP.
+inline bool suits_gemm(const RowPairs& pairs) {
   return pairs.metric != Metric::kL1 && pairs.k >= 32 && pairs.m >= 16 && pairs.n >= 16;
 }
 

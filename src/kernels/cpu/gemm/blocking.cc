@@ -35,7 +35,7 @@ int64_t strip_panels(int64_t rows, int64_t left, int64_t widest) {
 }
 
 /// Adds the terms that `a` holds, from row `k` of the weights on, to all of a block's sums.
-void multiply_pass(const Block& block, const LeftOperand& a, int64_t k) {
+void multiply_pass(const GemmBlock& block, const LeftOperand& a, int64_t k) {
   const StripKernels& kernels = strip_kernels();
   const int64_t total_depth = block.a.segments * block.a.depth;
   const int64_t next_k = k + a.segments * a.depth;
@@ -54,25 +54,25 @@ void multiply_pass(const Block& block, const LeftOperand& a, int64_t k) {
     epilogue.post = nullptr;
   }
 
-  Strip strip = {.rows = block.rows,
-                 .a = a,
-                 .panel_stride = total_depth * kPanelWidth,
-                 .c_stride = block.c_stride};
+  MicrokernelArgs args = {.rows = block.rows,
+                          .a = a,
+                          .panel_stride = total_depth * kPanelWidth,
+                          .c_stride = block.c_stride};
   const float* weights = block.packed_b + k * kPanelWidth;
   const bool posts_whole_block = block.rows * block.columns <= kResidentOutputs;
-  for (int64_t column = 0; column < block.columns; column += strip.columns) {
+  for (int64_t column = 0; column < block.columns; column += args.columns) {
     const int64_t left = block.columns - column;
     const int64_t panels = strip_panels(block.rows, ceil_div(left, kPanelWidth), kernels.panels);
-    strip.columns = std::min(left, panels * kPanelWidth);
-    strip.b = weights + column * total_depth;
-    strip.c = block.c + column;
-    strip.epilogue = epilogue.at(0, column);
-    strip.upcoming = strip.columns < left ? strip.b + strip.columns * total_depth
-                     : is_last            ? block.upcoming
-                                          : block.packed_b + next_k * kPanelWidth;
-    kernels.multiply(strip);
+    args.columns = std::min(left, panels * kPanelWidth);
+    args.b = weights + column * total_depth;
+    args.c = block.c + column;
+    args.epilogue = epilogue.at(0, column);
+    args.upcoming = args.columns < left ? args.b + args.columns * total_depth
+                    : is_last           ? block.upcoming
+                                        : block.packed_b + next_k * kPanelWidth;
+    kernels.multiply(args);
     if (epilogue.post && !posts_whole_block) {
-      apply_in_place(*epilogue.post, strip.c, block.rows, strip.columns, block.c_stride);
+      apply_in_place(*epilogue.post, args.c, block.rows, args.columns, block.c_stride);
     }
   }
   if (epilogue.post && posts_whole_block) {
@@ -87,7 +87,7 @@ int64_t useful_workers(double multiply_adds, int workers) {
       std::clamp<double>(multiply_adds / kMultiplyAddsPerWorker, 1, workers));
 }
 
-void multiply_block(const Block& block) {
+void multiply_block(const GemmBlock& block) {
   const LeftOperand& whole = block.a;
   if (block.rows == 0) return;
   if (whole.segments * whole.depth <= kMaxDepth) return multiply_pass(block, whole, 0);
@@ -112,34 +112,34 @@ BlockGrid::BlockGrid(int64_t m, int64_t n, int64_t k, int workers)
       n_(n),
       k_(k),
       column_grain_(kPanelWidth),
-      crew_(useful_workers(static_cast<double>(m) * n * k, workers)) {
+      num_threads_(useful_workers(static_cast<double>(m) * n * k, workers)) {
   const int64_t depth = even_piece(k, kMaxDepth);
   if (m > kMaxBlockRows || m * depth > kMaxLeftElements) {
     row_parts_ =
         ceil_div(m, std::min(kMaxLeftElements / std::max<int64_t>(depth, 1), kMaxBlockRows));
   }
-  if (crew_ == 1) return;
+  if (num_threads_ == 1) return;
 
   // Each worker reads all of the operand that is not cut, so cut the larger one.
   const int64_t tiles = ceil_div(m, kTileRows);
-  if (m >= n || row_parts_ >= kBlocksPerWorker * crew_) {
-    row_parts_ = std::min(round_up(row_parts_, crew_), tiles);
+  if (m >= n || row_parts_ >= kBlocksPerWorker * num_threads_) {
+    row_parts_ = std::min(round_up(row_parts_, num_threads_), tiles);
   }
-  if (row_parts_ % crew_ == 0 || row_parts_ >= kBlocksPerWorker * crew_) return;
+  if (row_parts_ % num_threads_ == 0 || row_parts_ >= kBlocksPerWorker * num_threads_) return;
 
   // Whole strips are quickest, unless there are too few of them to share fairly.
   const int64_t widest = strip_kernels().panels;
   const int64_t width =
-      (widest > 3 && n % (3 * kPanelWidth * crew_) == 0 ? 3 : widest) * kPanelWidth;
+      (widest > 3 && n % (3 * kPanelWidth * num_threads_) == 0 ? 3 : widest) * kPanelWidth;
   const int64_t strips = ceil_div(n, width);
-  if (strips % crew_ == 0 || strips >= 4 * crew_) {
+  if (strips % num_threads_ == 0 || strips >= 4 * num_threads_) {
     column_grain_ = width;
     // A block of several passes brings in its rows anew for each, so it had better be wide.
-    int64_t per_worker = k > kMaxDepth ? 1 : std::min(kBlocksPerWorker, strips / crew_);
-    while (per_worker > 1 && strips % (per_worker * crew_) != 0) --per_worker;
-    column_parts_ = per_worker * crew_;
+    int64_t per_worker = k > kMaxDepth ? 1 : std::min(kBlocksPerWorker, strips / num_threads_);
+    while (per_worker > 1 && strips % (per_worker * num_threads_) != 0) --per_worker;
+    column_parts_ = per_worker * num_threads_;
   } else {
-    column_parts_ = std::min(crew_, ceil_div(n, kPanelWidth));
+    column_parts_ = std::min(num_threads_, ceil_div(n, kPanelWidth));
   }
 }
 
@@ -162,7 +162,7 @@ IndexRange BlockGrid::columns(int64_t index) const {
 
 const float* BlockGrid::upcoming(int64_t index, const float* packed_b) const {
   // The next block is the first of another worker's share, or there is none.
-  if ((index + 1) * crew_ % count() == 0) return nullptr;
+  if ((index + 1) * num_threads_ % count() == 0) return nullptr;
   if (column_parts_ == 1 && n_ * k_ <= kResidentWeights) return nullptr;
   return packed_b + columns(index + 1).begin * k_;
 }

@@ -6,7 +6,7 @@
 #include "kernels/cpu/gemm/epilogue.h"
 #include "kernels/cpu/gemm/microkernel.h"
 
-// How a product is cut: into parts for threads, and each part into strips that suit the caches.
+// How a GEMM is cut: into parts for threads, and each part into strips that suit the caches.
 
 namespace kiln::cpu {
 
@@ -39,8 +39,8 @@ inline void run_tasks(int64_t count, bool in_parallel, Workspace& workspace,
   for (int64_t index = 0; index < count; ++index) task(index, 0);
 }
 
-/// A product with few enough rows that they stay in the cache while the weights stream by.
-struct Block {
+/// A GEMM with few enough rows that they stay in the cache while the weights stream by.
+struct GemmBlock {
   int64_t rows = 0;
   int64_t columns = 0;
   LeftOperand a;
@@ -54,9 +54,9 @@ struct Block {
 };
 
 /// The order of each sum depends only on the block's segments and depth.
-void multiply_block(const Block& block);
+void multiply_block(const GemmBlock& block);
 
-/// Cuts the output of an m x n x k product into blocks.
+/// Cuts the output of an m x n x k GEMM into blocks.
 class BlockGrid {
  public:
   BlockGrid(int64_t m, int64_t n, int64_t k, int workers);
@@ -77,7 +77,7 @@ class BlockGrid {
   int64_t row_parts_ = 1;
   int64_t column_parts_ = 1;
   int64_t column_grain_;
-  int64_t crew_;
+  int64_t num_threads_;
 };
 
 }  // namespace kiln::cpu

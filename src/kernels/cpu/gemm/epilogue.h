@@ -9,7 +9,7 @@ struct ElementwiseProgram;
 
 namespace kiln::cpu {
 
-/// What a product or a convolution does to its sums while they are still at hand:
+/// What a GEMM or a convolution does to its sums while they are still at hand:
 ///
 ///     y[m][n] = post(clamp(sum[m][n] + bias[n] + residual[m][n], lo, hi))
 ///

@@ -15,33 +15,32 @@ namespace {
 constexpr int64_t kRowCostPerWeight = 4;
 
 /// `columns` starts at a panel.
-void multiply_single_row(const Matmul& product, IndexRange columns) {
-  float* c = product.c + columns.begin;
+void multiply_single_row(const Matmul& gemm, IndexRange columns) {
+  float* c = gemm.c + columns.begin;
   strip_kernels().multiply_row({.rows = 1,
                                 .columns = columns.size(),
-                                .a = {.data = product.a, .depth = product.k},
-                                .b = product.packed_b + columns.begin * product.k,
-                                .panel_stride = product.k * kPanelWidth,
+                                .a = {.data = gemm.a, .depth = gemm.k},
+                                .b = gemm.packed_b + columns.begin * gemm.k,
+                                .panel_stride = gemm.k * kPanelWidth,
                                 .c = c,
-                                .epilogue = product.epilogue.at(0, columns.begin)});
-  if (product.epilogue.post) {
-    apply_in_place(*product.epilogue.post, c, 1, columns.size(), columns.size());
+                                .epilogue = gemm.epilogue.at(0, columns.begin)});
+  if (gemm.epilogue.post) {
+    apply_in_place(*gemm.epilogue.post, c, 1, columns.size(), columns.size());
   }
 }
 
-void multiply_grid_block(const Matmul& product, const BlockGrid& grid, int64_t index) {
+void multiply_grid_block(const Matmul& gemm, const BlockGrid& grid, int64_t index) {
   const IndexRange rows = grid.rows(index);
   const IndexRange columns = grid.columns(index);
-  multiply_block({.rows = rows.size(),
-                  .columns = columns.size(),
-                  .a = {.data = product.a + rows.begin * product.a_stride,
-                        .stride = product.a_stride,
-                        .depth = product.k},
-                  .packed_b = product.packed_b + columns.begin * product.k,
-                  .c = product.c + rows.begin * product.c_stride + columns.begin,
-                  .c_stride = product.c_stride,
-                  .epilogue = product.epilogue.at(rows.begin, columns.begin),
-                  .upcoming = grid.upcoming(index, product.packed_b)});
+  multiply_block(
+      {.rows = rows.size(),
+       .columns = columns.size(),
+       .a = {.data = gemm.a + rows.begin * gemm.a_stride, .stride = gemm.a_stride, .depth = gemm.k},
+       .packed_b = gemm.packed_b + columns.begin * gemm.k,
+       .c = gemm.c + rows.begin * gemm.c_stride + columns.begin,
+       .c_stride = gemm.c_stride,
+       .epilogue = gemm.epilogue.at(rows.begin, columns.begin),
+       .upcoming = grid.upcoming(index, gemm.packed_b)});
 }
 
 /// Of the right operand, packed at one time: few enough to stay in the L2 cache of Skylake-SP.
@@ -60,46 +59,47 @@ void gather_rows(int64_t rows, int64_t columns, const float* from, MatrixStrides
 
 }  // namespace
 
-void matmul_serial(const Matmul& product) {
-  if (product.m == 0 || product.n == 0) return;
-  if (product.m == 1) return multiply_single_row(product, {0, product.n});
-  const BlockGrid grid(product.m, product.n, product.k, 1);
-  for (int64_t index = 0; index < grid.count(); ++index) multiply_grid_block(product, grid, index);
+void matmul_serial(const Matmul& gemm) {
+  if (gemm.m == 0 || gemm.n == 0) return;
+  if (gemm.m == 1) return multiply_single_row(gemm, {0, gemm.n});
+  const BlockGrid grid(gemm.m, gemm.n, gemm.k, 1);
+  for (int64_t index = 0; index < grid.count(); ++index) multiply_grid_block(gemm, grid, index);
 }
 
-void matmul(const Matmul& product, Workspace& workspace) {
-  const double cost =
-      static_cast<double>(std::max(product.m, kRowCostPerWeight)) * product.n * product.k;
-  if (product.m == 0 || useful_workers(cost, workspace.workers()) == 1) {
-    return matmul_serial(product);
+void matmul(const Matmul& gemm, Workspace& workspace) {
+  const double cost = static_cast<double>(std::max(gemm.m, kRowCostPerWeight)) * gemm.n * gemm.k;
+  if (gemm.m == 0 || useful_workers(cost, workspace.workers()) == 1) {
+    return matmul_serial(gemm);
   }
-  if (product.m == 1) {
+  if (gemm.m == 1) {
     const int64_t width = strip_kernels().panels * kPanelWidth;
-    return workspace.parallel_ranges(product.n, width, [&](int64_t begin, int64_t end, int) {
-      multiply_single_row(product, {begin, end});
+    return workspace.parallel_ranges(gemm.n, width, [&](int64_t begin, int64_t end, int) {
+      multiply_single_row(gemm, {begin, end});
     });
   }
-  const BlockGrid grid(product.m, product.n, product.k, workspace.workers());
+  const BlockGrid grid(gemm.m, gemm.n, gemm.k, workspace.workers());
   workspace.parallel_for(grid.count(),
-                         [&](int64_t index, int) { multiply_grid_block(product, grid, index); });
+                         [&](int64_t index, int) { multiply_grid_block(gemm, grid, index); });
 }
 
-void batched_matmul(const BatchedMatmul& products,
+void batched_matmul(const BatchedMatmul& gemms,
                     FunctionRef<BatchedMatmul::Operands(int64_t index)> locate,
                     Workspace& workspace) {
-  const int64_t count = products.count, m = products.m, n = products.n, k = products.k;
-  const MatrixStrides a_strides = products.a_strides, b_strides = products.b_strides;
+  const int64_t count = gemms.count, m = gemms.m, n = gemms.n, k = gemms.k;
+  const MatrixStrides a_strides = gemms.a_strides, b_strides = gemms.b_strides;
   if (count == 0 || m == 0 || n == 0) return;
   const double cost = static_cast<double>(count) * std::max<int64_t>(m, kPanelWidth) * n * k;
-  const int64_t crew = useful_workers(cost, workspace.workers());
+  const int64_t num_threads = useful_workers(cost, workspace.workers());
 
-  // A task takes some rows and columns of one product. Cutting the columns repeats no packing.
+  // A task takes some rows and columns of one GEMM. Cutting the columns repeats no packing.
   const int64_t strip_width = strip_kernels().panels * kPanelWidth;
   const int64_t strips = ceil_div(n, strip_width);
   const bool gathers = a_strides.column != 1 && k > 1;
   // Where only rows can be cut, each further part packs the whole right operand again.
   const int64_t wanted =
-      count % crew == 0 ? 1 : ceil_div(gathers && count == 1 ? crew : 4 * crew, count);
+      count % num_threads == 0
+          ? 1
+          : ceil_div(gathers && count == 1 ? num_threads : 4 * num_threads, count);
   const int64_t column_parts = std::min(gathers ? 1 : wanted, strips);
   int64_t row_parts = std::min(ceil_div(wanted, column_parts), ceil_div(m, kRowsPerPacking));
   if (gathers) {
@@ -118,7 +118,7 @@ void batched_matmul(const BatchedMatmul& products,
     const IndexRange rows = even_share(m, row_parts, task / column_parts % row_parts);
     const IndexRange own_strips = even_share(strips, column_parts, task % column_parts);
     const int64_t end = std::min(own_strips.end * strip_width, n);
-    Epilogue whole = products.epilogue;
+    Epilogue whole = gemms.epilogue;
     if (operands.residual) whole.residual = operands.residual;
 
     Matmul part = {.m = rows.size(),
@@ -126,7 +126,7 @@ void batched_matmul(const BatchedMatmul& products,
                    .a = operands.a + rows.begin * a_strides.row,
                    .a_stride = a_strides.row,
                    .packed_b = packed[worker],
-                   .c_stride = products.c_stride};
+                   .c_stride = gemms.c_stride};
     if (gathers) {
       gather_rows(part.m, k, part.a, a_strides, gathered[worker]);
       part.a = gathered[worker];
@@ -140,7 +140,7 @@ void batched_matmul(const BatchedMatmul& products,
       matmul_serial(part);
     }
   };
-  run_tasks(count * row_parts * column_parts, crew > 1, workspace, run_task);
+  run_tasks(count * row_parts * column_parts, num_threads > 1, workspace, run_task);
 }
 
 }  // namespace kiln::cpu

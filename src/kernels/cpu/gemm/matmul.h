@@ -23,14 +23,14 @@ struct Matmul {
 };
 
 /// Gives the same bits on any number of threads.
-void matmul(const Matmul& product, Workspace& workspace);
+void matmul(const Matmul& gemm, Workspace& workspace);
 
 /// Stays on the calling thread and needs no scratch memory, so a parallel loop may call it.
-void matmul_serial(const Matmul& product);
+void matmul_serial(const Matmul& gemm);
 
-/// `count` products of like shape, whose operands are not packed.
+/// `count` matmuls of like shape, whose operands are not packed.
 struct BatchedMatmul {
-  /// Where one product's matrices start.
+  /// Where one GEMM's matrices start.
   struct Operands {
     const float* a;
     const float* b;
@@ -49,7 +49,7 @@ struct BatchedMatmul {
 };
 
 /// Any thread may call `locate`, with an index below `count`. Broadcasting is its business.
-void batched_matmul(const BatchedMatmul& products,
+void batched_matmul(const BatchedMatmul& gemms,
                     FunctionRef<BatchedMatmul::Operands(int64_t index)> locate,
                     Workspace& workspace);
 

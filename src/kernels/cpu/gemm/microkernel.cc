@@ -44,18 +44,18 @@ HWY_INLINE int64_t vector_offset(int vector, int64_t panel_stride) {
 
 /// Shares the prefetching of the upcoming strip among the tiles of this one, so that memory is
 /// busy all the while. A tile takes part of one panel, with a prefetch for each step along `k`.
-class Lookahead {
+class WeightPrefetcher {
  public:
-  Lookahead(const Strip& strip, uint32_t tiles)
-      : start_(reinterpret_cast<uintptr_t>(strip.upcoming ? strip.upcoming : strip.b)),
-        panel_bytes_(strip.panel_stride * sizeof(float)),
-        panels_(static_cast<uint32_t>(ceil_div(strip.columns, kPanelWidth))) {
+  WeightPrefetcher(const MicrokernelArgs& args, uint32_t tiles)
+      : start_(reinterpret_cast<uintptr_t>(args.upcoming ? args.upcoming : args.b)),
+        panel_bytes_(args.panel_stride * sizeof(float)),
+        panels_(static_cast<uint32_t>(ceil_div(args.columns, kPanelWidth))) {
     constexpr uint32_t kRowBytes = kPanelWidth * sizeof(float);
-    const int64_t depth = strip.a.segments * strip.a.depth;
+    const int64_t depth = args.a.segments * args.a.depth;
     // Where a tile has no other prefetches to make, it pays to be done with these early.
-    is_optional_ = panels_ <= 2 || depth * strip.columns <= kL1Weights;
+    is_optional_ = panels_ <= 2 || depth * args.columns <= kL1Weights;
     parts_left_ = std::clamp(tiles / panels_, 1u, is_optional_ ? 4 : kRowBytes);
-    step_ = strip.upcoming ? (kRowBytes + parts_left_ - 1) / parts_left_ : 0;
+    step_ = args.upcoming ? (kRowBytes + parts_left_ - 1) / parts_left_ : 0;
     part_bytes_ = step_ * depth;
   }
 
@@ -84,11 +84,11 @@ class Lookahead {
 
 /// A block of sums. Every loop over it is unrolled, so that it lives in registers.
 template <int kRows, int kVectors>
-struct Tile {
+struct Accumulators {
   Floats sums[kRows][kVectors];
 
   // GCC compiles an implicit one without the target's options, which NEON's vectors need.
-  HWY_INLINE Tile() {}  // NOLINT(modernize-use-equals-default)
+  HWY_INLINE Accumulators() {}  // NOLINT(modernize-use-equals-default)
 
   /// Only the last vector of a row may be partial, with `last_lanes` elements.
   static HWY_INLINE bool is_whole(int vector, int64_t last_lanes) {
@@ -158,10 +158,10 @@ struct Tile {
   }
 
   /// Adds the residual, clamps and stores. `c` and `residual` point to the tile's own corners.
-  HWY_INLINE void finish(const Strip& strip, float* c, const float* residual, bool clamps,
+  HWY_INLINE void finish(const MicrokernelArgs& args, float* c, const float* residual, bool clamps,
                          int64_t last_lanes) {
     if (residual) {
-      const int64_t stride = strip.epilogue.residual_stride;
+      const int64_t stride = args.epilogue.residual_stride;
       HWY_UNROLL(8)
       for (int i = 0; i < kRows; ++i) {
         if (i > 0) advance(residual, stride);
@@ -172,15 +172,15 @@ struct Tile {
       }
     }
     if (clamps) {
-      const Floats lo = splat(strip.epilogue.lo);
-      const Floats hi = splat(strip.epilogue.hi);
+      const Floats lo = splat(args.epilogue.lo);
+      const Floats hi = splat(args.epilogue.hi);
       HWY_UNROLL(8)
       for (int i = 0; i < kRows; ++i) {
         HWY_UNROLL(4)
         for (int j = 0; j < kVectors; ++j) sums[i][j] = clamp(sums[i][j], lo, hi);
       }
     }
-    const int64_t stride = strip.c_stride;
+    const int64_t stride = args.c_stride;
     HWY_UNROLL(8)
     for (int i = 0; i < kRows; ++i) {
       if (i > 0) advance(c, stride);
@@ -194,25 +194,25 @@ struct Tile {
 };
 
 /// A walk down one tile's width of a strip. The pointers are those of the next tile.
-struct Walk {
+struct StripCursor {
   LeftOperand a;
   const float* b;
   float* c;
   Epilogue epilogue;
   bool clamps;
   int64_t last_lanes;
-  Lookahead lookahead;
+  WeightPrefetcher lookahead;
 };
 
 /// Computes one tile, and moves on to the one below.
 template <int kRows, int kVectors>
-void multiply_tile(const Strip& strip, Walk& walk) {
-  using Sums = Tile<kRows, kVectors>;
+void multiply_tile(const MicrokernelArgs& args, StripCursor& walk) {
+  using Sums = Accumulators<kRows, kVectors>;
   // Tiles of fewer rows are rare where the sums are short, so they go without a second loop.
   constexpr bool kHasPlainLoop = kRows >= max_tile_rows(kVectors) - 1 && kLanes >= 8;
   LeftOperand& a = walk.a;
   Epilogue& epilogue = walk.epilogue;
-  Sums::prefetch(walk.c, strip.c_stride);
+  Sums::prefetch(walk.c, args.c_stride);
   if (epilogue.residual && epilogue.residual != walk.c) {
     Sums::prefetch(epilogue.residual, epilogue.residual_stride);
   }
@@ -237,26 +237,26 @@ void multiply_tile(const Strip& strip, Walk& walk) {
       b = tile.accumulate_runs(ends, a.depth, b);
     } else if (kHasPlainLoop && walk.lookahead.is_idle()) {
       for (int64_t k = -a.depth; k != 0; ++k, b += kPanelWidth) {
-        tile.template accumulate<false>(ends, k, b, strip.panel_stride);
+        tile.template accumulate<false>(ends, k, b, args.panel_stride);
       }
     } else {
       for (int64_t k = -a.depth; k != 0; ++k, b += kPanelWidth, ahead += walk.lookahead.step()) {
         prefetch_to_l2(nullptr, ahead);
-        tile.template accumulate<true>(ends, k, b, strip.panel_stride);
+        tile.template accumulate<true>(ends, k, b, args.panel_stride);
       }
     }
     // Makes the compiler read `walk` again, rather than hold its fields across the loops.
     asm volatile("" ::: "memory");
   }
-  tile.finish(strip, walk.c, epilogue.residual, walk.clamps, walk.last_lanes);
+  tile.finish(args, walk.c, epilogue.residual, walk.clamps, walk.last_lanes);
 
   a.table ? void(a.table += kRows) : void(a.data += kRows * a.stride);
-  walk.c += kRows * strip.c_stride;
+  walk.c += kRows * args.c_stride;
   if (epilogue.residual) epilogue.residual += kRows * epilogue.residual_stride;
   walk.lookahead.next_tile();
 }
 
-using TileKernel = void (*)(const Strip&, Walk&);
+using TileKernel = void (*)(const MicrokernelArgs&, StripCursor&);
 
 template <int kRows, int kVectors>
 constexpr TileKernel tile_kernel_if_any() {
@@ -275,73 +275,73 @@ TileKernel tile_kernel(int64_t rows, int64_t vectors) {
   return kKernels[(rows - 1) * kTileVectors + vectors - 1];
 }
 
-HWY_INLINE int64_t last_lanes_of(const Strip& strip, int64_t column, int64_t vectors) {
-  return std::min(strip.columns - column - (vectors - 1) * kLanes, kLanes);
+HWY_INLINE int64_t last_lanes_of(const MicrokernelArgs& args, int64_t column, int64_t vectors) {
+  return std::min(args.columns - column - (vectors - 1) * kLanes, kLanes);
 }
 
-void multiply_strip(const Strip& strip) {
-  const auto rows = static_cast<uint32_t>(strip.rows);
-  for (int64_t column = 0; column < strip.columns; column += kTileColumns) {
-    const int64_t vectors = ceil_div(std::min(strip.columns - column, kTileColumns), kLanes);
+void float_microkernel(const MicrokernelArgs& args) {
+  const auto rows = static_cast<uint32_t>(args.rows);
+  for (int64_t column = 0; column < args.columns; column += kTileColumns) {
+    const int64_t vectors = ceil_div(std::min(args.columns - column, kTileColumns), kLanes);
     // A tile of one or two rows would stall on its own sums, so the rows are shared out evenly.
     const uint32_t tiles = (rows - 1) / max_tile_rows(vectors) + 1;
     const uint32_t low_height = rows / tiles;
     const uint32_t tall_tiles = rows % tiles;
-    Walk walk = {.a = strip.a,
-                 .b = strip.b + column,
-                 .c = strip.c + column,
-                 .epilogue = strip.epilogue.at(0, column),
-                 .clamps = strip.epilogue.clamps(),
-                 .last_lanes = last_lanes_of(strip, column, vectors),
-                 .lookahead = {strip, tiles}};
+    StripCursor walk = {.a = args.a,
+                        .b = args.b + column,
+                        .c = args.c + column,
+                        .epilogue = args.epilogue.at(0, column),
+                        .clamps = args.epilogue.clamps(),
+                        .last_lanes = last_lanes_of(args, column, vectors),
+                        .lookahead = {args, tiles}};
     for (int64_t tile = 0; tile < tiles; ++tile) {
-      tile_kernel(low_height + (tile < tall_tiles), vectors)(strip, walk);
+      tile_kernel(low_height + (tile < tall_tiles), vectors)(args, walk);
     }
   }
 }
 
 /// Computes one tile's width of a single row. Four interleaved sums hide the adder's latency.
 template <int kVectors>
-HWY_INLINE void multiply_row_tile(const Strip& strip, int64_t column) {
+HWY_INLINE void multiply_row_tile(const MicrokernelArgs& args, int64_t column) {
   constexpr int kWays = 4;
-  const int64_t last_lanes = last_lanes_of(strip, column, kVectors);
-  const Epilogue epilogue = strip.epilogue.at(0, column);
-  const float* a = strip.a.data + strip.a.skip;
-  const float* b = strip.b + column / kPanelWidth * strip.panel_stride + column % kPanelWidth;
-  Tile<1, kVectors> ways[kWays];
+  const int64_t last_lanes = last_lanes_of(args, column, kVectors);
+  const Epilogue epilogue = args.epilogue.at(0, column);
+  const float* a = args.a.data + args.a.skip;
+  const float* b = args.b + column / kPanelWidth * args.panel_stride + column % kPanelWidth;
+  Accumulators<1, kVectors> ways[kWays];
   ways[0].start(epilogue.bias, last_lanes);
   HWY_UNROLL(4)
   for (int way = 1; way < kWays; ++way) ways[way].start(nullptr, last_lanes);
   int64_t k = 0;
-  for (; k + kWays <= strip.a.depth; k += kWays) {
+  for (; k + kWays <= args.a.depth; k += kWays) {
     HWY_UNROLL(4)
     for (int way = 0; way < kWays; ++way) {
       ways[way].template accumulate<false>({a}, k + way, b + (k + way) * kPanelWidth,
-                                           strip.panel_stride);
+                                           args.panel_stride);
     }
   }
-  for (; k < strip.a.depth; ++k)
-    ways[0].template accumulate<false>({a}, k, b + k * kPanelWidth, strip.panel_stride);
+  for (; k < args.a.depth; ++k)
+    ways[0].template accumulate<false>({a}, k, b + k * kPanelWidth, args.panel_stride);
   HWY_UNROLL(4)
   for (int j = 0; j < kVectors; ++j) {
     ways[0].sums[0][j] = hn::Add(hn::Add(ways[0].sums[0][j], ways[1].sums[0][j]),
                                  hn::Add(ways[2].sums[0][j], ways[3].sums[0][j]));
   }
-  ways[0].finish(strip, strip.c + column, epilogue.residual, epilogue.clamps(), last_lanes);
+  ways[0].finish(args, args.c + column, epilogue.residual, epilogue.clamps(), last_lanes);
 }
 
-void multiply_row(const Strip& strip) {
+void multiply_row(const MicrokernelArgs& args) {
   int64_t column = 0;
-  for (; strip.columns - column > kTileColumns - kLanes; column += kTileColumns) {
-    multiply_row_tile<kTileVectors>(strip, column);
+  for (; args.columns - column > kTileColumns - kLanes; column += kTileColumns) {
+    multiply_row_tile<kTileVectors>(args, column);
   }
-  for (; column < strip.columns; column += kLanes) multiply_row_tile<1>(strip, column);
+  for (; column < args.columns; column += kLanes) multiply_row_tile<1>(args, column);
 }
 
 }  // namespace
 
 const StripKernels* target_strip_kernels() {
-  static constexpr StripKernels kKernels = {ceil_div(kTileColumns, kPanelWidth), multiply_strip,
+  static constexpr StripKernels kKernels = {ceil_div(kTileColumns, kPanelWidth), float_microkernel,
                                             multiply_row};
   return &kKernels;
 }

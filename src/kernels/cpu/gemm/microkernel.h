@@ -9,7 +9,7 @@ namespace kiln::cpu {
 /// The usual height of the tile of sums that stays in registers. Blocks are cut at its multiples.
 inline constexpr int kTileRows = 6;
 
-/// The left operand of a product. Each row is `segments` runs of `depth` contiguous elements.
+/// The left operand of a GEMM. Each row is `segments` runs of `depth` contiguous elements.
 struct LeftOperand {
   /// A plain matrix, which has one segment.
   const float* data = nullptr;
@@ -23,9 +23,9 @@ struct LeftOperand {
   int64_t skip = 0;
 };
 
-/// A product only as wide as the tile: the step from which matmuls and convolutions are built.
+/// A GEMM only as wide as the tile: the step from which matmuls and convolutions are built.
 /// An element's sum runs in the order of `k`, whatever the strip's shape.
-struct Strip {
+struct MicrokernelArgs {
   int64_t rows = 0;     ///< Positive.
   int64_t columns = 0;  ///< Positive, and at most `StripKernels::panels` panels.
   LeftOperand a;
@@ -41,9 +41,9 @@ struct Strip {
 
 struct StripKernels {
   int64_t panels;
-  void (*multiply)(const Strip&);
+  void (*multiply)(const MicrokernelArgs&);
   /// For one row of a plain matrix, of any width. Sums in an order of its own.
-  void (*multiply_row)(const Strip&);
+  void (*multiply_row)(const MicrokernelArgs&);
 };
 
 /// The best for this processor.

@@ -21,7 +21,7 @@ constexpr int64_t kMatrixRows = 16;
 /// The bytes of a matrix's row, and so the depth of one step.
 constexpr int64_t kStepDepth = 64;
 constexpr int64_t kMatrixBytes = kMatrixRows * kStepDepth;
-/// With fewer rows, a product waits for its weights whatever multiplies them.
+/// With fewer rows, a GEMM waits for its weights whatever multiplies them.
 constexpr int64_t kMinAmxRows = 4;
 
 // The instructions are in assembly, because g++ 12's intrinsics do not tell the optimizer which
@@ -50,7 +50,7 @@ template <int kSums, int kBytes, int kWeights>
   asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kBytes), "i"(kWeights));
 }
 
-/// Walks through memory that is needed later, a few cache lines with each step of a product.
+/// Walks through memory that is needed later, a few cache lines with each step of a GEMM.
 struct Fetcher {
   const int8_t* base;
   uintptr_t offset;
@@ -64,16 +64,16 @@ struct Fetcher {
 /// Computes one or two matrices of rows by one or two panels. Registers 0 to 3 hold the sums, 4 and
 /// 5 the rows, and 6 and 7 the weights.
 template <bool kIsTall, bool kIsWide>
-void sum_square(const IntegerStrip& strip, const uint8_t* a, int64_t padded_depth, int64_t row,
-                int64_t column, Fetcher& fetcher) {
-  const int32_t* starts = strip.starts + column;
+void sum_square(const IntegerMicrokernelArgs& args, const uint8_t* a, int64_t padded_depth,
+                int64_t row, int64_t column, Fetcher& fetcher) {
+  const int32_t* starts = args.starts + column;
   load_matrix<0>(starts, 0);
   if (kIsWide) load_matrix<1>(starts + kPanelWidth, 0);
   if (kIsTall) load_matrix<2>(starts, 0);
   if (kIsTall && kIsWide) load_matrix<3>(starts + kPanelWidth, 0);
 
-  const int8_t* panel = strip.b + column / kPanelWidth * strip.panel_stride;
-  const int64_t panel_stride = strip.panel_stride;
+  const int8_t* panel = args.b + column / kPanelWidth * args.panel_stride;
+  const int64_t panel_stride = args.panel_stride;
   const int64_t lower = round_up(padded_depth, kStepDepth) * kMatrixRows;
   for (int64_t k = 0; k < padded_depth; k += kStepDepth, a += kMatrixBytes) {
     const int8_t* b = panel + std::min(k, padded_depth - kStepDepth) * kPanelWidth;
@@ -93,7 +93,7 @@ void sum_square(const IntegerStrip& strip, const uint8_t* a, int64_t padded_dept
   }
 
   constexpr int64_t kStride = kSumColumns * sizeof(int32_t), kBelow = kMatrixRows * kSumColumns;
-  int32_t* sums = strip.sums + row * kSumColumns + column;
+  int32_t* sums = args.sums + row * kSumColumns + column;
   store_matrix<0>(sums, kStride);
   if (kIsWide) store_matrix<1>(sums + kPanelWidth, kStride);
   if (kIsTall) store_matrix<2>(sums + kBelow, kStride);
@@ -103,7 +103,7 @@ void sum_square(const IntegerStrip& strip, const uint8_t* a, int64_t padded_dept
 /// The copy is [16 rows][step][row][byte]. A depth that is no multiple of a step ends with one that
 /// overlaps the one before, so that no weights are read past their panel. Its rows begin with
 /// zeros.
-[[gnu::target("avx512bw,bmi2")]] void copy_for_amx(const ByteRows a, int64_t rows,
+[[gnu::target("avx512bw,bmi2")]] void copy_for_amx(const Uint8Rows a, int64_t rows,
                                                    int64_t padded_depth, uint8_t* copy) {
   const int64_t whole = padded_depth / kStepDepth * kStepDepth;
   const int64_t overlap = round_up(padded_depth, kStepDepth) - padded_depth;
@@ -143,7 +143,7 @@ int64_t AmxRows::size(int64_t rows, int64_t padded_depth) {
   return checked_mul(round_up(rows, kMatrixRows), round_up(padded_depth, kStepDepth));
 }
 
-AmxRows::AmxRows(const ByteRows& a, int64_t rows, int64_t padded_depth, uint8_t* memory)
+AmxRows::AmxRows(const Uint8Rows& a, int64_t rows, int64_t padded_depth, uint8_t* memory)
     : rows_(rows), padded_depth_(padded_depth), memory_(memory) {
   static constexpr MatrixShapes kShapes;
   asm volatile("ldtilecfg %0" : : "m"(kShapes));
@@ -152,23 +152,23 @@ AmxRows::AmxRows(const ByteRows& a, int64_t rows, int64_t padded_depth, uint8_t*
 
 AmxRows::~AmxRows() { asm volatile("tilerelease"); }
 
-void AmxRows::sum_strip(const IntegerStrip& strip, int64_t first) const {
+void AmxRows::sum_strip(const IntegerMicrokernelArgs& args, int64_t first) const {
   constexpr int64_t kSide = 2 * kMatrixRows;
   const int64_t steps = ceil_div(padded_depth_, kStepDepth);
   // The squares of all rows share the fetching of the next strip, which has 64 lines for each step.
   const int64_t lines = ceil_div(kSumColumns / 2, ceil_div(rows_, kSide));
-  Fetcher fetcher = {strip.b,
-                     static_cast<uintptr_t>(kSumColumns / kPanelWidth * strip.panel_stride +
+  Fetcher fetcher = {args.b,
+                     static_cast<uintptr_t>(kSumColumns / kPanelWidth * args.panel_stride +
                                             first / kSide * 2 * steps * lines * 64),
                      lines};
-  for (int64_t column = 0; column < strip.columns; column += kSide) {
-    const bool is_wide = strip.columns - column > kPanelWidth;
-    for (int64_t row = 0; row < strip.rows; row += kSide) {
-      const bool is_tall = strip.rows - row > kMatrixRows;
+  for (int64_t column = 0; column < args.columns; column += kSide) {
+    const bool is_wide = args.columns - column > kPanelWidth;
+    for (int64_t row = 0; row < args.rows; row += kSide) {
+      const bool is_tall = args.rows - row > kMatrixRows;
       const auto sum = is_tall   ? is_wide ? sum_square<true, true> : sum_square<true, false>
                        : is_wide ? sum_square<false, true>
                                  : sum_square<false, false>;
-      sum(strip, memory_ + (first + row) * steps * kStepDepth, padded_depth_, row, column, fetcher);
+      sum(args, memory_ + (first + row) * steps * kStepDepth, padded_depth_, row, column, fetcher);
     }
   }
 }
@@ -179,12 +179,12 @@ void AmxRows::sum_strip(const IntegerStrip& strip, int64_t first) const {
 
 namespace kiln::cpu {
 
-// No product suits AMX here, so nothing calls the rest.
+// No GEMM suits AMX here, so nothing calls the rest.
 bool suits_amx(int64_t, int64_t) { return false; }
 int64_t AmxRows::size(int64_t, int64_t) { __builtin_trap(); }
-AmxRows::AmxRows(const ByteRows&, int64_t, int64_t, uint8_t*) { __builtin_trap(); }
+AmxRows::AmxRows(const Uint8Rows&, int64_t, int64_t, uint8_t*) { __builtin_trap(); }
 AmxRows::~AmxRows() = default;
-void AmxRows::sum_strip(const IntegerStrip&, int64_t) const { __builtin_trap(); }
+void AmxRows::sum_strip(const IntegerMicrokernelArgs&, int64_t) const { __builtin_trap(); }
 
 }  // namespace kiln::cpu
 

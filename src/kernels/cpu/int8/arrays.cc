@@ -16,14 +16,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 
-void quantize_span(const float* x, int64_t count, ByteScale scale, uint8_t* y) {
+void quantize_span(const float* x, int64_t count, ActivationScale scale, uint8_t* y) {
   const Floats divisor = splat(scale.scale);
   ByteWriter(scale.zero_point).write_all(count, y, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
     return hn::Div(part.load(x + i), divisor);
   });
 }
 
-void dequantize_span(const uint8_t* x, int64_t count, ByteScale scale, float* y) {
+void dequantize_span(const uint8_t* x, int64_t count, ActivationScale scale, float* y) {
   const Ints zero_point = hn::Set(IntTag(), scale.zero_point);
   const Floats factor = splat(scale.scale);
   for_each_vector(count, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
@@ -56,18 +56,18 @@ bool widen_range(const float* x, int64_t count, float& lo, float& hi) {
   return hn::AllTrue(FloatTag(), hn::Eq(hn::Or(even.poison, odd.poison), zeros()));
 }
 
-ByteScale scale_of_range(float lo, float hi) {
+ActivationScale scale_of_range(float lo, float hi) {
   const float scale = hi == lo ? 1 : (hi - lo) / 255;
   const float zero_point = -lo / scale;
   // The comparison fails for NaN.
   return {scale, zero_point > 0 ? static_cast<int32_t>(std::rint(std::min(zero_point, 255.f))) : 0};
 }
 
-ByteScale quantize_row(const float* x, int64_t count, uint8_t* y) {
+ActivationScale quantize_row(const float* x, int64_t count, uint8_t* y) {
   float lo = 0, hi = 0;
-  const ByteScale scale = widen_range(x, count, lo, hi)
-                              ? scale_of_range(lo, hi)
-                              : ByteScale{std::numeric_limits<float>::quiet_NaN(), 0};
+  const ActivationScale scale = widen_range(x, count, lo, hi)
+                                    ? scale_of_range(lo, hi)
+                                    : ActivationScale{std::numeric_limits<float>::quiet_NaN(), 0};
   const Floats factor = splat(1 / scale.scale);
   ByteWriter(scale.zero_point).write_all(count, y, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
     return hn::Mul(part.load(x + i), factor);
@@ -75,7 +75,7 @@ ByteScale quantize_row(const float* x, int64_t count, uint8_t* y) {
   return scale;
 }
 
-void add_span(const ByteSum sum, int64_t begin, int64_t end) {
+void add_span(const QuantizedSum sum, int64_t begin, int64_t end) {
   const float unit = sum.y_scale.scale;
   const ByteWriter writer(sum.y_scale.zero_point, sum.lo / unit, sum.hi / unit);
   const Ints a_zero = hn::Set(IntTag(), sum.a_scale.zero_point);
@@ -150,7 +150,7 @@ void look_up_rows(const uint8_t* table, const uint8_t* x, uint8_t* y, int64_t ro
 }
 
 void interleave_planes(const float* x, int64_t plane_stride, int64_t channels, int64_t pixels,
-                       ByteScale scale, uint8_t* __restrict y) {
+                       ActivationScale scale, uint8_t* __restrict y) {
   constexpr int64_t kPiece = 256;
   uint8_t planes[3][kPiece];
   for (int64_t first = 0; first < pixels; first += kPiece, y += kPiece * channels) {
@@ -184,14 +184,14 @@ constexpr int64_t kGrain = 16 * 1024;
 
 }  // namespace
 
-void quantize_bytes(const float* x, int64_t count, ByteScale scale, uint8_t* y,
+void quantize_bytes(const float* x, int64_t count, ActivationScale scale, uint8_t* y,
                     Workspace& workspace) {
   workspace.parallel_ranges(count, kGrain, [&](int64_t begin, int64_t end, int) {
     KILN_DISPATCH(quantize_span)(x + begin, end - begin, scale, y + begin);
   });
 }
 
-void dequantize_bytes(const uint8_t* x, int64_t count, ByteScale scale, float* y,
+void dequantize_bytes(const uint8_t* x, int64_t count, ActivationScale scale, float* y,
                       Workspace& workspace) {
   workspace.parallel_ranges(count, kGrain, [&](int64_t begin, int64_t end, int) {
     KILN_DISPATCH(dequantize_span)(x + begin, end - begin, scale, y + begin);
@@ -203,14 +203,14 @@ void quantize_rows(const float* x, int64_t rows, int64_t columns, uint8_t* y, fl
   const auto kernel = KILN_DISPATCH(quantize_row);
   for_row_ranges(rows, columns, workspace, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      const ByteScale scale = kernel(x + row * columns, columns, y + row * columns);
+      const ActivationScale scale = kernel(x + row * columns, columns, y + row * columns);
       scales[row] = scale.scale;
       zero_points[row] = scale.zero_point;
     }
   });
 }
 
-void add_bytes(const ByteSum& sum, Workspace& workspace) {
+void add_bytes(const QuantizedSum& sum, Workspace& workspace) {
   workspace.parallel_ranges(sum.count, kGrain, [&](int64_t begin, int64_t end, int) {
     KILN_DISPATCH(add_span)(sum, begin, end);
   });
@@ -224,7 +224,7 @@ void look_up_bytes(const uint8_t* x, int64_t count, const uint8_t* table, uint8_
 }
 
 void quantize_planes(const float* x, int64_t plane_stride, int64_t channels, int64_t pixels,
-                     ByteScale scale, uint8_t* y) {
+                     ActivationScale scale, uint8_t* y) {
   KILN_DISPATCH(interleave_planes)(x, plane_stride, channels, pixels, scale, y);
 }
 

@@ -11,10 +11,10 @@
 namespace kiln::cpu {
 
 /// Divides by the scale, as ONNX's QuantizeLinear does.
-void quantize_bytes(const float* x, int64_t count, ByteScale scale, uint8_t* y,
+void quantize_bytes(const float* x, int64_t count, ActivationScale scale, uint8_t* y,
                     Workspace& workspace);
 
-void dequantize_bytes(const uint8_t* x, int64_t count, ByteScale scale, float* y,
+void dequantize_bytes(const uint8_t* x, int64_t count, ActivationScale scale, float* y,
                       Workspace& workspace);
 
 /// Quantizes each row as ONNX's DynamicQuantizeLinear would: from its least to its greatest
@@ -24,20 +24,20 @@ void quantize_rows(const float* x, int64_t rows, int64_t columns, uint8_t* y, fl
                    uint8_t* zero_points, Workspace& workspace);
 
 /// y = clamp(a + b, lo, hi), in real units. `y` may be `a` or `b`.
-struct ByteSum {
+struct QuantizedSum {
   int64_t count = 0;
   const uint8_t* a = nullptr;
-  ByteScale a_scale;
+  ActivationScale a_scale;
   /// Optional: without it, this moves `a` to another scale.
   const uint8_t* b = nullptr;
-  ByteScale b_scale;
+  ActivationScale b_scale;
   float lo = -IntegerEpilogue::kUnbounded;
   float hi = IntegerEpilogue::kUnbounded;
   uint8_t* y = nullptr;
-  ByteScale y_scale;
+  ActivationScale y_scale;
 };
 
-void add_bytes(const ByteSum& sum, Workspace& workspace);
+void add_bytes(const QuantizedSum& sum, Workspace& workspace);
 
 /// y[i] = table[x[i]], for a table of 256. `y` may be `x`.
 void look_up_bytes(const uint8_t* x, int64_t count, const uint8_t* table, uint8_t* y,
@@ -47,7 +47,7 @@ void look_up_bytes(const uint8_t* x, int64_t count, const uint8_t* table, uint8_
 
 /// Quantizes `pixels` floats from each of `channels` planes, and writes them channels last.
 void quantize_planes(const float* x, int64_t plane_stride, int64_t channels, int64_t pixels,
-                     ByteScale scale, uint8_t* y);
+                     ActivationScale scale, uint8_t* y);
 
 /// Looks up a block of a matrix, in place.
 void look_up_block(const uint8_t* table, uint8_t* data, int64_t rows, int64_t columns,

@@ -27,10 +27,10 @@ IntegerConv with_quantized_input(IntegerConv conv, Workspace& workspace) {
 
 void integer_convolve(const IntegerConv& conv, Workspace& workspace) {
   if (conv.batch == 0 || conv.output_size.area() == 0) return;
-  if (suits_integer_winograd(conv)) return convolve_bytes_winograd(conv, workspace);
-  if (!IntegerLayout(conv.filter).is_depthwise) return convolve_bytes_directly(conv, {}, workspace);
-  convolve_bytes_depthwise(conv.planar_input ? with_quantized_input(conv, workspace) : conv,
-                           workspace);
+  if (suits_integer_winograd(conv)) return integer_convolve_winograd(conv, workspace);
+  if (!IntegerLayout(conv.filter).is_depthwise) return integer_convolve_direct(conv, {}, workspace);
+  integer_convolve_depthwise(conv.planar_input ? with_quantized_input(conv, workspace) : conv,
+                             workspace);
 }
 
 }  // namespace kiln::cpu

@@ -27,7 +27,7 @@ struct IntegerConv {
   /// If set, takes the place of `input`: dense NCHW floats, which are quantized on the way as by
   /// `quantize_bytes`. Right for any filter, but quick only for a few channels.
   const float* planar_input = nullptr;
-  ByteScale input_scale;
+  ActivationScale input_scale;
   IntegerEpilogue epilogue;
 };
 

@@ -206,11 +206,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-void convolve_bytes_depthwise(const IntegerConv& conv, Workspace& workspace) {
+void integer_convolve_depthwise(const IntegerConv& conv, Workspace& workspace) {
   // Some microseconds on Skylake-SP.
   constexpr int64_t kMultiplyAddsPerGrain = 50'000;
   const IntegerLayout layout(conv.filter);
-  const Finisher finisher(conv, nullptr, workspace);
+  const PreparedEpilogue prepared(conv, nullptr, workspace);
   const int64_t channels = conv.filter.groups;
   const int64_t line_size = std::max<int64_t>(conv.input_size.width, 1) * conv.input_stride;
   uint8_t* padding_line = workspace.scratch<uint8_t>(line_size);
@@ -228,7 +228,7 @@ void convolve_bytes_depthwise(const IntegerConv& conv, Workspace& workspace) {
   const auto run_patches = [&](int64_t begin, int64_t end, int) {
     alignas(kAlignment) int32_t sums[kSumRows * kSumColumns];
     Patch patch = {conv, packed_part<float>(conv.packed_filter, layout.weights),
-                   layout.padded_channels, finisher.starts, padding_line};
+                   layout.padded_channels, prepared.starts, padding_line};
     for (int64_t index = begin / blocks; index * blocks < end; ++index) {
       const int64_t image = index / across / down;
       patch.image = conv.input + image * conv.input_size.area() * conv.input_stride;
@@ -245,7 +245,7 @@ void convolve_bytes_depthwise(const IntegerConv& conv, Workspace& workspace) {
         const int64_t count = std::min(channels - channel, kSumColumns);
         kernel(patch, channel, count, sums);
         for (int64_t y = 0; y * run < patch.size.area(); ++y) {
-          finisher.finish(
+          prepared.finish(
               {sums + y * run * kSumColumns, pixel + y * size.width, run, channel, count});
         }
       }

@@ -6,6 +6,6 @@
 namespace kiln::cpu {
 
 /// For a filter in the depthwise format, and an input of bytes.
-void convolve_bytes_depthwise(const IntegerConv& conv, Workspace& workspace);
+void integer_convolve_depthwise(const IntegerConv& conv, Workspace& workspace);
 
 }  // namespace kiln::cpu

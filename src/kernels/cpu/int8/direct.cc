@@ -25,7 +25,7 @@ constexpr int64_t kRowsPerWeight = 8;
 
 /// How one group's output is cut into blocks.
 struct IntegerGrid {
-  IntegerGrid(const ConvFilter& filter, int64_t rows, int64_t crew)
+  IntegerGrid(const ConvFilter& filter, int64_t rows, int64_t num_threads)
       : m(rows),
         n(filter.group_outputs()),
         uses_amx(suits_amx(m, IntegerLayout(filter).padded_depth)) {
@@ -33,24 +33,24 @@ struct IntegerGrid {
     const int64_t row_bytes =
         std::max<int64_t>(filter.group_inputs(), 1) * (uses_amx ? filter.kernel.area() : 1);
     row_parts = ceil_div(m, std::clamp(kMaxBlockBytes / row_bytes, kSumRows, kMaxIntegerBlockRows));
-    if (crew == 1 || filter.groups * row_parts >= kBlocksPerWorker * crew) return;
+    if (num_threads == 1 || filter.groups * row_parts >= kBlocksPerWorker * num_threads) return;
 
     // Each worker reads all of the operand that is not cut, so cut the larger one. On AMX each
     // block copies its rows too, which on Emerald Rapids makes them count eight times over.
     const int64_t strips = ceil_div(n, kSumColumns);
     const bool spares_copies =
-        uses_amx && (row_parts >= crew || (m >= crew * kSumRows && 8 * m >= n));
+        uses_amx && (row_parts >= num_threads || (m >= num_threads * kSumRows && 8 * m >= n));
     if (spares_copies || m >= n * filter.kernel.area() ||
-        (strips < crew && m >= crew * kPanelWidth)) {
-      row_parts = std::min(round_up(row_parts, crew), m);
+        (strips < num_threads && m >= num_threads * kPanelWidth)) {
+      row_parts = std::min(round_up(row_parts, num_threads), m);
       return;
     }
     // Whole strips are quickest, unless there are too few of them to share fairly.
-    if (strips % crew == 0 || strips >= kBlocksPerWorker * crew) {
-      column_parts = std::min(uses_amx ? 1 : kBlocksPerWorker, strips / crew) * crew;
+    if (strips % num_threads == 0 || strips >= kBlocksPerWorker * num_threads) {
+      column_parts = std::min(uses_amx ? 1 : kBlocksPerWorker, strips / num_threads) * num_threads;
     } else {
       column_grain = kPanelWidth;
-      column_parts = std::min(crew, ceil_div(n, kPanelWidth));
+      column_parts = std::min(num_threads, ceil_div(n, kPanelWidth));
     }
   }
 
@@ -69,7 +69,7 @@ struct IntegerGrid {
   int64_t column_grain = kSumColumns;
 };
 
-void sum_rows(const ByteRows& a, int64_t rows, int32_t* sums) {
+void sum_rows(const Uint8Rows& a, int64_t rows, int32_t* sums) {
   for (int64_t i = 0; i < rows; ++i) {
     uint32_t sum = 0;
     for (int64_t segment = 0; segment < a.segments; ++segment) {
@@ -80,16 +80,16 @@ void sum_rows(const ByteRows& a, int64_t rows, int32_t* sums) {
   }
 }
 
-class Product {
+class IntegerGemm {
  public:
-  Product(const IntegerConv& conv, RowScales row_scales, const IntegerGrid& grid,
-          Workspace& workspace)
+  IntegerGemm(const IntegerConv& conv, RowScales row_scales, const IntegerGrid& grid,
+              Workspace& workspace)
       : packed_(conv.packed_filter),
         layout_(conv.filter),
         header_(*packed_part<IntegerHeader>(packed_, 0)),
         group_outputs_(grid.n),
         row_zero_points_(row_scales.zero_points),
-        finisher_(conv, row_scales.scales, workspace),
+        epilogue_(conv, row_scales.scales, workspace),
         windows_(conv, grid.max_rows(), workspace) {
     if (!grid.uses_amx) return;
     amx_memory_ =
@@ -97,7 +97,7 @@ class Product {
   }
 
   void multiply_block(int64_t group, IndexRange rows, IndexRange columns, int worker) const {
-    const ByteRows a = windows_.view(group, rows, worker);
+    const Uint8Rows a = windows_.view(group, rows, worker);
     int32_t row_sums[kMaxIntegerBlockRows], row_zero_points[kMaxIntegerBlockRows];
     if (header_.has_zero_points) sum_rows(a, rows.size(), row_sums);
     if (row_zero_points_) std::copy_n(row_zero_points_ + rows.begin, rows.size(), row_zero_points);
@@ -117,18 +117,18 @@ class Product {
         const bool starts_over = done + tile.rows == rows.size() && column + width < columns.end;
         tile.rows_to_next = starts_over ? -done : tile.rows;
         tile.columns_to_next = starts_over ? width : 0;
-        const IntegerStrip strip = {
+        const IntegerMicrokernelArgs args = {
             .rows = tile.rows,
             .columns = width,
             .a = {a.table + done, a.stride, a.segments, a.depth},
             .b = packed_part<int8_t>(packed_, layout_.weights + panel * layout_.panel_size),
             .panel_stride = layout_.panel_size,
-            .runs = packed_part<uint8_t>(packed_, layout_.runs + panel * layout_.panel_runs),
-            .runs_stride = layout_.panel_runs,
-            .shortest_run = header_.run,
-            .starts = finisher_.starts + channel,
+            .steps = packed_part<uint8_t>(packed_, layout_.steps + panel * layout_.panel_steps),
+            .steps_stride = layout_.panel_steps,
+            .min_int16_steps = header_.int16_steps,
+            .starts = epilogue_.starts + channel,
             .sums = sums};
-        amx ? amx->sum_strip(strip, done) : sum_strip(strip);
+        amx ? amx->sum_strip(args, done) : sum_strip(args);
         if (header_.has_zero_points) {
           subtract_products(tile, row_sums + done, by_channel(layout_.zero_points, channel));
         }
@@ -136,7 +136,7 @@ class Product {
           subtract_products(tile, row_zero_points + done,
                             by_channel(IntegerLayout::kColumnSums, channel));
         }
-        finisher_.finish(tile);
+        epilogue_.finish(tile);
       }
     }
   }
@@ -151,29 +151,29 @@ class Product {
   IntegerHeader header_;
   int64_t group_outputs_;
   const uint8_t* row_zero_points_;
-  Finisher finisher_;
-  ByteWindows windows_;
+  PreparedEpilogue epilogue_;
+  Uint8Windows windows_;
   std::optional<PerWorker<uint8_t>> amx_memory_;
 };
 
 }  // namespace
 
-void convolve_bytes_directly(const IntegerConv& conv, RowScales row_scales, Workspace& workspace) {
+void integer_convolve_direct(const IntegerConv& conv, RowScales row_scales, Workspace& workspace) {
   const ConvFilter& filter = conv.filter;
   const int64_t m = conv.batch * conv.output_size.area();
   const int64_t weights = IntegerLayout(filter).size;
   // Two multiply-adds of bytes take about as long as one of floats.
-  const int64_t crew =
+  const int64_t num_threads =
       useful_workers(0.5 * std::max(m, kRowsPerWeight) * weights, workspace.workers());
-  const IntegerGrid grid(filter, m, crew);
-  const Product product(conv, row_scales, grid, workspace);
+  const IntegerGrid grid(filter, m, num_threads);
+  const IntegerGemm gemm(conv, row_scales, grid, workspace);
 
   // Groups vary faster than rows, since neighbors share cache lines of the input and the output.
   const int64_t tasks = grid.column_parts * grid.row_parts * filter.groups;
-  run_tasks(tasks, crew > 1, workspace, [&](int64_t task, int worker) {
+  run_tasks(tasks, num_threads > 1, workspace, [&](int64_t task, int worker) {
     const int64_t block = task / filter.groups;
-    product.multiply_block(task % filter.groups, grid.rows(block % grid.row_parts),
-                           grid.columns(block / grid.row_parts), worker);
+    gemm.multiply_block(task % filter.groups, grid.rows(block % grid.row_parts),
+                        grid.columns(block / grid.row_parts), worker);
   });
 }
 

@@ -14,7 +14,7 @@ struct RowScales {
   const uint8_t* zero_points = nullptr;
 };
 
-/// Runs a convolution that is not depthwise, as a product whose rows are the input's windows.
-void convolve_bytes_directly(const IntegerConv& conv, RowScales row_scales, Workspace& workspace);
+/// Runs a convolution that is not depthwise, as a GEMM whose rows are the input's windows.
+void integer_convolve_direct(const IntegerConv& conv, RowScales row_scales, Workspace& workspace);
 
 }  // namespace kiln::cpu

@@ -1,13 +1,13 @@
-// The one step of an integer product that each instruction set does its own way.
+// The one step of an integer GEMM that each instruction set does its own way.
 //
 // A step holds, in registers, `kQuads` quads of weights for one vector of columns. `read` prepares
 // as many quads of one row's bytes, and `add` adds their products to a vector of sums.
 
-#if defined(KILN_INTEGER_STEPS_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef KILN_INTEGER_STEPS_INL_H
-#undef KILN_INTEGER_STEPS_INL_H
+#if defined(KILN_INT8_DOT_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KILN_INT8_DOT_INL_H
+#undef KILN_INT8_DOT_INL_H
 #else
-#define KILN_INTEGER_STEPS_INL_H
+#define KILN_INT8_DOT_INL_H
 #endif
 
 #include <cstring>
@@ -65,7 +65,7 @@ HWY_INLINE void keep_in_order(Ints& sums) { asm volatile("" : "+v"(sums.raw)); }
 
 /// Sums in 16 bits over each `kRun` quads, which the weights must allow.
 template <int kCount, int kRun>
-struct NarrowStep {
+struct Int16Step {
   static constexpr int kQuads = kCount;
   Quads<kQuads> weights;
 
@@ -167,7 +167,7 @@ inline bool has_dot_step() {
 }
 
 template <int kCount>
-struct DotStep : NarrowStep<kCount, 1> {
+struct DotStep : Int16Step<kCount, 1> {
   HWY_INLINE Ints add(Ints sums, const Quads<kCount>& a) const {
     for (int q = 0; q < kCount; ++q) {
       const auto weights = this->weights[q].raw;

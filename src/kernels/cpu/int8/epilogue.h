@@ -10,12 +10,12 @@ struct ElementwiseProgram;
 namespace kiln::cpu {
 
 /// A byte `q` stands for `(q - zero_point) * scale`.
-struct ByteScale {
+struct ActivationScale {
   float scale = 1;
   int32_t zero_point = 0;  ///< From 0 to 255.
 };
 
-/// What an integer product or convolution makes of its sums, and where it puts them:
+/// What an integer GEMM or convolution makes of its sums, and where it puts them:
 ///
 ///     sum[m][n] = integer_bias[n] + the sum over k of (a[m][k] - a's zero) * (b[k][n] - b's zero)
 ///     y[m][n] = post(clamp(sum[m][n] * a's scale * weight_scales[n] + bias[n] + residual[m][n]))
@@ -45,7 +45,7 @@ struct IntegerEpilogue {
   const float* float_residual = nullptr;
   const uint8_t* byte_residual = nullptr;
   int64_t residual_stride = 0;
-  ByteScale residual_scale;
+  ActivationScale residual_scale;
 
   /// In real units, with `lo <= hi`. NaN passes through.
   float lo = -kUnbounded;
@@ -56,7 +56,7 @@ struct IntegerEpilogue {
   /// For `bytes`: `y / scale` is rounded half to even, moved by the zero point, and saturated. NaN
   /// gives the lowest result. The scale is positive, and is folded into the others unless there is
   /// a `post`.
-  ByteScale output_scale;
+  ActivationScale output_scale;
   /// Optional, for `bytes`: 256 entries, and `table[q]` is written in place of `q`.
   const uint8_t* table = nullptr;
 };

@@ -10,7 +10,8 @@
 //   - an `IntegerHeader`;
 //   - for each output channel, the int32 sum of its weights less their zero point;
 //   - for each output channel, its int32 zero point;
-//   - for each panel, a byte for each `kRunDepth` of its depth: the longest run that is safe there;
+//   - for each panel, a byte for each `kInt16StepsDepth` of its depth: the longest run that is safe
+//   there;
 //   - for each group, panels of int8, indexed [k / 4][column][k % 4] and filled out with zeros.
 //     A depthwise filter has float32 [tap][channel] instead, with the zero points subtracted,
 //     and has no runs.
@@ -23,10 +24,10 @@ inline constexpr int64_t kQuad = 4;
 /// A panel's depth is a multiple of this, and kernels read as many bytes of a row at a time.
 inline constexpr int64_t kDepthGrain = 2 * kQuad;
 /// The depth of the longest run.
-inline constexpr int64_t kRunDepth = 4 * kQuad;
+inline constexpr int64_t kInt16StepsDepth = 4 * kQuad;
 
 struct IntegerHeader {
-  int32_t run = 0;  ///< The shortest of any panel.
+  int32_t int16_steps = 0;  ///< The shortest of any panel.
   int32_t has_zero_points = 0;
   /// The greatest size that a column's sum of bytes times stored weights can have.
   int64_t largest_sum = 0;
@@ -46,9 +47,9 @@ struct IntegerLayout {
   int64_t padded_channels;
   int64_t group_panels;
   int64_t panel_size;
-  int64_t panel_runs;
+  int64_t panel_steps;
   int64_t zero_points;
-  int64_t runs;
+  int64_t steps;
   int64_t weights;
   int64_t size;
 };

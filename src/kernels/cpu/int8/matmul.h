@@ -15,7 +15,7 @@ struct IntegerMatmul {
   int64_t k = 0;
   const uint8_t* a = nullptr;
   int64_t a_stride = 0;
-  ByteScale a_scale;
+  ActivationScale a_scale;
   /// Each is optional, has an element for each row, and takes the place of its part of `a_scale`.
   const float* row_scales = nullptr;
   const uint8_t* row_zero_points = nullptr;
@@ -24,6 +24,6 @@ struct IntegerMatmul {
 };
 
 /// Gives the same bits on any number of threads. Takes scratch memory.
-void integer_matmul(const IntegerMatmul& product, Workspace& workspace);
+void integer_matmul(const IntegerMatmul& gemm, Workspace& workspace);
 
 }  // namespace kiln::cpu

@@ -14,7 +14,7 @@
 #include "kernels/cpu/int8/dot-inl.h"
 
 // Two loops share the work. A pass keeps a few weights in registers and takes them down any number
-// of rows, whose sums stay in the L1 cache. A band keeps its sums in registers, as a float product
+// of rows, whose sums stay in the L1 cache. A band keeps its sums in registers, as a float GEMM
 // does. On Skylake-SP, passes are 15% quicker for short sums, and bands 10% for long ones.
 
 HWY_BEFORE_NAMESPACE();
@@ -28,7 +28,7 @@ constexpr int64_t kLine = kQuad * kPanelWidth;
 
 /// Takes passes along `k`, for `kVectors` vectors of a strip's columns.
 template <int kVectors>
-struct Walk {
+struct PassCursor {
   const int8_t* b;
   int64_t panel_stride;
   int64_t rows;
@@ -72,25 +72,25 @@ struct Walk {
 /// Computes the rows from `row` on, of a pass's columns. Each pass takes the quickest step that is
 /// exact for its own weights, so a few large ones slow little else.
 template <int kVectors = kPassVectors>
-HWY_NOINLINE void sum_in_passes(const IntegerStrip& strip, int64_t row, uint32_t column) {
+HWY_NOINLINE void sum_in_passes(const IntegerMicrokernelArgs& args, int64_t row, uint32_t column) {
   if constexpr (kVectors > 1) {
-    if (strip.columns - column <= (kVectors - 1) * kLanes) {
-      return sum_in_passes<kVectors - 1>(strip, row, column);
+    if (args.columns - column <= (kVectors - 1) * kLanes) {
+      return sum_in_passes<kVectors - 1>(args, row, column);
     }
   }
-  const ByteRows a = strip.a;
+  const Uint8Rows a = args.a;
   const int64_t padded_depth = std::max(round_up(a.depth, kDepthGrain), kDepthGrain);
-  const uint8_t* runs = strip.runs + column / kPanelWidth * strip.runs_stride;
-  Walk<kVectors> walk = {
-      .b = strip.b + column / kPanelWidth * strip.panel_stride + column % kPanelWidth * kQuad,
-      .panel_stride = strip.panel_stride,
-      .rows = strip.rows - row,
-      .sums = strip.sums + row * kSumColumns + column,
-      .earlier = strip.starts + column};
+  const uint8_t* steps = args.steps + column / kPanelWidth * args.steps_stride;
+  PassCursor<kVectors> walk = {
+      .b = args.b + column / kPanelWidth * args.panel_stride + column % kPanelWidth * kQuad,
+      .panel_stride = args.panel_stride,
+      .rows = args.rows - row,
+      .sums = args.sums + row * kSumColumns + column,
+      .earlier = args.starts + column};
   for (int64_t segment = 0; segment < a.segments; ++segment) {
     const uint8_t* const* table = a.table + segment * a.stride + row;
-    for (int64_t k = 0; k < padded_depth; k += kRunDepth, ++runs) {
-      [[maybe_unused]] const bool is_whole = k + kRunDepth <= padded_depth;
+    for (int64_t k = 0; k < padded_depth; k += kInt16StepsDepth, ++steps) {
+      [[maybe_unused]] const bool is_whole = k + kInt16StepsDepth <= padded_depth;
 #ifdef KILN_HAS_DOT_STEP
       if (has_dot_step()) {
         is_whole ? walk.template pass<DotStep<4>>(table, k)
@@ -99,25 +99,25 @@ HWY_NOINLINE void sum_in_passes(const IntegerStrip& strip, int64_t row, uint32_t
       }
 #endif
 #ifdef KILN_X86
-      int run = strip.shortest_run;
-      if (run != kLongestRun) {
-        run = *runs;
+      int int16_steps = args.min_int16_steps;
+      if (int16_steps != kMaxInt16Steps) {
+        int16_steps = *steps;
         for (int j = 1; j < kVectors * kLanes / kPanelWidth; ++j) {
-          run = std::min<int>(run, runs[j * strip.runs_stride]);
+          int16_steps = std::min<int>(int16_steps, steps[j * args.steps_stride]);
         }
       }
-      if (is_whole && run > 0) {
-        run == 4   ? walk.template pass<NarrowStep<4, 4>>(table, k)
-        : run == 2 ? walk.template pass<NarrowStep<4, 2>>(table, k)
-                   : walk.template pass<NarrowStep<4, 1>>(table, k);
+      if (is_whole && int16_steps > 0) {
+        int16_steps == 4   ? walk.template pass<Int16Step<4, 4>>(table, k)
+        : int16_steps == 2 ? walk.template pass<Int16Step<4, 2>>(table, k)
+                           : walk.template pass<Int16Step<4, 1>>(table, k);
         continue;
       }
-      if (run > 1) {
-        walk.template pass<NarrowStep<2, 2>>(table, k);
+      if (int16_steps > 1) {
+        walk.template pass<Int16Step<2, 2>>(table, k);
         continue;
       }
 #endif
-      const int64_t end = std::min(k + kRunDepth, padded_depth);
+      const int64_t end = std::min(k + kInt16StepsDepth, padded_depth);
       for (int64_t i = k; i < end; i += kDepthGrain) {
         walk.template pass<WideStep>(table, i);
       }
@@ -132,19 +132,19 @@ constexpr int64_t kMinBandDepth = 64;
 
 /// Computes `kRows` rows of `kPanels` panels, and fetches what lies `ahead` of their weights.
 template <class Step, int kRows, int kPanels>
-HWY_NOINLINE void sum_band(const IntegerStrip& strip, int64_t row, uint64_t column,
+HWY_NOINLINE void sum_band(const IntegerMicrokernelArgs& args, int64_t row, uint64_t column,
                            uintptr_t ahead) {
   const int8_t* b[kPanels];
   Ints sums[kRows][kPanels];
   HWY_UNROLL(2)
   for (int j = 0; j < kPanels; ++j) {
-    b[j] = strip.b + (column / kPanelWidth + j) * strip.panel_stride;
+    b[j] = args.b + (column / kPanelWidth + j) * args.panel_stride;
     HWY_UNROLL(8)
-    for (int i = 0; i < kRows; ++i) sums[i][j] = load_ints(strip.starts + column + j * kLanes);
+    for (int i = 0; i < kRows; ++i) sums[i][j] = load_ints(args.starts + column + j * kLanes);
   }
-  int32_t* output = strip.sums + row * kSumColumns + column;
-  const uint8_t* const* table = strip.a.table + row;
-  int64_t segments = strip.a.segments;
+  int32_t* output = args.sums + row * kSumColumns + column;
+  const uint8_t* const* table = args.a.table + row;
+  int64_t segments = args.a.segments;
   do {
     const uint8_t* a[kRows];
     HWY_UNROLL(8)
@@ -169,8 +169,8 @@ HWY_NOINLINE void sum_band(const IntegerStrip& strip, int64_t row, uint64_t colu
       }
       k += Step::kQuads * kQuad;
       asm volatile("" : "+r"(k));
-    } while (k != strip.a.depth);
-    table += strip.a.stride;
+    } while (k != args.a.depth);
+    table += args.a.stride;
   } while (--segments > 0);
   HWY_UNROLL(8)
   for (int i = 0; i < kRows; ++i) {
@@ -181,23 +181,23 @@ HWY_NOINLINE void sum_band(const IntegerStrip& strip, int64_t row, uint64_t colu
 
 /// Computes the rows that make whole bands, of seven or eight, and returns their number.
 template <class Step>
-int64_t sum_in_bands(const IntegerStrip& strip) {
-  if (strip.a.depth % kRunDepth != 0 || strip.a.segments * strip.a.depth < kMinBandDepth) {
+int64_t sum_in_bands(const IntegerMicrokernelArgs& args) {
+  if (args.a.depth % kInt16StepsDepth != 0 || args.a.segments * args.a.depth < kMinBandDepth) {
     return 0;
   }
   int64_t row = 0;
-  for (int64_t column = 0; column < strip.columns; column += 2 * kPanelWidth) {
-    const bool is_pair = strip.columns - column > kPanelWidth;
+  for (int64_t column = 0; column < args.columns; column += 2 * kPanelWidth) {
+    const bool is_pair = args.columns - column > kPanelWidth;
     row = 0;
-    for (uintptr_t band = 0; strip.rows - row >= 7; ++band) {
+    for (uintptr_t band = 0; args.rows - row >= 7; ++band) {
       // The first bands each fetch one line in four of the next two panels.
       const uintptr_t ahead =
-          band < 4 ? 2 * strip.panel_stride + (band % 2 * 2 + band / 2) * kLine : 0;
-      const int64_t left = strip.rows - row;
+          band < 4 ? 2 * args.panel_stride + (band % 2 * 2 + band / 2) * kLine : 0;
+      const int64_t left = args.rows - row;
       const bool is_tall = left % 7 != 0;
       (is_tall   ? is_pair ? sum_band<Step, 8, 2> : sum_band<Step, 8, 1>
        : is_pair ? sum_band<Step, 7, 2>
-                 : sum_band<Step, 7, 1>)(strip, row, column, ahead);
+                 : sum_band<Step, 7, 1>)(args, row, column, ahead);
       row += is_tall ? 8 : 7;
     }
   }
@@ -208,21 +208,21 @@ int64_t sum_in_bands(const IntegerStrip& strip) {
 
 }  // namespace
 
-void target_sum_strip(const IntegerStrip& strip) {
+void target_sum_strip(const IntegerMicrokernelArgs& args) {
   int64_t row = 0;
 #if HWY_TARGET == HWY_AVX3
   if (has_dot_step()) {
-    row = sum_in_bands<DotStep<4>>(strip);
-  } else if (strip.shortest_run == 4) {
-    row = sum_in_bands<NarrowStep<4, 4>>(strip);
-  } else if (strip.shortest_run == 2) {
-    row = sum_in_bands<NarrowStep<4, 2>>(strip);
-  } else if (strip.shortest_run == 1) {
-    row = sum_in_bands<NarrowStep<4, 1>>(strip);
+    row = sum_in_bands<DotStep<4>>(args);
+  } else if (args.min_int16_steps == 4) {
+    row = sum_in_bands<Int16Step<4, 4>>(args);
+  } else if (args.min_int16_steps == 2) {
+    row = sum_in_bands<Int16Step<4, 2>>(args);
+  } else if (args.min_int16_steps == 1) {
+    row = sum_in_bands<Int16Step<4, 1>>(args);
   }
 #endif
-  for (int64_t j = 0; j < strip.columns && row < strip.rows; j += kPassVectors * kLanes) {
-    sum_in_passes(strip, row, j);
+  for (int64_t j = 0; j < args.columns && row < args.rows; j += kPassVectors * kLanes) {
+    sum_in_passes(args, row, j);
   }
 }
 
@@ -232,7 +232,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-void sum_strip(const IntegerStrip& strip) { KILN_DISPATCH(target_sum_strip)(strip); }
+void sum_strip(const IntegerMicrokernelArgs& args) { KILN_DISPATCH(target_sum_strip)(args); }
 
 }  // namespace kiln::cpu
 #endif

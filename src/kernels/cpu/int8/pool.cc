@@ -47,7 +47,7 @@ void max_pool_bytes(const PoolParams& params, const uint8_t* x, uint8_t* y, Work
 }
 
 void average_pixels(const uint8_t* x, int64_t batch, int64_t pixels, int64_t channels,
-                    ByteScale scale, float* y, Workspace& workspace) {
+                    ActivationScale scale, float* y, Workspace& workspace) {
   // So many bytes add up within 16 bits.
   constexpr int64_t kPixelsAtOnce = 256;
   const AxisView view = {batch, pixels, channels};

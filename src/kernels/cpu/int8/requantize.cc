@@ -22,15 +22,15 @@ namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
 /// The common cases, in one pass: bytes, with no float residual, row scales or `post`.
-template <ByteCase kCase>
+template <RequantizeCase kCase>
 class Requantizer {
  public:
-  HWY_INLINE Requantizer(const Finisher& finisher, const SumTile& tile)
-      : writer_(finisher.epilogue.output_scale.zero_point, finisher.epilogue.lo,
-                finisher.epilogue.hi),
-        residual_zero_(hn::Set(IntTag(), finisher.epilogue.residual_scale.zero_point)),
-        residual_scale_(splat(finisher.epilogue.residual_scale.scale)),
-        finisher_(finisher),
+  HWY_INLINE Requantizer(const PreparedEpilogue& prepared, const SumTile& tile)
+      : writer_(prepared.epilogue.output_scale.zero_point, prepared.epilogue.lo,
+                prepared.epilogue.hi),
+        residual_zero_(hn::Set(IntTag(), prepared.epilogue.residual_scale.zero_point)),
+        residual_scale_(splat(prepared.epilogue.residual_scale.scale)),
+        epilogue_(prepared),
         tile_(tile) {}
 
   HWY_INLINE void run() const {
@@ -54,13 +54,13 @@ class Requantizer {
   /// stops at a multiple of four.
   template <int kVectors, int kRows, class Part = WholeVector>
   HWY_INLINE void write(int64_t row, int64_t first, Part part = {}) const {
-    constexpr bool kHasResidual = kCase == ByteCase::kResidual;
-    const IntegerEpilogue& epilogue = finisher_.epilogue;
+    constexpr bool kHasResidual = kCase == RequantizeCase::kResidual;
+    const IntegerEpilogue& epilogue = epilogue_.epilogue;
     const int64_t column = tile_.column + first;
     Floats scales[kVectors], biases[kVectors];
     for (int j = 0; j < kVectors; ++j) {
-      scales[j] = load(finisher_.scales + column + j * kLanes);
-      biases[j] = load(finisher_.biases + column + j * kLanes);
+      scales[j] = load(epilogue_.scales + column + j * kLanes);
+      biases[j] = load(epilogue_.biases + column + j * kLanes);
     }
     const int64_t stride = epilogue.output_stride, residual_stride = epilogue.residual_stride;
     const int64_t ahead = tile_.rows_to_next * stride + tile_.columns_to_next;
@@ -77,7 +77,7 @@ class Requantizer {
       for (int v = 0; v < kRows * kVectors; ++v) {
         const int i = v / kVectors, j = v % kVectors;
         y[v] = hn::Mul(to_floats(load_ints(sums + i * kSumColumns + j * kLanes)), scales[j]);
-        if constexpr (kCase != ByteCase::kPlain) y[v] = hn::Add(y[v], biases[j]);
+        if constexpr (kCase != RequantizeCase::kPlain) y[v] = hn::Add(y[v], biases[j]);
         if constexpr (kHasResidual) {
           y[v] = hn::Add(y[v],
                          load_scaled(residual + j * kLanes, residual_zero_, residual_scale_, part));
@@ -90,7 +90,7 @@ class Requantizer {
       if constexpr (kRows * kVectors == 1) {
         writer_.write(y[0], to, part);
       } else {
-        kCase == ByteCase::kPlain ? writer_.write_plainly(y, to) : writer_.write(y, to);
+        kCase == RequantizeCase::kPlain ? writer_.write_plainly(y, to) : writer_.write(y, to);
       }
       HWY_UNROLL(4)
       for (int i = 0; i < kRows; ++i, advance(output, stride)) {
@@ -103,21 +103,22 @@ class Requantizer {
   ByteWriter writer_;
   Ints residual_zero_;
   Floats residual_scale_;
-  const Finisher& finisher_;
+  const PreparedEpilogue& epilogue_;
   const SumTile& tile_;
 };
 
-template <ByteCase kCase>
-HWY_NOINLINE void requantize(const Finisher& finisher, const SumTile& tile) {
-  Requantizer<kCase>(finisher, tile).run();
+template <RequantizeCase kCase>
+HWY_NOINLINE void requantize(const PreparedEpilogue& prepared, const SumTile& tile) {
+  Requantizer<kCase>(prepared, tile).run();
 }
 
 /// All that comes before `post`.
-void scale_sums(const Finisher& finisher, const SumTile tile, float* output, int64_t stride) {
-  const IntegerEpilogue epilogue = finisher.epilogue;
-  const float* row_scales = finisher.row_scales;
-  const float* scales = finisher.scales + tile.column;
-  const float* biases = finisher.biases + tile.column;
+void scale_sums(const PreparedEpilogue& prepared, const SumTile tile, float* output,
+                int64_t stride) {
+  const IntegerEpilogue epilogue = prepared.epilogue;
+  const float* row_scales = prepared.row_scales;
+  const float* scales = prepared.scales + tile.column;
+  const float* biases = prepared.biases + tile.column;
   const Ints residual_zero = hn::Set(IntTag(), epilogue.residual_scale.zero_point);
   const Floats residual_scale = splat(epilogue.residual_scale.scale);
   const Floats lo = splat(epilogue.lo), hi = splat(epilogue.hi);
@@ -141,10 +142,10 @@ void scale_sums(const Finisher& finisher, const SumTile tile, float* output, int
   }
 }
 
-void requantize_through_floats(const Finisher& finisher, const SumTile tile) {
-  const IntegerEpilogue& epilogue = finisher.epilogue;
+void requantize_through_floats(const PreparedEpilogue& prepared, const SumTile tile) {
+  const IntegerEpilogue& epilogue = prepared.epilogue;
   alignas(kAlignment) float floats[kSumRows * kSumColumns];
-  scale_sums(finisher, tile, floats, tile.columns);
+  scale_sums(prepared, tile, floats, tile.columns);
   if (epilogue.post) apply_in_place(*epilogue.post, floats, tile.rows, tile.columns, tile.columns);
   const ByteWriter writer(epilogue.output_scale.zero_point,
                           epilogue.post ? -kInfinity : epilogue.lo);
@@ -159,8 +160,8 @@ void requantize_through_floats(const Finisher& finisher, const SumTile tile) {
 
 }  // namespace
 
-void finish_tile(const Finisher& finisher, const SumTile& tile) {
-  const IntegerEpilogue& epilogue = finisher.epilogue;
+void finish_tile(const PreparedEpilogue& prepared, const SumTile& tile) {
+  const IntegerEpilogue& epilogue = prepared.epilogue;
   const int64_t stride = epilogue.output_stride;
   const int64_t corner = tile.row * stride + tile.column;
   if (epilogue.sums) {
@@ -169,15 +170,15 @@ void finish_tile(const Finisher& finisher, const SumTile& tile) {
     }
   } else if (epilogue.floats) {
     float* output = epilogue.floats + corner;
-    scale_sums(finisher, tile, output, stride);
+    scale_sums(prepared, tile, output, stride);
     if (epilogue.post) apply_in_place(*epilogue.post, output, tile.rows, tile.columns, stride);
   } else {
-    using enum ByteCase;
-    switch (finisher.byte_case) {
-      case kPlain: requantize<kPlain>(finisher, tile); break;
-      case kBiased: requantize<kBiased>(finisher, tile); break;
-      case kResidual: requantize<kResidual>(finisher, tile); break;
-      case kThroughFloats: requantize_through_floats(finisher, tile); break;
+    using enum RequantizeCase;
+    switch (prepared.requantize_case) {
+      case kPlain: requantize<kPlain>(prepared, tile); break;
+      case kBiased: requantize<kBiased>(prepared, tile); break;
+      case kResidual: requantize<kResidual>(prepared, tile); break;
+      case kThroughFloats: requantize_through_floats(prepared, tile); break;
     }
     if (epilogue.table) {
       look_up_block(epilogue.table, epilogue.bytes + corner, tile.rows, tile.columns, stride);
@@ -197,7 +198,7 @@ void subtract_from_tile(const SumTile tile, const int32_t* by_row, const int32_t
 
 /// Fills the arrays that have an element for each column. `unit` is that of the results. Tells
 /// whether all the scales are below 1 in size.
-bool prepare_columns(const IntegerConv& conv, float unit, const Finisher& finisher) {
+bool prepare_columns(const IntegerConv& conv, float unit, const PreparedEpilogue& prepared) {
   const IntegerEpilogue epilogue = conv.epilogue;
   const auto* column_sums = packed_part<int32_t>(conv.packed_filter, IntegerLayout::kColumnSums);
   const Ints zero_point = hn::Set(IntTag(), conv.input_scale.zero_point);
@@ -206,17 +207,17 @@ bool prepare_columns(const IntegerConv& conv, float unit, const Finisher& finish
   const int64_t columns = conv.filter.output_channels;
   bool are_small = true;
   for_each_vector(columns, [&](int64_t j, auto part) KILN_SIMD_LAMBDA {
-    store_ints(hn::Neg(hn::Mul(load_ints(column_sums + j), zero_point)), finisher.starts + j);
+    store_ints(hn::Neg(hn::Mul(load_ints(column_sums + j), zero_point)), prepared.starts + j);
     const Floats scale =
         epilogue.weight_scale_count > 1 ? part.load(epilogue.weight_scales + j) : common;
     const Floats folded = hn::Div(hn::Mul(input_scale, scale), splat(unit));
-    store(folded, finisher.scales + j);
+    store(folded, prepared.scales + j);
     are_small &= hn::AllTrue(FloatTag(), hn::Lt(hn::Abs(folded), splat(1)));
     store(epilogue.bias ? hn::Div(part.load(epilogue.bias + j), splat(unit)) : zeros(),
-          finisher.biases + j);
+          prepared.biases + j);
   });
   if (epilogue.integer_bias) {
-    auto* starts = reinterpret_cast<uint32_t*>(finisher.starts);
+    auto* starts = reinterpret_cast<uint32_t*>(prepared.starts);
     for (int64_t j = 0; j < columns; ++j) starts[j] += epilogue.integer_bias[j];
   }
   return are_small;
@@ -240,7 +241,8 @@ T* column_array(const ConvFilter& filter, Workspace& workspace) {
 
 }  // namespace
 
-Finisher::Finisher(const IntegerConv& conv, const float* row_scales, Workspace& workspace)
+PreparedEpilogue::PreparedEpilogue(const IntegerConv& conv, const float* row_scales,
+                                   Workspace& workspace)
     : epilogue(conv.epilogue),
       row_scales(row_scales),
       starts(column_array<int32_t>(conv.filter, workspace)),
@@ -260,16 +262,18 @@ Finisher::Finisher(const IntegerConv& conv, const float* row_scales, Workspace& 
   // A bound has no effect if it rounds to the end of the range.
   const bool clamps = !(epilogue.lo < 0.5f && epilogue.hi > 254.5f);
   if (epilogue.post || epilogue.float_residual || row_scales) {
-    byte_case = ByteCase::kThroughFloats;
+    requantize_case = RequantizeCase::kThroughFloats;
   } else if (epilogue.byte_residual) {
-    byte_case = ByteCase::kResidual;
+    requantize_case = RequantizeCase::kResidual;
   } else if (epilogue.bias || epilogue.output_scale.zero_point != 0 || clamps ||
              !has_small_scales) {
-    byte_case = ByteCase::kBiased;
+    requantize_case = RequantizeCase::kBiased;
   }
 }
 
-void Finisher::finish(const SumTile& tile) const { KILN_DISPATCH(finish_tile)(*this, tile); }
+void PreparedEpilogue::finish(const SumTile& tile) const {
+  KILN_DISPATCH(finish_tile)(*this, tile);
+}
 
 void subtract_products(const SumTile& tile, const int32_t* by_row, const int32_t* by_column) {
   KILN_DISPATCH(subtract_from_tile)(tile, by_row, by_column);

@@ -21,7 +21,7 @@ struct SumTile {
 };
 
 /// The ways to make bytes of sums, from the quickest to the most general.
-enum class ByteCase : uint8_t {
+enum class RequantizeCase : uint8_t {
   kPlain,  ///< Only a scale below 1, and saturation: what follows most ReLUs.
   kBiased,
   kResidual,
@@ -29,9 +29,9 @@ enum class ByteCase : uint8_t {
 };
 
 /// An `IntegerEpilogue` made ready for one run, with its scales multiplied together.
-struct Finisher {
+struct PreparedEpilogue {
   /// Takes scratch memory. `row_scales` is optional, and multiplies the input's scale.
-  Finisher(const IntegerConv& conv, const float* row_scales, Workspace& workspace);
+  PreparedEpilogue(const IntegerConv& conv, const float* row_scales, Workspace& workspace);
 
   /// Writes the tile's part of the output.
   void finish(const SumTile& tile) const;
@@ -40,7 +40,7 @@ struct Finisher {
   /// units. `residual_scale` applies to a float residual too.
   IntegerEpilogue epilogue;
   const float* row_scales;
-  ByteCase byte_case = ByteCase::kPlain;
+  RequantizeCase requantize_case = RequantizeCase::kPlain;
   /// For each column, with `IntegerLayout::padded_channels` elements. Sums are to begin at
   /// `starts`, which hold the integer bias and undo the input's zero point.
   int32_t* starts;

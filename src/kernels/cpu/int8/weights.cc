@@ -37,12 +37,12 @@ void read_column(const ConvFilter& filter, IntegerWeights weights, FilterStrides
   }
 }
 
-/// The longest run that is safe for `kRunDepth` weights of a column.
+/// The longest run that is safe for `kInt16StepsDepth` weights of a column.
 int longest_run(const int8_t* weights) {
   // Each word holds four sums of 16 bits: for each pair of a quad, that of its positive weights and
   // that of its negative ones.
-  uint64_t sums[kLongestRun] = {};
-  for (int k = 0; k < kRunDepth; ++k) {
+  uint64_t sums[kMaxInt16Steps] = {};
+  for (int k = 0; k < kInt16StepsDepth; ++k) {
     const uint64_t size = std::abs(weights[k]);
     sums[k / kQuad] += size << (k % kQuad / 2 * 32 + (weights[k] < 0) * 16);
   }
@@ -62,9 +62,10 @@ void pack_column(const IntegerLayout& layout, const int8_t* column, int64_t pane
   for (int64_t k = 0; k < layout.padded_depth; k += kQuad) {
     std::memcpy(quads + k * kPanelWidth, column + k, kQuad);
   }
-  auto* runs = reinterpret_cast<uint8_t*>(packed + layout.runs) + panel * layout.panel_runs;
-  for (int64_t i = 0; i < layout.panel_runs; ++i) {
-    runs[i] = std::min<int>(lane == 0 ? kLongestRun : runs[i], longest_run(column + i * kRunDepth));
+  auto* steps = reinterpret_cast<uint8_t*>(packed + layout.steps) + panel * layout.panel_steps;
+  for (int64_t i = 0; i < layout.panel_steps; ++i) {
+    steps[i] = std::min<int>(lane == 0 ? kMaxInt16Steps : steps[i],
+                             longest_run(column + i * kInt16StepsDepth));
   }
 }
 
@@ -77,12 +78,12 @@ IntegerLayout::IntegerLayout(const ConvFilter& filter)
       padded_channels(round_up(filter.output_channels, kPanelWidth) + kPanelWidth),
       group_panels(is_depthwise ? 0 : ceil_div(filter.group_outputs(), kPanelWidth)),
       panel_size(checked_mul(padded_depth, kPanelWidth)),
-      panel_runs(ceil_div(padded_depth, kRunDepth)) {
+      panel_steps(ceil_div(padded_depth, kInt16StepsDepth)) {
   const int64_t channel_array = checked_mul(padded_channels, sizeof(int32_t));
   const int64_t panels = checked_mul(filter.groups, group_panels);
   zero_points = checked_add(kColumnSums, channel_array);
-  runs = checked_add(zero_points, channel_array);
-  weights = checked_add(runs, round_up(checked_mul(panels, panel_runs), kAlignment));
+  steps = checked_add(zero_points, channel_array);
+  weights = checked_add(steps, round_up(checked_mul(panels, panel_steps), kAlignment));
   size = checked_add(
       weights, is_depthwise ? checked_mul(depth, channel_array) : checked_mul(panels, panel_size));
 }
@@ -107,8 +108,8 @@ void pack_integer_filter(const ConvFilter& filter, const IntegerWeights& weights
   auto* sums = reinterpret_cast<uint32_t*>(packed + IntegerLayout::kColumnSums);
   auto* zero_points = reinterpret_cast<int32_t*>(packed + layout.zero_points);
 
-  IntegerHeader header = {.run = kLongestRun};
-  std::vector<int8_t> column(layout.panel_runs * kRunDepth);
+  IntegerHeader header = {.int16_steps = kMaxInt16Steps};
+  std::vector<int8_t> column(layout.panel_steps * kInt16StepsDepth);
   for (int64_t channel = 0; channel < filter.output_channels; ++channel) {
     read_column(filter, weights, strides, channel, column.data());
     const int32_t zero_point = zero_point_of(weights, channel);
@@ -131,13 +132,15 @@ void pack_integer_filter(const ConvFilter& filter, const IntegerWeights& weights
                 channel / filter.group_outputs() * layout.group_panels + place / kPanelWidth,
                 place % kPanelWidth, packed);
   }
-  const auto* runs = packed_part<uint8_t>(packed, layout.runs);
-  for (int64_t i = 0; i < filter.groups * layout.group_panels * layout.panel_runs; ++i) {
-    header.run = std::min<int32_t>(header.run, runs[i]);
+  const auto* steps = packed_part<uint8_t>(packed, layout.steps);
+  for (int64_t i = 0; i < filter.groups * layout.group_panels * layout.panel_steps; ++i) {
+    header.int16_steps = std::min<int32_t>(header.int16_steps, steps[i]);
   }
   std::memcpy(packed, &header, sizeof(header));
 }
 
-int safe_run(const std::byte* packed) { return packed_part<IntegerHeader>(packed, 0)->run; }
+int int16_accumulation_steps(const std::byte* packed) {
+  return packed_part<IntegerHeader>(packed, 0)->int16_steps;
+}
 
 }  // namespace kiln::cpu

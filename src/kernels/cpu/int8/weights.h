@@ -8,15 +8,15 @@
 
 // Packed 8-bit weights, and the rule that decides how fast they run.
 //
-// Without VNNI, x86 multiplies bytes into 16-bit sums of pairs. Adding `run` such sums before
-// widening them saves instructions, and is exact if the weights that meet in one sum are small
-// enough together. On Skylake-SP a run of 1, 2 or 4 peaks at 43, 51 or 57 multiply-adds a cycle,
-// weights that allow no run at 28, and float32 at 32. Packing records the longest safe run for each
-// 16 x 16 weights. A layer is quickest if all of it allows the longest.
+// Without VNNI, x86 multiplies bytes into 16-bit sums of pairs. Adding `int16_steps` such sums
+// before widening them saves instructions, and is exact if the weights that meet in one sum are
+// small enough together. On Skylake-SP a run of 1, 2 or 4 peaks at 43, 51 or 57 multiply-adds a
+// cycle, weights that allow no run at 28, and float32 at 32. Packing records the longest safe run
+// for each 16 x 16 weights. A layer is quickest if all of it allows the longest.
 
 namespace kiln::cpu {
 
-inline constexpr int kLongestRun = 4;
+inline constexpr int kMaxInt16Steps = 4;
 
 /// A run is safe if in each group the positive weights sum to at most this, and the negative ones
 /// to at least its negative: 255 * 128 fits in 16 bits.
@@ -24,7 +24,9 @@ inline constexpr int kGroupLimit = 128;
 
 /// The group of a column's weight number `k`, for a run of 1, 2 or 4. A convolution's weights count
 /// in the order [y][x][input channel]. Depthwise convolutions have no such rule.
-constexpr int64_t weight_group(int64_t k, int run) { return k / (4 * run) * 2 + k % 4 / 2; }
+constexpr int64_t weight_group(int64_t k, int int16_steps) {
+  return k / (4 * int16_steps) * 2 + k % 4 / 2;
+}
 
 /// Weights before packing.
 struct IntegerWeights {
@@ -49,6 +51,6 @@ void pack_integer_filter(const ConvFilter& filter, const IntegerWeights& weights
                          FilterStrides strides, std::byte* packed);
 
 /// The run that is safe for all the weights: 4, 2, 1, or 0 if even a pair could saturate.
-int safe_run(const std::byte* packed);
+int int16_accumulation_steps(const std::byte* packed);
 
 }  // namespace kiln::cpu

@@ -21,7 +21,7 @@ int64_t reach(int64_t outputs, int64_t stride, int64_t taps, int64_t dilation) {
 
 }  // namespace
 
-ByteWindows::ByteWindows(const IntegerConv& conv, int64_t max_rows, Workspace& workspace)
+Uint8Windows::Uint8Windows(const IntegerConv& conv, int64_t max_rows, Workspace& workspace)
     : conv_(conv), channels_(conv.filter.group_inputs()), group_stride_(channels_) {
   const int64_t taps = conv.filter.kernel.area();
   const int64_t grain = taps == 1 ? kDepthGrain : 2 * kDepthGrain;
@@ -42,7 +42,7 @@ ByteWindows::ByteWindows(const IntegerConv& conv, int64_t max_rows, Workspace& w
 }
 
 /// The copy is [group][image][y][x][channel], and every window lies within it.
-void ByteWindows::copy_input(Workspace& workspace) {
+void Uint8Windows::copy_input(Workspace& workspace) {
   const ConvFilter& filter = conv_.filter;
   const Extent size = conv_.input_size;
   const Extent padded = {reach(conv_.output_size.height, filter.stride.height, filter.kernel.height,
@@ -93,7 +93,7 @@ void ByteWindows::copy_input(Workspace& workspace) {
   group_stride_ = group_lines * line_size;
 }
 
-ByteWindows::Stretch ByteWindows::stretch_at(int64_t row, int64_t end) const {
+Uint8Windows::Stretch Uint8Windows::stretch_at(int64_t row, int64_t end) const {
   const Extent size = conv_.output_size;
   const int64_t line = row / size.width, x = row % size.width;
   return {.image = line / size.height,
@@ -102,8 +102,8 @@ ByteWindows::Stretch ByteWindows::stretch_at(int64_t row, int64_t end) const {
           .count = std::min(end - row, size.width - x)};
 }
 
-void ByteWindows::point_to_taps(const uint8_t* input, Stretch stretch, const uint8_t** table,
-                                int64_t table_stride) const {
+void Uint8Windows::point_to_taps(const uint8_t* input, Stretch stretch, const uint8_t** table,
+                                 int64_t table_stride) const {
   const ConvFilter filter = conv_.filter;
   const Extent size = conv_.input_size;
   const int64_t pixel_stride = conv_.input_stride;
@@ -122,7 +122,7 @@ void ByteWindows::point_to_taps(const uint8_t* input, Stretch stretch, const uin
 }
 
 /// Each piece of a window overwrites what the one before it copied too much.
-void ByteWindows::gather(const uint8_t* input, Stretch stretch, uint8_t* rows) const {
+void Uint8Windows::gather(const uint8_t* input, Stretch stretch, uint8_t* rows) const {
   const ConvFilter& filter = conv_.filter;
   const int64_t joined = filter.dilation.width == 1 ? filter.kernel.width : 1;
   const int64_t piece = joined * channels_;
@@ -141,12 +141,12 @@ void ByteWindows::gather(const uint8_t* input, Stretch stretch, uint8_t* rows) c
   }
 }
 
-ByteRows ByteWindows::view(int64_t group, IndexRange rows, int worker) const {
+Uint8Rows Uint8Windows::view(int64_t group, IndexRange rows, int worker) const {
   const uint8_t* input = conv_.input + group * group_stride_;
   const uint8_t** table = tables_[worker];
   const auto evenly_spaced = [&](const uint8_t* first, int64_t stride, int64_t depth) {
     for (int64_t i = 0; i < rows.size(); ++i) table[i] = first + i * stride;
-    return ByteRows{.table = table, .depth = depth};
+    return Uint8Rows{.table = table, .depth = depth};
   };
   if (is_plain_matrix_) {
     return evenly_spaced(input + rows.begin * conv_.input_stride, conv_.input_stride, channels_);

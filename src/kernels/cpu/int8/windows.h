@@ -13,13 +13,13 @@ namespace kiln::cpu {
 ///
 /// Pixels that the kernels can take whole are read where they lie. Others are first copied, with
 /// their padding, and each view then gathers its windows into contiguous rows.
-class ByteWindows {
+class Uint8Windows {
  public:
   /// Takes scratch memory for views of up to `max_rows`, and may copy the input in parallel.
-  ByteWindows(const IntegerConv& conv, int64_t max_rows, Workspace& workspace);
+  Uint8Windows(const IntegerConv& conv, int64_t max_rows, Workspace& workspace);
 
   /// Lasts until the same worker asks again.
-  ByteRows view(int64_t group, IndexRange rows, int worker) const;
+  Uint8Rows view(int64_t group, IndexRange rows, int worker) const;
 
  private:
   /// Windows that follow one another along a line of the output.

@@ -39,7 +39,7 @@ constexpr int64_t kMaxBandTiles = 8;
 /// Some tiles and some panels of the output, and one worker's memory for them.
 struct WinogradBlock {
   const IntegerConv& conv;
-  const Finisher& finisher;
+  const PreparedEpilogue& prepared;
   const uint8_t* padding_pixel;
   Extent grid;  ///< The tiles of one image.
   IndexRange tiles;
@@ -265,10 +265,10 @@ void finish_panel(const WinogradBlock& block, int64_t column) {
     const int64_t across = tile % grid.width, left = across * kTileSide;
     count = std::min({block.tiles.end - tile, grid.width - across, kSumRows / kTileSide});
     for (int64_t i = 0; i < count; ++i, products += kPoints * kPanelWidth) {
-      recover_sums(products, block.finisher.starts + column, sums + i * kTileSide * kSumColumns);
+      recover_sums(products, block.prepared.starts + column, sums + i * kTileSide * kSumColumns);
     }
     for (int64_t y = 0; y < std::min<int64_t>(size.height - top, kTileSide); ++y) {
-      block.finisher.finish({.sums = sums + y * kPanelWidth,
+      block.prepared.finish({.sums = sums + y * kPanelWidth,
                              .row = (image * size.height + top + y) * size.width + left,
                              .rows = std::min(count * kTileSide, size.width - left),
                              .column = column,
@@ -298,7 +298,7 @@ void run_block(const WinogradBlock& block) {
 }  // namespace
 #endif
 
-/// Null where a direct product of bytes is as quick.
+/// Null where a direct GEMM of bytes is as quick.
 auto block_runner() -> void (*)(const WinogradBlock&) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   return has_dot_step() ? nullptr : run_block;
@@ -342,19 +342,19 @@ bool suits_integer_winograd(const IntegerConv& conv) {
          KILN_DISPATCH(block_runner)();
 }
 
-void convolve_bytes_winograd(const IntegerConv& conv, Workspace& workspace) {
+void integer_convolve_winograd(const IntegerConv& conv, Workspace& workspace) {
   const int64_t channels = conv.filter.input_channels;
   const Extent grid = tile_grid(conv);
   const int64_t tiles = conv.batch * grid.area();
   const int64_t panels = ceil_div(conv.filter.output_channels, kPanelWidth);
-  const int64_t crew = useful_workers(
+  const int64_t num_threads = useful_workers(
       static_cast<double>(tiles) * kPoints * channels * panels * kPanelWidth, workspace.workers());
   // Each block transforms its weights anew, so small images are cut across their channels.
   int64_t tile_parts = ceil_div(tiles, std::min(kMaxBlockTiles, kMaxBlockInputs / channels));
-  if (tile_parts >= crew) tile_parts = std::min(round_up(tile_parts, crew), tiles);
-  const int64_t panel_parts = std::min(tile_parts >= crew ? 1 : crew, panels);
+  if (tile_parts >= num_threads) tile_parts = std::min(round_up(tile_parts, num_threads), tiles);
+  const int64_t panel_parts = std::min(tile_parts >= num_threads ? 1 : num_threads, panels);
 
-  const Finisher finisher(conv, nullptr, workspace);
+  const PreparedEpilogue prepared(conv, nullptr, workspace);
   uint8_t* padding_pixel = workspace.scratch<uint8_t>(channels);
   std::fill_n(padding_pixel, channels, conv.input_scale.zero_point);
   const int64_t room = (ceil_div(tiles, tile_parts) + kMaxBandTiles - 1) * kPoints;
@@ -366,8 +366,8 @@ void convolve_bytes_winograd(const IntegerConv& conv, Workspace& workspace) {
   const auto products = workspace.scratch_per_worker<int32_t>(room * kPanelWidth);
 
   const auto run_block = KILN_DISPATCH(block_runner)();
-  run_tasks(tile_parts * panel_parts, crew > 1, workspace, [&](int64_t task, int worker) {
-    run_block({conv, finisher, padding_pixel, grid,
+  run_tasks(tile_parts * panel_parts, num_threads > 1, workspace, [&](int64_t task, int worker) {
+    run_block({conv, prepared, padding_pixel, grid,
                even_share(tiles, tile_parts, task / panel_parts),
                even_share(panels, panel_parts, task % panel_parts), inputs[worker], chunk_stride,
                weights[worker], point_stride, products[worker]});

@@ -12,6 +12,6 @@ namespace kiln::cpu {
 /// Whether it is exact for this convolution, and the quicker way on this processor.
 bool suits_integer_winograd(const IntegerConv& conv);
 
-void convolve_bytes_winograd(const IntegerConv& conv, Workspace& workspace);
+void integer_convolve_winograd(const IntegerConv& conv, Workspace& workspace);
 
 }  // namespace kiln::cpu

@@ -17,7 +17,7 @@ HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-// A block of queries is computed transposed, with one query in each lane. Both products then take
+// A block of queries is computed transposed, with one query in each lane. Both matmuls then take
 // K and V one element at a time from where they lie, and the softmax never crosses lanes.
 
 /// A register tile is `kTileRows` keys or output features by up to `kMaxVectors` of queries.
@@ -35,7 +35,7 @@ constexpr int64_t kGrain = 100'000;
 constexpr int64_t kCachedKeys = 32;
 
 /// Some consecutive queries of one head.
-struct Block {
+struct QueryBlock {
   int64_t queries;
   int64_t later_queries;  ///< How many follow in the head.
   bool starts_head;
@@ -48,7 +48,8 @@ struct Block {
   float* output;
 };
 
-Block locate(const AttentionParams& p, int64_t batch, int64_t head, int64_t query, int64_t count) {
+QueryBlock locate(const AttentionParams& p, int64_t batch, int64_t head, int64_t query,
+                  int64_t count) {
   const int64_t kv_head = p.heads == p.kv_heads ? head : head / (p.heads / p.kv_heads);
   const int64_t diagonal =
       p.causal ? query + std::clamp(p.causal_offset, -p.queries, p.keys) : p.keys;
@@ -76,9 +77,9 @@ HWY_INLINE Floats normalizer(const AttentionParams& p, Floats sum) {
   return hn::IfThenElse(hn::Eq(sum, zeros()), if_masked, hn::Div(splat(1), sum));
 }
 
-/// Rows that are needed next, to be fetched a few at a time during a product. They lie too far
+/// Rows that are needed next, to be fetched a few at a time during a matmul. They lie too far
 /// apart for the processor to do it unasked.
-struct Lookahead {
+struct RowPrefetcher {
   const float* row;
   int64_t stride;
   int64_t length;
@@ -94,7 +95,7 @@ struct Lookahead {
 
 /// c = (a b) * factors, plus the old c if `accumulate`. The rows of `b` and `c` are dense, and have
 /// one column for each query of the block.
-struct Product {
+struct BlockMatmul {
   const float* a;
   int64_t a_stride;
   int64_t depth;
@@ -107,7 +108,7 @@ struct Product {
 };
 
 template <int kRows, int kVectors, bool kTransposeA>
-HWY_INLINE void multiply_tile(const Product& p, int64_t first_row) {
+HWY_INLINE void multiply_tile(const BlockMatmul& p, int64_t first_row) {
   constexpr int64_t kWidth = kVectors * kLanes;
   const int64_t row_step = kTransposeA ? 1 : p.a_stride, depth_step = kTransposeA ? p.a_stride : 1;
   Floats sums[kRows][kVectors];
@@ -140,7 +141,8 @@ HWY_INLINE void multiply_tile(const Product& p, int64_t first_row) {
 }
 
 template <int kVectors, bool kTransposeA>
-HWY_NOINLINE void multiply(const Product p, int64_t rows, Lookahead first, Lookahead second) {
+HWY_NOINLINE void multiply(const BlockMatmul p, int64_t rows, RowPrefetcher first,
+                           RowPrefetcher second) {
   int64_t row = 0;
   for (; row + kTileRows <= rows; row += kTileRows) {
     first.fetch(kTileRows), second.fetch(kTileRows);
@@ -151,7 +153,8 @@ HWY_NOINLINE void multiply(const Product p, int64_t rows, Lookahead first, Looka
 }
 
 /// Writes the block's mask as [keys, width].
-void transpose_mask(const AttentionMask& mask, const Block& block, int64_t width, float* scores) {
+void transpose_mask(const AttentionMask& mask, const QueryBlock& block, int64_t width,
+                    float* scores) {
   if (mask.query_stride == 0) {
     for (int64_t key = 0; key < block.keys; ++key) {
       const Floats value = splat(block.mask[key * mask.key_stride]);
@@ -171,7 +174,7 @@ void transpose_mask(const AttentionMask& mask, const Block& block, int64_t width
   }
 }
 
-void hide_future_keys(const Block& block, int64_t width, float* scores) {
+void hide_future_keys(const QueryBlock& block, int64_t width, float* scores) {
   for (int64_t key = std::max<int64_t>(block.diagonal + 1, 0); key < block.keys; ++key) {
     for_each_vector(key - block.diagonal, [&](int64_t i, auto part) KILN_SIMD_LAMBDA {
       part.store(splat(-kInfinity), scores + key * width + i);
@@ -217,7 +220,7 @@ KILN_INTERLEAVE int64_t weigh_keys(const AttentionParams& p, int64_t keys, float
 }
 
 template <int kVectors>
-void attend_block(const AttentionParams& p, const Block& block, float* scratch) {
+void attend_block(const AttentionParams& p, const QueryBlock& block, float* scratch) {
   constexpr int64_t kWidth = kVectors * kLanes;
   float* scores = scratch;
   float* features = scratch + p.keys * kWidth;  // The queries, and later the output.
@@ -261,10 +264,10 @@ HWY_INLINE void mix_values(const float* weights, int64_t keys, const float* v, i
 }
 
 /// For a block of one query, with vectors along the depth.
-void attend_row(const AttentionParams& p, const Block& block, float* scores) {
+void attend_row(const AttentionParams& p, const QueryBlock& block, float* scores) {
   constexpr int64_t kKeysAhead = 8;
-  Lookahead keys = {block.k, p.k.row_stride, p.depth, block.keys};
-  Lookahead values = {block.v, p.v.row_stride, p.value_depth, block.keys};
+  RowPrefetcher keys = {block.k, p.k.row_stride, p.depth, block.keys};
+  RowPrefetcher values = {block.v, p.v.row_stride, p.value_depth, block.keys};
   keys.fetch(kKeysAhead);
   float peak = -kInfinity;
   for (int64_t key = 0; key < block.keys; ++key) {
@@ -299,7 +302,7 @@ void attend_row(const AttentionParams& p, const Block& block, float* scores) {
 }
 
 void run_attention(const AttentionParams& p, Workspace& workspace) {
-  using Kernel = void (*)(const AttentionParams&, const Block&, float*);
+  using Kernel = void (*)(const AttentionParams&, const QueryBlock&, float*);
   constexpr Kernel kByVectors[kMaxVectors] = {attend_block<1>, attend_block<2>, attend_block<3>};
 
   // A unit is the queries of one vector, or a single query if they would leave most lanes idle.
@@ -316,7 +319,7 @@ void run_attention(const AttentionParams& p, Workspace& workspace) {
       const int64_t head = task / blocks, index = task % blocks;
       const int64_t first = units * index / blocks, last = units * (index + 1) / blocks;
       const int64_t count = std::min(last * unit, p.queries) - first * unit;
-      const Block block = locate(p, head / p.heads, head % p.heads, first * unit, count);
+      const QueryBlock block = locate(p, head / p.heads, head % p.heads, first * unit, count);
       (by_row ? attend_row : kByVectors[last - first - 1])(p, block, scratch[worker]);
     }
   };

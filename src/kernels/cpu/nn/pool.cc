@@ -16,13 +16,13 @@ namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
 /// The cells of one window along one axis.
-struct Taps {
+struct PoolTaps {
   int64_t first;    ///< The position of the first that lies in the input.
   int64_t inside;   ///< How many lie in the input.
   int64_t counted;  ///< How many an average divides by.
 };
 
-HWY_INLINE Taps find_taps(const PoolAxis& axis, int64_t output, bool count_include_pad) {
+HWY_INLINE PoolTaps find_taps(const PoolAxis& axis, int64_t output, bool count_include_pad) {
   const int64_t start = output * axis.stride - axis.pad_begin;
   const auto cells_before = [&](int64_t position) -> int64_t {
     if (position <= start) return 0;
@@ -35,7 +35,7 @@ HWY_INLINE Taps find_taps(const PoolAxis& axis, int64_t output, bool count_inclu
 }
 
 /// Where the cells of a window lie, in elements.
-struct Window {
+struct PoolWindow {
   int64_t rows;
   int64_t columns;
   int64_t first_row;
@@ -47,7 +47,7 @@ struct Window {
 
 /// Pools `kVectors` vectors, which lie `x_step` apart in the input and `y_step` in the output.
 template <class Fold, int kVectors>
-HWY_INLINE void pool_vectors(const Window& window, const float* x, int64_t x_step, float* y,
+HWY_INLINE void pool_vectors(const PoolWindow& window, const float* x, int64_t x_step, float* y,
                              int64_t y_step, auto part) {
   Floats totals[kVectors];
   for (Floats& total : totals) total = splat(Fold::kIdentity);
@@ -76,18 +76,18 @@ void pool_pixels(const PoolParams p, const PoolInput input, int64_t line, int64_
   const bool counts_padding = p.kind == PoolKind::kAverageWithPadding;
   const int64_t channels = p.channels, row_size = p.width.input * input.pixel_stride;
   const int64_t window_step = p.width.stride * input.pixel_stride;
-  const Taps down = find_taps(p.height, line, counts_padding);
-  Window window = {.rows = down.inside,
-                   .first_row = down.first % std::max<int64_t>(input.lines, 1) * row_size,
-                   .row_step = p.height.dilation * row_size,
-                   .ring_size = input.lines * row_size,
-                   .column_step = p.width.dilation * input.pixel_stride};
+  const PoolTaps down = find_taps(p.height, line, counts_padding);
+  PoolWindow window = {.rows = down.inside,
+                       .first_row = down.first % std::max<int64_t>(input.lines, 1) * row_size,
+                       .row_step = p.height.dilation * row_size,
+                       .ring_size = input.lines * row_size,
+                       .column_step = p.width.dilation * input.pixel_stride};
   // The most that the first of `kVectors` windows may start at, for all to end in the input.
   const int64_t last_start =
       p.width.input - 1 - (p.width.window - 1) * p.width.dilation - (kVectors - 1) * p.width.stride;
 
   for (int64_t column = begin; column < end;) {
-    const Taps across = find_taps(p.width, column, counts_padding);
+    const PoolTaps across = find_taps(p.width, column, counts_padding);
     const float* corner = input.data + across.first * input.pixel_stride;
     window.columns = across.inside;
     if constexpr (std::is_same_v<Fold, SumFold>)

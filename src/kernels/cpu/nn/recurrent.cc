@@ -95,8 +95,8 @@ float* copy_state(const RecurrentParams& p, const float* initial, Workspace& wor
 }
 
 /// gates[:, begin:end] = state * weights[:, begin:end], where a row of gates has `width` elements.
-Matmul recurrent_product(const RecurrentParams& p, const float* state, float* gates, int64_t width,
-                         int64_t begin, int64_t end) {
+Matmul recurrent_matmul(const RecurrentParams& p, const float* state, float* gates, int64_t width,
+                        int64_t begin, int64_t end) {
   return {.m = p.batch,
           .n = end - begin,
           .k = p.hidden,
@@ -123,7 +123,7 @@ void run_sequence(const RecurrentParams& p, int64_t width, const float* h, const
 void gru_with_linear_before_reset(const GruParams& p, float* h, float* gates,
                                   Workspace& workspace) {
   const int64_t width = 3 * p.hidden;
-  Matmul product = recurrent_product(p, h, gates, width, 0, width);
+  Matmul product = recurrent_matmul(p, h, gates, width, 0, width);
   if (p.hidden_bias) {
     float* bias = workspace.scratch<float>(width);
     std::copy_n(p.hidden_bias, p.hidden, std::fill_n(bias, 2 * p.hidden, 0.0f));
@@ -140,11 +140,11 @@ void gru_with_linear_before_reset(const GruParams& p, float* h, float* gates,
 void gru_with_reset_first(const GruParams& p, float* h, float* gates, Workspace& workspace) {
   const int64_t hidden = p.hidden, width = 3 * hidden;
   float* reset_h = workspace.scratch<float>(p.batch * hidden);
-  // The second product must start at a whole panel. Its extra columns get a buffer of their own.
+  // The second matmul must start at a whole panel. Its extra columns get a buffer of their own.
   float* late_gates = workspace.scratch<float>(p.batch * width);
   const int64_t late_begin = 2 * hidden / kPanelWidth * kPanelWidth;
-  Matmul early = recurrent_product(p, h, gates, width, 0, 2 * hidden);
-  Matmul late = recurrent_product(p, reset_h, late_gates, width, late_begin, width);
+  Matmul early = recurrent_matmul(p, h, gates, width, 0, 2 * hidden);
+  Matmul late = recurrent_matmul(p, reset_h, late_gates, width, late_begin, width);
   run_sequence(p, width, h, [&](const float* input) {
     early.epilogue.residual = input;
     matmul(early, workspace);
@@ -167,7 +167,7 @@ void lstm(const LstmParams& p, Workspace& workspace) {
   float* h = copy_state(p, p.initial_h, workspace);
   float* c = copy_state(p, p.initial_c, workspace);
   float* gates = workspace.scratch<float>(p.batch * width);
-  Matmul product = recurrent_product(p, h, gates, width, 0, width);
+  Matmul product = recurrent_matmul(p, h, gates, width, 0, width);
   run_sequence(p, width, h, [&](const float* input) {
     product.epilogue.residual = input;
     matmul(product, workspace);

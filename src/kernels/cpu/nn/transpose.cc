@@ -126,7 +126,7 @@ namespace kiln::cpu {
 
 namespace {
 
-struct Axis {
+struct TransposeAxis {
   int64_t size;
   int64_t x_stride;
   int64_t y_stride;
@@ -135,7 +135,7 @@ struct Axis {
 /// Nested loops over both tensors, innermost first.
 struct Loops {
   int count = 0;
-  Axis axes[kMaxTransposeRank];
+  TransposeAxis axes[kMaxTransposeRank];
 
   /// Calls `body(index, x_offset, y_offset)` in parallel for each combination of indices. A call
   /// moves about `elements`.
@@ -161,8 +161,8 @@ struct Loops {
     });
   }
 
-  Axis remove(int position) {
-    const Axis axis = axes[position];
+  TransposeAxis remove(int position) {
+    const TransposeAxis axis = axes[position];
     std::copy(axes + position + 1, axes + count--, axes + position);
     return axis;
   }
@@ -176,10 +176,10 @@ Loops merged_axes(std::span<const int64_t> shape, std::span<const int64_t> permu
   Loops loops;
   int64_t y_stride = 1;
   for (int i = rank - 1; i >= 0; --i) {
-    const Axis axis = {shape[permutation[i]], x_strides[permutation[i]], y_stride};
+    const TransposeAxis axis = {shape[permutation[i]], x_strides[permutation[i]], y_stride};
     y_stride *= axis.size;
     if (axis.size == 1) continue;
-    Axis* inner = loops.count > 0 ? &loops.axes[loops.count - 1] : nullptr;
+    TransposeAxis* inner = loops.count > 0 ? &loops.axes[loops.count - 1] : nullptr;
     if (inner && inner->x_stride * inner->size == axis.x_stride) {
       inner->size *= axis.size;
     } else {
@@ -193,10 +193,10 @@ Loops merged_axes(std::span<const int64_t> shape, std::span<const int64_t> permu
 void transpose_in_tiles(Loops loops, const float* x, float* y, Workspace& workspace) {
   // A tile of the input and one of the output fit in a 32 KB L1 cache together.
   constexpr int64_t kSide = 64, kArea = 4096;
-  const Axis rows = loops.remove(0);
+  const TransposeAxis rows = loops.remove(0);
   int position = 0;
   while (loops.axes[position].x_stride != 1) ++position;
-  const Axis columns = loops.remove(position);
+  const TransposeAxis columns = loops.remove(position);
 
   const auto side = [](int64_t other) { return other < 16 ? kArea / 4 : kSide; };
   const int64_t height = std::min(rows.size, side(columns.size));

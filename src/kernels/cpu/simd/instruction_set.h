@@ -9,7 +9,7 @@
 
 namespace kiln::cpu {
 
-/// The last three add only integer products to an earlier set.
+/// The last three add only integer matmuls to an earlier set.
 enum class InstructionSet : uint8_t {
   kScalar,
   kNeon,
@@ -21,7 +21,7 @@ enum class InstructionSet : uint8_t {
   kAmx,
 };
 
-/// The set whose kernels `set` uses for all but integer products.
+/// The set whose kernels `set` uses for all but integer matmuls.
 constexpr InstructionSet base_of(InstructionSet set) {
   using enum InstructionSet;
   return set == kAvx2Vnni ? kAvx2 : std::min(set, kAvx512);

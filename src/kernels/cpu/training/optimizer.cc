@@ -60,8 +60,8 @@ void run_scale_to_unit(float* row, int64_t length) {
   });
 }
 
-void run_gate(const float* values, const float* x, float threshold, bool above, float* y,
-              int64_t count) {
+void run_threshold_backward(const float* values, const float* x, float threshold, bool above,
+                            float* y, int64_t count) {
   for_each_vector(count, [=](int64_t i, auto part) KILN_SIMD_LAMBDA {
     const Floats level = part.load(x + i);
     const auto open = above ? hn::Gt(level, splat(threshold)) : hn::Le(level, splat(threshold));
@@ -84,7 +84,7 @@ void scale_to_unit(float* row, int64_t length) { KILN_DISPATCH(run_scale_to_unit
 
 void gate(const float* values, const float* x, float threshold, bool above, float* y,
           int64_t count) {
-  KILN_DISPATCH(run_gate)(values, x, threshold, above, y, count);
+  KILN_DISPATCH(run_threshold_backward)(values, x, threshold, above, y, count);
 }
 
 }  // namespace kiln::cpu

@@ -247,8 +247,9 @@ void conv_filter_gradient(const WindowedImages& images, int64_t output_channels,
           {rows, columns.size(), count, left[worker], count, packed[worker], c, width, accumulate});
     }
   };
-  const int64_t crew = useful_workers(static_cast<double>(size) * windows, workspace.workers());
-  run_tasks(parts * groups * blocks, crew > 1, workspace, run_task);
+  const int64_t num_threads =
+      useful_workers(static_cast<double>(size) * windows, workspace.workers());
+  run_tasks(parts * groups * blocks, num_threads > 1, workspace, run_task);
   if (parts > 1) reduce(Reduction::kSum, {1, parts, size}, sums, result, workspace);
 }
 

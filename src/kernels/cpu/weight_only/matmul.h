@@ -5,13 +5,13 @@
 #include "common/op_defs/cpu/weight_only.h"
 #include "kernels/cpu/gemm/matmul.h"
 
-// Products with weights that stay narrow in memory. With few rows a product waits on its weights,
+// Matmuls with weights that stay compressed in memory. With few rows a matmul waits on its weights,
 // and so gains about as much speed as the weights lose size.
 
 namespace kiln::cpu {
 
-/// As `matmul`, with `packed` in the place of the product's `packed_b`. `k` must be positive.
-void narrow_matmul(const Matmul& product, const NarrowFormat& format, const uint8_t* packed,
-                   Workspace& workspace);
+/// As `matmul`, with `packed` in the place of the matmul's `packed_b`. `k` must be positive.
+void weight_only_matmul(const Matmul& gemm, const WeightOnlyFormat& format, const uint8_t* packed,
+                        Workspace& workspace);
 
 }  // namespace kiln::cpu

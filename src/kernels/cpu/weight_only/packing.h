@@ -5,19 +5,19 @@
 #include "common/op_defs/cpu/weight_only.h"
 #include "kernels/cpu/gemm/packing.h"
 
-// The layout that `NarrowFormat` describes.
+// The layout that `WeightOnlyFormat` describes.
 
 namespace kiln::cpu {
 
 /// Where a block's zero points and its rows begin.
-inline constexpr int64_t kNarrowZeroPointsAt = kPanelWidth * sizeof(float);
-inline constexpr int64_t kNarrowRowsAt = kNarrowZeroPointsAt + kPanelWidth;
+inline constexpr int64_t kBlockZeroPointsAt = kPanelWidth * sizeof(float);
+inline constexpr int64_t kBlockRowsAt = kBlockZeroPointsAt + kPanelWidth;
 
-int64_t block_bytes(const NarrowFormat& format);
-int64_t panel_bytes(const NarrowFormat& format, int64_t k);
+int64_t block_bytes(const WeightOnlyFormat& format);
+int64_t panel_bytes(const WeightOnlyFormat& format, int64_t k);
 
 /// Row-major weights. For integers, the scales and the zero points are [blocks, n].
-struct NarrowMatrix {
+struct WeightOnlyMatrix {
   int64_t k = 0;
   int64_t n = 0;
   /// Halves, or one unsigned integer in each byte.
@@ -26,7 +26,8 @@ struct NarrowMatrix {
   const uint8_t* zero_points = nullptr;
 };
 
-int64_t packed_narrow_bytes(const NarrowFormat& format, int64_t k, int64_t n);
-void pack_narrow(const NarrowFormat& format, const NarrowMatrix& matrix, uint8_t* packed);
+int64_t packed_weight_only_bytes(const WeightOnlyFormat& format, int64_t k, int64_t n);
+void pack_weight_only(const WeightOnlyFormat& format, const WeightOnlyMatrix& matrix,
+                      uint8_t* packed);
 
 }  // namespace kiln::cpu

@@ -11,8 +11,8 @@ const KernelList& cpu::tuned_kernels() {
     KernelList packers = packing_kernels();
     for (KernelEntry& packer : packers) packer.accepts = kReadsFloats;
     return join({layer_kernels(), image_kernels(), vector_kernels(), copy_kernels(), packers,
-                 distance_kernels(), integer_kernels(), integer_packing_kernels(), narrow_kernels(),
-                 training_kernels()});
+                 distance_kernels(), integer_kernels(), integer_packing_kernels(),
+                 weight_only_kernels(), training_kernels()});
   }();
   return all;
 }

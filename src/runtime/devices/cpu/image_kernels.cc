@@ -22,7 +22,7 @@ class ConvStage {
  public:
   explicit ConvStage(PackedConv op)
       : op_(std::move(op)), fixed_{conv_filter(op_.format), conv_algorithm(op_.format)} {
-    check_program(op_.finish.post);
+    check_program(op_.epilogue.post);
   }
 
   Extent input_size(const TensorView& x) const {
@@ -31,9 +31,10 @@ class ConvStage {
 
   /// All but the addresses of the images. The inputs at `weights` and after it are the packed
   /// filter and the bias.
-  Conv describe(const KernelCall& call, Extent input, int weights, const float* residual) const {
+  ConvParams describe(const KernelCall& call, Extent input, int weights,
+                      const float* residual) const {
     const Extents shape = call.sizes(op_.shape);
-    Conv conv = fixed_;
+    ConvParams conv = fixed_;
     conv.packed_filter = call.input(weights).as<float>();
     conv.batch = shape[0];
     conv.input_size = input;
@@ -43,13 +44,13 @@ class ConvStage {
     conv.input_is_planar = op_.planar_input;
     conv.output_stride = conv.filter.output_channels;
     conv.epilogue =
-        epilogue(op_.finish, floats_or_null(call, weights + 1), residual, conv.output_stride);
+        epilogue(op_.epilogue, floats_or_null(call, weights + 1), residual, conv.output_stride);
     return conv;
   }
 
   void operator()(KernelCall& call) const {
     const TensorView x = call.input(0);
-    Conv conv = describe(call, input_size(x), 1, floats_or_null(call, 3));
+    ConvParams conv = describe(call, input_size(x), 1, floats_or_null(call, 3));
     conv.input = x.as<float>();
     conv.output = call.output(0).as<float>();
     convolve(conv, call.workspace());
@@ -57,16 +58,16 @@ class ConvStage {
 
  private:
   PackedConv op_;
-  Conv fixed_;
+  ConvParams fixed_;
 };
 
 class ChainKernel {
  public:
   /// The chain's inputs are the call's from `first_input` on.
-  explicit ChainKernel(const kiln::ConvChain& op, int first_input = 0)
+  explicit ChainKernel(const ConvChain& op, int first_input = 0)
       : stages_(op.stages.begin(), op.stages.end()), first_input_(first_input) {
     if (!op.pools.empty()) pool_ = op.pools[0];
-    if (stages_.size() > ConvChain::kMaxConvs || op.pools.size() > 1 ||
+    if (stages_.size() > ConvChainParams::kMaxConvs || op.pools.size() > 1 ||
         (pool_ && (stages_.empty() || !is_tuned_pool(*pool_)))) {
       fail("a chain of convolutions is malformed");
     }
@@ -85,7 +86,7 @@ class ChainKernel {
       return x.dim(-1);
     }
 
-    std::array<Conv, ConvChain::kMaxConvs> storage;
+    std::array<ConvParams, ConvChainParams::kMaxConvs> storage;
     const std::span convs = std::span(storage).first(stages_.size());
     Extent image = stages_[0].input_size(x);
     for (int i = 0; i < std::ssize(convs); ++i) {
@@ -112,7 +113,7 @@ class ConcatKernel {
  public:
   explicit ConcatKernel(const ConvConcat& op) {
     int first_input = 0;
-    for (const kiln::ConvChain& part : op.parts) {
+    for (const ConvChain& part : op.parts) {
       if (!part.pools.empty()) fail("a concatenation of convolutions is malformed");
       parts_.emplace_back(part, first_input);
       first_input += part.input_count();
@@ -136,7 +137,7 @@ class ConcatKernel {
 KernelList image_kernels() {
   return {
       prepared_kernel<PackedConv, ConvStage>(kReadsFloats),
-      prepared_kernel<kiln::ConvChain, ChainKernel>(kReadsFloats),
+      prepared_kernel<ConvChain, ChainKernel>(kReadsFloats),
       prepared_kernel<ConvConcat, ConcatKernel>(kReadsFloats),
       kernel<Pool, run>(reads<DType::kFloat32, Pool, is_tuned_pool>),
   };

@@ -13,12 +13,12 @@ namespace {
 
 using enum IntegerLayer::Input;
 
-ByteScale byte_scale(const ByteUnit& unit) {
+ActivationScale byte_scale(const QuantParams& unit) {
   return {unit.scale, static_cast<int32_t>(unit.zero_point)};
 }
 
 /// From an optional scalar scale, and an optional zero point in the input after it.
-ByteScale byte_scale(const KernelCall& call, int index) {
+ActivationScale byte_scale(const KernelCall& call, int index) {
   const auto* scale = elements_or_null<float>(call, index);
   const auto* zero_point = elements_or_null<uint8_t>(call, index + 1);
   return {scale ? *scale : 1, zero_point ? *zero_point : 0};
@@ -45,9 +45,9 @@ IntegerEpilogue describe_epilogue(const IntegerLayer& op, const KernelCall& call
     epilogue.float_residual = floats_or_null(call, kResidual);
   }
   epilogue.residual_scale = byte_scale(op.residual_unit);
-  epilogue.lo = op.finish.low;
-  epilogue.hi = op.finish.high;
-  epilogue.post = op.finish.post.steps.empty() ? nullptr : &op.finish.post;
+  epilogue.lo = op.epilogue.low;
+  epilogue.hi = op.epilogue.high;
+  epilogue.post = op.epilogue.post.steps.empty() ? nullptr : &op.epilogue.post;
   epilogue.output_scale = byte_scale(op.output_unit);
   epilogue.table = elements_or_null<uint8_t>(call, kTable);
   return epilogue;
@@ -56,20 +56,20 @@ IntegerEpilogue describe_epilogue(const IntegerLayer& op, const KernelCall& call
 void run(const PackedIntegerMatMul& op, KernelCall& call) {
   const TensorView a = call.input(kX);
   const TensorView c = call.output(0);
-  IntegerMatmul product{.m = c.size / c.dim(-1),
-                        .n = c.dim(-1),
-                        .k = a.dim(-1),
-                        .a = a.as<uint8_t>(),
-                        .a_stride = a.dim(-1),
-                        .packed_b = call.input(kPacked).as<std::byte>(),
-                        .epilogue = describe_epilogue(op, call)};
+  IntegerMatmul gemm{.m = c.size / c.dim(-1),
+                     .n = c.dim(-1),
+                     .k = a.dim(-1),
+                     .a = a.as<uint8_t>(),
+                     .a_stride = a.dim(-1),
+                     .packed_b = call.input(kPacked).as<std::byte>(),
+                     .epilogue = describe_epilogue(op, call)};
   if (call.has_input(kScale) && call.input(kScale).rank() > 0) {
-    product.row_scales = call.input(kScale).as<float>();
-    product.row_zero_points = call.input(kZeroPoint).as<uint8_t>();
+    gemm.row_scales = call.input(kScale).as<float>();
+    gemm.row_zero_points = call.input(kZeroPoint).as<uint8_t>();
   } else {
-    product.a_scale = byte_scale(call, kScale);
+    gemm.a_scale = byte_scale(call, kScale);
   }
-  integer_matmul(product, call.workspace());
+  integer_matmul(gemm, call.workspace());
 }
 
 void run(const PackedIntegerConv& op, KernelCall& call) {
@@ -96,7 +96,7 @@ void run(const QuantizeRows& /*op*/, KernelCall& call) {
                 call.output(1).as<float>(), call.output(2).as<uint8_t>(), call.workspace());
 }
 
-void run(const AddBytes& op, KernelCall& call) {
+void run(const QuantizedAdd& op, KernelCall& call) {
   const TensorView y = call.output(0);
   add_bytes(
       {y.size, call.input(0).as<uint8_t>(), byte_scale(op.a_unit), call.input(1).as<uint8_t>(),
@@ -104,13 +104,13 @@ void run(const AddBytes& op, KernelCall& call) {
       call.workspace());
 }
 
-void run(const LookUpBytes& /*op*/, KernelCall& call) {
+void run(const QuantizedLut& /*op*/, KernelCall& call) {
   const TensorView x = call.input(0);
   look_up_bytes(x.as<uint8_t>(), x.size, call.input(1).as<uint8_t>(), call.output(0).as<uint8_t>(),
                 call.workspace());
 }
 
-void run(const AverageBytes& op, KernelCall& call) {
+void run(const QuantizedMean& op, KernelCall& call) {
   const TensorView x = call.input(0);
   average_pixels(x.as<uint8_t>(), x.dim(0), x.size_between(1, x.rank() - 1), x.dim(-1),
                  byte_scale(op.unit), call.output(0).as<float>(), call.workspace());
@@ -161,12 +161,12 @@ bool dequantizes_bytes(const KernelQuery& query) {
 
 KernelList integer_kernels() {
   return {
-      finishing_kernel<PackedIntegerMatMul, run>(),
-      finishing_kernel<PackedIntegerConv, run>(),
+      epilogue_kernel<PackedIntegerMatMul, run>(),
+      epilogue_kernel<PackedIntegerConv, run>(),
       kernel<QuantizeRows, run>(),
-      kernel<AddBytes, run>(),
-      kernel<LookUpBytes, run>(),
-      kernel<AverageBytes, run>(),
+      kernel<QuantizedAdd, run>(),
+      kernel<QuantizedLut, run>(),
+      kernel<QuantizedMean, run>(),
       kernel<Pool, pool_bytes>(reads<DType::kUint8, Pool, is_tuned_byte_pool>),
       prepared_kernel<Quantize, PerTensorKernel<Quantize, quantize_tensor>>(
           reads<DType::kFloat32, Quantize, makes_bytes>),

@@ -13,7 +13,7 @@ void run(const PackedMatMul& op, KernelCall& call) {
   const int64_t n = c.dim(-1);
   const int64_t k = a.dim(-1);
   matmul({c.size / n, n, k, a.as<float>(), k, call.input(1).as<float>(), c.as<float>(), n,
-          epilogue(op.finish, floats_or_null(call, 2), floats_or_null(call, 3), n)},
+          epilogue(op.epilogue, floats_or_null(call, 2), floats_or_null(call, 3), n)},
          call.workspace());
 }
 
@@ -73,18 +73,17 @@ void run(const StridedMatMul& op, KernelCall& call) {
   const auto matrix_strides = [&](const BoundView& x) {
     return MatrixStrides{x.strides[rows], x.shape.back() == 1 ? 1 : x.strides.back()};
   };
-  const BatchedMatmul products{
-      c.size_between(0, rows), c.dim(-2),         c.dim(-1), a.shape.back(),
-      matrix_strides(a),       matrix_strides(b), c.dim(-1)};
+  const BatchedMatmul gemms{c.size_between(0, rows), c.dim(-2),         c.dim(-1), a.shape.back(),
+                            matrix_strides(a),       matrix_strides(b), c.dim(-1)};
   const auto locate = [&](int64_t index) {
-    BatchedMatmul::Operands found{a.data, b.data, c.as<float>() + index * products.m * products.n};
+    BatchedMatmul::Operands found{a.data, b.data, c.as<float>() + index * gemms.m * gemms.n};
     for (int axis = rows - 1; axis >= 0; index /= c.dim(axis--)) {
       found.a += index % c.dim(axis) * a.strides[axis];
       found.b += index % c.dim(axis) * b.strides[axis];
     }
     return found;
   };
-  batched_matmul(products, locate, call.workspace());
+  batched_matmul(gemms, locate, call.workspace());
 }
 
 RecurrentParams recurrent_params(const KernelCall& call, bool reverse) {
@@ -115,7 +114,7 @@ void run(const PackedGru& op, KernelCall& call) {
 
 KernelList layer_kernels() {
   return {
-      finishing_kernel<PackedMatMul, run>(kReadsFloats),
+      epilogue_kernel<PackedMatMul, run>(kReadsFloats),
       kernel<StridedAttention, run>(kReadsFloats),
       kernel<StridedMatMul, run>(kReadsFloats),
       kernel<PackedLstm, run>(kReadsFloats),

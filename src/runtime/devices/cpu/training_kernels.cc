@@ -32,7 +32,7 @@ void run(const PoolGrad& op, KernelCall& call) {
                 call.workspace());
 }
 
-void run(const Gate& op, KernelCall& call) {
+void run(const ThresholdBackward& op, KernelCall& call) {
   const float* values = call.input(0).as<float>();
   const float* x = call.input(1).as<float>();
   const TensorView y = call.output(0);
@@ -41,15 +41,15 @@ void run(const Gate& op, KernelCall& call) {
   });
 }
 
-void run(const TakeStep& op, KernelCall& call) {
+void run(const OptimizerStep& op, KernelCall& call) {
   portable::take_step(op, call, {update_weights, scale_to_unit});
 }
 
 }  // namespace
 
 KernelList training_kernels() {
-  return {kernel<ConvFilterGrad, run>(), kernel<PoolGrad, run>(), kernel<Gate, run>(),
-          kernel<TakeStep, run>()};
+  return {kernel<ConvFilterGrad, run>(), kernel<PoolGrad, run>(), kernel<ThresholdBackward, run>(),
+          kernel<OptimizerStep, run>()};
 }
 
 }  // namespace kiln::cpu

@@ -12,7 +12,7 @@ namespace kiln::cpu {
 /// All of them. An instruction that none accepts runs on a portable kernel.
 const KernelList& tuned_kernels();
 
-/// Products, attention and recurrent layers.
+/// Matmuls, attention and recurrent layers.
 KernelList layer_kernels();
 /// Convolutions and pools.
 KernelList image_kernels();
@@ -25,9 +25,9 @@ KernelList distance_kernels();
 
 /// The ops of `common/op_defs/cpu/int8.h`, max pools of bytes, and conversions to and from bytes.
 KernelList integer_kernels();
-/// Embedding bags, and products with narrow weights.
-KernelList narrow_kernels();
-/// Gates, the gradients of window ops, and optimizer steps.
+/// Embedding bags, and matmuls with compressed weights.
+KernelList weight_only_kernels();
+/// The gradients of clamps and of window ops, and optimizer steps.
 KernelList training_kernels();
 
 /// Accepts an instruction whose first input has this type, and whose op `is_tuned`, if that is
@@ -57,17 +57,17 @@ inline const float* floats_or_null(const KernelCall& call, int index) {
   return elements_or_null<float>(call, index);
 }
 
-inline Epilogue epilogue(const Finish& finish, const float* bias, const float* residual,
+inline Epilogue epilogue(const EpilogueAttrs& epilogue, const float* bias, const float* residual,
                          int64_t channels) {
-  return {bias,       residual,    channels,
-          finish.low, finish.high, finish.post.steps.empty() ? nullptr : &finish.post};
+  return {bias,         residual,      channels,
+          epilogue.low, epilogue.high, epilogue.post.steps.empty() ? nullptr : &epilogue.post};
 }
 
-/// The entry for an op with a `Finish`, whose program is checked as the package loads.
+/// The entry for an op with a `EpilogueAttrs`, whose program is checked as the package loads.
 template <class Op, void (*run)(const Op&, KernelCall&)>
-KernelEntry finishing_kernel(KernelEntry::Accepts accepts = nullptr) {
+KernelEntry epilogue_kernel(KernelEntry::Accepts accepts = nullptr) {
   const auto prepare = [](const Attributes& attributes) {
-    check_program(from_attributes<Op>(attributes).finish.post);
+    check_program(from_attributes<Op>(attributes).epilogue.post);
     return kernel<Op, run>().prepare(attributes);
   };
   return {Op::kName, schema_of<Op>, prepare, accepts};

@@ -16,11 +16,11 @@ void run(const EmbeddingBag& op, KernelCall& call) {
                 call.workspace());
 }
 
-class NarrowMatMulKernel {
+class WeightOnlyMatMulKernel {
  public:
-  explicit NarrowMatMulKernel(NarrowMatMul op) : op_(std::move(op)) {
-    check_program(op_.finish.post);
-    if (op_.format.element > NarrowFormat::Element::kNibble || op_.format.block_rows < 1) {
+  explicit WeightOnlyMatMulKernel(WeightOnlyMatMul op) : op_(std::move(op)) {
+    check_program(op_.epilogue.post);
+    if (op_.format.element > WeightOnlyFormat::Element::kNibble || op_.format.block_rows < 1) {
       fail("its weights have an unknown format");
     }
   }
@@ -30,19 +30,20 @@ class NarrowMatMulKernel {
     const TensorView c = call.output(0);
     const int64_t n = c.dim(-1);
     const int64_t k = a.dim(-1);
-    narrow_matmul({c.size / n, n, k, a.as<float>(), k, nullptr, c.as<float>(), n,
-                   epilogue(op_.finish, floats_or_null(call, 2), floats_or_null(call, 3), n)},
-                  op_.format, call.input(1).as<uint8_t>(), call.workspace());
+    weight_only_matmul(
+        {c.size / n, n, k, a.as<float>(), k, nullptr, c.as<float>(), n,
+         epilogue(op_.epilogue, floats_or_null(call, 2), floats_or_null(call, 3), n)},
+        op_.format, call.input(1).as<uint8_t>(), call.workspace());
   }
 
  private:
-  NarrowMatMul op_;
+  WeightOnlyMatMul op_;
 };
 
 }  // namespace
 
-KernelList narrow_kernels() {
-  return {kernel<EmbeddingBag, run>(), prepared_kernel<NarrowMatMul, NarrowMatMulKernel>()};
+KernelList weight_only_kernels() {
+  return {kernel<EmbeddingBag, run>(), prepared_kernel<WeightOnlyMatMul, WeightOnlyMatMulKernel>()};
 }
 
 }  // namespace kiln::cpu

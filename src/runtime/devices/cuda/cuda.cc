@@ -64,7 +64,7 @@ Hardware describe(int device) {
       bandwidth};
 }
 
-struct Stream {
+struct CudaStream {
   CUctx_st* context = nullptr;
   CUstream_st* stream = nullptr;
 
@@ -81,7 +81,7 @@ struct Stream {
 
 class CudaKernel final : public BuiltKernel {
  public:
-  CudaKernel(Stream queue, CUmod_st* module, const std::string& entry, std::string binary)
+  CudaKernel(CudaStream queue, CUmod_st* module, const std::string& entry, std::string binary)
       : queue_(queue), binary_(std::move(binary)) {
     check(queue.call(cu().cuModuleGetFunction, &function_, module, entry.c_str()),
           "find a kernel in its module");
@@ -102,14 +102,14 @@ class CudaKernel final : public BuiltKernel {
   std::string binary() const override { return binary_; }
 
  private:
-  Stream queue_;
+  CudaStream queue_;
   std::string binary_;
   CUfunc_st* function_ = nullptr;
 };
 
 class CudaEvent final : public Event {
  public:
-  explicit CudaEvent(Stream queue) : queue_(queue) {
+  explicit CudaEvent(CudaStream queue) : queue_(queue) {
     check(queue.call(cu().cuEventCreate, &event_, kCudaEventDefault), "make an event");
   }
   CudaEvent(const CudaEvent&) = delete;
@@ -127,7 +127,7 @@ class CudaEvent final : public Event {
   }
 
  private:
-  Stream queue_;
+  CudaStream queue_;
   CUevent_st* event_ = nullptr;
 };
 
@@ -198,7 +198,7 @@ class CudaDriver final : public Driver {
  private:
   Hardware hardware_;
   int capability_;
-  Stream queue_;
+  CudaStream queue_;
 };
 
 std::vector<Hardware> list() {

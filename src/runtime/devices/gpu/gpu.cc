@@ -89,8 +89,9 @@ void Gpu::give_back(Block block) {
   release_spares(kMaxSpareBytes, kMaxSpares);
 }
 
-void Gpu::release_spares(size_t keep_bytes, size_t keep_count) {
-  for (; spare_bytes_ > keep_bytes || spares_.size() > keep_count; spares_.pop_front()) {
+void Gpu::release_spares(size_t propagate_quantization, size_t keep_count) {
+  for (; spare_bytes_ > propagate_quantization || spares_.size() > keep_count;
+       spares_.pop_front()) {
     driver_->release(spares_.front().address);
     spare_bytes_ -= spares_.front().size;
   }

@@ -39,7 +39,7 @@ class Gpu {
 
   void* take(size_t size);
   void give_back(Block block);
-  void release_spares(size_t keep_bytes, size_t keep_count);
+  void release_spares(size_t propagate_quantization, size_t keep_count);
 
   std::string label_;
   std::unique_ptr<Driver> driver_;

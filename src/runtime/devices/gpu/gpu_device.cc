@@ -29,9 +29,9 @@ class GpuTimeline final : public Timeline {
 
 void check_sizes(const KernelCall& call) {
   for (int i = 0; i < call.input_count(); ++i) {
-    if (call.has_input(i)) gpu::narrow(call.input(i).size);
+    if (call.has_input(i)) gpu::to_int32(call.input(i).size);
   }
-  for (int i = 0; i < call.output_count(); ++i) gpu::narrow(call.output(i).size);
+  for (int i = 0; i < call.output_count(); ++i) gpu::to_int32(call.output(i).size);
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ class GpuDevice::Launches final : public gpu::Queue {
       : device_(device), kernels_(kernels), instruction_(instruction) {}
 
   void launch(int kernel, int64_t groups, std::span<const gpu::Argument> arguments) override {
-    if (groups > 0) kernels_[kernel]->launch(gpu::narrow(groups), arguments);
+    if (groups > 0) kernels_[kernel]->launch(gpu::to_int32(groups), arguments);
   }
   gpu::Address fault() override { return {device_.fault_record()}; }
   int instruction() const override { return instruction_; }

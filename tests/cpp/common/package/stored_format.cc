@@ -45,7 +45,7 @@ struct DefaultText {
   }
   std::string operator()(const Dims& x) const { return "sizes " + shape_text(x); }
   /// These are stored apart from the attributes.
-  std::string operator()(const NewSizes& /*x*/) const { return {}; }
+  std::string operator()(const UnbackedSymbols& /*x*/) const { return {}; }
 };
 
 class UsedEntries {
@@ -75,13 +75,13 @@ class UsedEntries {
     }
   }
 
-  void add(const Stage& stage) {
-    for (const SizeCheck& check : stage.checks) add(check.relation, check.assumption);
+  void add(const ShapeProgram& shape_program) {
+    for (const SizeCheck& check : shape_program.checks) add(check.relation, check.assumption);
   }
 
   void add(const Instruction& instruction) {
     static const std::regex item_number(R"(\.\d+)");
-    add(instruction.stage);
+    add(instruction.shape_program);
     keys.insert("kernel " + instruction.kernel);
     const OpSchema& schema = schemas().at(instruction.kernel);
     for (const Attribute& attribute : instruction.attributes) {

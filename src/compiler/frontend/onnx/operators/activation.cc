@@ -4,7 +4,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/shape.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// Imports a formula of several steps, which a narrow float must not round one by one.
@@ -151,4 +151,4 @@ Operators activation_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

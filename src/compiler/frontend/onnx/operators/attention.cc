@@ -11,7 +11,7 @@
 #include "compiler/ops/shape.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// An input of Attention as heads, which it either is already or is split into.
@@ -220,4 +220,4 @@ Operators attention_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

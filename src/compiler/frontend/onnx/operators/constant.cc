@@ -1,7 +1,7 @@
 #include "common/base/convert.h"
 #include "compiler/frontend/onnx/node_context.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 Tensor constant_of(const NodeContext& node) {
@@ -34,4 +34,4 @@ Operators constant_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -12,7 +12,7 @@
 #include "compiler/ops/shape.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// A sequence is followed item by item up to this length, as each change lists them all again.
@@ -261,4 +261,4 @@ Operators container_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

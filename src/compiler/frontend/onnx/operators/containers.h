@@ -4,7 +4,7 @@
 
 // These look through `region` at how the sequence was made, and often need no sequence at all.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 /// An int64 scalar.
 Value length_of(Value sequence, Region& region);
@@ -12,4 +12,4 @@ Value length_of(Value sequence, Region& region);
 /// `position` is an int64 scalar.
 Value item_at(Value sequence, Value position, Region& region);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

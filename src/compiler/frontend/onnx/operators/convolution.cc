@@ -11,7 +11,7 @@
 #include "compiler/ops/transposed_conv.h"
 #include "compiler/ops/window.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 Value read_convolution(const NodeContext& node) {
   const Value x = node.input(0);
@@ -129,4 +129,4 @@ Operators convolution_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

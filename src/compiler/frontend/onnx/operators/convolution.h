@@ -2,9 +2,9 @@
 
 #include "compiler/frontend/onnx/node_context.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 /// The result of a node with Conv's attributes and its first three inputs.
 Value read_convolution(const NodeContext& node);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

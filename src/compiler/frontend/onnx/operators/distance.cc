@@ -2,7 +2,7 @@
 
 #include "compiler/frontend/onnx/node_context.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 constexpr std::string_view kGraphcoreDomain = "ai.graphcore";
@@ -38,4 +38,4 @@ Operators distance_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

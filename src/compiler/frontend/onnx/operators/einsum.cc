@@ -6,16 +6,16 @@
 #include "compiler/ops/reduce.h"
 #include "compiler/ops/shape.h"
 
-// Einsum becomes transposes, sums and matrix products, with its operands taken from left to right.
+// Einsum becomes transposes, sums and matmuls, with its operands taken from left to right.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// One character for each axis. The axes under an ellipsis have the codes from `kMaxRank` down to
 /// 1, aligned at the end so that they broadcast.
 using Labels = std::string;
 
-struct Term {
+struct EinsumTerm {
   Value value;
   Labels labels;
 
@@ -59,7 +59,7 @@ Labels parse_labels(std::string text, int64_t hidden) {
 }
 
 struct Equation {
-  std::vector<Term> terms;
+  std::vector<EinsumTerm> terms;
   Labels result;
 };
 
@@ -102,14 +102,14 @@ Equation parse_equation(std::string text, const Values& operands) {
   return equation;
 }
 
-Value arranged(const Term& term, const Labels& order) {
+Value arranged(const EinsumTerm& term, const Labels& order) {
   Ints perm;
   for (const char label : order) perm.push_back(term.axis(label));
   return transpose(term.value, perm);
 }
 
 /// Leaves one axis for each label, by taking the diagonal of any two that share one.
-Term with_distinct_labels(Term term) {
+EinsumTerm with_distinct_labels(EinsumTerm term) {
   for (const char label : Labels(term.labels)) {
     const int64_t first = term.axis(label);
     const auto second = static_cast<int64_t>(term.labels.rfind(label));
@@ -126,21 +126,21 @@ Term with_distinct_labels(Term term) {
 }
 
 /// Sums over the axes whose labels are not `needed`.
-Term summed(const Term& term, const Labels& needed) {
+EinsumTerm summed(const EinsumTerm& term, const Labels& needed) {
   Ints axes;
   for (const char label : without(term.labels, needed)) axes.push_back(term.axis(label));
   return {squeeze(sum(term.value, axes), axes), common(term.labels, needed)};
 }
 
 /// Shaped to broadcast against the axes of `order`, which has all of the term's labels.
-Value aligned(const Term& term, const Labels& order) {
+Value aligned(const EinsumTerm& term, const Labels& order) {
   Dims shape;
   for (const char label : order) shape.push_back(has(term.labels, label) ? term.size(label) : 1);
   return reshape(arranged(term, common(order, term.labels)), shape);
 }
 
 /// [batch..., rows, columns], with the axes of `rows` merged, and those of `columns`.
-Value as_matrices(const Term& term, const Labels& batch, const Labels& rows,
+Value as_matrices(const EinsumTerm& term, const Labels& batch, const Labels& rows,
                   const Labels& columns) {
   Dims shape = term.sizes(batch);
   shape.push_back(product(term.sizes(rows)));
@@ -149,7 +149,7 @@ Value as_matrices(const Term& term, const Labels& batch, const Labels& rows,
 }
 
 /// The product of two terms, summed over every label that is not `needed` later.
-Term contract(Term a, Term b, const Labels& needed) {
+EinsumTerm contract(EinsumTerm a, EinsumTerm b, const Labels& needed) {
   // A label that one side only broadcasts along can be summed on each side alone.
   Labels inner = without(common(a.labels, b.labels), needed);
   std::erase_if(inner, [&](char label) { return a.size(label) == 1 || b.size(label) == 1; });
@@ -177,8 +177,8 @@ Values import_einsum(const NodeContext& node) {
   const auto text = node.get<std::string>("equation");
   const Equation equation = with_context([&] { return fmt::format("the equation '{}'", text); },
                                          [&] { return parse_equation(text, node.inputs()); });
-  const std::vector<Term>& terms = equation.terms;
-  Term total = with_distinct_labels(terms[0]);
+  const std::vector<EinsumTerm>& terms = equation.terms;
+  EinsumTerm total = with_distinct_labels(terms[0]);
   for (size_t i = 1; i < terms.size(); ++i) {
     Labels needed = equation.result;
     for (size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].labels;
@@ -191,4 +191,4 @@ Values import_einsum(const NodeContext& node) {
 
 Operators einsum_operators() { return {{"Einsum", 12, import_einsum}}; }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

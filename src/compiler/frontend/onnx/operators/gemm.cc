@@ -5,7 +5,7 @@
 #include "compiler/ops/linear.h"
 #include "compiler/ops/shape.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 Value scaled(Value x, double factor) {
@@ -44,4 +44,4 @@ Value read_gemm(const NodeContext& node) {
 
 Operators gemm_operators() { return {{"Gemm", 1, import_gemm}}; }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

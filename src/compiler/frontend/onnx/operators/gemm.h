@@ -2,7 +2,7 @@
 
 #include "compiler/frontend/onnx/node_context.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 /// alpha * matmul(a, b). Integers take only a whole `alpha`.
 Value scaled_matmul(double alpha, Value a, Value b);
@@ -14,4 +14,4 @@ Value read_gemm_operand(const NodeContext& node, int index, std::string_view nam
 /// The result of a node with Gemm's attributes and inputs.
 Value read_gemm(const NodeContext& node);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -9,7 +9,7 @@
 #include "compiler/frontend/onnx/scope.h"
 #include "compiler/ir/type_rules.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// Keeps an input apart from equal ones, and from folding, while its gradient is taken.
@@ -101,4 +101,4 @@ Operators gradient_operators() {
   return {{"Gradient", 1, import_gradient, "ai.onnx.preview.training"}};
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

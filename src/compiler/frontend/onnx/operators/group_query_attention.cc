@@ -10,7 +10,7 @@
 #include "compiler/ops/shape.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// Where tokens lie in the cache. Each sample may have a past of its own length, the cache may have
@@ -190,4 +190,4 @@ Operators group_query_attention_operators() {
   return {{"GroupQueryAttention", 1, import_group_query_attention, kMicrosoftDomain}};
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -9,7 +9,7 @@
 #include "compiler/ops/shape.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 int64_t axis_of(const NodeContext& node, int64_t fallback) {
@@ -223,4 +223,4 @@ Operators index_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

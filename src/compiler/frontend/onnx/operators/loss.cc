@@ -6,7 +6,7 @@
 #include "compiler/ops/reduce.h"
 #include "compiler/ops/shape.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 Value total(Value x) { return reshape(sum(x, axis_range(0, x.rank())), {}); }
@@ -66,4 +66,4 @@ Operators loss_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

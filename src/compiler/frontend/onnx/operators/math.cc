@@ -7,7 +7,7 @@
 #include "compiler/ops/math.h"
 #include "compiler/ops/shape.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 template <UnaryFn fn>
@@ -226,4 +226,4 @@ Operators math_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

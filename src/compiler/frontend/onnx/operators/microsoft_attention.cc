@@ -11,7 +11,7 @@
 
 // The attention operators that ONNX Runtime's tools write.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 void refuse_if(bool is_used, std::string_view feature) {
   if (is_used) fail("{} is not supported", feature);
@@ -222,4 +222,4 @@ Operators microsoft_attention_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

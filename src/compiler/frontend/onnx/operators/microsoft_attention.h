@@ -7,7 +7,7 @@
 
 // What the attention operators of com.microsoft share.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 
 void refuse_if(bool is_used, std::string_view feature);
 
@@ -18,4 +18,4 @@ std::optional<float> read_scale(const NodeContext& node);
 /// heads at `head_axis`.
 Value angles_at(Value table, Value positions, int head_axis);
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -16,7 +16,7 @@
 // Operators that ONNX Runtime's tools fuse from several. They are taken apart again, and left to
 // Kiln's own passes.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 template <UnaryFn fn>
@@ -189,4 +189,4 @@ Operators microsoft_fused_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

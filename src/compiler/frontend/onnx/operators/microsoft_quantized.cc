@@ -12,7 +12,7 @@
 
 // The operators that ONNX Runtime's quantizer writes, beside ONNX's own.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// The real numbers in input `index`, whose scale and zero point follow it.
@@ -133,4 +133,4 @@ Operators microsoft_quantized_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

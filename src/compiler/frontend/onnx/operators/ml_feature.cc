@@ -12,7 +12,7 @@
 #include "compiler/ops/sizes.h"
 #include "compiler/ops/tabular.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// A constant with one value for all features, or one for each along the last axis of `x`.
@@ -177,7 +177,7 @@ Values cast_map(const NodeContext& node) {
   if (node.get_choice<bool>("map_form", "DENSE", {{"DENSE", false}, {"SPARSE", true}})) {
     values = get_from_map(node.input(0), iota(graph, positive_attribute(node, "max_map", 1)), "0");
   } else {
-    const NewSizes count{{graph.new_size("the number of entries in the map")}};
+    const UnbackedSymbols count{{graph.new_size("the number of entries in the map")}};
     values = graph.add(MapValues{count}, {node.input(0)});
   }
   return {with_rank(cast(values, to), 2)};
@@ -202,4 +202,4 @@ Operators ml_feature_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

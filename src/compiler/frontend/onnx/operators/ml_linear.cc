@@ -9,7 +9,7 @@
 #include "compiler/ops/shape.h"
 #include "compiler/ops/tabular.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 Value read_input(const NodeContext& node) { return cast(as_rows(node.input(0)), DType::kFloat32); }
@@ -181,4 +181,4 @@ Operators ml_linear_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -6,7 +6,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/tabular.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 using Aggregate = TreeEnsemble::Aggregate;
@@ -332,4 +332,4 @@ Operators ml_tree_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

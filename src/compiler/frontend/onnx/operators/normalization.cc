@@ -10,7 +10,7 @@
 
 // Statistics are computed in float32, or in float64 for such inputs, whatever `stash_type` allows.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 float read_epsilon(const NodeContext& node) { return node.get_float("epsilon", 1e-5F); }
@@ -217,4 +217,4 @@ Operators normalization_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

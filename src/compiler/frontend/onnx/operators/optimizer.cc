@@ -7,13 +7,13 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/shape.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 constexpr std::string_view kTrainingDomain = "ai.onnx.preview.training";
 
 /// All of the weights' type.
-struct Step {
+struct OptimizerInputs {
   Value rate;
   Value count;
   Value weights;
@@ -29,7 +29,7 @@ struct Step {
 
 /// `update` gives the new weights and then the new states.
 Values update_each(const NodeContext& node, int state_count,
-                   FunctionRef<Values(const Step&)> update) {
+                   FunctionRef<Values(const OptimizerInputs&)> update) {
   const int tensors = (node.input_count() - 2) / (2 + state_count);
   if (tensors < 1 || node.input_count() != 2 + tensors * (2 + state_count)) {
     fail("there must be 2 inputs and then {} for each tensor, but there are {}", 2 + state_count,
@@ -43,7 +43,7 @@ Values update_each(const NodeContext& node, int state_count,
     const auto number = [&](int index) {
       return cast(reshape(node.input(index), {}), weights.dtype());
     };
-    Step step{number(0), number(1), weights, weights * penalty + input(1)};
+    OptimizerInputs step{number(0), number(1), weights, weights * penalty + input(1)};
     for (int state = 0; state < state_count; ++state) step.states.push_back(input(2 + state));
     const Values results = update(step);
     for (int run = 0; run <= state_count; ++run) outputs[run * tensors + i] = results[run];
@@ -54,7 +54,7 @@ Values update_each(const NodeContext& node, int state_count,
 Values adagrad(const NodeContext& node) {
   const float decay = node.get_float("decay_factor", 0);
   const float epsilon = node.get_float("epsilon", 1e-6F);
-  return update_each(node, 1, [&](const Step& step) -> Values {
+  return update_each(node, 1, [&](const OptimizerInputs& step) -> Values {
     const Value rate = step.rate / (step.count * decay + 1);
     const Value squares = step.states[0] + step.gradient * step.gradient;
     return {step.weights - rate * step.gradient / (sqrt(squares) + epsilon), squares};
@@ -66,7 +66,7 @@ Values adam(const NodeContext& node) {
   const double beta = node.get_float("beta", 0.999F);
   const double epsilon = node.get_float("epsilon", 1e-6F);
   const double shrinkage = node.get_float("norm_coefficient_post", 0);
-  return update_each(node, 2, [&](const Step& step) -> Values {
+  return update_each(node, 2, [&](const OptimizerInputs& step) -> Values {
     const auto debias = [&](double decay) {
       return 1 - binary(BinaryFn::kPow, scalar_like(step.count, decay), step.count);
     };
@@ -83,7 +83,7 @@ Values momentum(const NodeContext& node) {
   const auto beta = node.get<float>("beta");
   const bool nesterov =
       node.get_choice<bool>("mode", "", {{"standard", false}, {"nesterov", true}});
-  return update_each(node, 1, [&](const Step& step) -> Values {
+  return update_each(node, 1, [&](const OptimizerInputs& step) -> Values {
     const Value velocity =
         step.states[0] * alpha + step.gradient * step.after_first(scalar_like(step.count, beta));
     const Value direction = nesterov ? step.gradient + velocity * alpha : velocity;
@@ -101,4 +101,4 @@ Operators optimizer_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -9,7 +9,7 @@
 #include "compiler/ops/sizes.h"
 #include "compiler/ops/window.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 Ints spatial_axes(Value x) { return axis_range(2, 2 + spatial_rank(x)); }
@@ -127,4 +127,4 @@ Operators pooling_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

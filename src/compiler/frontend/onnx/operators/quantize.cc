@@ -10,7 +10,7 @@
 #include "compiler/ops/linear.h"
 #include "compiler/ops/shape.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// For the attributes in which 0 stands for no type.
@@ -179,4 +179,4 @@ Operators quantize_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -7,7 +7,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/shape.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 using Distribution = Random::Distribution;
@@ -101,4 +101,4 @@ Operators random_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

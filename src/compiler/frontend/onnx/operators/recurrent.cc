@@ -10,7 +10,7 @@
 #include "compiler/ops/quantize.h"
 #include "compiler/ops/shape.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 using Fn = GateActivation::Fn;
@@ -235,4 +235,4 @@ Operators recurrent_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

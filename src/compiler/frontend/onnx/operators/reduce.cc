@@ -7,7 +7,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/shape.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// Ascending. They became an input at opset 13 for ReduceSum, and at 18 for the others.
@@ -73,4 +73,4 @@ Operators reduce_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

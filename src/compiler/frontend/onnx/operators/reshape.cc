@@ -11,7 +11,7 @@
 // written in only where the model may well rely on it. Elsewhere the size is taken literally, and
 // each run checks that the code would not have given another shape.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// The new shape, reading the sizes for which `is_code` holds as codes.
@@ -139,4 +139,4 @@ Operators reshape_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -9,7 +9,7 @@
 #include "compiler/ops/shape.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 using Mapping = Resample::Mapping;
@@ -247,4 +247,4 @@ Operators resize_operators() {
   return {{"Resize", 10, import_resize}, {"Upsample", 1, import_upsample}};
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

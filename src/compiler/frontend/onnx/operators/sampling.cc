@@ -10,7 +10,7 @@
 #include "compiler/ops/shape.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// 0, 1, ..., count - 1 in the type of `like`, along one axis of a tensor of `rank` axes.
@@ -193,4 +193,4 @@ Operators sampling_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

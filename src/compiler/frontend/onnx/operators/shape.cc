@@ -12,7 +12,7 @@
 
 // Operators that tell, change or fill a shape.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 Values import_shape(const NodeContext& node) {
@@ -205,4 +205,4 @@ Operators shape_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -8,7 +8,7 @@
 #include "compiler/ops/shape.h"
 #include "compiler/ops/sizes.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 Dim size_at_least(Value x, int64_t least, std::string_view what) {
@@ -115,4 +115,4 @@ Operators signal_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -7,7 +7,7 @@
 
 // Operators that cut or extend a tensor along its axes.
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// The part of one axis that a slice takes. `start` means nothing if `count` is 0.
@@ -200,4 +200,4 @@ Operators slice_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -4,7 +4,7 @@
 #include "compiler/ops/constants.h"
 #include "compiler/ops/shape.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 Values non_max_suppression(const NodeContext& node) {
@@ -25,4 +25,4 @@ Values non_max_suppression(const NodeContext& node) {
 
 Operators suppression_operators() { return {{"NonMaxSuppression", 10, non_max_suppression}}; }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -11,7 +11,7 @@
 #include "compiler/ops/shape.h"
 #include "compiler/ops/tabular.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 using Strings = std::vector<std::string>;
@@ -174,4 +174,4 @@ Operators text_operators() {
   };
 }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx

@@ -2,7 +2,7 @@
 
 #include "compiler/frontend/onnx/node_context.h"
 
-namespace kiln::onnx {
+namespace kiln::frontend::onnx {
 namespace {
 
 /// The identity, with an event at the point where its input is ready.
@@ -21,4 +21,4 @@ Values trace(const NodeContext& node) {
 
 Operators trace_operators() { return {{"Trace", 1, trace, "ai.kiln"}}; }
 
-}  // namespace kiln::onnx
+}  // namespace kiln::frontend::onnx
