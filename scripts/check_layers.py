@@ -12,13 +12,14 @@ LAYERS: dict[str, list[str]] = {
     "common/base": [],
     "common/op_defs": ["common/base"],
     "common/package": ["common/op_defs"],
+    "common/registry": ["common/base"],
     "common/plugins": ["common/package"],
     "kernels/interface": ["common/package"],
     "kernels/plugin": ["kernels/interface", "common/plugins"],
     "kernels/portable": ["kernels/interface"],
     "kernels/cpu": ["kernels/interface"],
     "kernels/gpu": ["kernels/portable"],
-    "runtime/core": ["kernels/plugin"],
+    "runtime/core": ["kernels/plugin", "common/registry"],
     "runtime/devices": ["runtime/core", "kernels/cpu", "kernels/gpu"],
     "runtime/serving": ["runtime/devices"],
     "runtime/session": ["runtime/devices"],
@@ -33,7 +34,7 @@ LAYERS: dict[str, list[str]] = {
     "compiler/io": ["compiler/frontend/onnx"],
     # kernels/cpu has the bound on weights that keeps sums in 16 bits.
     "compiler/quantize": ["compiler/passes", "compiler/yaml", "kernels/cpu"],
-    "compiler/lower": ["compiler/ops"],
+    "compiler/lower": ["compiler/ops", "common/package", "common/registry"],
     "compiler/partition": ["compiler/lower", "compiler/passes", "compiler/yaml"],
     "compiler/backends": ["compiler/lower", "compiler/passes", "runtime/devices"],
     "compiler/driver": [
@@ -51,6 +52,7 @@ COMPILER_HEADERS = {
     for name in (
         "compiler",
         "io",
+        "model_info",
         "operators",
         "partition",
         "profile",

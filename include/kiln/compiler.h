@@ -30,8 +30,6 @@ class ModelSnapshot {
   explicit ModelSnapshot(const std::filesystem::path& file);
 
   const std::filesystem::path& path() const { return path_; }
-  /// Of the ONNX file.
-  std::span<const std::byte> bytes() const;
 
  private:
   friend const frontend::onnx::ModelFiles& files_of(const ModelSnapshot& model) {

@@ -11,6 +11,16 @@
 
 namespace kiln {
 
+struct BackendInfo {
+  /// As `CompileOptions::backend` takes it.
+  std::string name;
+  /// Whether it runs on the host's processor.
+  bool is_host = false;
+};
+
+/// The backends that this Kiln has, whether or not the machine has their devices.
+std::vector<BackendInfo> backends();
+
 struct DeviceInfo {
   /// Such as "cpu" or "opencl:0".
   std::string name;

@@ -1,12 +1,27 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "kiln/datum.h"
 
 namespace kiln {
+
+/// What a model's author says of it. The fields are ONNX's.
+struct ModelMetadata {
+  std::string producer_name;
+  std::string domain;
+  std::string description;
+  std::optional<int64_t> version;
+  std::string graph_name;
+  std::string graph_description;
+  std::map<std::string, std::string> properties;
+
+  bool operator==(const ModelMetadata&) const = default;
+};
 
 struct Axis {
   static constexpr int64_t kDynamic = -1;

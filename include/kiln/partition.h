@@ -18,7 +18,9 @@ class DeviceFile {
 
  private:
   friend const partition::Config& config_of(const DeviceFile& file) { return *file.config_; }
-  explicit DeviceFile(partition::Config config);
+  friend DeviceFile make_device_file(partition::Config config);
+
+  DeviceFile() = default;
 
   std::shared_ptr<const partition::Config> config_;
 };

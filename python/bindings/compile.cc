@@ -1,6 +1,8 @@
 #include "arrays.h"
 #include "common.h"
 #include "kiln/compiler.h"
+#include "kiln/device_manager.h"
+#include "kiln/model_info.h"
 
 namespace kiln::python {
 namespace {
@@ -23,6 +25,52 @@ void set_shapes(CompileOptions& options, const nb::dict& dims, const nb::dict& i
 Package compile_model(nb::handle model, const CompileOptions& options) {
   const ModelSource source = to_model(model);
   return without_gil([&] { return compile(source, options); });
+}
+
+nb::dict to_dict(const ModelMetadata& metadata) {
+  nb::dict properties;
+  for (const auto& [key, value] : metadata.properties) properties[to_str(key)] = to_str(value);
+  nb::dict fields;
+  fields["producer_name"] = to_str(metadata.producer_name);
+  fields["domain"] = to_str(metadata.domain);
+  fields["description"] = to_str(metadata.description);
+  // As ONNX Runtime reports a missing one.
+  fields["version"] = metadata.version.value_or(INT64_MAX);
+  fields["graph_name"] = to_str(metadata.graph_name);
+  fields["graph_description"] = to_str(metadata.graph_description);
+  fields["custom_metadata_map"] = properties;
+  return fields;
+}
+
+nb::list to_tuples(const std::vector<DeclaredValue>& values) {
+  nb::list tuples;
+  for (const DeclaredValue& value : values) {
+    nb::list shape;
+    for (const Axis& axis : value.shape.value_or(std::vector<Axis>())) {
+      if (axis.size != Axis::kDynamic) {
+        shape.append(axis.size);
+      } else {
+        shape.append(axis.name.empty() ? nb::none() : nb::object(to_str(axis.name)));
+      }
+    }
+    tuples.append(nb::make_tuple(to_str(value.name), to_str(value.type),
+                                 value.shape ? nb::object(shape) : nb::none(), value.has_default));
+  }
+  return tuples;
+}
+
+nb::tuple describe_model(nb::handle model) {
+  const ModelSource source = to_model(model);
+  const ModelInfo info = without_gil([&] { return read_model_info(source); });
+  return nb::make_tuple(to_dict(info.metadata), to_tuples(info.inputs), to_tuples(info.outputs));
+}
+
+nb::list host_backends() {
+  nb::list names;
+  for (const BackendInfo& backend : backends()) {
+    if (backend.is_host) names.append(to_str(backend.name));
+  }
+  return names;
 }
 
 nb::dict read_model_weights(nb::handle model) {
@@ -63,16 +111,14 @@ void bind_compile(nb::module_& module) {
       .def_rw("repeats", &CompileOptions::repeats);
 
   nb::class_<ModelSnapshot>(module, "ModelSnapshot")
-      .def("__init__",
-           [](ModelSnapshot* self, nb::handle file) {
-             const Path path = to_path(file);
-             new (self) ModelSnapshot(without_gil([&] { return ModelSnapshot(path); }));
-           })
-      .def("view", [](const ModelSnapshot& self) {
-        auto* start = const_cast<char*>(reinterpret_cast<const char*>(self.bytes().data()));
-        return checked(PyMemoryView_FromMemory(start, std::ssize(self.bytes()), PyBUF_READ));
+      .def("__init__", [](ModelSnapshot* self, nb::handle file) {
+        const Path path = to_path(file);
+        new (self) ModelSnapshot(without_gil([&] { return ModelSnapshot(path); }));
       });
+
   module.def("compile", &compile_model);
+  module.def("read_model_info", &describe_model);
+  module.def("host_backends", &host_backends);
   module.def("read_weights", &read_model_weights, "model"_a);
 }
 

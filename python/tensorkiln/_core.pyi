@@ -409,9 +409,16 @@ class ModelSnapshot:
     """A private copy of an ONNX file and its external data."""
 
     def __init__(self, file: _Path, /) -> None: ...
-    def view(self) -> memoryview:
-        """The ONNX file's bytes, which last only as long as the snapshot."""
 
+# A name, a type, a shape if the rank is declared, and whether an initializer gives it a value.
+_Declared: TypeAlias = tuple[str, str, list[int | str | None] | None, bool]
+
+def read_model_info(
+    model: _Path | bytes | ModelSnapshot, /
+) -> tuple[dict[str, Any], list[_Declared], list[_Declared]]:
+    """The metadata, the inputs and the outputs."""
+
+def host_backends() -> list[str]: ...
 def compile(model: _Path | bytes | ModelSnapshot, options: CompileOptions, /) -> Package: ...
 def set_gradients(options: CompileOptions, gradients: object, /) -> None: ...
 def set_training(options: CompileOptions, training: object, /) -> None: ...

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from tensorkiln import _core
-from tensorkiln._compile import compile
 from tensorkiln._core import Error, ModelSnapshot, NeedsSpecialization, Package
 from tensorkiln._ort_model import (
     Declarations,
@@ -64,7 +63,7 @@ class InferenceSession:
             model = (
                 path_or_bytes if isinstance(path_or_bytes, bytes) else ModelSnapshot(path_or_bytes)
             )
-            self._declared = declared = _read(model)
+            self._declared = declared = read_declarations(model)
             dims = _apply_dims(declared, options._dims)
             self._specializer = Specializer(model, load, dims=dims, plugins=plugins)
             self._runner = self._specializer.general
@@ -234,12 +233,6 @@ class InferenceSession:
             return np.array(value, object if dtype == "string" else dtype)
         except (ValueError, TypeError, OverflowError) as error:
             raise Error(f"input '{name}': cannot make {dtype} of this list: {error}") from None
-
-
-def _read(model: ModelSnapshot | bytes) -> Declarations:
-    declared = read_declarations(memoryview(model) if isinstance(model, bytes) else model.view())
-    # The compiler knows best how to say what is wrong with a file.
-    return declared or _declarations_of(compile(model))
 
 
 def _declarations_of(package: Package) -> Declarations:

@@ -122,7 +122,7 @@ class PartitionedRunner:
             part = whole.extract_partition(partition.name)
             options = {
                 "num_cpus": threads,
-                "num_gpus": int(partition.backend in ("cuda", "opencl")),
+                "num_gpus": int(partition.backend not in _core.host_backends()),
                 "memory": partition.memory_bytes,
                 "max_restarts": -1,
                 "max_task_retries": -1,

@@ -4,6 +4,7 @@
 
 #include "compile/gradients.h"
 #include "compile/quantize_options.h"
+#include "kiln/device_manager.h"
 #include "kiln/io.h"
 #include "support/choices.h"
 #include "support/errors.h"
@@ -51,10 +52,14 @@ void add_shape_options(const Command& command, ModelArguments& model) {
 }
 
 void add_package_options(const Command& command, CompileOptions& options) {
-  const Choices<std::string> backends = {
-      {"cpu", "cpu"}, {"opencl", "opencl"}, {"cuda", "cuda"}, {"reference", "reference"}};
-  command.option("--backend", "NAME", "cpu (the default), opencl, cuda or reference",
-                 into_choice(options.backend, backends));
+  Choices<std::string> choices;
+  std::string names;
+  for (const BackendInfo& backend : backends()) {
+    choices.emplace_back(backend.name, backend.name);
+    names += (names.empty() ? "" : ", ") + backend.name;
+  }
+  command.option("--backend", "NAME", "One of " + names + "; the default is " + options.backend,
+                 into_choice(options.backend, choices));
   command.flag("--favor-size", "Keep weights at their own size, where a larger form is faster",
                sets(options.favor_size));
   const auto replace = [&](const std::string& name) {

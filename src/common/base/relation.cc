@@ -16,6 +16,10 @@ bool holds(Relation relation, int64_t a, int64_t b) {
 
 std::string violation_text(Relation relation, std::string_view subject, std::string_view a,
                            std::string_view b) {
+  for (const auto& [mark, value] : {std::pair{"{a}", a}, {"{b}", b}, {"{}", ""}}) {
+    if (subject.ends_with(mark))
+      return std::string(subject.substr(0, subject.rfind('{'))).append(value);
+  }
   if (relation == Relation::kAtMost) {
     return fmt::format("{} are {} and {}, but the first must not exceed the second", subject, a, b);
   }

@@ -106,7 +106,8 @@ void check_plans(const PackageContents& contents) {
   }
   size_t writes = 0;
   for (const ExecutionPlan& plan : contents.plans) writes += plan.writes.size();
-  if (static_cast<size_t>(contents.variable_count) > writes) fail("a variable is never loaded");
+  if (static_cast<size_t>(contents.variable_count) > writes)
+    fail("one of its weights is never loaded");
 
   std::vector<std::optional<Form>> variables(contents.variable_count);
   for (size_t i = 0; i < programs.size(); ++i) {

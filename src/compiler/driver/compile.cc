@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "compiler/backends/builtin.h"
 #include "compiler/driver/differentiate.h"
 #include "compiler/driver/partitioned.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/driver/quantization.h"
 #include "compiler/frontend/onnx/import.h"
+#include "compiler/frontend/onnx/model_info.h"
 #include "compiler/passes/fold.h"
 #include "compiler/passes/mixed_axes.h"
 #include "kiln/profile.h"
@@ -55,7 +57,17 @@ ModelSnapshot::ModelSnapshot(const std::filesystem::path& file)
                                 frontend::onnx::ModelFiles::snapshot(file));
                           })) {}
 
-Bytes ModelSnapshot::bytes() const { return files_->model->bytes(); }
+ModelInfo read_model_info(const ModelSource& model) {
+  return with_model_context(model, [&] {
+    const auto info_of = [](Bytes bytes) {
+      return frontend::onnx::info_of(frontend::onnx::read_model_file(bytes));
+    };
+    if (const auto* bytes = std::get_if<Bytes>(&model)) return info_of(*bytes);
+    const auto* file = std::get_if<std::filesystem::path>(&model);
+    return info_of(
+        (file ? MappedFile::open(*file) : files_of(std::get<ModelSnapshot>(model)).model)->bytes());
+  });
+}
 
 frontend::ImportOptions import_options(const CompileOptions& options) {
   return {.dims = options.dims,
@@ -67,7 +79,7 @@ frontend::ImportOptions import_options(const CompileOptions& options) {
           .ignore_axis_names = options.ignore_axis_names,
           // Gradients, GPUs and the partitioner's cuts do not reach into an If.
           .branches_on_sizes = !options.gradients && !options.training && !options.devices &&
-                               (options.backend == "cpu" || options.backend == "reference")};
+                               compiler_registry().at(options.backend).is_host()};
 }
 
 frontend::ImportedModel import_model(const ModelSource& source,

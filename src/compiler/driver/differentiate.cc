@@ -10,6 +10,7 @@
 #include "common/package/contents.h"
 #include "compiler/autodiff/backpropagate.h"
 #include "compiler/autodiff/step.h"
+#include "compiler/backends/builtin.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/frontend/errors.h"
 #include "compiler/ops/constants.h"
@@ -50,7 +51,7 @@ Value find_input(const ImportedModel& model, const std::string& name) {
 }
 
 void add_gradients(ImportedModel& model, const Gradients& gradients) {
-  if (gradients.wrt.empty()) fail("no input or initializer is named");
+  if (gradients.wrt.empty()) fail("the list of inputs and initializers is empty");
   require_distinct(gradients.wrt);
   Values variables;
   for (const std::string& name : gradients.wrt) {
@@ -138,7 +139,8 @@ Value learning_rate(ImportedModel& model, const LearningRate& rate) {
   }
   const auto& name = std::get<std::string>(rate);
   if (name.empty()) fail("the learning rate's input needs a name");
-  if (find_input(model, name)) fail("'{}' is taken, so it cannot name the learning rate", name);
+  if (find_input(model, name))
+    fail("the model already has a tensor named '{}', so it cannot name the learning rate", name);
   const Values weights(graph.inputs().end() - std::ssize(model.weights), graph.inputs().end());
   const Value input = graph.add_input({DType::kFloat32}, name);
   // The weights must stay the last inputs.
@@ -185,10 +187,10 @@ void add_training(ImportedModel& model, const Training& training) {
   }
   for (const std::string& name : training.unit_rows) {
     if (std::ranges::count(training.weights, name) == 0) {
-      fail("'{}' is to have unit rows, but is not trained", name);
+      fail("'{}' is listed in unit_rows, but is not trained", name);
     }
     const Type& type = find_state(model, name).type();
-    if (type.rank() < 2) fail("'{}' is to have unit rows, but is {}", name, type.text());
+    if (type.rank() < 2) fail("'{}' is listed in unit_rows, but is {}", name, type.text());
   }
   for (const auto& [name, output] : training.assign) {
     const Value state = find_state(model, name);
@@ -202,7 +204,8 @@ void add_training(ImportedModel& model, const Training& training) {
 
   add_step(plan, [&](const std::string& key, const Type& type) {
     const std::string name = std::string(kOptimizerPrefix) + key;
-    if (find_input(model, name)) fail("'{}' is taken, and the optimizer needs that name", name);
+    if (find_input(model, name))
+      fail("the model has a tensor named '{}', and the optimizer needs that name", name);
     const Tensor zeros(type.dtype, to_ints(type.shape).value_or(Ints()));
     std::fill_n(view_of(zeros).as<std::byte>(), zeros.byte_size(), std::byte{0});
     model.weights.push_back({name, zeros, true});
@@ -225,8 +228,9 @@ frontend::ImportOptions with_variables(frontend::ImportOptions import,
 
 void differentiate(ImportedModel& model, const CompileOptions& options) {
   if (!options.gradients && !options.training) return;
-  if (options.training && options.backend != "cpu" && options.backend != "reference") {
-    fail("training needs the backend 'cpu' or 'reference', not '{}'", options.backend);
+  if (options.training && !compiler_registry().at(options.backend).is_host()) {
+    fail("training runs only on the host's processor, and not on the backend '{}'",
+         options.backend);
   }
   prepare(*model.graph);
   if (options.gradients) {

@@ -10,6 +10,7 @@
 #include "compiler/partition/bounds.h"
 #include "compiler/partition/planner.h"
 #include "compiler/passes/recognize_bags.h"
+#include "compiler/yaml/fields.h"
 #include "kiln/operators.h"
 
 namespace kiln {
@@ -24,7 +25,7 @@ using partition::Target;
 CompileOptions with_options(CompileOptions options, const Config& config,
                             const std::vector<BackendOption>& settings) {
   for (const auto& [key, value] : settings) {
-    if (partition::folded(key.name) != "favorsize") {
+    if (yaml::folded(key.name) != "favorsize") {
       config.fail_at(key.line, "unknown backend option '{}'; there is only favorSize", key.name);
     }
     options.favor_size = value;
@@ -34,7 +35,7 @@ CompileOptions with_options(CompileOptions options, const Config& config,
 
 void note_operators(const Graph& graph, std::set<std::string>& names) {
   for (const Node& node : graph) {
-    names.insert(partition::folded(node.origin().op_type));
+    names.insert(yaml::folded(node.origin().op_type));
     for (const auto& region : node.regions()) note_operators(*region, names);
   }
 }
@@ -48,12 +49,16 @@ RunFootprint footprint_at(const std::map<std::string, int64_t>& symbols,
 
 class Compiler {
  public:
-  Compiler(const frontend::ImportedModel& model, const CompileOptions& options, Config config,
-           const partition::SizeBounds& bounds)
-      : model_(model), options_(options), config_(std::move(config)), bounds_(bounds) {
+  Compiler(const frontend::ImportedModel& model, const CompileOptions& options,
+           const Registry& registry, Config config, const partition::SizeBounds& bounds)
+      : model_(model),
+        options_(options),
+        registry_(registry),
+        config_(std::move(config)),
+        bounds_(bounds) {
     std::set<std::string> operators;
     for (const SupportedOperator& op : supported_operators()) {
-      operators.insert(partition::folded(op.name));
+      operators.insert(yaml::folded(op.name));
     }
     note_operators(*model.graph, operators);
     for (const DeviceSpec& spec : config_.devices) {
@@ -96,7 +101,7 @@ class Compiler {
  private:
   bool has_device_file() const { return options_.devices.has_value(); }
 
-  std::unique_ptr<Backend> backend_for(const DeviceSpec& device,
+  std::shared_ptr<Backend> backend_for(const DeviceSpec& device,
                                        const std::vector<BackendOption>& more,
                                        partition::Form form) const {
     CompileOptions options =
@@ -104,7 +109,7 @@ class Compiler {
     options.backend = device.backend;
     options.favor_size |= form == partition::kSmall;
     return with_context([&] { return config_.place(device.line); },
-                        [&] { return make_backend(options); });
+                        [&] { return make_backend(options, registry_); });
   }
 
   Roofline roofline_of(const Target& target) const {
@@ -158,7 +163,7 @@ class Compiler {
     const int jobs = options_.jobs;
     run_jobs(names, jobs > 0 ? jobs : available_cores(), [&](int index) {
       const Assignment& each = assignments[index];
-      const std::unique_ptr<Backend> backend = backend_for(
+      const std::shared_ptr<Backend> backend = backend_for(
           config_.devices[each.part.devices[0]],
           each.spec ? each.spec->options : std::vector<BackendOption>(), each.part.form);
       const partition::Piece piece = std::move(pieces[index]);
@@ -193,7 +198,7 @@ class Compiler {
         checked_mul(contexts, forecast.input_bytes + run.results + run.activations + each.scratch);
     for (const auto& [executable, weights] : lowered.loads) {
       const DeviceSpec& device = config_.devices[each.part.devices[0]];
-      if (each.part.devices.size() > 1 && !device.is_host()) {
+      if (each.part.devices.size() > 1 && !device.is_host) {
         fail(
             "partition '{}' cannot be copied onto other GPUs, since its weights are replaceable "
             "or are widened at load",
@@ -202,7 +207,7 @@ class Compiler {
       // A host reads the weights that it is given where they lie.
       const RunFootprint load = footprint_at(symbols_, executable);
       int64_t passing = load.activations;
-      for (const int64_t bytes : load.arguments) passing += device.is_host() ? 0 : bytes;
+      for (const int64_t bytes : load.arguments) passing += device.is_host ? 0 : bytes;
       forecast.weight_bytes += constant_bytes(executable);
       working = std::max(working, passing);
     }
@@ -237,6 +242,7 @@ class Compiler {
 
   const frontend::ImportedModel& model_;
   const CompileOptions& options_;
+  const Registry& registry_;
   Config config_;
   const partition::SizeBounds& bounds_;
   std::vector<Target> targets_;
@@ -245,22 +251,21 @@ class Compiler {
 };
 
 Config with_host_behind(const Backend& backend) {
-  return {
-      .devices = {{.name = std::string(backend.device()), .backend = std::string(backend.name())},
-                  {.name = "cpu", .backend = "cpu"}},
-      .strategy = partition::Strategy::kSupport};
+  return {.devices = {{.name = backend.device(), .backend = backend.name()},
+                      {.name = kHost, .backend = CompileOptions().backend, .is_host = true}},
+          .strategy = partition::Strategy::kSupport};
 }
 
 }  // namespace
 
 PackageContents compile_for_devices(const frontend::ImportedModel& model,
-                                    const CompileOptions& options) {
+                                    const CompileOptions& options, const Registry& registry) {
   const std::optional<DeviceFile>& devices = options.devices;
   if (options.jobs < 0) fail("jobs is {}, and cannot be negative", options.jobs);
   if (devices && options.backend != CompileOptions().backend) {
     fail("the device file names the backends, so '{}' cannot be chosen as well", options.backend);
   }
-  const std::unique_ptr<Backend> backend = make_backend(options);
+  const std::shared_ptr<Backend> backend = make_backend(options, registry);
   const bool may_cut = devices || !backend->shares_host_memory();
   const partition::SizeBounds bounds(*model.graph, options.max_dims);
   if (may_cut) prepare(*model.graph);
@@ -268,10 +273,10 @@ PackageContents compile_for_devices(const frontend::ImportedModel& model,
     const auto is_limited = [](const DeviceSpec& device) { return device.memory.has_value(); };
     if (std::ranges::any_of(config_of(*devices).devices, is_limited))
       bounds.require_bounded_inputs();
-    return Compiler(model, options, config_of(*devices), bounds).compile();
+    return Compiler(model, options, registry, config_of(*devices), bounds).compile();
   }
   if (may_cut) {
-    Compiler compiler(model, options, with_host_behind(*backend), bounds);
+    Compiler compiler(model, options, registry, with_host_behind(*backend), bounds);
     if (!compiler.first_device_runs_all()) return compiler.compile();
   }
   optimize(*model.graph, *backend);

@@ -4,9 +4,6 @@
 #include <numeric>
 
 #include "common/base/interrupt.h"
-#include "compiler/backends/cpu/cpu_backend.h"
-#include "compiler/backends/gpu/gpu_backend.h"
-#include "compiler/backends/reference/reference_backend.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/lower/emit.h"
@@ -20,7 +17,6 @@
 #include "compiler/passes/recognize.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/trace_points.h"
-#include "runtime/devices/gpu/apis.h"
 
 namespace kiln {
 namespace {
@@ -129,14 +125,9 @@ Indices count_from(size_t first, size_t count) {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(const CompileOptions& options) {
-  if (options.backend == "cpu") return std::make_unique<CpuBackend>(options.favor_size);
-  if (options.backend == "reference") return std::make_unique<ReferenceBackend>();
-  if (const gpu::Api* api = gpu::find_api(options.backend)) {
-    return std::make_unique<GpuBackend>(options.backend, [api] { return api->list_if_any(); });
-  }
-  fail("there is no backend '{}'; the backends are 'cpu', 'reference', 'opencl' and 'cuda'",
-       options.backend);
+std::shared_ptr<Backend> make_backend(const CompileOptions& options, const Registry& registry) {
+  const BackendEntry& entry = registry.at(options.backend);
+  return entry.make_backend(entry, options.favor_size);
 }
 
 void prepare(Graph& graph) { run_pipeline(neutral_pipeline(), graph); }
@@ -174,8 +165,7 @@ PackageContents lower(const frontend::ImportedModel& model, const Backend& backe
   std::vector<LoweredPart> parts(1);
   LoweredPart& part = parts[0];
   part.lowered = lower(graph, backend, state_inputs);
-  part.partition = {"main", std::string(backend.device()), std::string(backend.name()),
-                    nominal_memory(part.lowered.main)};
+  part.partition = {"main", backend.device(), backend.name(), nominal_memory(part.lowered.main)};
   part.inputs = count_from(0, inputs);
   return assemble(model, std::move(parts), count_from(inputs, graph.outputs().size()));
 }

@@ -9,7 +9,7 @@
 namespace kiln {
 
 /// The backend that the options name.
-std::unique_ptr<Backend> make_backend(const CompileOptions& options);
+std::shared_ptr<Backend> make_backend(const CompileOptions& options, const Registry& registry);
 
 /// Runs the passes that suit every backend: it simplifies, and recognizes composite ops.
 void prepare(Graph& graph);

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "compiler/backends/reference/reference_backend.h"
+#include "compiler/backends/builtin.h"
 #include "compiler/driver/comparer.h"
 #include "compiler/driver/compile.h"
 #include "compiler/driver/partitioned.h"
@@ -68,6 +68,10 @@ void expose_common_values(frontend::ImportedModel& reference, frontend::Imported
   reference.output_names = candidate.output_names = names;
 }
 
+std::shared_ptr<Backend> reference_backend() {
+  return make_backend({.backend = "reference"}, compiler_registry());
+}
+
 Package to_package(const frontend::ImportedModel& model, const Backend& backend) {
   return make_package(lower(model, backend));
 }
@@ -77,7 +81,7 @@ Verification compare(const frontend::ImportedModel& reference, const std::vector
   const NamedData feeds = generate_inputs(packages.back(), inputs);
   const RunnerOptions runner{.threads = options.threads, .plugins = options.compile.plugins};
   const NamedData expected =
-      Runner(to_package(reference, ReferenceBackend()), {.threads = 1, .plugins = runner.plugins})
+      Runner(to_package(reference, *reference_backend()), {.threads = 1, .plugins = runner.plugins})
           .run(feeds);
   Comparer comparer(options.tolerance);
   for (const Package& package : packages) {
@@ -97,7 +101,7 @@ std::optional<Verification> verify_partitioned(const std::function<frontend::Imp
   const Package package = make_package(compile_for_devices(read(), options.compile));
   if (package.partitions()[0].forecast.reason.empty()) return std::nullopt;
   const frontend::ImportedModel reference = read();
-  optimize(*reference.graph, ReferenceBackend());
+  optimize(*reference.graph, *reference_backend());
   return compare(reference, {package}, inputs, options);
 }
 
@@ -106,9 +110,8 @@ std::optional<Verification> verify_partitioned(const std::function<frontend::Imp
 Verification verify_backend(const std::function<frontend::ImportedModel()>& read_model,
                             const Backend& backend, const NamedData& inputs,
                             const VerifyOptions& options) {
-  const ReferenceBackend reference_backend;
   frontend::ImportedModel reference = read_model();
-  optimize(*reference.graph, reference_backend);
+  optimize(*reference.graph, *reference_backend());
   frontend::ImportedModel candidate = read_model();
   optimize(*candidate.graph, backend);
 
@@ -121,7 +124,7 @@ Verification verify_backend(const std::function<frontend::ImportedModel()>& read
 
 Verification verify(const ModelSource& model, const NamedData& inputs,
                     const VerifyOptions& options) {
-  const std::unique_ptr<Backend> backend = make_backend(options.compile);
+  const std::shared_ptr<Backend> backend = make_backend(options.compile, compiler_registry());
   const auto read = [&] { return read_model(model, options.compile); };
   return with_model_context(model, [&] {
     if (options.compile.devices || !backend->shares_host_memory()) {

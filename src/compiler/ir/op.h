@@ -33,6 +33,11 @@ class Op {
     return tag() == &kOpTag<T> ? static_cast<const T*>(data_.get()) : nullptr;
   }
 
+  template <class... Ops>
+  bool is_any() const {
+    return (as<Ops>() || ...);
+  }
+
   const char* tag() const { return info_->tag; }
   std::string_view name() const { return info_->name; }
   bool has_effects() const { return info_->has_effects; }

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/registry/registry.h"
 #include "compiler/ir/graph.h"
 #include "compiler/lower/cost.h"
 #include "compiler/lower/schedule.h"
@@ -24,14 +25,15 @@ using SchedulePipeline = std::vector<Pass<Schedule>>;
 /// The compile-time half of a backend: what a kind of device can run, and how a graph gets there.
 class Backend {
  public:
+  /// The entry must outlive it.
+  explicit Backend(const BackendEntry& entry) : entry_(entry) {}
   virtual ~Backend() = default;
 
-  /// As in `CompileOptions::backend`, and in packages, where it selects the `Device`.
-  virtual std::string_view name() const = 0;
-  virtual std::string_view device() const = 0;
+  const std::string& name() const { return entry_.name; }
+  const std::string& device() const { return entry_.hardware; }
 
-  /// As `Device` says. If not, the load program uploads every replaceable weight.
-  virtual bool shares_host_memory() const { return true; }
+  /// If not, the load program uploads every replaceable weight.
+  bool shares_host_memory() const { return entry_.is_host(); }
 
   /// Whether the device has a kernel for the node as it stands. If not, the node is decomposed.
   virtual bool supports(const Node& node) const = 0;
@@ -55,6 +57,9 @@ class Backend {
 
   /// Throws one error that lists every node, in regions too, that the backend cannot run.
   void check(const Graph& graph) const;
+
+ private:
+  const BackendEntry& entry_;
 };
 
 /// The pass of this name, which must be there.

@@ -34,7 +34,7 @@ Type with_item(Type sequence, const Type& item) {
 Type item_type(const Type& container) {
   if (is_vacant(container))
     fail("the {} holds no tensor", container.optional ? "optional" : "sequence");
-  if (!container.ranked) fail("the tensors of {} have no one rank", container.text());
+  if (!container.ranked) fail("the tensors of {} differ in rank", container.text());
   return {container.dtype, container.shape};
 }
 
@@ -82,7 +82,7 @@ Types infer(const SplitToSequence& op, TypeRules& rules) {
     KILN_ASSERT(!op.drop_axis);
     return {type};
   }
-  rules.require_at_most(1, op.chunk, "1 and the length of a piece");
+  rules.require_at_most(1, op.chunk, "the length of a piece must be at least 1, but is {b}");
   if (floor_div(length, op.chunk) * op.chunk == length) type.shape[op.axis] = op.chunk;
   if (op.drop_axis) type.shape.erase(type.shape.begin() + op.axis);
   return {type};

@@ -50,8 +50,10 @@ Types infer(const Custom& op, TypeRules& rules) {
           if (!output) fail("it does not set output '{}'", declared.name);
           check_operand_type(declared, "output", output->dtype, first);
           for (const Dim& size : output->shape) {
-            rules.require_at_most(0, size,
-                                  fmt::format("zero and a size of output '{}'", declared.name));
+            rules.require_at_most(
+                0, size,
+                fmt::format("a size of output '{}' cannot be negative, but is {{b}}",
+                            declared.name));
           }
           types.push_back({output->dtype, output->shape});
         }

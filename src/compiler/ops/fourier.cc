@@ -10,10 +10,11 @@ Types infer(const Dft& op, TypeRules& rules) {
   rules.require_min_rank(0, 2);
   Type result = rules.input(0);
   const bool is_real_input = op.one_sided && !op.inverse;
-  rules.require_at_most(1, result.dim(-1), "the least and the actual parts of a number");
+  rules.require_at_most(1, result.dim(-1),
+                        "the last axis must hold a real or a complex number, but its size is {b}");
   rules.require_at_most(result.dim(-1), is_real_input ? 1 : 2,
-                        "the actual and the most parts of a number");
-  rules.require_at_most(1, op.length, "the least and the actual length of the transform");
+                        "the last axis holds too many parts for one number: its size is {a}");
+  rules.require_at_most(1, op.length, "the length of the transform must be at least 1, but is {b}");
   result.shape[result.rank() - 2] = is_real_input ? floor_div(op.length, Dim(2)) + 1 : op.length;
   result.shape.back() = op.one_sided && op.inverse ? 1 : 2;
   return {result};

@@ -90,7 +90,7 @@ Types infer(const NonZero& op, TypeRules& rules) {
 Types infer(const ArgExtreme& op, TypeRules& rules) { return indices_along(op.axis, 1, rules); }
 
 Types infer(const TopK& op, TypeRules& rules) {
-  rules.require_at_most(0, op.k, "zero and k");
+  rules.require_at_most(0, op.k, "k cannot be negative, but is {b}");
   rules.require_at_most(op.k, rules.input(0).dim(op.axis), "k and the size of its axis");
   return indices_along(op.axis, op.k, rules);
 }

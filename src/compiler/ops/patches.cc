@@ -19,7 +19,7 @@ Types infer(const AddPatches& op, TypeRules& rules) {
                       "the length of a patch and the window's size");
   Dims shape = {patches.dim(0), patches.dim(1)};
   for (const Dim& size : op.image) {
-    rules.require_at_most(0, size, "zero and the image's size");
+    rules.require_at_most(0, size, "the image's size cannot be negative, but is {b}");
     shape.push_back(size);
   }
   return {{patches.dtype, shape}};

@@ -8,7 +8,8 @@ namespace kiln {
 
 Types infer(const Random& op, TypeRules& rules) {
   KILN_ASSERT(op.dtype == DType::kFloat32 || op.dtype == DType::kFloat64);
-  for (const Dim& size : op.shape) rules.require_at_most(0, size, "zero and the size of an axis");
+  for (const Dim& size : op.shape)
+    rules.require_at_most(0, size, "the size of an axis cannot be negative, but is {b}");
   return {{op.dtype, op.shape}};
 }
 

@@ -15,7 +15,7 @@ Types infer(const Resample& op, TypeRules& rules) {
     rules.require_dtype(index, DType::kFloat64);
   }
   rules.require_min_rank(0, op.axis + 1);
-  rules.require_at_most(0, op.size, "zero and the new size");
+  rules.require_at_most(0, op.size, "the new size cannot be negative, but is {b}");
   Type result = rules.input(0);
   result.shape[op.axis] = op.size;
   return {result};

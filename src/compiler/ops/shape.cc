@@ -56,7 +56,8 @@ Types infer(const Tile& op, TypeRules& rules) {
   Type type = rules.input(0);
   require_one_per_axis(op.repeats.size(), type, "repeats");
   for (int axis = 0; axis < type.rank(); ++axis) {
-    rules.require_at_most(0, op.repeats[axis], "zero and the number of repeats");
+    rules.require_at_most(0, op.repeats[axis],
+                          "the number of repeats cannot be negative, but is {b}");
     type.shape[axis] = type.shape[axis] * op.repeats[axis];
   }
   return {type};
@@ -129,7 +130,8 @@ Value squeeze(Value x, const Ints& axes) {
   Dims shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (dropped[axis]) {
-      x.graph().require(Relation::kEqual, x.dim(axis), 1, "the size of a squeezed axis and 1");
+      x.graph().require(Relation::kEqual, x.dim(axis), 1,
+                        "only an axis of size 1 can be squeezed, but this one has the size {a}");
     } else {
       shape.push_back(x.dim(axis));
     }

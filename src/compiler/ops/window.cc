@@ -34,7 +34,7 @@ Dim window_count(const Window& window, int axis, const Dim& size, Overhang overh
   const Dim& after = window.pads_after[axis];
   const int64_t stride = window.strides[axis];
   const int64_t reach = (window.size[axis] - 1) * window.dilations[axis] + 1;
-  rules.require_at_most(0, min(before, after), "zero and the padding");
+  rules.require_at_most(0, min(before, after), "the padding cannot be negative, but is {b}");
   // Where one cell of input is enough to fill a window, the count keeps its simpler form.
   if (overhang == Overhang::kOnlyWindow &&
       (stride == 1 || (before + after).constant().value_or(reach) + 1 >= reach)) {

@@ -7,8 +7,14 @@
 #include <vector>
 
 #include "common/base/error.h"
+#include "common/registry/registry.h"
+#include "kiln/partition.h"
 
 // What a device file says. docs/partitioning.md describes each key.
+
+namespace kiln {
+DeviceFile make_device_file(partition::Config config);
+}
 
 namespace kiln::partition {
 
@@ -28,6 +34,7 @@ struct DeviceSpec {
   int line = 0;
   /// As `Backend::name` spells it.
   std::string backend;
+  bool is_host = false;
   /// Which of its backend's GPUs it is.
   int index = 0;
   std::vector<int> cores;
@@ -44,8 +51,6 @@ struct DeviceSpec {
   std::vector<Mention> allowed;
   std::vector<Mention> denied;
   std::vector<BackendOption> options;
-
-  bool is_host() const { return backend == "cpu" || backend == "reference"; }
 };
 
 struct PartitionSpec {
@@ -77,8 +82,9 @@ struct Config {
   int saturate = 0;
   std::vector<PartitionSpec> partitions;
 
-  /// Such as "devices.yaml, line 3".
-  std::string place(int line) const;
+  /// Such as "devices.yaml, ", and "devices.yaml, line 3".
+  std::string prefix() const;
+  std::string place(int line) const { return fmt::format("{}line {}", prefix(), line); }
 
   template <class... Args>
   [[noreturn]] void fail_at(int line, fmt::format_string<Args...> format, Args&&... args) const {
@@ -86,9 +92,7 @@ struct Config {
   }
 };
 
-Config parse_config(std::string_view yaml, std::string source);
-
-/// In lower case, and without what only separates words, so that `peak_compute` is `peakCompute`.
-std::string folded(std::string_view word);
+/// `source` is the path to name in errors, or empty.
+DeviceFile parse_device_file(std::string_view text, std::string source, const Registry& registry);
 
 }  // namespace kiln::partition

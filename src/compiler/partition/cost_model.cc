@@ -106,7 +106,7 @@ class CostModelBuilder {
     std::string reasons;
     for (const Target* kind : kinds_) {
       std::optional<std::string> why = kind->refusal(node);
-      if (is_for_host && !kind->spec.is_host()) why = "it holds only tensors of numbers";
+      if (is_for_host && !kind->spec.is_host) why = "it holds only tensors of numbers";
       facts(node).support.push_back(!why);
       if (why) reasons += fmt::format("; on '{}', {}", kind->spec.name, *why);
     }

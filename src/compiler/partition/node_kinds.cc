@@ -6,6 +6,7 @@
 #include "common/op_defs/linear.h"
 #include "common/op_defs/normalize.h"
 #include "compiler/ops/glow_kinds.h"
+#include "compiler/yaml/fields.h"
 
 namespace kiln::partition {
 namespace {
@@ -14,13 +15,13 @@ std::set<std::string> to_operators(const Config& config, const std::vector<Menti
                                    const std::set<std::string>& operators) {
   std::set<std::string> names;
   for (const Mention& kind : kinds) {
-    const std::string name = folded(kind.name);
+    const std::string name = yaml::folded(kind.name);
     bool is_known = operators.contains(name);
     if (is_known) names.insert(name);
     for (const GlowKind& glow : glow_kinds()) {
-      if (folded(glow.name) != name) continue;
+      if (yaml::folded(glow.name) != name) continue;
       is_known = true;
-      if (!glow.op_type.empty()) names.insert(folded(glow.op_type));
+      if (!glow.op_type.empty()) names.insert(yaml::folded(glow.op_type));
     }
     if (!is_known) {
       config.fail_at(kind.line, "unknown kind of node '{}'; name an ONNX operator, such as Conv",
@@ -32,7 +33,7 @@ std::set<std::string> to_operators(const Config& config, const std::vector<Menti
 
 /// What a node stands for. One that was recognized in pieces has the origin of just one of them.
 std::vector<std::string> kinds_of(const Node& node) {
-  const std::string origin = folded(node.origin().op_type);
+  const std::string origin = yaml::folded(node.origin().op_type);
   const Op& op = node.op();
   if (op.as<Attention>()) return {origin, "attention", "matmul", "softmax"};
   if (const auto* softmax = op.as<Softmax>()) {

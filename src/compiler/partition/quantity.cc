@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "compiler/partition/config.h"
+#include "compiler/yaml/fields.h"
 
 namespace kiln::partition {
 namespace {
@@ -34,7 +35,7 @@ double parse_quantity(std::string_view text, Unit unit) {
   text = trimmed(text);
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  std::string word = folded(text.substr(end - text.data()));
+  std::string word = yaml::folded(text.substr(end - text.data()));
   constexpr std::string_view kPrefixes = "kmgtp";
   if (const size_t step = word.empty() ? kPrefixes.npos : kPrefixes.find(word[0]);
       step != kPrefixes.npos) {
@@ -72,7 +73,7 @@ int parse_whole(std::string_view text, int least, int most) {
 }
 
 bool parse_truth(std::string_view text) {
-  const std::string word = folded(text);
+  const std::string word = yaml::folded(text);
   if (word == "true" || word == "yes" || word == "on") return true;
   if (word == "false" || word == "no" || word == "off") return false;
   fail("'{}' is neither true nor false", text);

@@ -5,6 +5,7 @@
 
 #include "common/op_defs/trace.h"
 #include "compiler/ir/structure.h"
+#include "compiler/yaml/fields.h"
 
 namespace kiln::partition {
 namespace {
@@ -47,7 +48,7 @@ std::optional<std::string> Target::refusal(const Node& node) const {
 
 bool Target::shares_executables_with(const Target& other) const {
   const auto setting = [](const BackendOption& option) {
-    return std::pair(folded(option.key.name), option.value);
+    return std::pair(yaml::folded(option.key.name), option.value);
   };
   return spec.backend == other.spec.backend &&
          std::ranges::equal(spec.options, other.spec.options, {}, setting, setting);

@@ -81,7 +81,7 @@ void require_within(Value x, const SlicedPart& part) {
   const Dim beyond = max(-part.start, part.start + part.count - x.dim(part.axis));
   x.graph().set_origin(x.uses()[0].user->origin());
   x.graph().require(Relation::kAtMost, if_zero(product(shape), 0, beyond), 0,
-                    "the distance by which the slice is out of range, and zero");
+                    "an index is out of range for its axis{}");
 }
 
 /// Computes the part of the node's result from parts of its inputs, or returns null.

@@ -16,11 +16,6 @@
 namespace kiln {
 namespace {
 
-template <class... Ops>
-bool is_any(const Op& op) {
-  return (op.as<Ops>() || ...);
-}
-
 bool is_half(Value value) {
   return value && (value.dtype() == DType::kFloat16 || value.dtype() == DType::kBfloat16);
 }
@@ -29,8 +24,8 @@ bool is_half(Value value) {
 bool is_smooth_arithmetic(const Op& op) {
   if (const auto* unary = op.as<Unary>()) return !has_jumps(unary->fn);
   if (const auto* binary = op.as<Binary>()) return is_fusable(binary->fn);
-  return is_any<MatMul, Attention, Conv, Pool, Reduce, Softmax, LayerNorm, InstanceNorm, Resample,
-                Lstm, Gru, Distance, DistanceGrad>(op);
+  return op.is_any<MatMul, Attention, Conv, Pool, Reduce, Softmax, LayerNorm, InstanceNorm,
+                   Resample, Lstm, Gru, Distance, DistanceGrad>();
 }
 
 }  // namespace
@@ -43,7 +38,7 @@ void widen_half_floats(Graph& graph) {
     Node& node = *position++;
     if (node.output_count() == 0 || !is_half(node.output())) continue;
     const bool moves_wide_values =
-        is_any<Reshape, Transpose, Expand, Slice, Concat, Pad, Select>(node.op()) &&
+        node.op().is_any<Reshape, Transpose, Expand, Slice, Concat, Pad, Select>() &&
         std::ranges::any_of(node.inputs(), is_rounded);
     if (!moves_wide_values && !is_smooth_arithmetic(node.op())) continue;
 

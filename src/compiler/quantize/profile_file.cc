@@ -3,14 +3,15 @@
 #include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <set>
 
 #include "common/base/atomic_file.h"
 #include "common/base/error.h"
 #include "common/base/file.h"
+#include "compiler/yaml/fields.h"
 #include "compiler/yaml/text.h"
 #include "kiln/profile.h"
 
@@ -46,101 +47,70 @@ std::string entry_text(const std::string& name, const TensorProfile& tensor) {
                             fmt::join(means, ", "));
 }
 
-[[noreturn]] void fail_at(const YAML::Node& node, std::string_view problem) {
-  fail("line {}: {}", node.Mark().line + 1, problem);
-}
-
-/// A YAML map with known keys. Messages give the line of the value or else of the map.
-class Fields {
- public:
-  Fields(const YAML::Node& map, std::initializer_list<std::string_view> keys) : map_(map) {
-    if (!map.IsMap()) fail_at(map, fmt::format("expected the keys {}", fmt::join(keys, ", ")));
-    std::set<std::string> seen;
-    for (const auto& field : map) {
-      const std::string& key = field.first.Scalar();
-      if (std::ranges::count(keys, key) == 0) {
-        fail_at(field.first,
-                fmt::format("'{}' is not one of the keys {}", key, fmt::join(keys, ", ")));
-      }
-      if (!seen.insert(key).second) fail_at(field.first, fmt::format("'{}' is given twice", key));
-    }
-  }
-
-  bool has(const char* key) const { return map_[key] && !map_[key].IsNull(); }
-
-  YAML::Node operator[](const char* key) const {
-    if (!has(key)) fail_at(map_, fmt::format("'{}' is missing", key));
-    return map_[key];
-  }
-
-  /// Empty if the key is missing.
-  template <class Read>
-  auto list(const char* key, const Read& read) const {
-    std::vector<decltype(read(map_))> items;
-    if (!has(key)) return items;
-    const YAML::Node node = map_[key];
-    if (!node.IsSequence()) fail_at(node, fmt::format("'{}' must be a list", key));
-    for (const YAML::Node& item : node) items.push_back(read(item));
-    return items;
-  }
-
- private:
-  YAML::Node map_;
-};
-
 template <class T>
-bool parse_number(const YAML::Node& node, T& value) {
-  const std::string& text = node.Scalar();
+bool parse_number(const std::string& text, T& value) {
   const char* end = text.data() + text.size();
   const auto result = std::from_chars(text.data() + (text.starts_with('+') ? 1 : 0), end, value);
   return result.ec == std::errc() && result.ptr == end;
 }
 
-float read_float(const YAML::Node& node) {
+float read_float(const yaml::Field& field) {
+  const std::string& text = field.node().Scalar();
   double value = 0;
-  if (!parse_number(node, value) || !std::isfinite(static_cast<float>(value))) {
-    fail_at(node, fmt::format("expected a finite number, and found '{}'", node.Scalar()));
+  if (!parse_number(text, value) || !std::isfinite(static_cast<float>(value))) {
+    field.refuse(fmt::format("expected a finite number, and found '{}'", text));
   }
   return static_cast<float>(value);
 }
 
-int64_t read_count(const YAML::Node& node) {
+int64_t read_count(const yaml::Field& field) {
+  const std::string& text = field.node().Scalar();
   int64_t value = 0;
-  if (!parse_number(node, value) || value < 0) {
-    fail_at(node, fmt::format("expected a count, and found '{}'", node.Scalar()));
+  if (!parse_number(text, value) || value < 0) {
+    field.refuse(fmt::format("expected a count, and found '{}'", text));
   }
   return value;
 }
 
-std::string read_name(const YAML::Node& node) {
-  if (!node.IsScalar()) fail_at(node, "expected a name");
-  return yaml::to_name(node);
+/// It may be empty.
+std::string read_name(const yaml::Field& field) {
+  if (!field.node().IsScalar()) field.refuse("expected a name");
+  return yaml::to_name(field.node());
 }
 
-struct Entry {
-  YAML::Node place;
-  std::string name;
-  TensorProfile tensor;
-};
+template <class T>
+std::vector<T> read_each(const yaml::Record& record, std::string_view key,
+                         T (*read)(const yaml::Field&)) {
+  std::vector<T> values;
+  for (const yaml::Field& item : record.items(key)) values.push_back(read(item));
+  return values;
+}
 
-Entry read_entry(const YAML::Node& node) {
-  const Fields fields(
-      node, {"name", "min", "max", "zeros", "non_finite", "histogram", "mean_axis", "means"});
-  const auto count = [&](const char* key) { return fields.has(key) ? read_count(fields[key]) : 0; };
-  Entry entry{node, read_name(fields["name"])};
-  TensorProfile& tensor = entry.tensor;
-  tensor.min = read_float(fields["min"]);
-  tensor.max = read_float(fields["max"]);
+void add_tensor(const yaml::Field& entry, Profile& profile) {
+  const yaml::Record record(
+      entry, {"name", "min", "max", "zeros", "non_finite", "histogram", "mean_axis", "means"});
+  const auto count = [&](std::string_view key) {
+    const yaml::Field* field = record.find(key);
+    return field && !field->node().IsNull() ? read_count(*field) : 0;
+  };
+  const std::string name = read_name(record.require("name"));
+  TensorProfile tensor;
+  tensor.min = read_float(record.require("min"));
+  tensor.max = read_float(record.require("max"));
   if (tensor.min > tensor.max) {
-    fail_at(node, fmt::format("the min of '{}', {}, is above its max, {}", entry.name, tensor.min,
-                              tensor.max));
+    entry.refuse(
+        fmt::format("the min of '{}', {}, is above its max, {}", name, tensor.min, tensor.max));
   }
-  tensor.histogram = fields.list("histogram", read_count);
+  tensor.histogram = read_each(record, "histogram", read_count);
   tensor.zeros = count("zeros");
   tensor.non_finite = count("non_finite");
-  tensor.means = fields.list("means", read_float);
-  if (!tensor.means.empty()) tensor.mean_axis = static_cast<int>(read_count(fields["mean_axis"]));
-  return entry;
+  tensor.means = read_each(record, "means", read_float);
+  if (!tensor.means.empty()) {
+    tensor.mean_axis = static_cast<int>(read_count(record.require("mean_axis")));
+  }
+  if (!profile.tensors.emplace(name, std::move(tensor)).second) {
+    entry.refuse(fmt::format("tensor '{}' has two entries", name));
+  }
 }
 
 /// Glow's profiles begin with its version, with a hash or, in older ones, with the entries.
@@ -160,21 +130,18 @@ Profile read_profile(const std::vector<YAML::Node>& documents) {
   }
   const YAML::Node& root = documents[0];
   for (const YAML::Node& extra : std::span(documents).subspan(1)) {
-    if (!extra.IsNull()) fail_at(extra, "a profile is one YAML document, and this is another");
+    if (!extra.IsNull())
+      yaml::Field(extra, "").refuse("a profile is one YAML document, and this is another");
   }
-  if (const int64_t version = read_count(root[kVersionKey]); version != kFormatVersion) {
+  if (const int64_t version = read_count({root[kVersionKey], ""}); version != kFormatVersion) {
     fail("its format is version {}, and this Kiln reads version {}; upgrade Kiln", version,
          kFormatVersion);
   }
-  const Fields fields(root, {kVersionKey, "model", "runs", "float_layers", "tensors"});
-  Profile profile{.model = read_name(fields["model"]),
-                  .runs = read_count(fields["runs"]),
-                  .float_layers = fields.list("float_layers", read_name)};
-  for (Entry& entry : fields.list("tensors", read_entry)) {
-    if (!profile.tensors.emplace(entry.name, std::move(entry.tensor)).second) {
-      fail_at(entry.place, fmt::format("tensor '{}' has two entries", entry.name));
-    }
-  }
+  const yaml::Record record({root, ""}, {kVersionKey, "model", "runs", "float_layers", "tensors"});
+  Profile profile{.model = read_name(record.require("model")),
+                  .runs = read_count(record.require("runs")),
+                  .float_layers = read_each(record, "float_layers", read_name)};
+  for (const yaml::Field& entry : record.items("tensors")) add_tensor(entry, profile);
   return profile;
 }
 

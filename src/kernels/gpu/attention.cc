@@ -117,14 +117,14 @@ HeadStrides head_strides(const Extents& strides) {
 }
 
 void attend(const GpuAttention& op, const KernelCall& call, Queue& queue) {
-  const PlacedView q(op.views.at(0), call, 0);
-  const PlacedView k(op.views.at(1), call, 1);
-  const PlacedView v(op.views.at(2), call, 2);
+  const BoundView q(op.views.at(0), call, 0);
+  const BoundView k(op.views.at(1), call, 1);
+  const BoundView v(op.views.at(2), call, 2);
   Address mask;
   HeadStrides mask_strides = {};
   if (call.has_input(3)) {
-    const PlacedView placed(op.views.at(3), call, 3);
-    mask = placed.first;
+    const BoundView placed(op.views.at(3), call, 3);
+    mask = Address{placed.first};
     mask_strides = head_strides(placed.strides);
   }
   const int64_t heads = q.shape[1];
@@ -139,10 +139,10 @@ void attend(const GpuAttention& op, const KernelCall& call, Queue& queue) {
   const float hiding_mask =
       op.attention.mask_hides ? kHidingMask : std::numeric_limits<float>::quiet_NaN();
   queue.launch(q.shape[0] * heads * tile_count(queries, width),
-               {q.first, head_strides(q.strides), k.first, head_strides(k.strides), v.first,
-                head_strides(v.strides), mask, mask_strides, call.output(0), heads,
-                heads / k.shape[1], queries, keys, q.shape[3], width, op.attention.scale, offset,
-                op.attention.zero_masked_rows, hiding_mask});
+               {Address{q.first}, head_strides(q.strides), Address{k.first},
+                head_strides(k.strides), Address{v.first}, head_strides(v.strides), mask,
+                mask_strides, call.output(0), heads, heads / k.shape[1], queries, keys, q.shape[3],
+                width, op.attention.scale, offset, op.attention.zero_masked_rows, hiding_mask});
 }
 
 Plan plan(const GpuAttention& op, DType dtype) {

@@ -38,18 +38,18 @@ KERNEL(matmul)(BUFFER(a), BUFFER(b), Operand rows, Operand columns, int depth, A
 )";
 
 void matmul(const GpuMatMul& op, const KernelCall& call, Queue& queue) {
-  const PlacedView a(op.a, call, 0);
-  const PlacedView b(op.b, call, 1);
+  const BoundView a(op.a, call, 0);
+  const BoundView b(op.b, call, 1);
   const size_t row = a.shape.size() - 2;
   const size_t column = row + 1;
   Extents batch;
   for (size_t axis = 0; axis < row; ++axis) batch.push_back(std::max(a.shape[axis], b.shape[axis]));
   const Walk walk(batch, {a.strides, b.strides});
-  launch_with_epilogue(op.epilogue, call, queue,
-                       product(batch) * tile_count(a.shape[row], b.shape[column]),
-                       {a.first, b.first, operand(a.shape[row], a.strides[row], a.strides[column]),
-                        operand(b.shape[column], b.strides[column], b.strides[row]),
-                        a.shape[column], walk.shape, walk.strides[0], walk.strides[1]});
+  launch_with_epilogue(
+      op.epilogue, call, queue, product(batch) * tile_count(a.shape[row], b.shape[column]),
+      {Address{a.first}, Address{b.first}, operand(a.shape[row], a.strides[row], a.strides[column]),
+       operand(b.shape[column], b.strides[column], b.strides[row]), a.shape[column], walk.shape,
+       walk.strides[0], walk.strides[1]});
 }
 
 Plan plan(const GpuMatMul& op, DType dtype) {

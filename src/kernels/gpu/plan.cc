@@ -33,12 +33,4 @@ const PlanEntry* find_plan(std::string_view op) {
   return found == plans().end() ? nullptr : &*found;
 }
 
-PlacedView::PlacedView(const StridedView& view, const KernelCall& call, int input)
-    : shape(call.sizes(view.shape)), strides(call.sizes(view.strides)) {
-  first = element_of(call.input(input), product(shape) == 0 ? 0 : call.size(view.offset));
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) strides[axis] = 0;
-  }
-}
-
 }  // namespace kiln::gpu

@@ -5,6 +5,7 @@
 
 #include "kernels/gpu/launch.h"
 #include "kernels/gpu/source.h"
+#include "kernels/interface/bound_view.h"
 #include "kernels/interface/kernel.h"
 
 namespace kiln::gpu {
@@ -43,15 +44,5 @@ const PlanEntry* find_plan(std::string_view op);
 inline Address optional_input(const KernelCall& call, int index) {
   return {call.has_input(index) ? call.input(index).data : nullptr};
 }
-
-/// A `StridedView` of an input, with its sizes known. Axes of size 1 have stride 0, and so
-/// broadcast.
-struct PlacedView {
-  PlacedView(const StridedView& view, const KernelCall& call, int input);
-
-  Address first;
-  Extents shape;
-  Extents strides;
-};
 
 }  // namespace kiln::gpu

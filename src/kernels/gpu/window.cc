@@ -153,7 +153,7 @@ std::array<Sweep, 2> sweeps(const Window& window, IntsView shape, IntsView strid
 }
 
 void conv(const GpuConv& op, const KernelCall& call, Queue& queue) {
-  const PlacedView x(op.x, call, 0);
+  const BoundView x(op.x, call, 0);
   const TensorView y = call.output(0);
   const auto [down, across] = sweeps(op.window, x.shape, x.strides, call);
   const int64_t outputs = y.dim(-1);
@@ -161,7 +161,7 @@ void conv(const GpuConv& op, const KernelCall& call, Queue& queue) {
   launch_with_epilogue(
       op.epilogue, call, queue,
       op.is_direct ? groups_for(y.size) : op.groups * tile_count(pixels, outputs / op.groups),
-      {x.first, call.input(1), down, across, x.strides[0], x.strides.back(), pixels,
+      {Address{x.first}, call.input(1), down, across, x.strides[0], x.strides.back(), pixels,
        x.shape.back() / op.groups, outputs / op.groups, outputs});
 }
 

@@ -6,7 +6,6 @@
 
 #include "common/package/executable.h"
 #include "kernels/interface/kernel.h"
-#include "kiln/device_manager.h"
 
 namespace kiln {
 
@@ -60,11 +59,5 @@ class Device {
 Tensor allocate_on(Device& device, DType dtype, Tensor::Shape shape);
 Tensor to_device(Device& device, const Tensor& on_host);
 Tensor to_host(Device& device, const TensorView& on_device);
-
-/// The host, and then whatever else there is. The `devices` layer defines this.
-std::vector<DeviceInfo> find_devices();
-
-/// The device that a partition was compiled for. The `devices` layer defines this.
-std::unique_ptr<Device> open_device(const Partition& partition, int threads);
 
 }  // namespace kiln

@@ -11,21 +11,29 @@ namespace {
 
 using Role = Program::Role;
 
+const BackendEntry& backend_of(const Partition& partition, const Registry& registry) {
+  const BackendEntry* entry = registry.find(partition.backend);
+  if (!entry) fail("the package needs the backend '{}', which this Kiln lacks", partition.backend);
+  return *entry;
+}
+
 /// The size of a device's pool, given that the host's devices are to have `total` among them.
-int threads_of(const PackageContents& contents, const Partition& partition, int total) {
+int threads_of(const PackageContents& contents, const Registry& registry,
+               const Partition& partition, int total) {
   const Placement& placement = partition.placement;
   if (placement.threads > 0) return placement.threads;
   if (!placement.cores.empty()) return static_cast<int>(placement.cores.size());
   std::set<std::string> hosts;
   for (const Partition& each : contents.partitions) {
-    if (each.backend == "cpu" || each.backend == "reference") hosts.insert(each.device);
+    if (backend_of(each, registry).is_host()) hosts.insert(each.device);
   }
   return hosts.size() > 1 && total > 0 ? std::max<int>(total / hosts.size(), 1) : total;
 }
 
-LoadedPackage::OpenDevice with_threads(const Package& package, int threads) {
-  return [package, threads](const Partition& partition) {
-    return open_device_for(package, partition, threads);
+LoadedPackage::OpenDevice with_threads(const Package& package, const Registry& registry,
+                                       int threads) {
+  return [package, &registry, threads](const Partition& partition) {
+    return open_device_for(package, registry, partition, threads);
   };
 }
 
@@ -36,10 +44,11 @@ bool has_device_file(const PackageContents& contents) {
 
 }  // namespace
 
-std::shared_ptr<Device> open_device_for(const Package& package, const Partition& partition,
-                                        int threads) {
+std::shared_ptr<Device> open_device_for(const Package& package, const Registry& registry,
+                                        const Partition& partition, int threads) {
   const int total = threads == 0 ? available_cores() : threads;
-  return open_device(partition, threads_of(contents_of(package), partition, total));
+  const int share = threads_of(contents_of(package), registry, partition, total);
+  return backend_of(partition, registry).open_device(partition.placement, share);
 }
 
 struct LoadedPackage::Variables {
@@ -50,8 +59,10 @@ struct LoadedPackage::Variables {
   PerProcess<std::shared_mutex> mutex;
 };
 
-LoadedPackage::LoadedPackage(const Package& package, int threads, Plugins plugins)
-    : LoadedPackage(package, with_threads(package, threads), std::move(plugins), nullptr) {}
+LoadedPackage::LoadedPackage(const Package& package, const Registry& registry, int threads,
+                             Plugins plugins)
+    : LoadedPackage(package, with_threads(package, registry, threads), std::move(plugins),
+                    nullptr) {}
 
 LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, Plugins plugins)
     : LoadedPackage(std::move(package), open, std::move(plugins), nullptr) {}
@@ -130,9 +141,9 @@ std::vector<DeviceUsage> LoadedPackage::device_usage() const {
   return executor() ? executor()->usage() : std::vector<DeviceUsage>();
 }
 
-std::unique_ptr<LoadedPackage> LoadedPackage::replica() const {
+std::unique_ptr<LoadedPackage> LoadedPackage::replica(const Registry& registry) const {
   return std::unique_ptr<LoadedPackage>(
-      new LoadedPackage(package_, with_threads(package_, threads()), plugins_, this));
+      new LoadedPackage(package_, with_threads(package_, registry, threads()), plugins_, this));
 }
 
 int LoadedPackage::threads() const {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "common/registry/registry.h"
 #include "runtime/core/execution_frame.h"
 #include "runtime/core/executor.h"
 #include "runtime/core/per_process.h"
@@ -16,8 +17,8 @@ namespace kiln {
 
 /// A partition's device, with its share of the `threads` that the package's host devices have among
 /// them. With 0, they have every core that the process may use.
-std::shared_ptr<Device> open_device_for(const Package& package, const Partition& partition,
-                                        int threads);
+std::shared_ptr<Device> open_device_for(const Package& package, const Registry& registry,
+                                        const Partition& partition, int threads);
 
 /// A package on its devices, with the variables that its programs share. Any thread may call it.
 class LoadedPackage {
@@ -26,14 +27,15 @@ class LoadedPackage {
   using OpenDevice = std::function<std::shared_ptr<Device>(const Partition&)>;
 
   /// Runs no program. `threads` is as for `open_device_for`.
-  LoadedPackage(const Package& package, int threads, Plugins plugins = {});
+  LoadedPackage(const Package& package, const Registry& registry, int threads,
+                Plugins plugins = {});
   LoadedPackage(Package package, const OpenDevice& open, Plugins plugins = {});
   ~LoadedPackage();
   LoadedPackage(const LoadedPackage&) = delete;
   LoadedPackage& operator=(const LoadedPackage&) = delete;
 
   /// One that has host threads of its own, and shares the weights, the state and other devices.
-  std::unique_ptr<LoadedPackage> replica() const;
+  std::unique_ptr<LoadedPackage> replica(const Registry& registry) const;
 
   /// Runs the load program, if there is one, on the package's weights or copies of `overrides`.
   void load_weights(const std::map<std::string, Tensor>& overrides = {}) const;

@@ -72,7 +72,8 @@ Batcher::Batcher(const Batching& options, Package package,
   }
   for (const Layout& output : outputs_) {
     if (output.batch_axis != kNone) continue;
-    fail("output '{}' has no batch axis, so it cannot be shared out", output.anchor.name);
+    fail("output '{}' has no batch axis, so it cannot be divided among the requests",
+         output.anchor.name);
   }
   for (Layout& input : inputs_) {
     if (input.batch_axis == kNone) continue;

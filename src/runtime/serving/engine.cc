@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/core/inputs.h"
+#include "runtime/devices/builtin.h"
 #include "runtime/serving/named_data.h"
 #include "runtime/serving/stream_state.h"
 
@@ -43,8 +44,8 @@ Engine::Engine(Package package, const RunnerOptions& options)
 
   const int threads =
       options.threads != 0 ? options.threads : std::max(1, available_cores() / options.replicas);
-  replicas_.emplace_back().loaded =
-      std::make_unique<LoadedPackage>(std::move(package), threads, Plugins(options.plugins));
+  replicas_.emplace_back().loaded = std::make_unique<LoadedPackage>(
+      std::move(package), runtime_registry(), threads, Plugins(options.plugins));
   if (const int capacity = first_replica().capacity(); capacity > 0) {
     if (options.replicas > 1) {
       fail(
@@ -55,7 +56,7 @@ Engine::Engine(Package package, const RunnerOptions& options)
   }
   freeze(options.frozen_inputs);
   while (std::ssize(replicas_) < options.replicas) {
-    replicas_.emplace_back().loaded = first_replica().replica();
+    replicas_.emplace_back().loaded = first_replica().replica(runtime_registry());
   }
 
   if (!options.batching) return;

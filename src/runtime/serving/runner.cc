@@ -23,7 +23,7 @@ class Runner::Impl {
                          const std::shared_ptr<StreamState>& stream) {
     if (stream ? must_wait_for(*stream) : engine->is_batching()) {
       if (!scheduler()->is_own_thread()) return run_in_queue(inputs, options, stream);
-      fail("a completion cannot wait for the queue that its thread serves; use run_async there");
+      fail("a done-callback cannot make a blocking request of its own runner; use run_async there");
     }
     const auto arrival = std::chrono::steady_clock::now();
     try {

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <optional>
 
+#include "common/base/error.h"
 #include "common/base/interrupt.h"
-#include "runtime/core/device.h"
+#include "runtime/devices/builtin.h"
 
 namespace kiln {
 namespace {
@@ -16,7 +17,7 @@ std::vector<DeviceInfo> with_host_shared(const std::vector<DeviceInfo>& found, i
   if (shares < 1) fail("host_devices is {}, and must be at least 1", shares);
   std::vector<DeviceInfo> devices;
   for (const DeviceInfo& device : found) {
-    if (device.backend != "cpu" || shares == 1) {
+    if (device.backend != kHost || shares == 1) {
       devices.push_back(device);
       continue;
     }
@@ -24,7 +25,7 @@ std::vector<DeviceInfo> with_host_shared(const std::vector<DeviceInfo>& found, i
       fail("host_devices is {}, but the process may use {} cores", shares, device.threads);
     }
     for (int i = 0; i < shares; ++i) {
-      devices.push_back({fmt::format("cpu:{}", i), device.backend, device.description,
+      devices.push_back({fmt::format("{}:{}", kHost, i), device.backend, device.description,
                          device.memory_bytes / shares, device.threads / shares});
     }
   }
@@ -38,7 +39,8 @@ std::string names_of(const std::vector<DeviceInfo>& devices) {
 }
 
 std::string_view hardware_of(const Partition& partition) {
-  return partition.backend == "reference" ? "cpu" : std::string_view(partition.backend);
+  const BackendEntry* entry = runtime_registry().find(partition.backend);
+  return entry ? entry->hardware : partition.backend;
 }
 
 /// A package's devices on the host are all parts of one, and any other needs its own.
@@ -48,7 +50,7 @@ std::optional<Assignment> assign(const Package& package, const std::vector<Devic
   std::optional<size_t> host;
   for (const Partition& partition : package.partitions()) {
     if (assignment.contains(partition.device)) continue;
-    const bool is_host = hardware_of(partition) == "cpu";
+    const bool is_host = hardware_of(partition) == kHost;
     size_t index = 0;
     while (index < devices.size() &&
            (is_taken[index] || devices[index].backend != hardware_of(partition))) {
@@ -79,7 +81,7 @@ struct DeviceManager::Record {
 DeviceManager::DeviceManager(const DeviceManagerOptions& options)
     : record_(std::make_shared<Record>()) {
   std::vector<DeviceInfo>& devices = record_->devices;
-  devices = with_host_shared(find_devices(), options.host_devices);
+  devices = with_host_shared(runtime_registry().find_devices(), options.host_devices);
   for (const std::string& name : options.visible) {
     if (std::ranges::count(devices, name, &DeviceInfo::name) > 0) continue;
     fail("there is no device '{}'; the devices are {}", name, names_of(devices));

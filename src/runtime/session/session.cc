@@ -6,6 +6,7 @@
 
 #include "common/base/interrupt.h"
 #include "runtime/core/loaded_package.h"
+#include "runtime/devices/builtin.h"
 
 namespace kiln {
 namespace {
@@ -59,12 +60,12 @@ std::shared_ptr<Device> open_leased(const Package& package, Partition partition,
     }
     const DeviceInfo& device = leased->second;
     // A GPU is named BACKEND:INDEX.
-    if (device.backend != "cpu") {
+    if (device.backend != kHost) {
       partition.placement.index = std::stoi(device.name.substr(device.name.find(':') + 1));
     }
     if (threads == 0) threads = device.threads;
   }
-  return open_device_for(package, partition, threads);
+  return open_device_for(package, runtime_registry(), partition, threads);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/convert.h"
+#include "compiler/backends/builtin.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
@@ -74,8 +75,8 @@ TEST(Schedule, AChainTakesTwoSlotsHoweverLong) {
 /// A device that cannot negate, with passes of its own.
 class PickyBackend final : public Backend {
  public:
-  std::string_view name() const override { return "reference"; }
-  std::string_view device() const override { return "cpu"; }
+  PickyBackend() : Backend(compiler_registry().at("reference")) {}
+
   bool supports(const Node& node) const override { return !node.op().as<Unary>(); }
   void edit(GraphPipeline& pipeline) const override {
     pipeline = {{"note", [this](Graph&) { log += "graph "; }}};

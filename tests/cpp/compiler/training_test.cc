@@ -26,7 +26,7 @@ TEST(Training, RefusesOutputMemoryBeforeItTakesAStep) {
   frontend::ImportedModel model = scaling_model();
   differentiate(model, options);
   const Package package = make_package(compile_for_devices(model, options));
-  const LoadedPackage loaded(package, 1);
+  const LoadedPackage loaded(package, compiler_registry(), 1);
   loaded.load_weights({});
   const int main = contents_of(package).main_program();
   const std::vector<Datum> inputs = {to_tensor<float>({1, 1})};

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/base/convert.h"
+#include "compiler/backends/builtin.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/elementwise.h"
 
@@ -30,10 +31,9 @@ frontend::ImportedModel read_model() {
 /// Has a pass that replaces exp(x) with whatever it is told to.
 class RewritingBackend : public Backend {
  public:
-  explicit RewritingBackend(Value (*replace)(Value)) : replace_(replace) {}
+  explicit RewritingBackend(Value (*replace)(Value))
+      : Backend(compiler_registry().at("reference")), replace_(replace) {}
 
-  std::string_view name() const override { return "reference"; }
-  std::string_view device() const override { return "host"; }
   bool supports(const Node& /*node*/) const override { return true; }
 
   using Backend::edit;

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "common/base/convert.h"
+#include "kernels/cpu/int8/format.h"
 #include "kernels/cpu/int8/weights.h"
 
 namespace kiln {
@@ -30,7 +31,7 @@ int proven_run(const Tensor& filter, WeightFormat format) {
   Tensor packed(DType::kUint8, {cpu::packed_integer_filter_size(geometry)});
   auto* data = static_cast<std::byte*>(packed.data());
   cpu::pack_integer_filter(geometry, {bytes.data()}, cpu::oihw_strides(geometry), data);
-  return cpu::int16_accumulation_steps(data);
+  return cpu::packed_part<cpu::IntegerHeader>(data, 0)->int16_steps;
 }
 
 TEST(WeightRounding, OrdinaryWeightsTakeTheLongestRun) {

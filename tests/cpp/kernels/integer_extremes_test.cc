@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/cpu/int8/conv.h"
+#include "kernels/cpu/int8/format.h"
 #include "kernels/cpu/int8/matmul.h"
 #include "kernels/cpu/int8/weights.h"
 #include "kernels/cpu/int8/winograd.h"
@@ -27,7 +28,7 @@ int run_of(const std::vector<int8_t>& column) {
         {.m = 1, .n = 1, .k = k, .a = a.data(), .packed_b = packed.data(), .epilogue = {output}},
         workspace);
   });
-  return int16_accumulation_steps(packed.data());
+  return packed_part<IntegerHeader>(packed.data(), 0)->int16_steps;
 }
 
 TEST(IntegerWeights, ProveTheLongestRunThatCannotSaturate) {
@@ -105,7 +106,7 @@ TEST(IntegerWinograd, IsExactOrDeclinesAtTheExtremes) {
     IntegerConv conv = {filter, packed.data(), 1, kIn, kOut, {0, 0}, image.data(), channels};
     expect_exactly(std::vector<int32_t>(expected.size()), expected,
                    [&](int32_t* sums, Workspace& work) {
-                     if (active_instruction_set() == InstructionSet::kAvx2) {
+                     if (active_features() == (Features::kSse4 | Features::kAvx2)) {
                        EXPECT_EQ(suits_integer_winograd(conv), channels == 64);
                      }
                      conv.epilogue = {.sums = sums, .output_stride = kOutputs};

@@ -7,6 +7,7 @@
 
 #include "common/op_defs/elementwise_program.h"
 #include "kernels/cpu/int8/conv.h"
+#include "kernels/cpu/int8/format.h"
 #include "kernels/cpu/int8/matmul.h"
 #include "kernels/cpu/int8/weights.h"
 #include "kernels/cpu/int8/winograd.h"
@@ -181,7 +182,7 @@ void check_integer_matmul(int64_t m, int64_t n, int64_t k, Dice& dice) {
   const RandomWeights weights(n, k, int16_steps, dice);
   const Guarded packed(std::vector<std::byte>(packed_integer_matrix_size(k, n)));
   pack_integer_matrix(k, n, weights.view(), {1, k}, packed.data());
-  ASSERT_GE(int16_accumulation_steps(packed.data()), int16_steps);
+  ASSERT_GE(packed_part<IntegerHeader>(packed.data(), 0)->int16_steps, int16_steps);
 
   const int64_t stride = k + dice.between(0, 2);
   const Guarded a(random_bytes(span_of(m, k, stride), dice)), zero_points(random_bytes(m, dice));
@@ -272,7 +273,7 @@ void check_conv(const ConvFilter& filter, Extent output_size, Dice& dice,
     conv.input = nullptr;
   }
   expect_results(sums, dice, [&](const IntegerEpilogue& epilogue, Workspace& workspace) {
-    if (is_winograd && active_instruction_set() == InstructionSet::kAvx2) {
+    if (is_winograd && active_features() == (Features::kSse4 | Features::kAvx2)) {
       EXPECT_TRUE(suits_integer_winograd(conv));
     }
     conv.epilogue = epilogue;

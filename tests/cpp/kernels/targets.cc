@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <random>
@@ -13,17 +14,19 @@
 namespace kiln::cpu {
 
 void for_each_integer_target(FunctionRef<void()> body) {
-  for (const InstructionSet set : supported_instruction_sets()) {
-    SCOPED_TRACE(name_of(set));
-    active_instruction_set() = set;
+  for (const InstructionSet& set : supported_instruction_sets()) {
+    SCOPED_TRACE(set.name);
+    active_features() = set.features;
     body();
   }
-  active_instruction_set() = default_instruction_set();
+  active_features() = default_instruction_set().features;
 }
 
 void for_each_target(FunctionRef<void()> body) {
+  using enum Features;
   for_each_integer_target([&] {
-    if (active_instruction_set() == base_of(active_instruction_set())) body();
+    // These add only integer instructions.
+    if (std::ranges::none_of(std::array{kNeonDot, kAvxVnni, kAvx512Vnni}, has_features)) body();
   });
 }
 

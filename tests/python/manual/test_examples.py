@@ -20,8 +20,8 @@ HEADERS = {
     "c": ["stdio.h", "kiln/kiln.h"],
     "cpp": [
         *("kiln/compiler.h", "kiln/io.h", "kiln/runner.h"),
-        *("ir/rewrite.h", "ir/type_rules.h", "onnx/node_context.h"),
-        *("ops/elementwise.h", "ops/shape.h"),
+        *("compiler/ir/rewrite.h", "compiler/ir/type_rules.h", "compiler/frontend/onnx/node_context.h"),
+        *("compiler/ops/elementwise.h", "compiler/ops/shape.h"),
     ],
 }
 COMPILERS = {"c": ["cc", "-xc", "-std=c99"], "cpp": ["c++", "-xc++", "-std=c++20"]}

@@ -21,8 +21,6 @@ namespace {
 // Measured on Skylake-SP.
 /// The share of the peak that large GEMMs reach.
 constexpr double kGemmEfficiency = 0.75;
-/// In multiply-adds: of Winograd's transform of one channel of a tile at one sample point.
-constexpr double kWinogradTransformCost = 14;
 /// Depthwise convolutions load about as much as they multiply.
 constexpr double kDepthwiseSlowdown = 3;
 /// About the most scratch that a worker's block of a convolution takes.
@@ -53,7 +51,7 @@ NodeCost conv_cost(const Node& node, const Conv& op, const Roofline& roofline, b
                          cpu::winograd_tiles(algorithm, extent_of(sides));
     const double points = tiles * cpu::winograd_points(algorithm);
     const int64_t channels = filter.input_channels + filter.output_channels;
-    operations = 2 * (tiles * packed + kWinogradTransformCost * points * channels);
+    operations = 2 * (tiles * packed + cpu::kWinogradTransformCost * points * channels);
     cost.scratch = std::min<double>(points * channels * kFloat, roofline.threads * kBlockBytes);
   } else if (algorithm == ConvAlgorithm::kDepthwise) {
     operations *= kDepthwiseSlowdown;
@@ -67,10 +65,15 @@ NodeCost conv_cost(const Node& node, const Conv& op, const Roofline& roofline, b
 }  // namespace
 
 DevicePerf CpuBackend::perf(int /*index*/, int threads) const {
-  // Of two multiply-add units, in the order of `InstructionSet`.
-  constexpr double kOperationsPerCycle[] = {2, 16, 8, 32, 64};
-  const auto set = static_cast<int>(cpu::base_of(cpu::supported_instruction_sets().back()));
-  return host_perf(threads, kGemmEfficiency * kOperationsPerCycle[set]);
+  using enum cpu::Features;
+  const cpu::Features features = cpu::supported_instruction_sets().back().features;
+  // Of two multiply-add units.
+  const double operations_per_cycle = has_all(features, kAvx512) ? 64
+                                      : has_all(features, kAvx2) ? 32
+                                      : has_all(features, kNeon) ? 16
+                                      : has_all(features, kSse4) ? 8
+                                                                 : 2;
+  return host_perf(threads, kGemmEfficiency * operations_per_cycle);
 }
 
 NodeCost CpuBackend::cost(const Node& node, const Roofline& roofline) const {

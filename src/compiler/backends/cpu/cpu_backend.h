@@ -8,10 +8,9 @@ namespace kiln {
 /// on the portable ones.
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(bool favor_size) : favor_size_(favor_size) {}
+  CpuBackend(const BackendEntry& entry, bool favor_size)
+      : Backend(entry), favor_size_(favor_size) {}
 
-  std::string_view name() const override { return "cpu"; }
-  std::string_view device() const override { return "cpu"; }
   bool supports(const Node& node) const override;
   bool wants_channels_last(const Node& node) const override;
   DevicePerf perf(int index, int threads) const override;

@@ -14,12 +14,10 @@ class GpuBackend final : public Backend {
   /// Lists the API's devices in this machine, which may be none.
   using ListHardware = std::function<std::vector<gpu::Hardware>()>;
 
-  /// `api` is "opencl" or "cuda". Only `perf` calls `list`, so compiling needs no GPU.
-  GpuBackend(std::string api, ListHardware list) : api_(std::move(api)), list_(std::move(list)) {}
+  /// Only `perf` calls `list`, so compiling needs no GPU.
+  GpuBackend(const BackendEntry& entry, ListHardware list)
+      : Backend(entry), list_(std::move(list)) {}
 
-  std::string_view name() const override { return api_; }
-  std::string_view device() const override { return api_; }
-  bool shares_host_memory() const override { return false; }
   bool supports(const Node& node) const override;
   std::string why_unsupported(const Node& node) const override;
   DevicePerf perf(int index, int threads) const override;
@@ -28,7 +26,6 @@ class GpuBackend final : public Backend {
   void edit(GraphPipeline& pipeline) const override;
 
  private:
-  std::string api_;
   ListHardware list_;
 };
 

@@ -14,17 +14,12 @@ namespace {
 
 using UnsupportedReason = std::optional<std::string>;
 
-template <class... Ops>
-bool is_any(const Op& op) {
-  return (op.as<Ops>() || ...);
-}
-
 bool is_movable(DType dtype) { return dtype != DType::kString && element_size(dtype) <= 8; }
 
 /// Whether the op looks at the elements of this input, or of its results if `input` is past them.
 bool computes_with(const Node& node, int input) {
-  if (is_any<Gather, GatherElements, GatherNd>(node.op())) return input == 1;
-  return !is_any<Reshape, Transpose, Expand, Tile, Slice, Concat, Pad, Select>(node.op());
+  if (node.op().is_any<Gather, GatherElements, GatherNd>()) return input == 1;
+  return !node.op().is_any<Reshape, Transpose, Expand, Tile, Slice, Concat, Pad, Select>();
 }
 
 UnsupportedReason unsupported_operands(const Type& type, bool computes) {
@@ -64,7 +59,7 @@ UnsupportedReason unsupported_quantization(const Node& node) {
 
 std::optional<std::string> unsupported_reason(const Node& node) {
   const Op& op = node.op();
-  if (!find_plan(op.name()) && !is_any<Reshape, MatMul, Conv, Attention, TracePoint>(op)) {
+  if (!find_plan(op.name()) && !op.is_any<Reshape, MatMul, Conv, Attention, TracePoint>()) {
     return fmt::format("it has no kernel for {}", op.name());
   }
   Values operands = node.inputs();
@@ -75,7 +70,7 @@ std::optional<std::string> unsupported_reason(const Node& node) {
       return found;
   }
 
-  if (is_any<MatMul, Conv, Pool>(op) && !is_float(node.output().dtype())) {
+  if (op.is_any<MatMul, Conv, Pool>() && !is_float(node.output().dtype())) {
     return fmt::format("it has {} only for floats", op.name());
   }
   if (const auto* conv = op.as<Conv>()) {
@@ -84,7 +79,7 @@ std::optional<std::string> unsupported_reason(const Node& node) {
     return unsupported_window(conv->window);
   }
   if (const auto* pool = op.as<Pool>()) return unsupported_window(pool->window);
-  if (is_any<Quantize, Dequantize>(op)) return unsupported_quantization(node);
+  if (op.is_any<Quantize, Dequantize>()) return unsupported_quantization(node);
   return std::nullopt;
 }
 

@@ -8,8 +8,8 @@ namespace kiln {
 /// in place. It is what every other backend is compared with.
 class ReferenceBackend final : public Backend {
  public:
-  std::string_view name() const override { return "reference"; }
-  std::string_view device() const override { return "cpu"; }
+  using Backend::Backend;
+
   bool supports(const Node& node) const override;
   void edit(GraphPipeline& pipeline) const override;
   void edit(SchedulePipeline& pipeline) const override;

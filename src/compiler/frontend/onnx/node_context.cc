@@ -136,7 +136,7 @@ bool NodeContext::decide(const Dim& condition, bool likely, const std::string& c
   if (const std::optional<bool> truth = scope_.region().truth_of(value)) return *truth;
   if (scope_.model().ask_to_branch()) throw Undecided(value, claim);
   graph().assume(Relation::kEqual, condition, likely ? 1 : 0,
-                 fmt::format("whether {} and what Kiln assumed", claim));
+                 fmt::format("Kiln assumed it to be {} that {}{{}}", likely, claim));
   return likely;
 }
 

@@ -258,7 +258,9 @@ GraphProto read_graph(std::string_view message, int depth) {
     // clang-format off
     switch (field.number()) {
       case 1: add_node(graph, field.bytes(), depth); break;
+      case 2: graph.name = field.bytes(); break;
       case 5: graph.initializers.push_back(read_dense(field.bytes())); break;
+      case 10: graph.doc_string = field.bytes(); break;
       case 11: graph.inputs.push_back(read_value_info(field.bytes())); break;
       case 12: graph.outputs.push_back(read_value_info(field.bytes())); break;
       case 15: graph.initializers.push_back(read_sparse(field.bytes())); break;
@@ -298,14 +300,28 @@ FunctionProto read_function(std::string_view message) {
   return function;
 }
 
+std::pair<std::string_view, std::string_view> read_string_pair(std::string_view message) {
+  std::pair<std::string_view, std::string_view> entry;
+  for (WireFields field(message); field.next();) {
+    if (field.number() == 1) entry.first = field.bytes();
+    if (field.number() == 2) entry.second = field.bytes();
+  }
+  return entry;
+}
+
 ModelProto read_model(std::string_view message) {
   ModelProto model;
   for (WireFields field(message); field.next();) {
     // clang-format off
     switch (field.number()) {
       case 1: model.ir_version = field.integer(); break;
+      case 2: model.producer_name = field.bytes(); break;
+      case 4: model.domain = field.bytes(); break;
+      case 5: model.model_version = field.integer(); break;
+      case 6: model.doc_string = field.bytes(); break;
       case 7: model.graph = read_graph(field.bytes(), 0); break;
       case 8: model.opsets.push_back(read_opset(field.bytes())); break;
+      case 14: model.metadata_props.push_back(read_string_pair(field.bytes())); break;
       case 25: model.functions.push_back(read_function(field.bytes())); break;
     }
     // clang-format on

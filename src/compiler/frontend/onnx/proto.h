@@ -112,6 +112,8 @@ struct NodeProto {
 };
 
 struct GraphProto {
+  std::string_view name;
+  std::string_view doc_string;
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
   std::vector<ValueInfoProto> inputs;
@@ -137,6 +139,11 @@ struct FunctionProto {
 
 struct ModelProto {
   int64_t ir_version = 0;
+  std::string_view producer_name;
+  std::string_view domain;
+  std::optional<int64_t> model_version;
+  std::string_view doc_string;
+  std::vector<std::pair<std::string_view, std::string_view>> metadata_props;
   std::vector<OpsetProto> opsets;
   std::optional<GraphProto> graph;
   std::vector<FunctionProto> functions;

@@ -18,8 +18,6 @@ namespace {
 /// Of bringing a weight from main memory, which overlaps with arithmetic. It is about 24 with a
 /// core to itself, and 13 when another thread shares the core.
 constexpr double kWeightCost = 17;
-/// Of transforming one channel of a tile at one sample point, either way.
-constexpr double kWinogradTransformCost = 14;
 /// Winograd's larger weights and errors must buy at least this much speed.
 constexpr double kWinogradMargin = 1.1;
 

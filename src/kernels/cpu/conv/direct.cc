@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/base/integer.h"
+#include "kernels/cpu/gemm/kernel_table.h"
 #include "kernels/cpu/gemm/matmul.h"
 #include "kernels/cpu/gemm/packing.h"
 
@@ -183,28 +184,24 @@ void convolve_direct(const ConvParams& conv, Workspace& workspace) {
   const int64_t padded_n = round_up(n, kPanelWidth);
   const int64_t num_threads =
       useful_workers(static_cast<double>(m) * padded_n * k * filter.groups, workspace.workers());
-  const BlockGrid grid(m, n, k, filter.groups >= 4 * num_threads ? 1 : num_threads);
-  const WindowMatrix windows(conv, grid.max_rows(), workspace);
-  // Groups vary fastest, since neighboring ones share cache lines of the input and the output.
-  run_tasks(grid.count() * filter.groups, num_threads > 1, workspace,
-            [&](int64_t task, int worker) {
-              const int64_t index = task / filter.groups;
-              const int64_t group = task % filter.groups;
-              const IndexRange rows = grid.rows(index);
-              const IndexRange columns = grid.columns(index);
-              const int64_t channel = group * n + columns.begin;
-              const float* weights = conv.packed_filter + (group * padded_n + columns.begin) * k;
-              multiply_block({.rows = rows.size(),
-                              .columns = columns.size(),
-                              .a = windows.view(group, rows, worker),
-                              .packed_b = weights,
-                              .c = conv.output + rows.begin * conv.output_stride + channel,
-                              .c_stride = conv.output_stride,
-                              .epilogue = conv.epilogue.at(rows.begin, channel),
-                              .upcoming = group + 1 < filter.groups
-                                              ? weights + padded_n * k
-                                              : grid.upcoming(index, conv.packed_filter)});
-            });
+  const BlockGrid grid = float_gemm_kernel().split({m, n, k, filter.groups}, num_threads);
+  const WindowMatrix windows(conv, grid.row_split.largest(), workspace);
+  for_each_block(grid, workspace, [&](int64_t group, int64_t index, int worker) {
+    const IndexRange rows = grid.rows(index);
+    const IndexRange columns = grid.columns(index);
+    const int64_t channel = group * n + columns.begin;
+    const float* weights = conv.packed_filter + (group * padded_n + columns.begin) * k;
+    multiply_block({.rows = rows.size(),
+                    .columns = columns.size(),
+                    .a = windows.view(group, rows, worker),
+                    .packed_b = weights,
+                    .c = conv.output + rows.begin * conv.output_stride + channel,
+                    .c_stride = conv.output_stride,
+                    .epilogue = conv.epilogue.at(rows.begin, channel),
+                    .upcoming = group + 1 < filter.groups
+                                    ? weights + padded_n * k
+                                    : upcoming_weights(grid, index, k, conv.packed_filter)});
+  });
 }
 
 }  // namespace kiln::cpu

@@ -11,6 +11,10 @@
 
 namespace kiln::cpu {
 
+/// Of transforming one channel of a tile at one sample point, either way, in the time of one
+/// multiply-add of a large GEMM. Measured on Skylake-SP.
+inline constexpr double kWinogradTransformCost = 14;
+
 /// The number of sample points.
 int64_t winograd_points(ConvAlgorithm algorithm);
 int64_t winograd_tiles(ConvAlgorithm algorithm, Extent output);

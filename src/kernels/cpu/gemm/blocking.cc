@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/integer.h"
+#include "kernels/cpu/gemm/kernel_table.h"
 #include "kernels/cpu/gemm/packing.h"
 #include "kernels/cpu/nn/elementwise.h"
 
@@ -17,12 +18,17 @@ constexpr int64_t kMaxLeftElements = 104 * 1024;
 constexpr int64_t kMaxBlockRows = 258;
 /// Outputs this small are still in the cache when their block is done.
 constexpr int64_t kResidentOutputs = 32 * 1024;
-/// About two microseconds of work.
-constexpr double kMultiplyAddsPerWorker = 100'000;
-
 /// The size of the fewest like pieces, of at most `limit`, that cover `total`.
 int64_t even_piece(int64_t total, int64_t limit) {
   return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
+}
+
+/// With many groups, each thread takes whole ones.
+int64_t threads_per_group(const BlockGrid& grid, int64_t k) {
+  if (grid.groups >= kBlocksPerWorker * grid.num_threads) return 1;
+  const double multiply_adds =
+      static_cast<double>(grid.row_split.size) * grid.column_split.size * k;
+  return useful_workers(multiply_adds, static_cast<int>(grid.num_threads));
 }
 
 /// The panels of a block's next strip, when so many are `left`.
@@ -36,7 +42,7 @@ int64_t strip_panels(int64_t rows, int64_t left, int64_t widest) {
 
 /// Adds the terms that `a` holds, from row `k` of the weights on, to all of a block's sums.
 void multiply_pass(const GemmBlock& block, const LeftOperand& a, int64_t k) {
-  const StripKernels& kernels = strip_kernels();
+  const GemmKernel& kernel = float_gemm_kernel();
   const int64_t total_depth = block.a.segments * block.a.depth;
   const int64_t next_k = k + a.segments * a.depth;
   const bool is_last = next_k == total_depth;
@@ -62,7 +68,7 @@ void multiply_pass(const GemmBlock& block, const LeftOperand& a, int64_t k) {
   const bool posts_whole_block = block.rows * block.columns <= kResidentOutputs;
   for (int64_t column = 0; column < block.columns; column += args.columns) {
     const int64_t left = block.columns - column;
-    const int64_t panels = strip_panels(block.rows, ceil_div(left, kPanelWidth), kernels.panels);
+    const int64_t panels = strip_panels(block.rows, ceil_div(left, kPanelWidth), kernel.panels);
     args.columns = std::min(left, panels * kPanelWidth);
     args.b = weights + column * total_depth;
     args.c = block.c + column;
@@ -70,7 +76,7 @@ void multiply_pass(const GemmBlock& block, const LeftOperand& a, int64_t k) {
     args.upcoming = args.columns < left ? args.b + args.columns * total_depth
                     : is_last           ? block.upcoming
                                         : block.packed_b + next_k * kPanelWidth;
-    kernels.multiply(args);
+    kernel.multiply(args);
     if (epilogue.post && !posts_whole_block) {
       apply_in_place(*epilogue.post, args.c, block.rows, args.columns, block.c_stride);
     }
@@ -81,11 +87,6 @@ void multiply_pass(const GemmBlock& block, const LeftOperand& a, int64_t k) {
 }
 
 }  // namespace
-
-int64_t useful_workers(double multiply_adds, int workers) {
-  return static_cast<int64_t>(
-      std::clamp<double>(multiply_adds / kMultiplyAddsPerWorker, 1, workers));
-}
 
 void multiply_block(const GemmBlock& block) {
   const LeftOperand& whole = block.a;
@@ -107,64 +108,47 @@ void multiply_block(const GemmBlock& block) {
   }
 }
 
-BlockGrid::BlockGrid(int64_t m, int64_t n, int64_t k, int workers)
-    : m_(m),
-      n_(n),
-      k_(k),
-      column_grain_(kPanelWidth),
-      num_threads_(useful_workers(static_cast<double>(m) * n * k, workers)) {
+BlockGrid split_float_gemm(const GemmShape& shape, int64_t num_threads) {
+  const int64_t m = shape.m, n = shape.n, k = shape.k;
+  BlockGrid grid = {{m, kTileRows}, {n, kPanelWidth}, shape.groups, num_threads};
+  int64_t& row_parts = grid.row_split.parts;
   const int64_t depth = even_piece(k, kMaxDepth);
   if (m > kMaxBlockRows || m * depth > kMaxLeftElements) {
-    row_parts_ =
+    row_parts =
         ceil_div(m, std::min(kMaxLeftElements / std::max<int64_t>(depth, 1), kMaxBlockRows));
   }
-  if (num_threads_ == 1) return;
+  const int64_t sharers = threads_per_group(grid, k);
+  if (sharers == 1) return grid;
 
   // Each worker reads all of the operand that is not cut, so cut the larger one.
-  const int64_t tiles = ceil_div(m, kTileRows);
-  if (m >= n || row_parts_ >= kBlocksPerWorker * num_threads_) {
-    row_parts_ = std::min(round_up(row_parts_, num_threads_), tiles);
+  if (m >= n || row_parts >= kBlocksPerWorker * sharers) {
+    row_parts = std::min(round_up(row_parts, sharers), ceil_div(m, kTileRows));
   }
-  if (row_parts_ % num_threads_ == 0 || row_parts_ >= kBlocksPerWorker * num_threads_) return;
+  if (row_parts % sharers == 0 || row_parts >= kBlocksPerWorker * sharers) return grid;
 
   // Whole strips are quickest, unless there are too few of them to share fairly.
-  const int64_t widest = strip_kernels().panels;
+  const int64_t widest = float_gemm_kernel().panels;
   const int64_t width =
-      (widest > 3 && n % (3 * kPanelWidth * num_threads_) == 0 ? 3 : widest) * kPanelWidth;
+      (widest > 3 && n % (3 * kPanelWidth * sharers) == 0 ? 3 : widest) * kPanelWidth;
   const int64_t strips = ceil_div(n, width);
-  if (strips % num_threads_ == 0 || strips >= 4 * num_threads_) {
-    column_grain_ = width;
+  if (strips % sharers == 0 || strips >= 4 * sharers) {
     // A block of several passes brings in its rows anew for each, so it had better be wide.
-    int64_t per_worker = k > kMaxDepth ? 1 : std::min(kBlocksPerWorker, strips / num_threads_);
-    while (per_worker > 1 && strips % (per_worker * num_threads_) != 0) --per_worker;
-    column_parts_ = per_worker * num_threads_;
+    int64_t per_worker = k > kMaxDepth ? 1 : std::min(kBlocksPerWorker, strips / sharers);
+    while (per_worker > 1 && strips % (per_worker * sharers) != 0) --per_worker;
+    grid.column_split = {n, width, per_worker * sharers};
   } else {
-    column_parts_ = std::min(num_threads_, ceil_div(n, kPanelWidth));
+    grid.column_split.parts = std::min(sharers, ceil_div(n, kPanelWidth));
   }
+  return grid;
 }
 
-int64_t BlockGrid::max_rows() const {
-  return ceil_div(ceil_div(m_, kTileRows), row_parts_) * kTileRows;
-}
-
-IndexRange BlockGrid::rows(int64_t index) const {
-  if (row_parts_ == 1) return {0, m_};
-  const IndexRange tiles = even_share(ceil_div(m_, kTileRows), row_parts_, index / column_parts_);
-  return {tiles.begin * kTileRows, std::min(tiles.end * kTileRows, m_)};
-}
-
-IndexRange BlockGrid::columns(int64_t index) const {
-  if (column_parts_ == 1) return {0, n_};
-  const IndexRange grains =
-      even_share(ceil_div(n_, column_grain_), column_parts_, index % column_parts_);
-  return {grains.begin * column_grain_, std::min(grains.end * column_grain_, n_)};
-}
-
-const float* BlockGrid::upcoming(int64_t index, const float* packed_b) const {
+const float* upcoming_weights(const BlockGrid& grid, int64_t block, int64_t k,
+                              const float* packed_b) {
   // The next block is the first of another worker's share, or there is none.
-  if ((index + 1) * num_threads_ % count() == 0) return nullptr;
-  if (column_parts_ == 1 && n_ * k_ <= kResidentWeights) return nullptr;
-  return packed_b + columns(index + 1).begin * k_;
+  if ((block + 1) * threads_per_group(grid, k) % grid.count() == 0) return nullptr;
+  const AxisSplit& columns = grid.column_split;
+  if (columns.parts == 1 && columns.size * k <= kResidentWeights) return nullptr;
+  return packed_b + grid.columns(block + 1).begin * k;
 }
 
 }  // namespace kiln::cpu

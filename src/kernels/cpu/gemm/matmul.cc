@@ -4,6 +4,7 @@
 
 #include "common/base/integer.h"
 #include "kernels/cpu/gemm/blocking.h"
+#include "kernels/cpu/gemm/kernel_table.h"
 #include "kernels/cpu/gemm/microkernel.h"
 #include "kernels/cpu/nn/elementwise.h"
 #include "kernels/cpu/nn/transpose.h"
@@ -17,13 +18,13 @@ constexpr int64_t kRowCostPerWeight = 4;
 /// `columns` starts at a panel.
 void multiply_single_row(const Matmul& gemm, IndexRange columns) {
   float* c = gemm.c + columns.begin;
-  strip_kernels().multiply_row({.rows = 1,
-                                .columns = columns.size(),
-                                .a = {.data = gemm.a, .depth = gemm.k},
-                                .b = gemm.packed_b + columns.begin * gemm.k,
-                                .panel_stride = gemm.k * kPanelWidth,
-                                .c = c,
-                                .epilogue = gemm.epilogue.at(0, columns.begin)});
+  float_gemm_kernel().multiply_row({.rows = 1,
+                                    .columns = columns.size(),
+                                    .a = {.data = gemm.a, .depth = gemm.k},
+                                    .b = gemm.packed_b + columns.begin * gemm.k,
+                                    .panel_stride = gemm.k * kPanelWidth,
+                                    .c = c,
+                                    .epilogue = gemm.epilogue.at(0, columns.begin)});
   if (gemm.epilogue.post) {
     apply_in_place(*gemm.epilogue.post, c, 1, columns.size(), columns.size());
   }
@@ -40,7 +41,7 @@ void multiply_grid_block(const Matmul& gemm, const BlockGrid& grid, int64_t inde
        .c = gemm.c + rows.begin * gemm.c_stride + columns.begin,
        .c_stride = gemm.c_stride,
        .epilogue = gemm.epilogue.at(rows.begin, columns.begin),
-       .upcoming = grid.upcoming(index, gemm.packed_b)});
+       .upcoming = upcoming_weights(grid, index, gemm.k, gemm.packed_b)});
 }
 
 /// Of the right operand, packed at one time: few enough to stay in the L2 cache of Skylake-SP.
@@ -62,7 +63,7 @@ void gather_rows(int64_t rows, int64_t columns, const float* from, MatrixStrides
 void matmul_serial(const Matmul& gemm) {
   if (gemm.m == 0 || gemm.n == 0) return;
   if (gemm.m == 1) return multiply_single_row(gemm, {0, gemm.n});
-  const BlockGrid grid(gemm.m, gemm.n, gemm.k, 1);
+  const BlockGrid grid = float_gemm_kernel().split({gemm.m, gemm.n, gemm.k}, 1);
   for (int64_t index = 0; index < grid.count(); ++index) multiply_grid_block(gemm, grid, index);
 }
 
@@ -72,14 +73,14 @@ void matmul(const Matmul& gemm, Workspace& workspace) {
     return matmul_serial(gemm);
   }
   if (gemm.m == 1) {
-    const int64_t width = strip_kernels().panels * kPanelWidth;
+    const int64_t width = float_gemm_kernel().panels * kPanelWidth;
     return workspace.parallel_ranges(gemm.n, width, [&](int64_t begin, int64_t end, int) {
       multiply_single_row(gemm, {begin, end});
     });
   }
-  const BlockGrid grid(gemm.m, gemm.n, gemm.k, workspace.workers());
-  workspace.parallel_for(grid.count(),
-                         [&](int64_t index, int) { multiply_grid_block(gemm, grid, index); });
+  const BlockGrid grid = float_gemm_kernel().split({gemm.m, gemm.n, gemm.k}, workspace.workers());
+  for_each_block(grid, workspace,
+                 [&](int64_t, int64_t block, int) { multiply_grid_block(gemm, grid, block); });
 }
 
 void batched_matmul(const BatchedMatmul& gemms,
@@ -92,7 +93,7 @@ void batched_matmul(const BatchedMatmul& gemms,
   const int64_t num_threads = useful_workers(cost, workspace.workers());
 
   // A task takes some rows and columns of one GEMM. Cutting the columns repeats no packing.
-  const int64_t strip_width = strip_kernels().panels * kPanelWidth;
+  const int64_t strip_width = float_gemm_kernel().panels * kPanelWidth;
   const int64_t strips = ceil_div(n, strip_width);
   const bool gathers = a_strides.column != 1 && k > 1;
   // Where only rows can be cut, each further part packs the whole right operand again.

@@ -6,6 +6,8 @@
 
 #include "common/base/integer.h"
 #include "common/base/memory.h"
+#include "kernels/cpu/gemm/blocking.h"
+#include "kernels/cpu/gemm/kernel_table.h"
 #include "kernels/cpu/gemm/packing.h"
 #include "kernels/cpu/simd/addressing.h"
 #include "kernels/cpu/simd/simd.h"
@@ -340,11 +342,14 @@ void multiply_row(const MicrokernelArgs& args) {
 
 }  // namespace
 
-const StripKernels* target_strip_kernels() {
-  static constexpr StripKernels kKernels = {ceil_div(kTileColumns, kPanelWidth), float_microkernel,
-                                            multiply_row};
-  return &kKernels;
-}
+constexpr GemmKernel kFloatRows[] = {{.activations = ActivationType::kFloat32,
+                                      .weights = WeightLayout::kFloat32,
+                                      .features = kTargetFeatures,
+                                      .split = split_float_gemm,
+                                      .panels = ceil_div(kTileColumns, kPanelWidth),
+                                      .multiply = float_microkernel,
+                                      .multiply_row = multiply_row}};
+constexpr GemmKernels kFloatKernels = kFloatRows;
 
 }  // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -352,7 +357,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-const StripKernels& strip_kernels() { return *KILN_DISPATCH(target_strip_kernels)(); }
+std::vector<GemmKernel> float_gemm_kernels() {
+  return join_targets(KILN_EACH_TARGET(kFloatKernels));
+}
 
 }  // namespace kiln::cpu
 #endif

@@ -23,11 +23,11 @@ struct LeftOperand {
   int64_t skip = 0;
 };
 
-/// A GEMM only as wide as the tile: the step from which matmuls and convolutions are built.
-/// An element's sum runs in the order of `k`, whatever the strip's shape.
+/// One call of a float32 micro-kernel. It computes a strip, which is a GEMM only as wide as the
+/// tile. An element's sum runs in the order of `k`, whatever the strip's shape.
 struct MicrokernelArgs {
   int64_t rows = 0;     ///< Positive.
-  int64_t columns = 0;  ///< Positive, and at most `StripKernels::panels` panels.
+  int64_t columns = 0;  ///< Positive, and at most `GemmKernel::panels` panels.
   LeftOperand a;
   const float* b = nullptr;  ///< The first row to use of the first panel.
   int64_t panel_stride = 0;
@@ -38,15 +38,5 @@ struct MicrokernelArgs {
   /// Like `b`, for the strip that comes next. It is fetched while this one is computed.
   const float* upcoming = nullptr;
 };
-
-struct StripKernels {
-  int64_t panels;
-  void (*multiply)(const MicrokernelArgs&);
-  /// For one row of a plain matrix, of any width. Sums in an order of its own.
-  void (*multiply_row)(const MicrokernelArgs&);
-};
-
-/// The best for this processor.
-const StripKernels& strip_kernels();
 
 }  // namespace kiln::cpu

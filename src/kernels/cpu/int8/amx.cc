@@ -1,4 +1,7 @@
-#include "kernels/cpu/int8/amx.h"
+// The integer micro-kernel for AMX, whose registers each hold a matrix of 16 rows of 64 bytes. A
+// packed panel of weights is already laid out as its right operand must be.
+
+#include "kernels/cpu/gemm/kernel_table.h"
 
 #if defined(__x86_64__) && defined(__linux__)
 
@@ -10,9 +13,9 @@
 #include <algorithm>
 
 #include "common/base/integer.h"
+#include "kernels/cpu/int8/blocking.h"
 #include "kernels/cpu/int8/format.h"
 #include "kernels/cpu/simd/addressing.h"
-#include "kernels/cpu/simd/instruction_set.h"
 
 namespace kiln::cpu {
 namespace {
@@ -127,36 +130,34 @@ void sum_square(const IntegerMicrokernelArgs& args, const uint8_t* a, int64_t pa
   }
 }
 
-}  // namespace
-
-bool suits_amx(int64_t rows, int64_t padded_depth) {
-  if (rows < kMinAmxRows || padded_depth < kStepDepth ||
-      active_instruction_set().load(std::memory_order_relaxed) != InstructionSet::kAmx) {
-    return false;
-  }
+/// The first GEMM that could run on AMX asks Linux for the use of its registers, and none does if
+/// that is refused.
+bool suits_amx(const GemmShape& shape) {
+  if (shape.m < kMinAmxRows || round_up(shape.k, kDepthGrain) < kStepDepth) return false;
   constexpr int kTileDataState = 18;
   static const bool is_allowed = syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, kTileDataState) == 0;
   return is_allowed;
 }
 
-int64_t AmxRows::size(int64_t rows, int64_t padded_depth) {
+int64_t amx_rows_size(int64_t rows, int64_t padded_depth) {
   return checked_mul(round_up(rows, kMatrixRows), round_up(padded_depth, kStepDepth));
 }
 
-AmxRows::AmxRows(const Uint8Rows& a, int64_t rows, int64_t padded_depth, uint8_t* memory)
-    : rows_(rows), padded_depth_(padded_depth), memory_(memory) {
+void pack_amx_rows(const Uint8Rows& a, int64_t rows, int64_t padded_depth, uint8_t* memory) {
   static constexpr MatrixShapes kShapes;
   asm volatile("ldtilecfg %0" : : "m"(kShapes));
   copy_for_amx(a, rows, padded_depth, memory);
 }
 
-AmxRows::~AmxRows() { asm volatile("tilerelease"); }
+void release_amx() { asm volatile("tilerelease"); }
 
-void AmxRows::sum_strip(const IntegerMicrokernelArgs& args, int64_t first) const {
+/// Also fetches one part of the next strip's weights.
+void amx_microkernel(const IntegerMicrokernelArgs& args) {
+  const auto [packed, block_rows, padded_depth, first] = args.packed_a;
   constexpr int64_t kSide = 2 * kMatrixRows;
-  const int64_t steps = ceil_div(padded_depth_, kStepDepth);
+  const int64_t steps = ceil_div(padded_depth, kStepDepth);
   // The squares of all rows share the fetching of the next strip, which has 64 lines for each step.
-  const int64_t lines = ceil_div(kSumColumns / 2, ceil_div(rows_, kSide));
+  const int64_t lines = ceil_div(kSumColumns / 2, ceil_div(block_rows, kSide));
   Fetcher fetcher = {args.b,
                      static_cast<uintptr_t>(kSumColumns / kPanelWidth * args.panel_stride +
                                             first / kSide * 2 * steps * lines * 64),
@@ -168,24 +169,29 @@ void AmxRows::sum_strip(const IntegerMicrokernelArgs& args, int64_t first) const
       const auto sum = is_tall   ? is_wide ? sum_square<true, true> : sum_square<true, false>
                        : is_wide ? sum_square<false, true>
                                  : sum_square<false, false>;
-      sum(args, memory_ + (first + row) * steps * kStepDepth, padded_depth_, row, column, fetcher);
+      sum(args, packed + (first + row) * steps * kStepDepth, padded_depth, row, column, fetcher);
     }
   }
+}
+
+}  // namespace
+
+std::vector<GemmKernel> amx_gemm_kernels() {
+  static constexpr RowPacker kPacker = {amx_rows_size, pack_amx_rows, release_amx};
+  return {{.activations = ActivationType::kUint8,
+           .weights = WeightLayout::kInt8,
+           .features = Features::kAvx512 | Features::kAmxInt8,
+           .accepts = suits_amx,
+           .split = split_packed_integer_gemm,
+           .panels = kSumColumns / kPanelWidth,
+           .accumulate = amx_microkernel,
+           .row_packer = &kPacker}};
 }
 
 }  // namespace kiln::cpu
 
 #else
 
-namespace kiln::cpu {
-
-// No GEMM suits AMX here, so nothing calls the rest.
-bool suits_amx(int64_t, int64_t) { return false; }
-int64_t AmxRows::size(int64_t, int64_t) { __builtin_trap(); }
-AmxRows::AmxRows(const Uint8Rows&, int64_t, int64_t, uint8_t*) { __builtin_trap(); }
-AmxRows::~AmxRows() = default;
-void AmxRows::sum_strip(const IntegerMicrokernelArgs&, int64_t) const { __builtin_trap(); }
-
-}  // namespace kiln::cpu
+std::vector<kiln::cpu::GemmKernel> kiln::cpu::amx_gemm_kernels() { return {}; }
 
 #endif

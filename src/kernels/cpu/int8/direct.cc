@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <numeric>
-#include <optional>
 
 #include "common/base/integer.h"
 #include "common/base/memory.h"
-#include "kernels/cpu/gemm/blocking.h"
-#include "kernels/cpu/int8/amx.h"
+#include "kernels/cpu/gemm/kernel_table.h"
+#include "kernels/cpu/int8/blocking.h"
 #include "kernels/cpu/int8/format.h"
 #include "kernels/cpu/int8/microkernel.h"
 #include "kernels/cpu/int8/requantize.h"
@@ -16,58 +15,8 @@
 namespace kiln::cpu {
 namespace {
 
-// Measured on Skylake-SP, which has 1 MB of L2 cache.
-/// A block's rows stay in the cache while the weights stream by.
-constexpr int64_t kMaxIntegerBlockRows = 4 * kSumRows;
-constexpr int64_t kMaxBlockBytes = 320 * 1024;
-/// A weight from main memory costs as much as this many rows' multiply-adds.
+/// A weight from main memory costs as much as this many rows' multiply-adds, on Skylake-SP.
 constexpr int64_t kRowsPerWeight = 8;
-
-/// How one group's output is cut into blocks.
-struct IntegerGrid {
-  IntegerGrid(const ConvFilter& filter, int64_t rows, int64_t num_threads)
-      : m(rows),
-        n(filter.group_outputs()),
-        uses_amx(suits_amx(m, IntegerLayout(filter).padded_depth)) {
-    // AMX has a copy of each window. Otherwise they overlap.
-    const int64_t row_bytes =
-        std::max<int64_t>(filter.group_inputs(), 1) * (uses_amx ? filter.kernel.area() : 1);
-    row_parts = ceil_div(m, std::clamp(kMaxBlockBytes / row_bytes, kSumRows, kMaxIntegerBlockRows));
-    if (num_threads == 1 || filter.groups * row_parts >= kBlocksPerWorker * num_threads) return;
-
-    // Each worker reads all of the operand that is not cut, so cut the larger one. On AMX each
-    // block copies its rows too, which on Emerald Rapids makes them count eight times over.
-    const int64_t strips = ceil_div(n, kSumColumns);
-    const bool spares_copies =
-        uses_amx && (row_parts >= num_threads || (m >= num_threads * kSumRows && 8 * m >= n));
-    if (spares_copies || m >= n * filter.kernel.area() ||
-        (strips < num_threads && m >= num_threads * kPanelWidth)) {
-      row_parts = std::min(round_up(row_parts, num_threads), m);
-      return;
-    }
-    // Whole strips are quickest, unless there are too few of them to share fairly.
-    if (strips % num_threads == 0 || strips >= kBlocksPerWorker * num_threads) {
-      column_parts = std::min(uses_amx ? 1 : kBlocksPerWorker, strips / num_threads) * num_threads;
-    } else {
-      column_grain = kPanelWidth;
-      column_parts = std::min(num_threads, ceil_div(n, kPanelWidth));
-    }
-  }
-
-  int64_t max_rows() const { return ceil_div(m, row_parts); }
-  IndexRange rows(int64_t part) const { return even_share(m, row_parts, part); }
-  IndexRange columns(int64_t part) const {
-    const IndexRange grains = even_share(ceil_div(n, column_grain), column_parts, part);
-    return {grains.begin * column_grain, std::min(grains.end * column_grain, n)};
-  }
-
-  int64_t m;
-  int64_t n;
-  bool uses_amx;
-  int64_t row_parts = 1;
-  int64_t column_parts = 1;
-  int64_t column_grain = kSumColumns;
-};
 
 void sum_rows(const Uint8Rows& a, int64_t rows, int32_t* sums) {
   for (int64_t i = 0; i < rows; ++i) {
@@ -82,18 +31,19 @@ void sum_rows(const Uint8Rows& a, int64_t rows, int32_t* sums) {
 
 class IntegerGemm {
  public:
-  IntegerGemm(const IntegerConv& conv, RowScales row_scales, const IntegerGrid& grid,
-              Workspace& workspace)
-      : packed_(conv.packed_filter),
+  IntegerGemm(const IntegerConv& conv, RowScales row_scales, const GemmKernel& kernel,
+              const BlockGrid& grid, Workspace& workspace)
+      : kernel_(kernel),
+        packed_(conv.packed_filter),
         layout_(conv.filter),
         header_(*packed_part<IntegerHeader>(packed_, 0)),
-        group_outputs_(grid.n),
+        group_outputs_(grid.column_split.size),
         row_zero_points_(row_scales.zero_points),
         epilogue_(conv, row_scales.scales, workspace),
-        windows_(conv, grid.max_rows(), workspace) {
-    if (!grid.uses_amx) return;
-    amx_memory_ =
-        workspace.scratch_per_worker<uint8_t>(AmxRows::size(grid.max_rows(), layout_.padded_depth));
+        windows_(conv, grid.row_split.largest(), workspace) {
+    if (!kernel.row_packer) return;
+    packed_rows_ = workspace.scratch_per_worker<uint8_t>(
+        kernel.row_packer->size(grid.row_split.largest(), layout_.padded_depth));
   }
 
   void multiply_block(int64_t group, IndexRange rows, IndexRange columns, int worker) const {
@@ -101,12 +51,13 @@ class IntegerGemm {
     int32_t row_sums[kMaxIntegerBlockRows], row_zero_points[kMaxIntegerBlockRows];
     if (header_.has_zero_points) sum_rows(a, rows.size(), row_sums);
     if (row_zero_points_) std::copy_n(row_zero_points_ + rows.begin, rows.size(), row_zero_points);
-    std::optional<AmxRows> amx;
-    if (amx_memory_) amx.emplace(a, rows.size(), layout_.padded_depth, (*amx_memory_)[worker]);
+    const RowPacker* packer = kernel_.row_packer;
+    uint8_t* packed_rows = packer ? packed_rows_[worker] : nullptr;
+    if (packer) packer->pack(a, rows.size(), layout_.padded_depth, packed_rows);
 
     alignas(kAlignment) int32_t sums[kSumRows * kSumColumns];
     const int64_t tile_rows =
-        amx ? kSumRows : ceil_div(rows.size(), ceil_div(rows.size(), kSumRows));
+        packer ? kSumRows : ceil_div(rows.size(), ceil_div(rows.size(), kSumRows));
     for (int64_t column = columns.begin; column < columns.end; column += kSumColumns) {
       const int64_t width = std::min(columns.end - column, kSumColumns);
       const int64_t channel = group * group_outputs_ + column;
@@ -121,6 +72,7 @@ class IntegerGemm {
             .rows = tile.rows,
             .columns = width,
             .a = {a.table + done, a.stride, a.segments, a.depth},
+            .packed_a = {packed_rows, rows.size(), layout_.padded_depth, done},
             .b = packed_part<int8_t>(packed_, layout_.weights + panel * layout_.panel_size),
             .panel_stride = layout_.panel_size,
             .steps = packed_part<uint8_t>(packed_, layout_.steps + panel * layout_.panel_steps),
@@ -128,7 +80,7 @@ class IntegerGemm {
             .min_int16_steps = header_.int16_steps,
             .starts = epilogue_.starts + channel,
             .sums = sums};
-        amx ? amx->sum_strip(args, done) : sum_strip(args);
+        kernel_.accumulate(args);
         if (header_.has_zero_points) {
           subtract_products(tile, row_sums + done, by_channel(layout_.zero_points, channel));
         }
@@ -139,6 +91,7 @@ class IntegerGemm {
         epilogue_.finish(tile);
       }
     }
+    if (packer) packer->release();
   }
 
  private:
@@ -146,6 +99,7 @@ class IntegerGemm {
     return packed_part<int32_t>(packed_, offset) + channel;
   }
 
+  const GemmKernel& kernel_;
   const std::byte* packed_;
   IntegerLayout layout_;
   IntegerHeader header_;
@@ -153,7 +107,7 @@ class IntegerGemm {
   const uint8_t* row_zero_points_;
   PreparedEpilogue epilogue_;
   Uint8Windows windows_;
-  std::optional<PerWorker<uint8_t>> amx_memory_;
+  PerWorker<uint8_t> packed_rows_ = {};
 };
 
 }  // namespace
@@ -165,15 +119,14 @@ void integer_convolve_direct(const IntegerConv& conv, RowScales row_scales, Work
   // Two multiply-adds of bytes take about as long as one of floats.
   const int64_t num_threads =
       useful_workers(0.5 * std::max(m, kRowsPerWeight) * weights, workspace.workers());
-  const IntegerGrid grid(filter, m, num_threads);
-  const IntegerGemm gemm(conv, row_scales, grid, workspace);
-
-  // Groups vary faster than rows, since neighbors share cache lines of the input and the output.
-  const int64_t tasks = grid.column_parts * grid.row_parts * filter.groups;
-  run_tasks(tasks, num_threads > 1, workspace, [&](int64_t task, int worker) {
-    const int64_t block = task / filter.groups;
-    gemm.multiply_block(task % filter.groups, grid.rows(block % grid.row_parts),
-                        grid.columns(block / grid.row_parts), worker);
+  const int64_t taps = filter.kernel.area();
+  const GemmShape shape = {m, filter.group_outputs(), filter.group_inputs() * taps, filter.groups,
+                           taps};
+  const GemmKernel& kernel = choose_gemm_kernel(ActivationType::kUint8, WeightLayout::kInt8, shape);
+  const BlockGrid grid = kernel.split(shape, num_threads);
+  const IntegerGemm gemm(conv, row_scales, kernel, grid, workspace);
+  for_each_block(grid, workspace, [&](int64_t group, int64_t block, int worker) {
+    gemm.multiply_block(group, grid.rows(block), grid.columns(block), worker);
   });
 }
 

@@ -16,10 +16,6 @@
 #include "kernels/cpu/int8/format.h"
 #include "kernels/cpu/simd/instruction_set.h"
 
-#if HWY_TARGET == HWY_NEON && defined(__linux__)
-#include <sys/auxv.h>
-#endif
-
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 
@@ -161,10 +157,8 @@ struct WideStep {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
 #define KILN_HAS_DOT_STEP
 
-inline bool has_dot_step() {
-  const InstructionSet set = active_instruction_set().load(std::memory_order_relaxed);
-  return set != base_of(set);
-}
+inline constexpr Features kDotFeatures =
+    HWY_TARGET == HWY_AVX3 ? Features::kAvx512Vnni : Features::kAvxVnni;
 
 template <int kCount>
 struct DotStep : Int16Step<kCount, 1> {
@@ -181,7 +175,7 @@ struct DotStep : Int16Step<kCount, 1> {
   }
 };
 
-#elif HWY_TARGET == HWY_NEON && defined(__linux__)
+#elif HWY_TARGET == HWY_NEON
 #define KILN_HAS_DOT_STEP
 #ifdef __ARM_FEATURE_DOTPROD
 #define KILN_ALLOW_SDOT
@@ -189,10 +183,7 @@ struct DotStep : Int16Step<kCount, 1> {
 #define KILN_ALLOW_SDOT ".arch armv8.2-a+dotprod\n\t"
 #endif
 
-inline bool has_dot_step() {
-  static const bool has_it = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-  return has_it;
-}
+inline constexpr Features kDotFeatures = Features::kNeonDot;
 
 /// Both factors must be signed, so this lowers the bytes by 128 and makes up for it.
 template <int kCount>

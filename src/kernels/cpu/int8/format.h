@@ -10,11 +10,11 @@
 //   - an `IntegerHeader`;
 //   - for each output channel, the int32 sum of its weights less their zero point;
 //   - for each output channel, its int32 zero point;
-//   - for each panel, a byte for each `kInt16StepsDepth` of its depth: the longest run that is safe
-//   there;
+//   - for each panel, a byte for each `kInt16StepsDepth` of its depth: the most int16 steps that
+//     are safe there;
 //   - for each group, panels of int8, indexed [k / 4][column][k % 4] and filled out with zeros.
 //     A depthwise filter has float32 [tap][channel] instead, with the zero points subtracted,
-//     and has no runs.
+//     and has no steps.
 // Unsigned weights and their zero points are lowered by 128.
 
 namespace kiln::cpu {
@@ -23,11 +23,11 @@ namespace kiln::cpu {
 inline constexpr int64_t kQuad = 4;
 /// A panel's depth is a multiple of this, and kernels read as many bytes of a row at a time.
 inline constexpr int64_t kDepthGrain = 2 * kQuad;
-/// The depth of the longest run.
+/// The depth of the most int16 steps.
 inline constexpr int64_t kInt16StepsDepth = 4 * kQuad;
 
 struct IntegerHeader {
-  int32_t int16_steps = 0;  ///< The shortest of any panel.
+  int32_t int16_steps = 0;  ///< The fewest of any panel.
   int32_t has_zero_points = 0;
   /// The greatest size that a column's sum of bytes times stored weights can have.
   int64_t largest_sum = 0;

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "common/base/integer.h"
+#include "kernels/cpu/gemm/kernel_table.h"
+#include "kernels/cpu/int8/blocking.h"
 #include "kernels/cpu/int8/weights.h"
 #include "kernels/cpu/simd/addressing.h"
 #include "kernels/cpu/simd/simd.h"
@@ -71,11 +73,11 @@ struct PassCursor {
 
 /// Computes the rows from `row` on, of a pass's columns. Each pass takes the quickest step that is
 /// exact for its own weights, so a few large ones slow little else.
-template <int kVectors = kPassVectors>
+template <bool kHasDot, int kVectors = kPassVectors>
 HWY_NOINLINE void sum_in_passes(const IntegerMicrokernelArgs& args, int64_t row, uint32_t column) {
   if constexpr (kVectors > 1) {
     if (args.columns - column <= (kVectors - 1) * kLanes) {
-      return sum_in_passes<kVectors - 1>(args, row, column);
+      return sum_in_passes<kHasDot, kVectors - 1>(args, row, column);
     }
   }
   const Uint8Rows a = args.a;
@@ -92,7 +94,7 @@ HWY_NOINLINE void sum_in_passes(const IntegerMicrokernelArgs& args, int64_t row,
     for (int64_t k = 0; k < padded_depth; k += kInt16StepsDepth, ++steps) {
       [[maybe_unused]] const bool is_whole = k + kInt16StepsDepth <= padded_depth;
 #ifdef KILN_HAS_DOT_STEP
-      if (has_dot_step()) {
+      if constexpr (kHasDot) {
         is_whole ? walk.template pass<DotStep<4>>(table, k)
                  : walk.template pass<DotStep<2>>(table, k);
         continue;
@@ -206,12 +208,11 @@ int64_t sum_in_bands(const IntegerMicrokernelArgs& args) {
 
 #endif
 
-}  // namespace
-
-void target_sum_strip(const IntegerMicrokernelArgs& args) {
+template <bool kHasDot>
+void integer_microkernel(const IntegerMicrokernelArgs& args) {
   int64_t row = 0;
 #if HWY_TARGET == HWY_AVX3
-  if (has_dot_step()) {
+  if constexpr (kHasDot) {
     row = sum_in_bands<DotStep<4>>(args);
   } else if (args.min_int16_steps == 4) {
     row = sum_in_bands<Int16Step<4, 4>>(args);
@@ -222,9 +223,29 @@ void target_sum_strip(const IntegerMicrokernelArgs& args) {
   }
 #endif
   for (int64_t j = 0; j < args.columns && row < args.rows; j += kPassVectors * kLanes) {
-    sum_in_passes(args, row, j);
+    sum_in_passes<kHasDot>(args, row, j);
   }
 }
+
+template <bool kHasDot>
+constexpr GemmKernel integer_row(Features features) {
+  return {.activations = ActivationType::kUint8,
+          .weights = WeightLayout::kInt8,
+          .features = features,
+          .split = split_integer_gemm,
+          .panels = kSumColumns / kPanelWidth,
+          .accumulate = integer_microkernel<kHasDot>};
+}
+
+}  // namespace
+
+constexpr GemmKernel kIntegerRows[] = {
+#ifdef KILN_HAS_DOT_STEP
+    integer_row<true>(kTargetFeatures | kDotFeatures),
+#endif
+    integer_row<false>(kTargetFeatures),
+};
+constexpr GemmKernels kIntegerKernels = kIntegerRows;
 
 }  // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -232,7 +253,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-void sum_strip(const IntegerMicrokernelArgs& args) { KILN_DISPATCH(target_sum_strip)(args); }
+std::vector<GemmKernel> integer_gemm_kernels() {
+  return join_targets(KILN_EACH_TARGET(kIntegerKernels));
+}
 
 }  // namespace kiln::cpu
 #endif

@@ -8,7 +8,7 @@
 
 namespace kiln::cpu {
 
-/// Some sums, laid out as `sum_strip` leaves them, and where they belong in the output.
+/// Some sums, laid out as a micro-kernel leaves them, and where they belong in the output.
 struct SumTile {
   int32_t* sums = nullptr;
   int64_t row = 0;

@@ -139,8 +139,4 @@ void pack_integer_filter(const ConvFilter& filter, const IntegerWeights& weights
   std::memcpy(packed, &header, sizeof(header));
 }
 
-int int16_accumulation_steps(const std::byte* packed) {
-  return packed_part<IntegerHeader>(packed, 0)->int16_steps;
-}
-
 }  // namespace kiln::cpu

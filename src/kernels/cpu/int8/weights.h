@@ -8,21 +8,21 @@
 
 // Packed 8-bit weights, and the rule that decides how fast they run.
 //
-// Without VNNI, x86 multiplies bytes into 16-bit sums of pairs. Adding `int16_steps` such sums
+// Without VNNI, x86 multiplies bytes into 16-bit sums of pairs. Adding several such sums in int16
 // before widening them saves instructions, and is exact if the weights that meet in one sum are
-// small enough together. On Skylake-SP a run of 1, 2 or 4 peaks at 43, 51 or 57 multiply-adds a
-// cycle, weights that allow no run at 28, and float32 at 32. Packing records the longest safe run
-// for each 16 x 16 weights. A layer is quickest if all of it allows the longest.
+// small enough together. On Skylake-SP, 1, 2 or 4 int16 steps peak at 43, 51 or 57 multiply-adds a
+// cycle, weights that allow none at 28, and float32 at 32. Packing records the most steps that are
+// safe for each 16 x 16 weights.
 
 namespace kiln::cpu {
 
 inline constexpr int kMaxInt16Steps = 4;
 
-/// A run is safe if in each group the positive weights sum to at most this, and the negative ones
-/// to at least its negative: 255 * 128 fits in 16 bits.
+/// Some number of steps is safe if in each group the positive weights sum to at most this, and the
+/// negative ones to at least its negative: 255 * 128 fits in 16 bits.
 inline constexpr int kGroupLimit = 128;
 
-/// The group of a column's weight number `k`, for a run of 1, 2 or 4. A convolution's weights count
+/// The group of a column's weight number `k`, for 1, 2 or 4 steps. A convolution's weights count
 /// in the order [y][x][input channel]. Depthwise convolutions have no such rule.
 constexpr int64_t weight_group(int64_t k, int int16_steps) {
   return k / (4 * int16_steps) * 2 + k % 4 / 2;
@@ -37,7 +37,7 @@ struct IntegerWeights {
   int64_t zero_point_count = 0;
 };
 
-// Packed weights carry their column sums, their zero points and their safe runs. Sizes are in
+// Packed weights carry their column sums, their zero points and their safe steps. Sizes are in
 // bytes, and multiples of 64. Packing writes every byte, the same on every processor. `packed` must
 // be aligned to 4 bytes, and is fastest at `kAlignment`.
 
@@ -49,8 +49,5 @@ void pack_integer_matrix(int64_t k, int64_t n, const IntegerWeights& weights, Ma
 int64_t packed_integer_filter_size(const ConvFilter& filter);
 void pack_integer_filter(const ConvFilter& filter, const IntegerWeights& weights,
                          FilterStrides strides, std::byte* packed);
-
-/// The run that is safe for all the weights: 4, 2, 1, or 0 if even a pair could saturate.
-int int16_accumulation_steps(const std::byte* packed);
 
 }  // namespace kiln::cpu

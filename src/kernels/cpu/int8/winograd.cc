@@ -301,7 +301,7 @@ void run_block(const WinogradBlock& block) {
 /// Null where a direct GEMM of bytes is as quick.
 auto block_runner() -> void (*)(const WinogradBlock&) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  return has_dot_step() ? nullptr : run_block;
+  return has_features(kDotFeatures) ? nullptr : run_block;
 #else
   return nullptr;
 #endif

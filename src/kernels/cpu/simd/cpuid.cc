@@ -34,7 +34,7 @@ Cpuid read_cpuid() {
   return cpu;
 }
 
-std::vector<InstructionSet> x86_instruction_sets(const Cpuid& cpu) {
+Features x86_features(const Cpuid& cpu) {
   // SSE3, SSSE3, SSE4.1, SSE4.2 and POPCNT.
   const bool sse4 = has_bits<0, 9, 19, 20, 23>(cpu.leaf1_ecx);
   // FMA, MOVBE, AVX and F16C; BMI1, AVX2 and BMI2; LZCNT; and the XMM and YMM states.
@@ -48,14 +48,12 @@ std::vector<InstructionSet> x86_instruction_sets(const Cpuid& cpu) {
   // AMX-TILE and AMX-INT8; and the tile states.
   const bool amx = avx512_vnni && has_bits<24, 25>(cpu.leaf7_edx) && has_bits<17, 18>(cpu.xcr0);
 
-  std::vector<InstructionSet> sets;
-  if (sse4) sets.push_back(InstructionSet::kSse4);
-  if (avx2) sets.push_back(InstructionSet::kAvx2);
-  if (avx2 && has_bits<4>(cpu.leaf7_1_eax)) sets.push_back(InstructionSet::kAvx2Vnni);
-  if (avx512) sets.push_back(InstructionSet::kAvx512);
-  if (avx512_vnni) sets.push_back(InstructionSet::kAvx512Vnni);
-  if (amx) sets.push_back(InstructionSet::kAmx);
-  return sets;
+  const bool avx_vnni = avx2 && has_bits<4>(cpu.leaf7_1_eax);
+
+  using enum Features;
+  const auto bit = [](bool is_set, Features feature) { return is_set ? feature : kNone; };
+  return bit(sse4, kSse4) | bit(avx2, kAvx2) | bit(avx_vnni, kAvxVnni) | bit(avx512, kAvx512) |
+         bit(avx512_vnni, kAvx512Vnni) | bit(amx, kAmxInt8);
 }
 
 }  // namespace kiln::cpu

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "kernels/cpu/simd/instruction_set.h"
 
@@ -22,7 +21,6 @@ struct Cpuid {
 /// All zeros on other architectures.
 Cpuid read_cpuid();
 
-/// Beside `kScalar`, from the slowest to the fastest.
-std::vector<InstructionSet> x86_instruction_sets(const Cpuid& cpu);
+Features x86_features(const Cpuid& cpu);
 
 }  // namespace kiln::cpu

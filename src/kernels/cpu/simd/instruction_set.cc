@@ -1,27 +1,44 @@
 #include "kernels/cpu/simd/instruction_set.h"
 
-#include <array>
 #include <cstdlib>
 #include <string>
+
+#ifdef __aarch64__
+#include <sys/auxv.h>
+#endif
 
 #include "common/base/error.h"
 #include "kernels/cpu/simd/cpuid.h"
 
 namespace kiln::cpu {
+namespace {
 
-std::string_view name_of(InstructionSet set) {
-  static constexpr std::array kNames = {"scalar", "neon",      "sse4",        "avx2",
-                                        "avx512", "avx2-vnni", "avx512-vnni", "amx"};
-  return kNames.at(static_cast<size_t>(set));
+Features processor_features() {
+#ifdef __aarch64__
+  const bool has_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  return Features::kNeon | (has_dot ? Features::kNeonDot : Features::kNone);
+#else
+  return x86_features(read_cpuid());
+#endif
 }
 
+}  // namespace
+
 std::vector<InstructionSet> supported_instruction_sets() {
-  std::vector sets = {InstructionSet::kScalar};
-  static const Cpuid cpu = read_cpuid();
-  for (const InstructionSet set : x86_instruction_sets(cpu)) sets.push_back(set);
-#ifdef __aarch64__
-  sets.push_back(InstructionSet::kNeon);
-#endif
+  using enum Features;
+  static const Features features = processor_features();
+  std::vector<InstructionSet> sets = {
+      {"scalar", kNone},
+      {"neon", kNeon},
+      {"neon-dot", kNeon | kNeonDot},
+      {"sse4", kSse4},
+      {"avx2", kSse4 | kAvx2},
+      {"avx2-vnni", kSse4 | kAvx2 | kAvxVnni},
+      {"avx512", kSse4 | kAvx2 | kAvx512},
+      {"avx512-vnni", kSse4 | kAvx2 | kAvx512 | kAvx512Vnni},
+      {"amx", kSse4 | kAvx2 | kAvx512 | kAvx512Vnni | kAmxInt8},
+  };
+  std::erase_if(sets, [](const InstructionSet& set) { return !has_all(features, set.features); });
   return sets;
 }
 
@@ -30,9 +47,9 @@ InstructionSet default_instruction_set() {
   const char* wanted = std::getenv("KILN_CPU");
   if (!wanted) return sets.back();
   std::string names;
-  for (const InstructionSet set : sets) {
-    if (name_of(set) == wanted) return set;
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", name_of(set));
+  for (const InstructionSet& set : sets) {
+    if (set.name == wanted) return set;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", set.name);
   }
   fail("KILN_CPU is '{}', but this processor has {}", wanted, names);
 }

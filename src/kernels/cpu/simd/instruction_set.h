@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <string_view>
@@ -9,25 +8,31 @@
 
 namespace kiln::cpu {
 
-/// The last three add only integer matmuls to an earlier set.
-enum class InstructionSet : uint8_t {
-  kScalar,
-  kNeon,
-  kSse4,
-  kAvx2,
-  kAvx512,
-  kAvx2Vnni,
-  kAvx512Vnni,
-  kAmx,
+/// A set of processor features. Each bit stands for all that some kernel needs: `kAvx2` includes
+/// FMA, for example.
+enum class Features : uint32_t {
+  kNone = 0,
+  kNeon = 1 << 0,
+  kNeonDot = 1 << 1,
+  kSse4 = 1 << 2,
+  kAvx2 = 1 << 3,
+  kAvxVnni = 1 << 4,
+  kAvx512 = 1 << 5,
+  kAvx512Vnni = 1 << 6,
+  kAmxInt8 = 1 << 7,
 };
 
-/// The set whose kernels `set` uses for all but integer matmuls.
-constexpr InstructionSet base_of(InstructionSet set) {
-  using enum InstructionSet;
-  return set == kAvx2Vnni ? kAvx2 : std::min(set, kAvx512);
+constexpr Features operator|(Features a, Features b) {
+  return static_cast<Features>(static_cast<uint32_t>(a) | static_cast<uint32_t>(b));
 }
 
-std::string_view name_of(InstructionSet set);
+constexpr bool has_all(Features set, Features wanted) { return (set | wanted) == set; }
+
+/// A name for some features, as `KILN_CPU` takes it.
+struct InstructionSet {
+  std::string_view name;
+  Features features = Features::kNone;
+};
 
 /// Those that this processor has, from the slowest to the fastest.
 std::vector<InstructionSet> supported_instruction_sets();
@@ -35,21 +40,27 @@ std::vector<InstructionSet> supported_instruction_sets();
 /// The fastest, unless the environment variable KILN_CPU names another that the processor has.
 InstructionSet default_instruction_set();
 
-/// What the tuned kernels use. Only tests change it.
-inline std::atomic<InstructionSet>& active_instruction_set() {
-  static std::atomic<InstructionSet> active = default_instruction_set();
+/// What the tuned kernels may use. Only tests change it.
+inline std::atomic<Features>& active_features() {
+  static std::atomic<Features> active = default_instruction_set().features;
   return active;
 }
 
-/// The active set's version of a function, or the baseline where the build has none.
+inline bool has_features(Features wanted) {
+  return has_all(active_features().load(std::memory_order_relaxed), wanted);
+}
+
+/// The version of a function for the widest active vectors that the build has one for.
 template <class Function>
 Function* choose_version(Function* baseline, std::type_identity_t<Function*> neon,
                          std::type_identity_t<Function*> sse4, std::type_identity_t<Function*> avx2,
                          std::type_identity_t<Function*> avx512) {
-  Function* const versions[] = {baseline, neon, sse4, avx2, avx512};
-  const InstructionSet set = base_of(active_instruction_set().load(std::memory_order_relaxed));
-  Function* chosen = versions[static_cast<int>(set)];
-  return chosen ? chosen : baseline;
+  const Features active = active_features().load(std::memory_order_relaxed);
+  if (avx512 && has_all(active, Features::kAvx512)) return avx512;
+  if (avx2 && has_all(active, Features::kAvx2)) return avx2;
+  if (sse4 && has_all(active, Features::kSse4)) return sse4;
+  if (neon && has_all(active, Features::kNeon)) return neon;
+  return baseline;
 }
 
 }  // namespace kiln::cpu

@@ -20,6 +20,13 @@ namespace kiln::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+/// What a processor must have to run this target's code.
+inline constexpr Features kTargetFeatures = HWY_TARGET == HWY_STATIC_TARGET ? Features::kNone
+                                            : HWY_TARGET == HWY_AVX3        ? Features::kAvx512
+                                            : HWY_TARGET == HWY_AVX2        ? Features::kAvx2
+                                            : HWY_TARGET == HWY_SSE4        ? Features::kSse4
+                                                                            : Features::kNeon;
+
 using FloatTag = hn::ScalableTag<float>;
 using IntTag = hn::RebindToSigned<FloatTag>;
 using Floats = hn::Vec<FloatTag>;

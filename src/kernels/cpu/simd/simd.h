@@ -14,6 +14,12 @@
   choose_version(&HWY_STATIC_DISPATCH(function), HWY_CHOOSE_NEON(function), \
                  HWY_CHOOSE_SSE4(function), HWY_CHOOSE_AVX2(function), HWY_CHOOSE_AVX3(function))
 
+/// The address of each target's version of a constant, with the widest vectors first. It is null
+/// for a target that the build lacks.
+#define KILN_EACH_TARGET(name)                                                                 \
+  {HWY_CHOOSE_AVX3(name), HWY_CHOOSE_AVX2(name), HWY_CHOOSE_SSE4(name), HWY_CHOOSE_NEON(name), \
+   &HWY_STATIC_DISPATCH(name)}
+
 /// Goes before a function whose loop holds several long chains of dependent operations, more than
 /// the processor can look across. GCC interleaves them only when asked.
 #if defined(__GNUC__) && !defined(__clang__)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/gemm/blocking.h"
+#include "kernels/cpu/gemm/kernel_table.h"
 #include "kernels/cpu/simd/float16.h"
 #include "kernels/cpu/simd/simd.h"
 #include "kernels/cpu/weight_only/packing.h"
@@ -50,7 +51,23 @@ void widen_integers(const WeightOnlyFormat& format, const uint8_t* block, int64_
   }
 }
 
+void unpack_integers(const WeightOnlyFormat& format, const uint8_t* packed, int64_t k,
+                     int64_t panels, float* floats) {
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    widen_integers(format, packed + panel * panel_bytes(format, k), k,
+                   floats + panel * k * kPanelWidth);
+  }
+}
+
 }  // namespace
+
+constexpr GemmKernel kScaledIntegerRows[] = {{.activations = ActivationType::kFloat32,
+                                              .weights = WeightLayout::kScaledIntegers,
+                                              .features = kTargetFeatures,
+                                              .split = split_weight_only_gemm,
+                                              .unpack = unpack_integers}};
+constexpr GemmKernels kScaledIntegerKernels = kScaledIntegerRows;
+
 }  // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -61,51 +78,60 @@ namespace {
 /// Weights that are widened at one time: few enough to stay in the L2 cache of Skylake-SP.
 constexpr int64_t kWidenedElements = 64 * 1024;
 
-void widen_panels(const WeightOnlyFormat& format, const uint8_t* packed, int64_t k, int64_t panels,
-                  float* floats) {
-  if (!format.is_integer()) {
-    return widen_halves(
-        format.element == WeightOnlyFormat::Element::kFloat16 ? DType::kFloat16 : DType::kBfloat16,
-        reinterpret_cast<const uint16_t*>(packed), floats, panels * k * kPanelWidth);
-  }
-  for (int64_t panel = 0; panel < panels; ++panel) {
-    KILN_DISPATCH(widen_integers)
-    (format, packed + panel * panel_bytes(format, k), k, floats + panel * k * kPanelWidth);
-  }
+void unpack_halves(const WeightOnlyFormat& format, const uint8_t* packed, int64_t k, int64_t panels,
+                   float* floats) {
+  const bool is_float16 = format.element == WeightOnlyFormat::Element::kFloat16;
+  widen_halves(is_float16 ? DType::kFloat16 : DType::kBfloat16,
+               reinterpret_cast<const uint16_t*>(packed), floats, panels * k * kPanelWidth);
 }
 
 }  // namespace
+
+BlockGrid split_weight_only_gemm(const GemmShape& shape, int64_t num_threads) {
+  // One row uses each weight once, so its panel should still be in the L1 cache.
+  const int64_t strip = (shape.m == 1 ? 1 : float_gemm_kernel().panels) * kPanelWidth;
+  // Cutting the columns repeats no unpacking.
+  const int64_t column_parts =
+      std::min(num_threads == 1 ? 1 : kBlocksPerWorker * num_threads, ceil_div(shape.n, strip));
+  const int64_t row_parts =
+      std::clamp<int64_t>(shape.m / (8 * kTileRows), 1, ceil_div(num_threads, column_parts));
+  return {{shape.m, 1, row_parts}, {shape.n, strip, column_parts}, 1, num_threads};
+}
+
+std::vector<GemmKernel> weight_only_gemm_kernels() {
+  std::vector<GemmKernel> rows = join_targets(KILN_EACH_TARGET(kScaledIntegerKernels));
+  rows.push_back({.activations = ActivationType::kFloat32,
+                  .weights = WeightLayout::kHalves,
+                  .split = split_weight_only_gemm,
+                  .unpack = unpack_halves});
+  return rows;
+}
 
 void weight_only_matmul(const Matmul& gemm, const WeightOnlyFormat& format, const uint8_t* packed,
                         Workspace& workspace) {
   const int64_t m = gemm.m, n = gemm.n, k = gemm.k;
   if (m == 0 || n == 0) return;
-  // One row uses each weight once, so its panel should still be in the L1 cache.
-  const int64_t strip = (m == 1 ? 1 : strip_kernels().panels) * kPanelWidth;
+  const WeightLayout layout =
+      format.is_integer() ? WeightLayout::kScaledIntegers : WeightLayout::kHalves;
+  const GemmKernel& kernel = choose_gemm_kernel(ActivationType::kFloat32, layout, {m, n, k});
+  const double cost = static_cast<double>(std::max(m, kPanelWidth)) * n * k;
+  const BlockGrid grid = kernel.split({m, n, k}, useful_workers(cost, workspace.workers()));
+  const int64_t strip = grid.column_split.grain;
   const int64_t width = m == 1 ? strip : std::max<int64_t>(kWidenedElements / k / strip, 1) * strip;
-  const int64_t num_threads =
-      useful_workers(static_cast<double>(std::max(m, kPanelWidth)) * n * k, workspace.workers());
-  // A task takes some rows and columns. Cutting the columns repeats no widening.
-  const int64_t strips = ceil_div(n, strip);
-  const int64_t column_parts = std::min(num_threads == 1 ? 1 : 4 * num_threads, strips);
-  const int64_t row_parts =
-      std::clamp<int64_t>(m / (8 * kTileRows), 1, ceil_div(num_threads, column_parts));
-  const auto widened = workspace.scratch_per_worker<float>(k * width);
+  const auto unpacked = workspace.scratch_per_worker<float>(k * width);
 
-  run_tasks(row_parts * column_parts, num_threads > 1, workspace, [&](int64_t task, int worker) {
-    const IndexRange rows = even_share(m, row_parts, task / column_parts);
-    const IndexRange own = even_share(strips, column_parts, task % column_parts);
-    const int64_t end = std::min(own.end * strip, n);
+  for_each_block(grid, workspace, [&](int64_t, int64_t block, int worker) {
+    const IndexRange rows = grid.rows(block), columns = grid.columns(block);
     Matmul part = gemm;
     part.m = rows.size();
     part.a += rows.begin * gemm.a_stride;
-    part.packed_b = widened[worker];
-    for (int64_t column = own.begin * strip; column < end; column += width) {
-      part.n = std::min(width, end - column);
+    part.packed_b = unpacked[worker];
+    for (int64_t column = columns.begin; column < columns.end; column += width) {
+      part.n = std::min(width, columns.end - column);
       part.c = gemm.c + rows.begin * gemm.c_stride + column;
       part.epilogue = gemm.epilogue.at(rows.begin, column);
-      widen_panels(format, packed + column / kPanelWidth * panel_bytes(format, k), k,
-                   ceil_div(part.n, kPanelWidth), widened[worker]);
+      kernel.unpack(format, packed + column / kPanelWidth * panel_bytes(format, k), k,
+                    ceil_div(part.n, kPanelWidth), unpacked[worker]);
       matmul_serial(part);
     }
   });

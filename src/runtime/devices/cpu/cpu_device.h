@@ -7,8 +7,9 @@ namespace kiln {
 /// The host's processor and memory.
 class CpuDevice final : public Device {
  public:
-  /// Unless `is_tuned`, it uses only the portable kernels.
-  CpuDevice(int threads, bool is_tuned) : pool_(threads), is_tuned_(is_tuned) {}
+  /// An instruction gets the first kernel that accepts it.
+  CpuDevice(int threads, std::vector<const KernelList*> kernels)
+      : pool_(threads), kernels_(std::move(kernels)) {}
 
   Kernel prepare(const Instruction& instruction, const Executable& executable) override;
   std::shared_ptr<std::byte> allocate(size_t bytes) override { return kiln::allocate(bytes); }
@@ -17,7 +18,7 @@ class CpuDevice final : public Device {
 
  private:
   ThreadPool pool_;
-  bool is_tuned_;
+  std::vector<const KernelList*> kernels_;
 };
 
 }  // namespace kiln

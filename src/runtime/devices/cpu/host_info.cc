@@ -4,14 +4,14 @@
 
 #include "common/base/error.h"
 #include "common/base/thread_pool.h"
+#include "common/registry/registry.h"
 #include "kernels/cpu/simd/instruction_set.h"
 
 namespace kiln {
 
 DeviceInfo host_info() {
   const int cores = available_cores();
-  return {"cpu", "cpu",
-          fmt::format("{} cores, {}", cores, cpu::name_of(cpu::default_instruction_set())),
+  return {kHost, kHost, fmt::format("{} cores, {}", cores, cpu::default_instruction_set().name),
           static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE), cores};
 }
 

@@ -2,6 +2,7 @@
 #include "kernels/cpu/nn/attention.h"
 #include "kernels/cpu/nn/recurrent.h"
 #include "kernels/cpu/weight_packers.h"
+#include "kernels/interface/bound_view.h"
 #include "runtime/devices/cpu/tuned_kernels.h"
 
 namespace kiln::cpu {
@@ -17,23 +18,11 @@ void run(const PackedMatMul& op, KernelCall& call) {
          call.workspace());
 }
 
-/// A `StridedView` of an input, with its sizes known. An axis of size 1 has stride 0.
-struct BoundView {
-  BoundView(const StridedView& view, const KernelCall& call, int input)
-      : data(call.input(input).as<float>() + call.size(view.offset)),
-        shape(call.sizes(view.shape)),
-        strides(call.sizes(view.strides)) {
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis] == 1) strides[axis] = 0;
-    }
-  }
+const float* floats_of(const BoundView& view) { return static_cast<const float*>(view.first); }
 
-  HeadRows<const float> head_rows() const { return {data, strides[0], strides[1], strides[2]}; }
-
-  const float* data;
-  Extents shape;
-  Extents strides;
-};
+HeadRows<const float> head_rows(const BoundView& view) {
+  return {floats_of(view), view.strides[0], view.strides[1], view.strides[2]};
+}
 
 void run(const StridedAttention& op, KernelCall& call) {
   const BoundView q(op.views.at(0), call, 0);
@@ -53,13 +42,13 @@ void run(const StridedAttention& op, KernelCall& call) {
                          .causal_offset = call.size(op.attention.causal_offset),
                          // A sum over no keys is zero.
                          .zero_masked_rows = op.attention.zero_masked_rows || k.shape[2] == 0,
-                         .q = q.head_rows(),
-                         .k = k.head_rows(),
-                         .v = v.head_rows(),
+                         .q = head_rows(q),
+                         .k = head_rows(k),
+                         .v = head_rows(v),
                          .output = {call.output(0).as<float>(), q.shape[2] * row, head, row}};
   if (op.views.size() > 3) {
     const BoundView mask(op.views[3], call, 3);
-    params.mask = {mask.data,       mask.strides[0], mask.strides[1],
+    params.mask = {floats_of(mask), mask.strides[0], mask.strides[1],
                    mask.strides[2], mask.strides[3], op.attention.mask_hides};
   }
   attention(params, call.workspace());
@@ -76,7 +65,8 @@ void run(const StridedMatMul& op, KernelCall& call) {
   const BatchedMatmul gemms{c.size_between(0, rows), c.dim(-2),         c.dim(-1), a.shape.back(),
                             matrix_strides(a),       matrix_strides(b), c.dim(-1)};
   const auto locate = [&](int64_t index) {
-    BatchedMatmul::Operands found{a.data, b.data, c.as<float>() + index * gemms.m * gemms.n};
+    BatchedMatmul::Operands found{floats_of(a), floats_of(b),
+                                  c.as<float>() + index * gemms.m * gemms.n};
     for (int axis = rows - 1; axis >= 0; index /= c.dim(axis--)) {
       found.a += index % c.dim(axis) * a.strides[axis];
       found.b += index % c.dim(axis) * b.strides[axis];

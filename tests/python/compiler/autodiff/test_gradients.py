@@ -102,7 +102,7 @@ def test_quantizing_does_not_end_a_gradient_in_silence():
         (wrt("v"), "no initializer or unfrozen input 'v'"),
         (wrt("x") | {"frozen_inputs": {"x": X}}, "no initializer or unfrozen input 'x'"),
         (wrt("x", "x"), "'x' is named twice"),
-        (wrt(), "no input or initializer is named"),
+        (wrt(), "the list of inputs and initializers is empty"),
         (wrt("w"), "has an output 'w.grad' already"),
         ({"gradients": "y"}, "gradients must be a tensorkiln.Gradients, but is str"),
     ],

@@ -200,13 +200,13 @@ def test_running_statistics():
         ({"weights": ["gain", "gain"]}, "'gain' is named twice"),
         ({"weights": ["one"]}, "the loss has no gradient with respect to 'one'"),
         ({"weights": ["is_training"]}, "'is_training' must be float32, but is bool"),
-        ({"unit_rows": ["table"]}, "'table' is to have unit rows, but is not trained"),
-        ({"unit_rows": ["gain"]}, r"'gain' is to have unit rows, but is float32\[5\]"),
+        ({"unit_rows": ["table"]}, "'table' is listed in unit_rows, but is not trained"),
+        ({"unit_rows": ["gain"]}, r"'gain' is listed in unit_rows, but is float32\[5\]"),
         ({"assign": {"gain": "gain_now"}}, "'gain' is named twice"),
         ({"assign": {"table": "gain_now"}}, "cannot take the value of 'gain_now'"),
         ({"optimizer": tk.SGD(-1)}, "learning_rate must be finite and not negative"),
         ({"optimizer": tk.SGD(None)}, "'learning_rate' must be a number, not None"),
-        ({"optimizer": tk.SGD("i")}, "'i' is taken"),
+        ({"optimizer": tk.SGD("i")}, "has a tensor named 'i'"),
         ({"optimizer": tk.SGD(nesterov=True)}, "nesterov needs a momentum"),
         ({"optimizer": tk.Adam(beta2=1)}, "beta2 must be at least 0 and below 1"),
         ({"optimizer": tk.Adagrad(epsilon=0)}, "epsilon must be positive"),
@@ -219,7 +219,7 @@ def test_bad_requests(arguments, message):
 
 
 def test_a_gpu_backend_is_refused():
-    with pytest.raises(tk.Error, match="training needs the backend 'cpu' or 'reference'"):
+    with pytest.raises(tk.Error, match="training runs only on the host's processor"):
         trainer(embedding_model()[0], tk.SGD(), "opencl")
 
 

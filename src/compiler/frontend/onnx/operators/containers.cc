@@ -130,7 +130,8 @@ Value split_by_lengths(Value x, int64_t axis, Value lengths) {
   const Dims sizes = read_sizes(lengths);
   Dim total = 0;
   for (const Dim& size : sizes) {
-    graph.require(Relation::kAtMost, 0, size, "0 and the length of a piece");
+    graph.require(Relation::kAtMost, 0, size,
+                  "the length of a piece cannot be negative, but is {b}");
     total = total + size;
   }
   graph.require(Relation::kEqual, total, x.dim(axis), "the pieces' total and the axis's size");
@@ -154,7 +155,8 @@ Values import_split_to_sequence(const NodeContext& node) {
   const Dim chunk = split ? read_sizes(split).front() : 1;
   const bool drops_axis = !keeps_axis && !provably_different(chunk, 1);
   if (drops_axis)
-    node.graph().require(Relation::kEqual, chunk, 1, "a piece that loses its axis and 1");
+    node.graph().require(Relation::kEqual, chunk, 1,
+                         "with keepdims=0 each piece must have the length 1, but it is {a}");
   return {node.graph().add(SplitToSequence{axis, drops_axis ? 1 : chunk, drops_axis}, {x})};
 }
 

@@ -92,9 +92,9 @@ class CacheLayout {
   void require_within(Value x, const Dim& limit, std::string_view what) const {
     const auto extreme = [&](Reduce::Fn fn) { return read_size(reduce(fn, x, {0})); };
     graph_.require(Relation::kAtMost, 0, extreme(Reduce::Fn::kMin),
-                   fmt::format("zero and {}", what));
+                   fmt::format("{} cannot be negative, but is {{b}}", what));
     graph_.require(Relation::kAtMost, extreme(Reduce::Fn::kMax), limit,
-                   fmt::format("{} and its limit", what));
+                   fmt::format("{} is too large; the most is {{b}}", what));
   }
 
   /// How many tokens have left a cache that has seen `count`. A full one drops all that lie

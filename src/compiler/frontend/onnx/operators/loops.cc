@@ -130,7 +130,8 @@ Values import_batched_scan(const NodeContext& node) {
     Dim length = longest;
     if (lengths) {
       length = read_sizes(as_index(sample_of(lengths), "a sample's length")).front();
-      body.graph().require(Relation::kAtMost, 0, length, "0 and a sample's length");
+      body.graph().require(Relation::kAtMost, 0, length,
+                           "a sample's length cannot be negative, but is {b}");
       body.graph().require(Relation::kAtMost, length, longest, "a sample's length and the inputs'");
     }
     Values results =

@@ -33,8 +33,7 @@ void pad_to_one_window(Window& window, Value x) {
       // A shorter image than this has no result at all.
       const Dim is_short = if_negative(padded - (span - window.strides[axis] + 1), 0,
                                        if_negative(padded - span, 1, 0));
-      x.graph().assume(Relation::kEqual, is_short, 0,
-                       "the number of axes that are shorter than the window, and zero");
+      x.graph().assume(Relation::kEqual, is_short, 0, "the image is smaller than the window{}");
     } else if (padded.offset() < span && padded.offset() > span - window.strides[axis]) {
       after = after + span - padded;
     }

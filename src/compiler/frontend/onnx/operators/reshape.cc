@@ -61,7 +61,7 @@ void assume_literal(Value x, const Dims& literal, const Dims& exact) {
     differences = differences + if_zero(exact[axis] - literal[axis], 0, 1);
   }
   x.graph().assume(Relation::kEqual, if_zero(product(exact) - x.type().size(), differences, 0), 0,
-                   "the number of computed sizes that are the code 0 or -1, and zero");
+                   "a size that the model computes is 0 or -1, which Reshape takes for a code{}");
 }
 
 Values import_reshape(const NodeContext& node) {
@@ -80,14 +80,14 @@ Values import_reshape(const NodeContext& node) {
                       (is_computed ? may_choose_inference(size) : size.range().min < 0) ||
                       (zero_copies && copies_for_empty_axis(input, target, axis)));
     if (!is_code.back()) continue;
-    graph.require(Relation::kAtMost, -1, size, "the lowest valid size and a new size");
+    graph.require(Relation::kAtMost, -1, size, "a new size must be -1 or more, but is {b}");
     if (zero_copies && size == 0 && axis >= input.size()) {
       fail("size {} is 0, which copies the input's, but the input is {}", axis, x.type().text());
     }
     inferred_count = inferred_count + if_negative(size, 1, 0);
   }
   graph.require(Relation::kAtMost, inferred_count, 1,
-                "the number of sizes that are -1 and its limit");
+                "the new shape has too many sizes of -1: it has {a}");
 
   const Dims shape = decoded(input, target, zero_copies, is_code);
   assume_literal(x, shape, decoded(input, target, zero_copies, std::vector(target.size(), true)));

@@ -14,7 +14,7 @@ namespace {
 Dim size_at_least(Value x, int64_t least, std::string_view what) {
   const Dim size = read_sizes(reshape(x, {})).at(0);
   x.graph().require(Relation::kAtMost, least, size,
-                    "the least and the actual " + std::string(what));
+                    fmt::format("the {} must be at least {}, but is {{b}}", what, least));
   return max(size, least);
 }
 

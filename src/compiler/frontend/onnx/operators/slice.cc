@@ -40,10 +40,12 @@ Cut cut_backward(const Dim& size, const Dim& start, const Dim& end, const Dim& d
 
 Cut cut(Graph& graph, const Dim& size, const Dim& start, Dim end, const Dim& step) {
   if (step == 0) fail("a step is 0");
-  graph.require(Relation::kAtMost, 1, max(step, -step), "the shortest valid step and a step");
+  graph.require(Relation::kAtMost, 1, max(step, -step), "a step cannot be 0{}");
   // Exporters also write "to the end" as the largest int32.
   if (end == INT32_MAX && !size.is_constant()) {
-    graph.require(Relation::kAtMost, size, end, "an axis's size and the end that stands for it");
+    graph.require(
+        Relation::kAtMost, size, end,
+        "the slice's end was taken to mean the end of its axis, but that axis has the size {a}");
     end = kMaxSize;
   }
   const Cut forward = cut_forward(size, start, end, step);

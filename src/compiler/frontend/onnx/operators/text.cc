@@ -48,7 +48,8 @@ Values string_normalizer(const NodeContext& node) {
   if ((x.rank() != 1 && x.rank() != 2) || x.dtype() != DType::kString) {
     fail("the input must be strings of shape [C] or [1, C], but is {}", x.type().text());
   }
-  if (x.rank() == 2) graph.require(Relation::kEqual, x.dim(0), 1, "the rows given and allowed");
+  if (x.rank() == 2)
+    graph.require(Relation::kEqual, x.dim(0), 1, "the input must have one row, but has {a}");
 
   Value words = reshape(x, {x.dim(-1)});
   const Strings stop_words = node.find<Strings>("stopwords").value_or(Strings());

@@ -43,7 +43,7 @@ def test_windows_and_mel_weights():
 def test_bad_sizes_are_refused():
     x = random(1, 8, 1)
     assert_op_refused("DFT", [x, np.array(0)], "length of the transform")
-    assert_op_refused("DFT", [random(1, 8, 3)], "parts of a number")
+    assert_op_refused("DFT", [random(1, 8, 3)], "too many parts for one number")
     assert_op_refused("DFT", [x, None, const(-1)], "cannot be transformed")
     assert_op_refused("STFT", [x, np.array(0), random(4)], "frame step")
     assert_op_refused("STFT", [x, const(1), random(9)], "a frame and the signal")

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <vector>
+
+#include "kernels/cpu/gemm/block_grid.h"
+#include "kernels/cpu/simd/instruction_set.h"
+
+// The table of GEMM micro-kernels. A new number format or instruction is a new row.
+
+namespace kiln {
+struct WeightOnlyFormat;
+}
+
+namespace kiln::cpu {
+
+struct IntegerMicrokernelArgs;
+struct MicrokernelArgs;
+struct RowPacker;
+
+enum class ActivationType : uint8_t { kFloat32, kUint8 };
+
+/// How the right operand is packed.
+enum class WeightLayout : uint8_t {
+  kFloat32,         ///< See `gemm/packing.h`.
+  kInt8,            ///< See `int8/format.h`.
+  kHalves,          ///< float16 or bfloat16. See `WeightOnlyFormat`, as for the next.
+  kScaledIntegers,  ///< int8 or int4, with a scale for each block.
+};
+
+struct GemmKernel {
+  ActivationType activations;
+  WeightLayout weights;
+  Features features = Features::kNone;
+  /// Null if it suits every shape.
+  bool (*accepts)(const GemmShape&) = nullptr;
+
+  /// Cuts the output into blocks that suit this micro-kernel's use of the caches.
+  BlockGrid (*split)(const GemmShape&, int64_t num_threads) = nullptr;
+  /// The widest strip that one call computes. A strip is some whole panels of the output's columns.
+  int64_t panels = 0;
+
+  /// float32 sums, through the epilogue. `multiply_row` takes one row of a plain matrix, of any
+  /// width, and sums in an order of its own.
+  void (*multiply)(const MicrokernelArgs&) = nullptr;
+  void (*multiply_row)(const MicrokernelArgs&) = nullptr;
+
+  /// Exact int32 sums. If there is a `row_packer`, it first copies each block's rows.
+  void (*accumulate)(const IntegerMicrokernelArgs&) = nullptr;
+  const RowPacker* row_packer = nullptr;
+
+  /// Turns panels of `k` rows into float32's layout, whose micro-kernel then multiplies them.
+  void (*unpack)(const WeightOnlyFormat&, const uint8_t* packed, int64_t k, int64_t panels,
+                 float* floats) = nullptr;
+};
+
+/// The first row that the processor has the features for, and that accepts the shape.
+const GemmKernel& choose_gemm_kernel(ActivationType activations, WeightLayout weights,
+                                     const GemmShape& shape);
+
+/// Its rows accept every shape.
+inline const GemmKernel& float_gemm_kernel() {
+  return choose_gemm_kernel(ActivationType::kFloat32, WeightLayout::kFloat32, {});
+}
+
+// Each family's rows, with the fastest first, are defined beside its micro-kernels.
+
+using GemmKernels = std::span<const GemmKernel>;
+
+std::vector<GemmKernel> float_gemm_kernels();
+std::vector<GemmKernel> amx_gemm_kernels();
+std::vector<GemmKernel> integer_gemm_kernels();
+std::vector<GemmKernel> weight_only_gemm_kernels();
+
+/// Joins the rows of each instruction set, as `KILN_EACH_TARGET` lists them.
+std::vector<GemmKernel> join_targets(std::initializer_list<const GemmKernels*> targets);
+
+}  // namespace kiln::cpu
