@@ -4,6 +4,9 @@
 #   make demo     compiles a small model and classifies a digit
 #   make test     runs the C++ and Python tests
 #   make test-ray runs the tests that need a Ray cluster, which it starts off the network
+#   make test-clients runs fastembed, Optimum, sentence-transformers and PyTorch with Kiln
+#   make clients  runs every client library on ONNX Runtime and on Kiln, and compares them
+#   make wheels   builds portable wheels in dist/; it needs micromamba
 #   make sanitize runs the C++ tests and 100,000 mixed requests under the sanitizers
 #   make fuzz     fuzzes each reader for FUZZ_SECONDS, from seeds that the tests make
 #   make gpu      tests and benchmarks a GPU; GPU=opencl chooses that API over CUDA
@@ -23,9 +26,10 @@ FUZZ_SECONDS ?= 900
 BIN := $(abspath $(VENV))/bin
 CXX_FILES = $(shell find benchmarks examples include python src tests tools -name '*.cc' -o -name '*.[ch]')
 TIDIED = ^(?!.*/site-packages/)
+export ORT_DISABLE_TELEMETRY := 1
 export PYTHONPATH := $(abspath $(BUILD))/python
 
-.PHONY: all demo testable test test-ray sanitize fuzz gpu lint format docs packages configure
+.PHONY: all demo testable test test-ray test-clients clients wheels sanitize fuzz gpu lint format docs packages configure
 .NOTPARALLEL:
 
 # $(call build_sanitized,KIND,TARGETS) builds in $(BUILD)/KIND: see cmake/sanitizers.cmake.
@@ -34,6 +38,12 @@ define build_sanitized
 	cmake -S . -B $(BUILD)/$1 -G Ninja -DCMAKE_CXX_COMPILER=$(CLANG) -DKILN_SANITIZE=$1 \
 	    -DKILN_TESTS=ON -DKILN_WERROR=ON
 	cmake --build $(BUILD)/$1 --parallel $(JOBS) --target $2
+endef
+
+# $(call install_into,ENVIRONMENT,REQUIREMENTS)
+define install_into
+	test -x $1/bin/pip || $(PYTHON) -m venv $1
+	$1/bin/pip install --quiet --disable-pip-version-check --no-compile -r $2
 endef
 
 all: configure
@@ -75,6 +85,21 @@ gpu: testable
 
 test-ray: all $(VENV)/ray.installed
 	tests/ray/run $(BIN)/python
+
+# The clients have an environment of their own, since they limit the versions of common packages.
+CLIENTS := $(VENV)/clients
+
+test-clients: all
+	$(call install_into,$(CLIENTS),requirements/clients.txt)
+	$(CLIENTS)/bin/python -m pytest -q tests/pytorch
+	$(CLIENTS)/bin/python -m benchmarks.clients --clients fastembed optimum sentence-transformers
+
+clients: all
+	$(call install_into,$(CLIENTS),benchmarks/clients/requirements.txt)
+	$(CLIENTS)/bin/python -m benchmarks.clients
+
+wheels: packages
+	scripts/build_wheels.sh $(BUILD)/wheels dist
 
 # GCC checks the two warnings that are off: clang finds one in libstdc++, and one in GCC's flags.
 lint: configure $(VENV)/lint.installed

@@ -12,7 +12,7 @@ def main() -> int:
     from benchmarks.gradients import command as gradients
     from benchmarks.int8 import accuracy, calibration
     from benchmarks.int8 import speed as int8_speed
-    from benchmarks.serving import clients, overhead, throughput
+    from benchmarks.serving import overhead, throughput
     from benchmarks.speed import command as speed
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -28,7 +28,6 @@ def main() -> int:
         "embedding": embedding,
         "throughput": throughput,
         "overhead": overhead,
-        "clients": clients,
         "int8-speed": int8_speed,
         "int8-accuracy": accuracy,
         "int8-calibration": calibration,

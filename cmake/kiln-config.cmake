@@ -2,7 +2,5 @@
 
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
-find_dependency(yaml-cpp)
-find_dependency(fmt CONFIG)
 
 include(${CMAKE_CURRENT_LIST_DIR}/kiln-targets.cmake)

@@ -34,3 +34,8 @@ install(CODE [[
     file(COPY_FILE ${library} ${bundle}/${name})
   endforeach()
 ]] COMPONENT wheel)
+
+# The licenses of the libraries that a portable wheel links statically.
+if(KILN_LICENSES)
+  install(DIRECTORY ${KILN_LICENSES}/ DESTINATION tensorkiln/licenses COMPONENT wheel)
+endif()

@@ -1,12 +1,14 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+             ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
 set(module_folder ${CMAKE_CURRENT_BINARY_DIR}/tensorkiln)
 
+# The stable ABI applies only to a wheel that asks for it, as `make wheels` does.
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cc)
-nanobind_add_module(kiln_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN tensorkiln
+nanobind_add_module(kiln_python STABLE_ABI NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN tensorkiln
                     ${bindings})
 kiln_compile_by_folder(kiln_python)
 set_target_properties(kiln_python PROPERTIES OUTPUT_NAME _core
@@ -17,7 +19,8 @@ target_link_libraries(kiln_python PRIVATE kiln::compiler Python::NumPy)
 target_link_options(kiln_python PRIVATE LINKER:--exclude-libs,ALL)
 
 # With these links, the module can be imported from the build tree.
-file(GLOB sources LIST_DIRECTORIES false CONFIGURE_DEPENDS tensorkiln/*)
+file(GLOB sources CONFIGURE_DEPENDS tensorkiln/*)
+list(FILTER sources EXCLUDE REGEX "__pycache__$")
 file(MAKE_DIRECTORY ${module_folder})
 foreach(source IN LISTS sources)
   cmake_path(GET source FILENAME name)

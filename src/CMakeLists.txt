@@ -13,7 +13,7 @@ endfunction()
 # What the command and the Python module may not see.
 add_library(kiln_internals INTERFACE)
 target_include_directories(kiln_internals INTERFACE . ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(kiln_internals INTERFACE fmt::fmt)
+target_link_libraries(kiln_internals INTERFACE ${KILN_FMT})
 
 set(schema ${CMAKE_CURRENT_BINARY_DIR}/common/package/schema_generated.h)
 add_custom_command(
@@ -39,7 +39,7 @@ kiln_library(runtime STATIC $<$<CONFIG:Release>:-O2>
 add_library(kiln::runtime ALIAS kiln_runtime)
 add_dependencies(kiln_runtime kiln_schema)
 target_sources(kiln_runtime PRIVATE $<TARGET_OBJECTS:kiln_cpu_kernels>)
-target_link_libraries(kiln_runtime PRIVATE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} ${KILN_RE2}
+target_link_libraries(kiln_runtime PRIVATE ${KILN_FMT} Threads::Threads ${CMAKE_DL_LIBS} ${KILN_RE2}
                                            ${KILN_XXHASH})
 
 # The shared C library has its own copy of this file, and must be able to leave this one out.
@@ -47,7 +47,7 @@ set_source_files_properties(runtime/serving/c_api.cc PROPERTIES SKIP_UNITY_BUILD
 
 kiln_library(compiler STATIC $<$<CONFIG:Release>:-O1> compiler)
 add_library(kiln::compiler ALIAS kiln_compiler)
-target_link_libraries(kiln_compiler PUBLIC kiln::runtime PRIVATE yaml-cpp ${KILN_EXIF})
+target_link_libraries(kiln_compiler PUBLIC kiln::runtime PRIVATE ${KILN_YAML} ${KILN_EXIF})
 
 # A plugin needs only the headers.
 add_library(kiln_plugin INTERFACE)

@@ -4,7 +4,7 @@ kiln_compile_by_folder(kiln_command)
 set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln)
 target_include_directories(kiln_command PRIVATE .)
 target_compile_definitions(kiln_command PRIVATE KILN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(kiln_command PRIVATE kiln::compiler fmt::fmt)
+target_link_libraries(kiln_command PRIVATE kiln::compiler ${KILN_FMT})
 configure_file(model-profiler ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/model-profiler COPYONLY)
 
 # Optimizing CLI11 and the JSON library doubles their time to compile, for nothing.

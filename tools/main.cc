@@ -18,6 +18,7 @@ int main(int argc, char** argv) {
     add_weights_command(program);
     add_devices_command(program);
     add_operators_command(program);
+    program.examples({"compile model.onnx", "run model.kiln --input x.npy", "bench --help"});
   };
   return run_program("kiln", "Kiln compiles ONNX models ahead of time, and runs them.",
                      translate_glow_flags({argv + 1, argv + argc}), declare);

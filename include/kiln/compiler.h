@@ -74,6 +74,13 @@ struct CompileOptions {
   int jobs = 0;
   /// Shared libraries that add operators: see <kiln/plugin.h>. A runner must be given them too.
   std::vector<std::filesystem::path> plugins;
+  /// Values to use for these initializers, of the model's own types and shapes. Their data need not
+  /// be in the model's files. They must not change while `compile` runs.
+  std::map<std::string, Tensor> initializers;
+  /// Seeds the random nodes that have no seed of their own, so that each runner repeats the same
+  /// series of results.
+  std::optional<int64_t> seed;
+
   /// Lets two axes that the model gives one name differ where they meet, so that one may be 1 and
   /// broadcast. Fewer layers can then be fused.
   bool ignore_axis_names = false;

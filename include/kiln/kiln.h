@@ -90,12 +90,18 @@ kiln_status kiln_options_freeze(kiln_options* options, const kiln_tensor* tensor
 /// Opens the package in `files`. `options` may be null.
 kiln_status kiln_runner_load(const char* const* files, size_t file_count,
                              const kiln_options* options, kiln_runner** runner);
+/// The same for the contents of a package's file, which are copied.
+kiln_status kiln_runner_load_bytes(const void* bytes, size_t size, const kiln_options* options,
+                                   kiln_runner** runner);
 /// No call on the runner may be in progress. Its results stay valid.
 void kiln_runner_free(kiln_runner* runner);
 
 /// Descriptions in the model's order, which last as long as the runner.
 const kiln_tensor* kiln_runner_inputs(const kiln_runner* runner, size_t* count);
 const kiln_tensor* kiln_runner_outputs(const kiln_runner* runner, size_t* count);
+
+/// The model's metadata property of that key, or null. It lasts as long as the runner.
+const char* kiln_runner_metadata(const kiln_runner* runner, const char* key);
 
 /// Inputs go by their names, or if none has a name, by their order. They are read where they lie.
 /// A `timeout_ns` of 0 sets no deadline.

@@ -126,6 +126,8 @@ struct Metadata {
   std::vector<Anchor> anchors;
   std::vector<Program> programs;
   std::vector<Partition> partitions;
+  /// Empty in a package from Kiln 0.1.0.
+  ModelMetadata model;
 };
 
 }  // namespace kiln

@@ -35,6 +35,8 @@ class Package {
   static Package load(const std::filesystem::path& file, const LoadOptions& options = {});
   static Package load(const std::vector<std::filesystem::path>& files,
                       const LoadOptions& options = {});
+  /// From the contents of a package's file, which are copied.
+  static Package from_bytes(std::span<const std::byte> bytes);
   static Package from_blobs(const std::vector<Blob>& blobs);
 
   /// Whether the file begins as a package does.
@@ -46,7 +48,11 @@ class Package {
   /// files form a pair, and loading refuses a half of another.
   void save(const std::filesystem::path& file, const std::filesystem::path& weights_file) const;
 
+  /// What `save` would write.
+  std::vector<std::byte> to_bytes() const;
   std::vector<Blob> blobs() const;
+
+  const ModelMetadata& model_metadata() const;
 
   /// The main program's anchors, in the model's order.
   const std::vector<Anchor>& inputs() const;

@@ -2,8 +2,10 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +18,9 @@ struct TraceOptions {
   bool user_events = true;
   /// Later ones are counted, and dropped.
   size_t max_events = 1'000'000;
+  /// Gives each instruction's event its `details`. Finding them takes microseconds, which count in
+  /// the time of an enclosing If or Loop.
+  bool details = false;
 };
 
 /// Collects timed events from any number of threads. Copies share their events.
@@ -38,6 +43,24 @@ class Trace {
     int thread = 0;
     /// An index into `Package::layers()`, or -1.
     int layer = -1;
+
+    /// The rest is for instructions. This is ONNX's name for the operator that it came from.
+    std::string op_type;
+    /// How many Ifs and Loops it lies in. Their events come before its own, and include its time.
+    int depth = 0;
+    /// Equal for the events of one instruction of one `Package`, and for no others.
+    uintptr_t instruction = 0;
+
+    struct Details {
+      /// Of its first output in this run, such as "float32[1, 7, 7, 512]".
+      std::string type;
+      /// Of a matmul, convolution, attention or recurrent layer done directly, and otherwise 0. A
+      /// multiply-add counts as two.
+      double operations = 0;
+      /// Whether it ran on an untuned kernel.
+      bool is_portable = false;
+    };
+    std::optional<Details> details;
   };
 
   /// An event that lasts as long as this object.

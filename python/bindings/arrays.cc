@@ -10,6 +10,7 @@
 #include <array>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "dlpack.h"
 #include "text.h"
@@ -105,7 +106,7 @@ nb::object to_string_array(const Tensor& tensor) {
   auto* items = static_cast<PyObject**>(PyArray_DATA(raw(array)));
   for (const std::string_view text : tensor.elements<std::string_view>()) {
     PyObject** item = items++;
-    Py_XSETREF(*item, to_str(text).release().ptr());
+    nb::handle(std::exchange(*item, to_str(text).release().ptr())).dec_ref();
   }
   return array;
 }

@@ -84,4 +84,19 @@ Tensor to_owned_tensor(const std::string& subject, nb::handle value) {
   }
 }
 
+nb::dict to_dict(const ModelMetadata& metadata) {
+  nb::dict properties;
+  for (const auto& [key, value] : metadata.properties) properties[to_str(key)] = to_str(value);
+  nb::dict fields;
+  fields["producer_name"] = to_str(metadata.producer_name);
+  fields["domain"] = to_str(metadata.domain);
+  fields["description"] = to_str(metadata.description);
+  // As ONNX Runtime reports a missing one.
+  fields["version"] = metadata.version.value_or(INT64_MAX);
+  fields["graph_name"] = to_str(metadata.graph_name);
+  fields["graph_description"] = to_str(metadata.graph_description);
+  fields["custom_metadata_map"] = properties;
+  return fields;
+}
+
 }  // namespace kiln::python

@@ -50,6 +50,9 @@ ModelSource to_model(nb::handle value);
 
 std::vector<Blob> to_blobs(const nb::iterable& items);
 
+/// The fields of ONNX Runtime's `ModelMetadata`.
+nb::dict to_dict(const ModelMetadata& metadata);
+
 /// Takes a `Package`, a path or several paths.
 Package to_package(nb::handle source);
 

@@ -27,21 +27,6 @@ Package compile_model(nb::handle model, const CompileOptions& options) {
   return without_gil([&] { return compile(source, options); });
 }
 
-nb::dict to_dict(const ModelMetadata& metadata) {
-  nb::dict properties;
-  for (const auto& [key, value] : metadata.properties) properties[to_str(key)] = to_str(value);
-  nb::dict fields;
-  fields["producer_name"] = to_str(metadata.producer_name);
-  fields["domain"] = to_str(metadata.domain);
-  fields["description"] = to_str(metadata.description);
-  // As ONNX Runtime reports a missing one.
-  fields["version"] = metadata.version.value_or(INT64_MAX);
-  fields["graph_name"] = to_str(metadata.graph_name);
-  fields["graph_description"] = to_str(metadata.graph_description);
-  fields["custom_metadata_map"] = properties;
-  return fields;
-}
-
 nb::list to_tuples(const std::vector<DeclaredValue>& values) {
   nb::list tuples;
   for (const DeclaredValue& value : values) {
@@ -90,6 +75,12 @@ void bind_compile(nb::module_& module) {
       .def("set_backend",
            [](CompileOptions& self, nb::handle name) { self.backend = to_string(name); })
       .def("set_shapes", &set_shapes)
+      .def("set_initializer",
+           [](CompileOptions& self, nb::handle key, nb::handle value) {
+             const std::string name = to_string(key);
+             self.initializers[name] = to_owned_tensor("initializer '" + name + "'", value);
+           })
+      .def("set_seed", [](CompileOptions& self, int64_t seed) { self.seed = seed; })
       .def("add_replaceable",
            [](CompileOptions& self, nb::handle name) { self.replaceable.insert(to_string(name)); })
       .def(

@@ -47,6 +47,17 @@ void bind_anchor(nb::module_& module) {
       .def("__repr__", shows("name kind dtype shape"));
 }
 
+Package from_bytes(nb::handle data) {
+  const auto bytes = nb::steal<nb::bytes>(checked(PyBytes_FromObject(data.ptr())).release());
+  const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
+  return without_gil([&] { return Package::from_bytes(contents); });
+}
+
+nb::bytes to_bytes(const Package& package) {
+  const std::vector<std::byte> contents = without_gil([&] { return package.to_bytes(); });
+  return nb::bytes(contents.data(), contents.size());
+}
+
 void save(const Package& package, nb::handle file, nb::handle weights_file) {
   const Path path = to_path(file);
   if (weights_file.is_none()) return without_gil([&] { package.save(path); });
@@ -85,6 +96,16 @@ void bind_package(nb::module_& module) {
       .def_static(
           "from_blobs",
           [](const nb::iterable& items) { return Package::from_blobs(to_blobs(items)); }, "blobs"_a)
+      .def_static("from_bytes", &from_bytes, "data"_a)
+      .def("to_bytes", &to_bytes)
+      .def("__getstate__", &to_bytes)
+      .def("__setstate__",
+           [](Package* self, nb::handle data) { new (self) Package(from_bytes(data)); })
+      .def_prop_ro("metadata",
+                   [](const Package& self) {
+                     return nb::object(to_dict(self.model_metadata())["custom_metadata_map"]);
+                   })
+      .def("_model_metadata", [](const Package& self) { return to_dict(self.model_metadata()); })
       .def("save", &save, "file"_a, nb::kw_only(), "weights_file"_a = nb::none())
       .def("blobs",
            [](const Package& self) { return to_list(without_gil([&] { return self.blobs(); })); })

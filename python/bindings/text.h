@@ -21,7 +21,7 @@ inline nb::object checked(PyObject* result) {
 }
 
 /// Such as "list", for messages.
-inline std::string class_name(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+inline std::string class_name(nb::handle object) { return nb::inst_name(object).c_str(); }
 
 inline nb::object to_str(std::string_view text) {
   return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
@@ -39,7 +39,7 @@ inline std::string to_string(nb::handle text) {
   } else if (!PyBytes_Check(text.ptr())) {
     throw Error("expected a string, but got " + class_name(text));
   }
-  return {PyBytes_AS_STRING(bytes.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+  return {PyBytes_AsString(bytes.ptr()), static_cast<size_t>(PyBytes_Size(bytes.ptr()))};
 }
 
 }  // namespace kiln::python

@@ -48,10 +48,15 @@ if _typing.TYPE_CHECKING:
         enable_telemetry_events,
         get_all_providers,
         get_available_providers,
+        get_build_info,
         get_device,
+        get_version_string,
+        preload_dlls,
         set_default_logger_severity,
         set_default_logger_verbosity,
+        set_seed,
     )
+    from tensorkiln._ort_replace import replace_onnxruntime
     from tensorkiln._ort_session import InferenceSession
     from tensorkiln._ort_values import IOBinding, OrtValue
     from tensorkiln._profile import profile
@@ -61,13 +66,15 @@ if _typing.TYPE_CHECKING:
 else:
     _LAZY_MODULES = (
         *("_serving", "_quantize", "_gradients", "_compile", "_profile"),
-        *("_ort_options", "_ort_model", "_ort_values", "_ort_session", "_tune"),
+        *("_ort_options", "_ort_model", "_ort_values", "_ort_session", "_ort_replace", "_tune"),
     )
 
     def __getattr__(name):
         """Loads the modules above on first use, so that a program that needs none starts sooner."""
         from importlib import import_module
 
+        if name == "capi":
+            return import_module("tensorkiln.capi")
         if name in __all__:
             for module in _LAZY_MODULES:
                 if name in (names := vars(import_module(f"tensorkiln.{module}"))):
@@ -134,13 +141,18 @@ __all__ = [
     "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
+    "get_version_string",
+    "preload_dlls",
     "profile",
     "quantizable_layers",
     "read_blobs",
     "read_weights",
+    "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
     "tune",
     "write_blobs",
 ]

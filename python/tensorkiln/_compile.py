@@ -1,11 +1,12 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tensorkiln import _core, _gradients
 from tensorkiln._devices import set_devices
 from tensorkiln._quantize import QuantizeOptions, set_quantize
 from tensorkiln._reading import checked_size, model_source, reading_options
+from tensorkiln._torch import exported, is_torch_model
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
@@ -19,12 +20,16 @@ if TYPE_CHECKING:
 
 
 def compile(
-    model: Model | _core.ModelSnapshot,
+    model: Model | _core.ModelSnapshot | Any,
     *,
+    example_inputs: Any = None,
+    dynamic_shapes: Any = None,
     backend: str = "cpu",
     dims: Mapping[str, int] | None = None,
     input_shapes: Mapping[str, Sequence[int | None]] | None = None,
     frozen_inputs: Mapping[str, ArrayLike] | None = None,
+    initializers: Mapping[str, ArrayLike] | None = None,
+    seed: int | None = None,
     ignore_axis_names: bool = False,
     favor_size: bool = False,
     replaceable: Literal["all"] | Iterable[str] = (),
@@ -42,11 +47,17 @@ def compile(
 
     Args:
         model: A path, a serialized model or an `onnx.ModelProto`. A model with external data
-            must be given by its path.
+            must be given by its path. It may also be a `torch.nn.Module`, an `ExportedProgram` or
+            an `ONNXProgram`, which PyTorch's exporter then converts.
+        example_inputs: For a module: its arguments, as a tuple, a dict by name, or one tensor.
+        dynamic_shapes: For a module: the axes that may vary, as `torch.onnx.export` takes them.
         backend: "cpu", "opencl", "cuda", or "reference" for plain kernels and no optimization.
         dims: Fixes dynamic axes by name. An axis with no name is called "INPUT:AXIS".
         input_shapes: Shapes of inputs whose rank the model does not give, with None for any size.
         frozen_inputs: Inputs that become constants. They are copied.
+        initializers: Values to use for these initializers, whose data may then be missing from the
+            model's files. They are copied.
+        seed: For the random nodes that have none. Each runner then repeats the same results.
         ignore_axis_names: Lets two axes that the model gives one name differ where they meet.
         favor_size: Keeps weights at their own size, where a larger form would run faster.
         replaceable: Initializers that other values can replace with no recompiling, or "all" for
@@ -67,6 +78,10 @@ def compile(
     """
     options = reading_options(dims, input_shapes, frozen_inputs, plugins)
     options.set_backend(backend)
+    for name, value in (initializers or {}).items():
+        options.set_initializer(name, value)
+    if seed is not None:
+        options.set_seed(checked_size(seed))
     options.ignore_axis_names = bool(ignore_axis_names)
     options.favor_size = bool(favor_size)
     options.repeats = repeats
@@ -82,5 +97,10 @@ def compile(
     else:
         for name in [replaceable] if isinstance(replaceable, str) else replaceable:
             options.add_replaceable(name)
+    if is_torch_model(model):
+        with exported(model, example_inputs, dynamic_shapes) as path:
+            return _core.compile(path, options)
+    if example_inputs is not None or dynamic_shapes is not None:
+        raise _core.Error("example_inputs and dynamic_shapes apply only to a torch.nn.Module")
     source = model if isinstance(model, _core.ModelSnapshot) else model_source(model)
     return _core.compile(source, options)

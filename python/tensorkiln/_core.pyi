@@ -183,6 +183,18 @@ class Package:
         They must then not be overwritten in place while the package is in use.
         """
 
+    @staticmethod
+    def from_bytes(data: bytes | bytearray | memoryview) -> Package:
+        """From the contents of a package's file, which are copied."""
+
+    def to_bytes(self) -> bytes:
+        """What `save` would write."""
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The model's metadata properties."""
+
+    def _model_metadata(self) -> dict[str, Any]: ...
     @property
     def has_assumptions(self) -> bool:
         """Whether a run can raise `NeedsSpecialization`."""
@@ -391,6 +403,8 @@ class CompileOptions:
     ignore_axis_names: bool
     jobs: int
     repeats: int
+    def set_initializer(self, name: str, value: ArrayLike, /) -> None: ...
+    def set_seed(self, seed: int, /) -> None: ...
     def set_backend(self, name: str, /) -> None: ...
     def set_shapes(
         self,

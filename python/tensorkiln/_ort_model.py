@@ -63,6 +63,10 @@ def dtype_of(arg: NodeArg) -> str | None:
     return _DTYPES.get(arg.type)
 
 
+def element_code(dtype: str) -> int:
+    return 1 + list(_ORT_NAMES).index(dtype)
+
+
 def element_dtype(code: int) -> str:
     if not 0 < code <= len(_ELEMENTS):
         raise Error(f"{code} is not an element type")

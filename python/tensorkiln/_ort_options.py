@@ -4,10 +4,21 @@ from __future__ import annotations
 
 from enum import IntEnum
 from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 from tensorkiln import _core
 
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from tensorkiln._ort_values import OrtValue
+
 CPU_PROVIDER = "CPUExecutionProvider"
+#: The release of ONNX Runtime whose API Kiln follows.
+API_VERSION = "1.32.0"
+
+#: Options of `compile` that module-level functions have set.
+process_options: dict[str, Any] = {}
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -36,7 +47,7 @@ class ExecutionOrder(IntEnum):
 
 
 class SessionOptions:
-    """Threads, profiling, dimensions and plugins take effect. The rest tune ONNX Runtime alone."""
+    """Threads, profiling, sizes, initializers and plugins take effect. The rest are ignored."""
 
     def __init__(self) -> None:
         self.intra_op_num_threads = 0
@@ -58,11 +69,23 @@ class SessionOptions:
         self.logid = ""
 
         self._dims: dict[str, int] = {}
+        self._initializers: dict[str, Any] = {}
         self._plugins: list[str | PathLike[str]] = []
         self._entries: dict[str, str] = {}
 
     def add_free_dimension_override_by_name(self, name: str, value: int, /) -> None:
         self._dims[name] = value
+
+    def add_initializer(self, name: str, value: OrtValue, /) -> None:
+        """Replaces an initializer's value. Each session has its own copy."""
+        self._initializers[name] = value.numpy()
+
+    def add_external_initializers(
+        self, names: Sequence[str], values: Sequence[OrtValue], /
+    ) -> None:
+        """The same for several, whose files of external data may then be missing."""
+        for name, value in zip(names, values, strict=True):
+            self.add_initializer(name, value)
 
     def register_custom_ops_library(self, library: str | PathLike[str], /) -> None:
         """Takes a plugin for Kiln. A library that was built for ONNX Runtime is refused."""
@@ -117,6 +140,23 @@ def get_available_providers() -> list[str]:
 
 def get_all_providers() -> list[str]:
     return [CPU_PROVIDER]
+
+
+def get_version_string() -> str:
+    return API_VERSION
+
+
+def get_build_info() -> str:
+    return f"Kiln {_core.__version__}, with the API of ONNX Runtime {API_VERSION}"
+
+
+def set_seed(seed: int, /) -> None:
+    """Seeds the random nodes that have no seed, in the sessions that are made from now on."""
+    process_options["seed"] = seed
+
+
+def preload_dlls(*arguments: Any, **keywords: Any) -> None:
+    """Does nothing: the CPU needs no libraries."""
 
 
 def get_device() -> str:

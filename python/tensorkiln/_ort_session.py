@@ -5,13 +5,24 @@ from __future__ import annotations
 import os
 import time
 import warnings
+from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
 from tensorkiln import _core
-from tensorkiln._core import Error, ModelSnapshot, NeedsSpecialization, Package
+from tensorkiln._compile import compile
+from tensorkiln._core import Cancelled, Error, ModelSnapshot, NeedsSpecialization, Package
+from tensorkiln._ort_errors import (
+    InvalidArgument,
+    InvalidProtobuf,
+    MissingInput,
+    ModelRefused,
+    NoSuchFile,
+    RunFailed,
+    Terminated,
+)
 from tensorkiln._ort_model import (
     Declarations,
     ModelMetadata,
@@ -20,21 +31,32 @@ from tensorkiln._ort_model import (
     dtype_of,
     read_declarations,
 )
-from tensorkiln._ort_options import CPU_PROVIDER, RunOptions, SessionOptions
+from tensorkiln._ort_options import CPU_PROVIDER, RunOptions, SessionOptions, process_options
 from tensorkiln._ort_values import IOBinding, OrtValue
 from tensorkiln._runner import Runner
 from tensorkiln._specialize import Specializer
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
+    from collections.abc import Callable, Iterator, Mapping, Sequence
 
     _Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
 
 _Result = TypeVar("_Result")
 
+COMPILE_OPTIONS = frozenset(compile.__kwdefaults__ or ())
+# ONNX Runtime's own keywords, which steer only its optimizer and its providers.
+_IGNORED_KEYWORDS = frozenset({"disabled_optimizers", "enable_fallback", "read_config_from_model"})
+_PACKAGE_MAGIC = b"\x89KILN"
+
 
 class InferenceSession:
-    """Compiles an ONNX model, or opens a package, and runs it as ONNX Runtime's session does."""
+    """Compiles an ONNX model, or opens a package, and runs it as ONNX Runtime's session does.
+
+    It also takes the keywords of `compile`, such as `quantize`.
+    """
+
+    #: Options of `compile` for each session of this class.
+    _defaults: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(
         self,
@@ -45,27 +67,45 @@ class InferenceSession:
         **kwargs: Any,
     ) -> None:
         self._options = options = sess_options or SessionOptions()
+        is_bytes = isinstance(path_or_bytes, bytes)
+        # Libraries read these private attributes of ONNX Runtime's session.
+        self._model_path = None if is_bytes else os.fspath(path_or_bytes)
+        self._model_bytes = path_or_bytes if is_bytes else None
+        self._sess_options = options
+        self._providers = self.get_providers()
+        self._provider_options = self.get_provider_options()
+
+        for name in kwargs.keys() - COMPILE_OPTIONS - _IGNORED_KEYWORDS:
+            warnings.warn(f"InferenceSession has no option '{name}'", stacklevel=2)
+        given = {name: kwargs[name] for name in kwargs.keys() & COMPILE_OPTIONS}
+        chosen = {**process_options, **self._defaults, **given}
         self.set_providers(providers)
         if options.optimized_model_filepath:
             message = "Kiln writes no optimized model; save tensorkiln.compile(model) instead"
             warnings.warn(message, stacklevel=2)
         self._trace = _core.Trace() if options.enable_profiling else None
-        plugins = list(options._plugins)
+        self._profiling_start = time.time_ns() if options.enable_profiling else 0
+        more = chosen.get("plugins") or []
+        more = [more] if isinstance(more, str | os.PathLike) else more
+        plugins = chosen["plugins"] = [*options._plugins, *more]
         threads = max(options.intra_op_num_threads, 0)
         load = partial(Runner, threads=threads, trace=self._trace, plugins=plugins)
 
         self._specializer: Specializer | None = None
         self._runner: Runner | None
-        if not isinstance(path_or_bytes, bytes) and _core.is_package_file(path_or_bytes):
-            self._runner = load(path_or_bytes)
-            self._declared = _declarations_of(self._runner.package)
+        package = _open_package(path_or_bytes)
+        if package is not None:
+            if given:
+                raise Error(f"the model is compiled already, so '{min(given)}' does not apply")
+            self._runner = load(package, frozen_inputs=options._initializers)
+            self._declared = _declarations_of(package)
         else:
-            model = (
-                path_or_bytes if isinstance(path_or_bytes, bytes) else ModelSnapshot(path_or_bytes)
-            )
-            self._declared = declared = read_declarations(model)
-            dims = _apply_dims(declared, options._dims)
-            self._specializer = Specializer(model, load, dims=dims, plugins=plugins)
+            model, self._declared = _open_model(path_or_bytes)
+            declared = self._declared
+            chosen["dims"] = _apply_dims(declared, options._dims) | dict(chosen.get("dims") or {})
+            chosen["initializers"] = options._initializers | dict(chosen.get("initializers") or {})
+            with _raising(ModelRefused):
+                self._specializer = Specializer(model, load, **chosen)
             self._runner = self._specializer.general
             if self._runner is not None:
                 _complete_outputs(declared, self._runner.package)
@@ -176,12 +216,17 @@ class InferenceSession:
         """Does nothing: there is one provider."""
 
     def end_profiling(self) -> str:
-        """Writes a Chrome trace and gives its path, or gives "" if profiling is off."""
+        """Writes a profile in ONNX Runtime's format and gives its path, or "" if there is none."""
         if self._trace is None:
             return ""
         path = f"{self._options.profile_file_prefix}_{time.strftime('%Y-%m-%d_%H-%M-%S')}.json"
-        self._trace.save(path)
+        from tensorkiln._ort_profile import save_profile
+
+        save_profile(self._trace, path)
         return path
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profiling_start
 
     def _run(
         self,
@@ -193,22 +238,41 @@ class InferenceSession:
         names = self._checked(output_names) if output_names else self._output_names
         feeds = self._converted(input_feed)
         stop = run_options._stop if run_options else None
-        outputs = None
+        try:
+            if self._trace is None:
+                outputs = self._outputs(feeds, memory, stop)
+            else:
+                with self._trace.span("model_run"):
+                    outputs = self._outputs(feeds, memory, stop)
+        except Cancelled as error:
+            raise Terminated(*error.args) from None
+        except Error as error:
+            if type(error) is not Error:
+                raise
+            required = (arg for arg in self._declared.inputs if not arg.type.startswith("optional"))
+            is_missing = any(arg.name not in feeds for arg in required)
+            raise (MissingInput if is_missing else RunFailed)(*error.args) from None
+        return [outputs[name] for name in names]
+
+    def _outputs(
+        self,
+        feeds: Mapping[str, Any],
+        memory: Mapping[str, Any] | None,
+        stop: _core.StopSource | None,
+    ) -> dict[str, Any]:
         if self._runner is not None and self._overridable.isdisjoint(feeds):
             try:
-                outputs = self._runner._run(feeds, memory, stop)
+                return self._runner._run(feeds, memory, stop)
             except NeedsSpecialization:
                 if self._specializer is None:
                     raise
-        if outputs is None:
-            outputs = self._specialized(feeds, lambda r, fed: r._run(fed, memory, stop))
-        return [outputs[name] for name in names]
+        return self._specialized(feeds, lambda r, fed: r._run(fed, memory, stop))
 
     def _checked(self, output_names: Sequence[str] | None) -> Sequence[str]:
         for name in output_names or ():
             if name not in self._output_names:
                 known = ", ".join(map(repr, self._output_names))
-                raise Error(f"the model has no output '{name}'; its outputs are {known}")
+                raise InvalidArgument(f"the model has no output '{name}'; its outputs are {known}")
         return output_names or self._output_names
 
     def _specialized(
@@ -232,11 +296,41 @@ class InferenceSession:
         try:
             return np.array(value, object if dtype == "string" else dtype)
         except (ValueError, TypeError, OverflowError) as error:
-            raise Error(f"input '{name}': cannot make {dtype} of this list: {error}") from None
+            message = f"input '{name}': cannot make {dtype} of this list: {error}"
+            raise InvalidArgument(message) from None
+
+
+@contextmanager
+def _raising(kind: type[Error]) -> Iterator[None]:
+    """Turns a plain `Error` into one of ONNX Runtime's kinds."""
+    try:
+        yield
+    except Error as error:
+        if type(error) is not Error:
+            raise
+        raise kind(*error.args) from None
+
+
+def _open_package(source: str | os.PathLike[str] | bytes) -> Package | None:
+    """None if the source is an ONNX model."""
+    if isinstance(source, bytes):
+        with _raising(InvalidProtobuf):
+            return Package.from_bytes(source) if source.startswith(_PACKAGE_MAGIC) else None
+    with _raising(InvalidProtobuf if os.path.exists(source) else NoSuchFile):
+        return Package.load(source) if _core.is_package_file(source) else None
+
+
+def _open_model(
+    source: str | os.PathLike[str] | bytes,
+) -> tuple[ModelSnapshot | bytes, Declarations]:
+    with _raising(InvalidProtobuf):
+        model = source if isinstance(source, bytes) else ModelSnapshot(source)
+        return model, read_declarations(model)
 
 
 def _declarations_of(package: Package) -> Declarations:
     return Declarations(
+        ModelMetadata(**package._model_metadata()),
         inputs=[describe_anchor(anchor) for anchor in package.inputs],
         outputs=[describe_anchor(anchor) for anchor in package.outputs],
     )

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import math
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensorkiln._core import Error
-from tensorkiln._ort_model import element_dtype, tensor_type
+from tensorkiln._ort_model import element_code, element_dtype, tensor_type
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -40,6 +41,38 @@ class OrtValue:
         _require_cpu(device_type)
         return OrtValue(np.zeros(shape, _dtype(element_type)))
 
+    @staticmethod
+    def ortvalue_from_numpy_with_onnx_type(
+        data: NDArray[Any], /, onnx_element_type: int
+    ) -> OrtValue:
+        """Takes the array's bytes as elements of that type, which must be as wide."""
+        dtype = _dtype(onnx_element_type)
+        if dtype.itemsize != data.itemsize:
+            raise Error(f"elements of {data.dtype} cannot be read as {dtype}")
+        return OrtValue(data.view(dtype))
+
+    @staticmethod
+    def from_dlpack(data: Any, /) -> OrtValue:
+        return OrtValue(np.from_dlpack(data))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        array = np.asarray(self.numpy(), dtype)
+        if copy is False and array is not self._value:
+            raise ValueError(f"the value cannot become {array.dtype} without a copy")
+        return array.copy() if copy and array is self._value else array
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.numpy().__dlpack_device__()
+
+    def is_sparse_tensor(self) -> bool:
+        return False
+
+    def is_tensor_sequence(self) -> bool:
+        return isinstance(self._value, list) and all(isinstance(x, np.ndarray) for x in self._value)
+
     def is_tensor(self) -> bool:
         return isinstance(self._value, np.ndarray)
 
@@ -55,8 +88,13 @@ class OrtValue:
         return list(self.numpy().shape)
 
     def data_type(self) -> str:
-        dtype = self.numpy().dtype
-        return tensor_type("string" if dtype.kind in "OSUT" else dtype.name)
+        return tensor_type(self._element_name())
+
+    def element_type(self) -> int:
+        return element_code(self._element_name())
+
+    def tensor_size_in_bytes(self) -> int:
+        return self.numpy().nbytes
 
     def data_ptr(self) -> int:
         return self.numpy().ctypes.data
@@ -66,6 +104,10 @@ class OrtValue:
 
     def update_inplace(self, np_arr: NDArray[Any]) -> None:
         np.copyto(self.numpy(), np.reshape(np_arr, self.numpy().shape), casting="no")
+
+    def _element_name(self) -> str:
+        dtype = self.numpy().dtype
+        return "string" if dtype.kind in "OSUT" else dtype.name
 
 
 class IOBinding:
@@ -141,7 +183,12 @@ def _require_cpu(device_type: str) -> None:
 
 
 def _dtype(element_type: DTypeLike | int) -> np.dtype[Any]:
-    return np.dtype(element_dtype(element_type) if isinstance(element_type, int) else element_type)
+    if not isinstance(element_type, int):
+        return np.dtype(element_type)
+    name = element_dtype(element_type)
+    if name != "string" and name not in np.sctypeDict:
+        import_module("ml_dtypes")  # It teaches NumPy the other names.
+    return np.dtype(object if name == "string" else name)
 
 
 def _array_at(address: int, element_type: DTypeLike | int, shape: Sequence[int]) -> NDArray[Any]:

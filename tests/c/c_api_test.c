@@ -128,11 +128,28 @@ static void test_errors(const char* file, const char* sequence_file) {
   check_difference(runner, inputs, 2);
 }
 
+static void test_bytes_and_metadata(const char* path) {
+  static char contents[1 << 16];
+  FILE* file = fopen(path, "rb");
+  CHECK(file);
+  const size_t size = fread(contents, 1, sizeof contents, file);
+  fclose(file);
+  kiln_runner* runner = NULL;
+  CHECK_REFUSED(kiln_runner_load_bytes(contents, size - 1, NULL, &runner), "truncated");
+  CHECK(kiln_runner_load_bytes(contents, size, NULL, &runner) == KILN_OK);
+  memset(contents, 0, size);
+  CHECK(strcmp(kiln_runner_metadata(runner, "author"), "the tests") == 0);
+  CHECK(kiln_runner_metadata(runner, "absent") == NULL);
+  const kiln_tensor inputs[] = {left, right};
+  check_difference(runner, inputs, 2);
+}
+
 int main(int argc, char** argv) {
   CHECK(argc == 4);
   test_descriptions(argv[1]);
   test_runs(argv[1]);
   test_options(argv[1]);
+  test_bytes_and_metadata(argv[1]);
   test_strings(argv[2]);
   test_errors(argv[1], argv[3]);
   return 0;

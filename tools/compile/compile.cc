@@ -1,9 +1,13 @@
+#include <fmt/core.h>
+#include <unistd.h>
+#include <filesystem>
 #include <memory>
 
 #include "commands.h"
 #include "compile/model.h"
 #include "support/outputs.h"
 #include "support/process.h"
+#include "support/text.h"
 
 namespace kiln::tool {
 namespace {
@@ -14,8 +18,10 @@ struct CompileArguments {
   std::string weights_file;
 };
 
-void compile_command(const CompileArguments& arguments) {
+void compile_command(CompileArguments& arguments) {
   const std::string& file = onnx_file(arguments.model);
+  if (arguments.output.empty())
+    arguments.output = std::filesystem::path(file).filename().replace_extension(".kiln");
   check_output(arguments.output, {file});
   check_output(arguments.weights_file, {file});
   const Package package = compile(file, compile_options(arguments.model));
@@ -23,6 +29,12 @@ void compile_command(const CompileArguments& arguments) {
     if (arguments.weights_file.empty()) return package.save(arguments.output);
     package.save(arguments.output, arguments.weights_file);
   });
+  if (!isatty(STDERR_FILENO)) return;
+  for (const std::string& written : {arguments.output, arguments.weights_file}) {
+    if (written.empty()) continue;
+    fmt::print(stderr, "Wrote {} ({}).\n", printable(written),
+               bytes_text(std::filesystem::file_size(written)));
+  }
 }
 
 }  // namespace
@@ -31,9 +43,13 @@ void add_compile_command(const Command& program) {
   const auto arguments = std::make_shared<CompileArguments>();
   const Command command = program.subcommand("compile", "Compile a model to a package");
   add_model_options(command, Takes::kOnnx, arguments->model);
-  command.option("-o,--output", "FILE", "The package to write", into(arguments->output)).required();
+  command.option("-o,--output", "FILE",
+                 "The package to write (default: here, named after the model)",
+                 into(arguments->output));
   command.option("--weights-file", "FILE", "Write the weights apart from the program",
                  into(arguments->weights_file));
+  command.examples(
+      {"compile model.onnx", "compile model.onnx --profile profile.yaml -o int8.kiln"});
   command.on_run([arguments] { compile_command(*arguments); });
 }
 

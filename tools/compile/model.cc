@@ -92,12 +92,12 @@ void add_model_options(const Command& command, Takes takes, ModelArguments& mode
       .repeated();
 
   const Command compiling = command.noting([&](const auto& names) { model.given.insert(names); });
-  add_shape_options(compiling, model);
+  add_shape_options(compiling.group("Sizes"), model);
   if (takes == Takes::kOnnxToRead) return;
-  add_partition_options(compiling, model);
-  add_gradient_options(compiling, model);
-  add_package_options(compiling, model.options);
-  add_quantize_options(compiling, model);
+  add_package_options(compiling.group("Compiling"), model.options);
+  add_quantize_options(compiling.group("Quantization"), model);
+  add_partition_options(compiling.group("Several devices"), model);
+  add_gradient_options(compiling.group("Gradients and training"), model);
 }
 
 bool is_package(const ModelArguments& model) {

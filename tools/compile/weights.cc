@@ -30,6 +30,7 @@ void add_weights_command(const Command& program) {
       program.subcommand("weights", "Save a model's weights, to replace those of a package");
   command.option("MODEL", "", "An ONNX file", into(arguments->model)).required();
   command.option("-o,--output", "FILE", "The file to write", into(arguments->output)).required();
+  command.examples({"weights retrained.onnx -o retrained.weights"});
   command.on_run([arguments] { weights_command(*arguments); });
 }
 

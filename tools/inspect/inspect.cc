@@ -24,7 +24,7 @@ void print_anchors(const Package& package) {
       }
     }
   }
-  print_table("<<<<<", std::move(rows));
+  print_table("<<~~<", std::move(rows));
 }
 
 /// Constants are many, and their names say nothing, so they take one row.
@@ -43,7 +43,7 @@ void print_blobs(const std::vector<Blob>& blobs) {
     rows.push_back(
         {"tensor", fmt::format("({} constants)", constants), bytes_text(constant_bytes)});
   }
-  print_table("<<>", std::move(rows));
+  print_table("<~>", std::move(rows));
 }
 
 void print_package(const Package& package) {
@@ -69,7 +69,7 @@ void print_package(const Package& package) {
         {package.partitions()[layer.partition].name, layer.kernel, layer.type, layer.node});
   }
   for (Row& row : layers) row.erase(row.begin(), row.begin() + (is_cut ? 0 : 1));
-  print_table(is_cut ? "<<<<" : "<<<", std::move(layers));
+  print_table(is_cut ? "~<~~" : "<~~", std::move(layers));
 }
 
 struct InspectArguments {
@@ -119,6 +119,7 @@ void add_inspect_command(const Command& program) {
       .flag("--blobs", "List only the blobs, of files that need not be a whole package",
             sets(arguments->blobs))
       .excludes(dot);
+  command.examples({"inspect model.kiln"});
   command.on_run([arguments] { inspect_command(*arguments); });
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <fmt/ranges.h>
 #include <algorithm>
 
 #include "profile/list_file.h"
@@ -13,7 +14,6 @@ namespace kiln::tool {
 namespace {
 
 using Path = std::filesystem::path;
-using Fit = ImageOptions::Fit;
 
 const Choices<FileFormat> kFormats = {{"rawbin", FileFormat::kRawBinary},
                                       {"rawtxt", FileFormat::kRawText},
@@ -97,15 +97,7 @@ void add_data_options(const Command& command, DataArguments& arguments) {
       .option("--input-dataset", "NAME,FORMAT,SOURCE,OPTS",
               "For each input: rawbin, rawtxt, npy or image; then file,LIST[,BASE] or dir,DIR", add)
       .repeated();
-  ImageOptions& image = arguments.image;
-  add_image_options(command, image);
-  command.option(
-      "--image-fit", "MODE", "For an image of another size: crop (the default), stretch or exact",
-      into_choice<Fit>(image.fit,
-                       {{"crop", Fit::kCrop}, {"stretch", Fit::kStretch}, {"exact", Fit::kExact}}));
-  command.option("--image-resize", "N", "Scale the shorter side to N pixels before cropping",
-                 into(image.shorter_side, 1, 1 << 14));
-  command.flag("--image-bgr", "The input takes blue first", sets(image.bgr));
+  add_image_options(command, arguments.image);
   add_threads_option(command, arguments.threads);
 }
 
@@ -117,9 +109,7 @@ std::vector<std::string> files_read(const std::string& model, const DataArgument
 
 DataSet::DataSet(const DataArguments& arguments, const std::vector<Anchor>& inputs)
     : image_(arguments.image) {
-  if (image_.shorter_side > 0 && image_.fit != Fit::kCrop) {
-    throw UsageError("--image-resize applies only to --image-fit crop");
-  }
+  check_image_options(image_);
   const std::vector<DataSource>& sources = arguments.sources;
   for (const DataSource& source : sources) {
     const auto input = std::ranges::find(inputs, source.input, &Anchor::name);

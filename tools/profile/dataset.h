@@ -22,7 +22,7 @@ struct DataSource {
 
 struct DataArguments {
   std::vector<DataSource> sources;
-  ImageOptions image{.fit = ImageOptions::Fit::kCrop};
+  ImageOptions image;
   int threads = 0;
 };
 

@@ -101,6 +101,7 @@ void add_profile_command(const Command& program) {
   command.option("--model-input", "", "", declare).repeated().hidden();
   // Every backend would give the same profile, so Glow's choice of one changes nothing.
   command.option("--backend", "", "", [](const std::string& /*name*/) {}).hidden();
+  command.examples({"profile model.onnx --input-dataset x,image,dir,photos -o profile.yaml"});
   command.on_run([arguments] { profile_command(*arguments); });
 }
 

@@ -117,6 +117,9 @@ void add_tune_command(const Command& program) {
       [&](const std::string& text) { options.ranking_runs = parse_integer(text, 1, INT32_MAX); });
   command.option("-o,--output", "FILE", "Write a profile that keeps those layers in float",
                  into(arguments->output));
+  command.examples(
+      {"tune model.onnx --profile p.yaml --input-dataset x,npy,dir,data --max-error 0.02 -o "
+       "t.yaml"});
   command.on_run([arguments] { tune_command(*arguments); });
 }
 

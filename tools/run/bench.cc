@@ -63,27 +63,6 @@ Benchmark::Latency summarize(std::vector<double> times) {
           .mean = std::reduce(times.begin(), times.end()) / static_cast<double>(times.size())};
 }
 
-/// These are runs of their own, so that reading the clock for each layer adds to no latency.
-std::vector<double> time_layers(const Runner& untraced, const ModelArguments& model,
-                                std::span<const Datum> inputs, size_t runs) {
-  const Trace trace({.max_events = SIZE_MAX});
-  const Runner runner(
-      untraced.package(),
-      {.threads = untraced.threads(), .trace = trace, .plugins = model.options.plugins});
-  runner.run_in_order(inputs);
-  std::vector<std::vector<double>> samples(runner.package().layers().size());
-  for (size_t run = 0; run < runs; ++run) {
-    trace.clear();
-    runner.run_in_order(inputs);
-    for (const Trace::Event& event : trace.events()) {
-      if (event.layer >= 0) samples[event.layer].push_back(Seconds(event.duration).count());
-    }
-  }
-  std::vector<double> medians;
-  for (std::vector<double>& layer : samples) medians.push_back(summarize(std::move(layer)).p50);
-  return medians;
-}
-
 /// `getrusage` would also count the process that started this one.
 uint64_t peak_resident_bytes() {
   std::ifstream status("/proc/self/status");
@@ -104,22 +83,14 @@ Benchmark measure(const Runner& runner, const NamedData& inputs, const BenchArgu
   result.latency = summarize(std::move(times));
   result.peak_resident_bytes = peak_resident_bytes();
   result.devices = runner.device_usage();
-  result.layers =
-      time_layers(runner, arguments.model, result.inputs, std::min(result.runs, kMaxTracedRuns));
+  // These are runs of their own, so that reading the clock for each layer adds to no latency.
+  result.layers = time_layers(
+      runner.package(), {.threads = runner.threads(), .plugins = arguments.model.options.plugins},
+      result.inputs, std::min(result.runs, kMaxTracedRuns));
   for (const Partition& partition : runner.package().partitions()) {
     result.planned_bytes += partition.memory_bytes;
   }
   return result;
-}
-
-void print_layers(const std::vector<Layer>& layers, const std::vector<double>& times) {
-  const double total = std::max(std::reduce(times.begin(), times.end()), 1e-9);
-  std::vector<Row> rows = {{"Time", "Share", "Kernel", "Type", "Node"}};
-  for (size_t i = 0; i < layers.size(); ++i) {
-    rows.push_back({duration_text(times[i]), fmt::format("{:.1f}%", 100 * times[i] / total),
-                    layers[i].kernel, layers[i].type, layers[i].node});
-  }
-  print_table(">><<<", std::move(rows));
 }
 
 void print_summary(const Package& package, const Benchmark& result) {
@@ -138,7 +109,7 @@ void print_summary(const Package& package, const Benchmark& result) {
   rows.push_back(
       {"Memory", fmt::format("{} planned, {} resident at peak", bytes_text(result.planned_bytes),
                              bytes_text(result.peak_resident_bytes))});
-  print_table("<<", std::move(rows));
+  print_table("<~", std::move(rows));
 }
 
 void bench_command(BenchArguments& arguments) {
@@ -155,7 +126,7 @@ void bench_command(BenchArguments& arguments) {
   if (arguments.json) {
     fmt::print("{}", benchmark_json(package, result));
   } else {
-    print_layers(package.layers(), result.layers);
+    print_layer_times(result.layers);
     fmt::print("\n");
     if (!result.devices.empty()) {
       print_device_usage(package, result.devices);
@@ -179,6 +150,7 @@ void add_bench_command(const Command& program) {
   command.option("--runs", "N", "How many runs to measure", into(arguments->runs, 1, 100'000'000))
       .excludes(seconds);
   command.flag("--json", "Print JSON", sets(arguments->json));
+  command.examples({"bench model.kiln --dim batch=8"});
   command.on_run([arguments] { bench_command(*arguments); });
 }
 

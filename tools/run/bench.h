@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kiln/runner.h"
+#include "run/layer_times.h"
 
 namespace kiln::tool {
 
@@ -17,8 +18,7 @@ struct Benchmark {
   int threads = 0;
   size_t runs = 0;
   Latency latency{};
-  /// The median for each of the package's layers.
-  std::vector<double> layers;
+  std::vector<LayerTime> layers;
   uint64_t planned_bytes = 0;
   uint64_t peak_resident_bytes = 0;
   std::vector<DeviceUsage> devices;

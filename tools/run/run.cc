@@ -87,6 +87,8 @@ void add_run_command(const Command& program) {
                  into(arguments->output_dir));
   command.option("--trace", "FILE", "Write each layer's time as a Chrome trace",
                  into(arguments->trace));
+  command.examples({"run model.kiln --input cat.jpg",
+                    "run model.kiln --input ids=ids.npy --input mask=mask.npy"});
   command.on_run([arguments] { run_command(*arguments); });
 }
 

@@ -49,6 +49,7 @@ void add_verify_command(const Command& program) {
   command.option(
       "--tolerance", "X", "The error allowed, as a share of a tensor's largest value",
       [arguments](const std::string& text) { arguments->tolerance = parse_number(text, 0, 1); });
+  command.examples({"verify model.onnx --backend cuda"});
   command.on_run([arguments] { verify_command(*arguments); });
 }
 

@@ -2,10 +2,13 @@
 
 #include <limits>
 
+#include "support/choices.h"
 #include "support/errors.h"
 
 namespace kiln::tool {
 namespace {
+
+using Fit = ImageOptions::Fit;
 
 float parse_float(const std::string& text) {
   constexpr double kLargest = std::numeric_limits<float>::max();
@@ -31,6 +34,12 @@ const Anchor* assigned_input(const std::string& assignment, const Package& packa
   return best;
 }
 
+/// Whether it is a path alone, which may have an '=' of its own.
+bool names_no_input(const std::string& assignment) {
+  std::error_code unknown;
+  return assignment.find('=') == std::string::npos || std::filesystem::exists(assignment, unknown);
+}
+
 Datum to_datum(const Anchor& input, std::vector<Tensor> tensors) {
   if (input.kind == Kind::kTensor) {
     if (tensors.size() > 1) fail("input '{}' is given twice", input.name);
@@ -42,12 +51,27 @@ Datum to_datum(const Anchor& input, std::vector<Tensor> tensors) {
 
 }  // namespace
 
-void add_image_options(const Command& command, ImageOptions& image) {
+void add_image_options(const Command& program, ImageOptions& image) {
+  const Command command = program.group("Images");
+  image.fit = Fit::kCrop;
   command.option("--image-white", "X", "The value of a white pixel (default: 1)",
                  [&](const std::string& text) { image.white = parse_float(text); });
   command.option("--image-mean", "R,G,B", "Then subtracted from the channels",
                  into_channels(image.mean));
   command.option("--image-std", "R,G,B", "Then divides the channels", into_channels(image.stddev));
+  command.option(
+      "--image-fit", "MODE", "For an image of another size: crop (the default), stretch or exact",
+      into_choice<Fit>(image.fit,
+                       {{"crop", Fit::kCrop}, {"stretch", Fit::kStretch}, {"exact", Fit::kExact}}));
+  command.option("--image-resize", "N", "Scale the shorter side to N pixels before cropping",
+                 into(image.shorter_side, 1, 1 << 14));
+  command.flag("--image-bgr", "The input takes blue first", sets(image.bgr));
+}
+
+void check_image_options(const ImageOptions& image) {
+  if (image.shorter_side > 0 && image.fit != Fit::kCrop) {
+    throw UsageError("--image-resize applies only to --image-fit crop");
+  }
 }
 
 void add_threads_option(const Command& command, int& threads) {
@@ -56,23 +80,32 @@ void add_threads_option(const Command& command, int& threads) {
 }
 
 void add_input_options(const Command& command, InputArguments& arguments) {
-  const auto assign = [&](const std::string& text) {
-    split_assignment(text, false);
-    arguments.assignments.push_back(text);
-  };
-  command.option("--input", "NAME=FILE", "An input: .npy, .pb, .raw, .bin, .png or .jpg", assign)
+  const auto assign = [&](const std::string& text) { arguments.assignments.push_back(text); };
+  command
+      .option("--input", "[NAME=]FILE",
+              "An input: .npy, .pb, .raw, .bin, .png or .jpg. A model's only input needs no name.",
+              assign)
       .repeated();
   add_image_options(command, arguments.image);
   add_threads_option(command, arguments.threads);
 }
 
 NamedData read_inputs(const InputArguments& arguments, const Package& package) {
+  check_image_options(arguments.image);
   NamedData inputs;
   std::map<const Anchor*, std::vector<Tensor>> tensors;
   for (const std::string& assignment : arguments.assignments) {
     if (const Anchor* input = assigned_input(assignment, package)) {
       const std::string file = assignment.substr(input->name.size() + 1);
       tensors[input].push_back(read_input(file, *input, arguments.image));
+    } else if (names_no_input(assignment)) {
+      if (package.inputs().size() != 1) {
+        throw UsageError(
+            fmt::format("--input: '{}' lacks an '=', and the model has {} inputs; give NAME=FILE",
+                        assignment, package.inputs().size()));
+      }
+      const Anchor& only = package.inputs().front();
+      tensors[&only].push_back(read_input(assignment, only, arguments.image));
     } else {
       inputs[assignment.substr(0, assignment.find('='))] = Tensor();
     }

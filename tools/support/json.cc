@@ -95,7 +95,17 @@ std::string benchmark_json(const Package& package, const Benchmark& benchmark) {
     if (input.kind() == Kind::kTensor) inputs[i]["shape"] = input.tensor().shape();
   }
   Json layers = describe(package.layers());
-  for (size_t i = 0; i < layers.size(); ++i) layers[i]["median_ms"] = benchmark.layers[i] * 1e3;
+  for (Json& layer : layers) layer["median_ms"] = 0.0;
+  Json inner_layers = Json::array();
+  for (const LayerTime& time : benchmark.layers) {
+    if (time.layer < 0) inner_layers.push_back({{"node", time.node}, {"kernel", time.kernel}});
+    (time.layer < 0 ? inner_layers.back() : layers[time.layer])
+        .update({{"median_ms", time.seconds * 1e3},
+                 {"calls", time.calls},
+                 {"result", time.details.type},
+                 {"operations", time.details.operations},
+                 {"portable", time.details.is_portable}});
+  }
   const Benchmark::Latency& latency = benchmark.latency;
   return to_text(
       {{"inputs", inputs},
@@ -112,7 +122,8 @@ std::string benchmark_json(const Package& package, const Benchmark& benchmark) {
        {"memory_bytes",
         {{"planned", benchmark.planned_bytes}, {"peak_resident", benchmark.peak_resident_bytes}}},
        {"devices", describe(benchmark.devices)},
-       {"layers", layers}});
+       {"layers", layers},
+       {"inner_layers", inner_layers}});
 }
 
 std::string blobs_json(const std::vector<Blob>& blobs) {

@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cstdio>
 #include <new>
+#include <numeric>
 #include <sstream>
 #include <system_error>
 
@@ -27,6 +28,36 @@ Number parse(const std::string& text, Number low, Number high, const std::string
   throw UsageError(fmt::format("'{}' is not {}", text, expected));
 }
 
+/// The fewest insertions, deletions and changes of a letter that turn one word into the other.
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t changed = std::exchange(diagonal, row[j]) + (letter == to[j - 1] ? 0 : 1);
+      row[j] = std::min({changed, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+/// Such as "; did you mean 'bench'?", or nothing if no command is near.
+std::string suggestion(CLI::App& app, const std::string& typed) {
+  const std::string word = lowercase(typed);
+  size_t least = 3;
+  std::string text;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    const std::string& name = command->get_name();
+    const bool extends = word.size() > 2 && (word.starts_with(name) || name.starts_with(word));
+    const size_t distance = extends ? 1 : edit_distance(word, name);
+    if (distance >= least) continue;
+    least = distance;
+    text = "; did you mean '" + name + "'?";
+  }
+  return text;
+}
+
 int parse_and_run(CLI::App& app, std::vector<std::string> arguments) {
   std::ranges::reverse(arguments);
   try {
@@ -39,7 +70,7 @@ int parse_and_run(CLI::App& app, std::vector<std::string> arguments) {
   } catch (const CLI::ParseError& error) {
     const std::vector<std::string> extras = app.remaining();
     if (app.get_subcommands().empty() && !extras.empty() && !extras[0].starts_with('-')) {
-      throw UsageError("there is no command '" + extras[0] + "'");
+      throw UsageError("there is no command '" + extras[0] + "'" + suggestion(app, extras[0]));
     }
     throw UsageError(error.what());
   }
@@ -62,7 +93,7 @@ Option Option::repeated() const {
 }
 
 Command Command::subcommand(const std::string& name, const std::string& help) const {
-  return Command(*app_->add_subcommand(name, help));
+  return Command(*app_->add_subcommand(name, help)->footer(""));
 }
 
 Option Command::option(const std::string& names, const std::string& form, const std::string& help,
@@ -76,7 +107,8 @@ Option Command::option(const std::string& names, const std::string& form, const 
     }
     return true;
   };
-  return Option(app_->add_option(names, CLI::callback_t(take_all), help)->type_name(form));
+  return Option(
+      app_->add_option(names, CLI::callback_t(take_all), help)->type_name(form)->group(group_));
 }
 
 Option Command::flag(const std::string& names, const std::string& help,
@@ -85,13 +117,25 @@ Option Command::flag(const std::string& names, const std::string& help,
     if (note) note(names);
     set();
   };
-  return Option(app_->add_flag_callback(names, note_and_set, help));
+  return Option(app_->add_flag_callback(names, note_and_set, help)->group(group_));
+}
+
+Command Command::group(std::string heading) const {
+  Command command = *this;
+  command.group_ = std::move(heading);
+  return command;
+}
+
+void Command::examples(const std::vector<std::string>& lines) const {
+  std::string text = lines.size() == 1 ? "Example:" : "Examples:";
+  for (const std::string& line : lines) text += "\n  kiln " + line;
+  app_->footer(text);
 }
 
 void Command::on_run(std::function<void()> run) const { app_->callback(std::move(run)); }
 
 Command Command::noting(Take note) const {
-  Command command(*app_);
+  Command command = *this;
   command.note_ = std::move(note);
   return command;
 }

@@ -49,6 +49,13 @@ class Command {
   Option option(const std::string& names, const std::string& form, const std::string& help,
                 Take take) const;
   Option flag(const std::string& names, const std::string& help, std::function<void()> set) const;
+  /// The same command, whose help lists the options that it is given from now on under this
+  /// heading.
+  Command group(std::string heading) const;
+
+  /// Ends the help with these lines, each of which follows "kiln ".
+  void examples(const std::vector<std::string>& lines) const;
+
   /// Runs after all options have been taken, if this is the command that was chosen.
   void on_run(std::function<void()> run) const;
 
@@ -58,6 +65,7 @@ class Command {
  private:
   CLI::App* app_;
   Take note_;
+  std::string group_ = "Options";
 };
 
 /// Declares a program's commands, parses its arguments and runs it. Returns its exit status, having

@@ -36,7 +36,7 @@ void add_partition_options(const Command& command, ModelArguments& model) {
 void print_partitions(const Package& package) {
   if (package.partitions().at(0).forecast.reason.empty()) {
     const Partition& only = package.partitions()[0];
-    return print_table("<<<>",
+    return print_table("~~<>",
                        {{"Partition", "Device", "Backend", "Memory"},
                         {only.name, only.device, only.backend, bytes_text(only.memory_bytes)}});
   }
@@ -49,7 +49,7 @@ void print_partitions(const Package& package) {
                     bytes_text(forecast.input_bytes), bytes_text(forecast.output_bytes),
                     duration_text(forecast.seconds)});
   }
-  print_table("<<<>>>>>>", std::move(rows));
+  print_table("~~<>>>>>>", std::move(rows));
   fmt::print("\n");
   for (const Partition& each : package.partitions()) {
     fmt::print("{}: {}\n", printable(each.name), printable(each.forecast.reason));
@@ -67,7 +67,7 @@ void print_device_usage(const Package& package, const std::vector<DeviceUsage>& 
     rows.push_back({device.device, limit, bytes_text(predicted), bytes_text(device.peak_bytes),
                     std::to_string(device.runs)});
   }
-  print_table("<>>>>", std::move(rows));
+  print_table("~>>>>", std::move(rows));
 }
 
 std::vector<std::string> partition_caption(const Package& package, int index) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <locale>
+#include <numeric>
 
 namespace kiln::tool {
 namespace {
@@ -47,6 +48,40 @@ size_t visible_length(std::string_view text) {
 /// Characters, not bytes.
 size_t width_of(std::string_view text) {
   return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+/// The offset of character number `index`.
+size_t offset_of(std::string_view text, size_t index) {
+  size_t offset = 0;
+  for (; offset < text.size(); ++offset) {
+    if ((text[offset] & 0xC0) != 0x80 && index-- == 0) break;
+  }
+  return offset;
+}
+
+std::string shortened(const std::string& text, size_t width) {
+  constexpr std::string_view kGap = "...";
+  const size_t length = width_of(text);
+  if (length <= width) return text;
+  const size_t head = (width - kGap.size()) / 2, tail = width - kGap.size() - head;
+  return text.substr(0, offset_of(text, head))
+      .append(kGap)
+      .append(text, offset_of(text, length - tail));
+}
+
+/// Narrows the widest of the '~' columns until the table fits.
+void fit_columns(std::string_view alignment, std::vector<size_t>& widths) {
+  constexpr size_t kLineWidth = 120;
+  constexpr size_t kLeastWidth = 9;
+  for (size_t total = std::reduce(widths.begin(), widths.end()) + 2 * (widths.size() - 1);
+       total > kLineWidth; --total) {
+    size_t* widest = nullptr;
+    for (size_t i = 0; i < widths.size(); ++i) {
+      if (alignment[i] == '~' && widths[i] > (widest ? *widest : kLeastWidth)) widest = &widths[i];
+    }
+    if (!widest) return;
+    --*widest;
+  }
 }
 
 }  // namespace
@@ -102,14 +137,21 @@ void print_table(std::string_view alignment, std::vector<Row> rows) {
   for (Row& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
       row[i] = printable(row[i]);
-      if (width_of(row[i]) <= kMaxWidth) widths[i] = std::max(widths[i], width_of(row[i]));
+      const size_t width = width_of(row[i]);
+      if (alignment[i] == '~') {
+        widths[i] = std::max(widths[i], std::min(width, kMaxWidth));
+      } else if (width <= kMaxWidth) {
+        widths[i] = std::max(widths[i], width);
+      }
     }
   }
+  fit_columns(alignment, widths);
   for (const Row& row : rows) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - std::min(widths[i], width_of(row[i])), ' ');
-      line += (alignment[i] == '<' ? row[i] + padding : padding + row[i]) + "  ";
+      const std::string cell = alignment[i] == '~' ? shortened(row[i], widths[i]) : row[i];
+      const std::string padding(widths[i] - std::min(widths[i], width_of(cell)), ' ');
+      line += (alignment[i] == '>' ? padding + cell : cell + padding) + "  ";
     }
     line.erase(line.find_last_not_of(' ') + 1);
     fmt::print("{}\n", line);

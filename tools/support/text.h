@@ -28,7 +28,8 @@ std::string duration_text(double seconds);
 
 using Row = std::vector<std::string>;
 
-/// `alignment` has '<' or '>' for each column.
+/// `alignment` has '<' or '>' for each column, or '~' for one that is aligned left and may lose the
+/// middle of its cells, so that the table fits 120 columns.
 void print_table(std::string_view alignment, std::vector<Row> rows);
 
 }  // namespace kiln::tool

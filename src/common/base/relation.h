@@ -24,7 +24,9 @@ enum class Assumption : uint8_t {
 
 bool holds(Relation relation, int64_t a, int64_t b);
 
-/// Such as "the inner sizes must be equal, but are 3 and 4".
+/// `subject` names the two sizes, as "the numbers of keys and values" does. Or it is a whole
+/// message that ends in "{a}" or "{b}", which stands for that size, or in "{}", which stands for
+/// nothing.
 std::string violation_text(Relation relation, std::string_view subject, std::string_view a,
                            std::string_view b);
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "common/base/function_ref.h"
 #include "common/base/integer.h"
 #include "common/base/memory.h"
 #include "common/base/thread_pool.h"
@@ -186,6 +187,35 @@ std::vector<Blob> parse_blobs(const FileContents& contents) {
   return blobs;
 }
 
+void encode_blobs(const std::vector<Blob>& blobs, FunctionRef<void(Bytes)> write) {
+  const auto write_padded = [&](Bytes part) {
+    static constexpr std::array<std::byte, kAlignment> kZeros{};
+    write(part);
+    write(Bytes(kZeros).first(padded(part.size()) - part.size()));
+  };
+
+  FileHeader file_header{.blob_count = static_cast<uint32_t>(blobs.size()),
+                         .file_size = sizeof(FileHeader)};
+  for (const Blob& blob : blobs) {
+    file_header.file_size +=
+        sizeof(BlobHeader) + padded(blob.descriptor().size()) + padded(blob.payload().size());
+  }
+  file_header.checksum = header_checksum(file_header);
+  write(bytes_of(file_header));
+
+  const std::vector<uint64_t> sums = body_checksums(blobs, nullptr);
+  for (size_t i = 0; i < blobs.size(); ++i) {
+    BlobHeader header{.kind = blobs[i].kind(),
+                      .descriptor_size = blobs[i].descriptor().size(),
+                      .payload_size = blobs[i].payload().size(),
+                      .body_checksum = sums[i]};
+    header.checksum = header_checksum(header);
+    write(bytes_of(header));
+    write_padded(blobs[i].descriptor());
+    write_padded(blobs[i].payload());
+  }
+}
+
 }  // namespace
 
 bool starts_like_package(Bytes file) {
@@ -205,32 +235,20 @@ void write_blobs(const std::filesystem::path& file, const std::vector<Blob>& blo
 }
 
 void write_blobs(AtomicFile& file, const std::vector<Blob>& blobs) {
-  const auto write_padded = [&](Bytes part) {
-    static constexpr std::array<std::byte, kAlignment> kZeros{};
-    file.write(part);
-    file.write(Bytes(kZeros).first(padded(part.size()) - part.size()));
-  };
+  encode_blobs(blobs, [&](Bytes part) { file.write(part); });
+}
 
-  FileHeader file_header{.blob_count = static_cast<uint32_t>(blobs.size()),
-                         .file_size = sizeof(FileHeader)};
-  for (const Blob& blob : blobs) {
-    file_header.file_size +=
-        sizeof(BlobHeader) + padded(blob.descriptor().size()) + padded(blob.payload().size());
-  }
-  file_header.checksum = header_checksum(file_header);
-  file.write(bytes_of(file_header));
+std::vector<Blob> blobs_from_bytes(Bytes file) {
+  checked_file_header(file, file.size());
+  const std::shared_ptr<std::byte> copy = allocate_pages(file.size());
+  std::ranges::copy(file, copy.get());
+  return parse_blobs({{copy.get(), file.size()}, copy});
+}
 
-  const std::vector<uint64_t> sums = body_checksums(blobs, nullptr);
-  for (size_t i = 0; i < blobs.size(); ++i) {
-    BlobHeader header{.kind = blobs[i].kind(),
-                      .descriptor_size = blobs[i].descriptor().size(),
-                      .payload_size = blobs[i].payload().size(),
-                      .body_checksum = sums[i]};
-    header.checksum = header_checksum(header);
-    file.write(bytes_of(header));
-    write_padded(blobs[i].descriptor());
-    write_padded(blobs[i].payload());
-  }
+std::vector<std::byte> blobs_to_bytes(const std::vector<Blob>& blobs) {
+  std::vector<std::byte> file;
+  encode_blobs(blobs, [&](Bytes part) { file.insert(file.end(), part.begin(), part.end()); });
+  return file;
 }
 
 }  // namespace kiln

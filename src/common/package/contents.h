@@ -38,7 +38,7 @@ struct PackageContents : Metadata {
   int variable_count = 0;
   /// The values of the load program's inputs.
   std::map<std::string, Tensor> weights;
-  /// Where there are such weights: the `tensor_checksum` of each of the model's others.
+  /// If any weights are replaceable, the `tensor_checksum` of each fixed one.
   std::map<std::string, uint64_t> fixed_weights;
   /// What it was read from, with feeds and opaque blobs. Empty if it comes from the compiler.
   std::vector<Blob> blobs;

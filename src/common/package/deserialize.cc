@@ -63,6 +63,16 @@ struct Reader {
     return values;
   }
 
+  static ModelMetadata read(const schema::ModelMetadata& x) {
+    ModelMetadata model = {
+        read(*x.producer_name()), read(*x.domain()),
+        read(*x.description()),   x.has_version() ? std::optional(x.version()) : std::nullopt,
+        read(*x.graph_name()),    read(*x.graph_description())};
+    for (const schema::Property* each : *x.properties())
+      model.properties[read(*each->key())] = read(*each->value());
+    return model;
+  }
+
   static Axis read(const schema::Axis& x) {
     return {x.size(), x.name()->str(), fb::GetString(x.mixed_by())};
   }
@@ -260,7 +270,8 @@ std::string Blob::name() const {
 Metadata Blob::metadata() const {
   require_kind(*this, kind_ == Kind::kMetadata, "metadata");
   const auto& x = verified<schema::Metadata>(*this);
-  return {Reader::list(x.anchors()), Reader::list(x.programs()), Reader::list(x.partitions())};
+  return {Reader::list(x.anchors()), Reader::list(x.programs()), Reader::list(x.partitions()),
+          x.model() ? Reader::read(*x.model()) : ModelMetadata()};
 }
 
 Tensor Blob::tensor() const {

@@ -83,6 +83,8 @@ Package Package::load(const std::vector<std::filesystem::path>& files, const Loa
   return with_context([&] { return files[0].string(); }, [&] { return from_blobs(blobs); });
 }
 
+Package Package::from_bytes(Bytes bytes) { return from_blobs(blobs_from_bytes(bytes)); }
+
 Package Package::from_blobs(const std::vector<Blob>& blobs) {
   return make_package(deserialize(blobs));
 }
@@ -122,6 +124,9 @@ std::vector<Blob> Package::blobs() const {
   return contents_->blobs.empty() ? serialize(*contents_) : contents_->blobs;
 }
 
+std::vector<std::byte> Package::to_bytes() const { return blobs_to_bytes(blobs()); }
+
+const ModelMetadata& Package::model_metadata() const { return contents_->model; }
 const std::vector<Anchor>& Package::inputs() const { return inputs_; }
 const std::vector<Anchor>& Package::outputs() const { return outputs_; }
 const std::vector<Anchor>& Package::anchors() const { return contents_->anchors; }

@@ -80,10 +80,27 @@ class Writer {
                                    placement, write(x.forecast));
   }
 
+  fb::Offset<schema::Property> write(const std::pair<const std::string, std::string>& x) {
+    const auto key = write(x.first);
+    return schema::CreateProperty(builder_, key, write(x.second));
+  }
+
+  fb::Offset<schema::ModelMetadata> write(const ModelMetadata& x) {
+    const auto producer = write(x.producer_name);
+    const auto domain = write(x.domain);
+    const auto description = write(x.description);
+    const auto graph = write(x.graph_name);
+    const auto graph_description = write(x.graph_description);
+    return schema::CreateModelMetadata(builder_, producer, domain, description,
+                                       x.version.has_value(), x.version.value_or(0), graph,
+                                       graph_description, list(x.properties));
+  }
+
   fb::Offset<schema::Metadata> write(const Metadata& x) {
     const auto anchors = list(x.anchors);
     const auto programs = list(x.programs);
-    return schema::CreateMetadata(builder_, anchors, programs, list(x.partitions));
+    const auto partitions = list(x.partitions);
+    return schema::CreateMetadata(builder_, anchors, programs, partitions, write(x.model));
   }
 
   fb::Offset<schema::Call> write(const Call& x) {

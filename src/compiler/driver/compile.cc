@@ -76,6 +76,8 @@ frontend::ImportOptions import_options(const CompileOptions& options) {
           .replaceable = {options.replaceable, options.all_replaceable},
           .for_profile = options.quantize.profile != nullptr,
           .plugins = options.plugins,
+          .initializers = options.initializers,
+          .seed = options.seed,
           .ignore_axis_names = options.ignore_axis_names,
           // Gradients, GPUs and the partitioner's cuts do not reach into an If.
           .branches_on_sizes = !options.gradients && !options.training && !options.devices &&
@@ -116,6 +118,7 @@ Package compile(const ModelSource& model, const CompileOptions& options) {
     PackageContents contents = compile_for_devices(imported, options);
     mark_mixed_axes(contents, mixed);
     set_repeats(contents, options.repeats);
+    contents.model = imported.metadata;
     return make_package(std::move(contents));
   });
 }

@@ -3,11 +3,13 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "compiler/ir/graph.h"
+#include "kiln/metadata.h"
 
 // What every reader of models takes and gives, whatever its file format.
 
@@ -32,7 +34,9 @@ struct ImportOptions {
   /// Whether to find the fingerprint and the aliases, which takes a pass over the weights.
   bool for_profile = false;
   std::vector<std::filesystem::path> plugins;
-  /// As in `CompileOptions`.
+  /// These three are as in `CompileOptions`.
+  std::map<std::string, Tensor> initializers;
+  std::optional<int64_t> seed;
   bool ignore_axis_names = false;
   /// Whether a node whose rank depends on a size, as a Squeeze with no axes does, may become an If.
   /// Otherwise the likelier case is assumed.
@@ -70,6 +74,8 @@ struct ImportedModel {
   /// By position, the outputs whose rank varies, with their shape of the highest rank. The graph
   /// gives each as an optional.
   std::map<size_t, Dims> varying_ranks;
+
+  ModelMetadata metadata;
 };
 
 }  // namespace kiln::frontend

@@ -74,7 +74,7 @@ class CostModelBuilder {
 
   /// Whether it is an input or floats, and so has no place of its own.
   bool is_loose(const Node& node) const {
-    return node.op().as<Input>() || dependencies_.floats(node);
+    return node.op().as<Input>() || dependencies_.is_rematerialized(node);
   }
 
   bool is_placed(const Node& node) const {
@@ -185,7 +185,7 @@ class CostModelBuilder {
       read.insert(read.end(), behind.begin(), behind.end());
     }
     for (const int id : dependencies_.sizes_needed(node)) {
-      if (dependencies_.is_late(id) && !is_return) read.push_back(size_tensors_.at(id));
+      if (dependencies_.is_unbacked(id) && !is_return) read.push_back(size_tensors_.at(id));
     }
     if (!node.regions().empty()) read.push_back(add_tensor(constants_within(node), true));
     sort_distinct(read);

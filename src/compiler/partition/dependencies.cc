@@ -54,7 +54,8 @@ Dependencies::Dependencies(const Graph& graph, FunctionRef<bool(const Node&)> ru
     positions_[&node] = static_cast<int>(nodes_.size());
     nodes_.push_back(&node);
     for (const Dim& size : node.new_sizes()) binders_[*size.symbol_id()] = &node;
-    floats_.push_back(node.op().as<Constant>() || (may_float(node) && runs_anywhere(node)));
+    is_rematerialized_.push_back(node.op().as<Constant>() ||
+                                 (may_float(node) && runs_anywhere(node)));
   }
 
   std::vector<Symbols> mentioned(nodes_.size());
@@ -74,14 +75,15 @@ Dependencies::Dependencies(const Graph& graph, FunctionRef<bool(const Node&)> ru
   }
 }
 
-bool Dependencies::is_late(int symbol) const { return !binder(symbol).op().as<Input>(); }
+bool Dependencies::is_unbacked(int symbol) const { return !binder(symbol).op().as<Input>(); }
 
 const Node* Dependencies::checker(const Requirement& requirement) const {
   Symbols symbols;
   note(requirement, symbols);
   const Node* last = nullptr;
   for (const int id : symbols) {
-    if (binders_.contains(id) && is_late(id) && (!last || position(*last) < position(binder(id)))) {
+    if (binders_.contains(id) && is_unbacked(id) &&
+        (!last || position(*last) < position(binder(id)))) {
       last = &binder(id);
     }
   }

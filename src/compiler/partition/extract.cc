@@ -215,7 +215,7 @@ class Extractor {
       }
       if (is_return) continue;
       for (const int id : dependencies_.sizes_needed(node)) {
-        if (!dependencies_.is_late(id)) {
+        if (!dependencies_.is_unbacked(id)) {
           border.binds_input_sizes = true;
         } else if (owner(dependencies_.binder(id)) != part) {
           border.imports.insert(size_key(id));

@@ -146,7 +146,7 @@ class GreedyPlacer {
   }
 
   const Problem& problem_;
-  Scales scales_;
+  LoadEstimator scales_;
   FootprintMeter meter_;
   Queues queues_;
   // By node.
@@ -167,7 +167,7 @@ class GreedyPlacer {
 };
 
 std::optional<Plan> hastened(const Problem& problem, std::optional<Plan> plan) {
-  if (plan) hasten(problem, *plan);
+  if (plan) use_fast_weights(problem, *plan);
   return plan;
 }
 
@@ -181,7 +181,7 @@ std::pair<Load, int> roomiest(const Problem& problem, int node, const std::vecto
     if (!problem.work(node, device, kSmall).is_supported) continue;
     if (best == kNone || room(device) > room(best)) best = device;
   }
-  return {Scales(problem).load_alone(node, best), best};
+  return {LoadEstimator(problem).load_alone(node, best), best};
 }
 
 }  // namespace
@@ -192,7 +192,7 @@ std::optional<Plan> plan_by_support(const Problem& problem) {
 }
 
 std::optional<Plan> pack_heaviest_first(const Problem& problem) {
-  Scales scales(problem);
+  LoadEstimator scales(problem);
   std::vector<int64_t> weights;
   for (int node = 0; node < problem.node_count(); ++node) {
     weights.push_back(scales.footprint({&node, 1}).weights);
@@ -228,8 +228,8 @@ Plan gather_by_label(const Problem& problem, const std::vector<int>& labels) {
   return plan;
 }
 
-std::string explain_misfit(const Problem& problem) {
-  Scales scales(problem);
+std::string explain_no_fit(const Problem& problem) {
+  LoadEstimator scales(problem);
   const auto fits_alone = [&](int node) {
     for (int device = 0; device < problem.device_count(); ++device) {
       if (scales.load_alone(node, device).fits(problem.devices[device])) return true;

@@ -63,15 +63,15 @@ Planner::Planner(Model model, const Config& config, const std::vector<Target>& t
   make_cost_model(Grain::kNodes);
   if (try_strategy()) return;
 
-  misfit_ = "the model does not fit the devices: " + explain_misfit(costs_.problem);
+  no_fit_ = "the model does not fit the devices: " + explain_no_fit(costs_.problem);
   if (std::ranges::any_of(model_.graph, reads_replaceable_table)) {
-    misfit_ += "; note that a replaceable table is never split";
+    no_fit_ += "; note that a replaceable table is never split";
   }
   for (Problem::Device& device : costs_.problem.devices) {
     device.memory =
         std::min<double>(device.memory * kBenefitOfDoubt, static_cast<double>(kUnlimited));
   }
-  if (!try_strategy()) throw Error(misfit_);
+  if (!try_strategy()) throw Error(no_fit_);
 }
 
 void Planner::make_cost_model(Grain grain) {
@@ -111,7 +111,7 @@ Strategy Planner::choose_strategy() const {
   return config_.saturate > 0 && config_.stages == 0 ? Strategy::kMemory : Strategy::kBalanced;
 }
 
-std::optional<Plan> Planner::run_flow() {
+std::optional<Plan> Planner::run_strategy() {
   const Problem& problem = costs_.problem;
   if (strategy_ == Strategy::kSupport) return plan_by_support(problem);
   if (strategy_ == Strategy::kMemory) return plan_by_memory(problem);
@@ -126,7 +126,7 @@ bool Planner::try_strategy() {
     UserPlan user = plan_as_written(config_, costs_, targets_, model_.node_names);
     plan_ = std::move(user.plan);
     specs = std::move(user.specs);
-  } else if (std::optional<Plan> plan = run_flow()) {
+  } else if (std::optional<Plan> plan = run_strategy()) {
     plan_ = *std::move(plan);
   } else {
     return false;
@@ -139,7 +139,7 @@ bool Planner::try_strategy() {
 
 void Planner::describe(const std::vector<const PartitionSpec*>& specs) {
   const Problem& problem = costs_.problem;
-  Scales scales(problem);
+  LoadEstimator scales(problem);
   assignments_.clear();
   for (int index = 0; index < std::ssize(plan_); ++index) {
     Assignment& each = assignments_.emplace_back(Assignment{.part = plan_[index]});
@@ -191,7 +191,7 @@ bool Planner::confirm(const std::vector<Load>& real) {
   for (size_t index = 0; index < plan_.size(); ++index) {
     for (const int device : plan_[index].devices) loads[device] = loads[device] + real[index];
   }
-  const std::vector<Load> estimates = Scales(costs_.problem).loads(plan_);
+  const std::vector<Load> estimates = LoadEstimator(costs_.problem).loads(plan_);
   std::string excess;
   for (int index = 0; index < std::ssize(devices_); ++index) {
     const Problem::Device& limits = devices_[index];
@@ -226,12 +226,12 @@ bool Planner::confirm(const std::vector<Load>& real) {
       !std::ranges::equal(last, plan_, is_same)) {
     return false;
   }
-  throw Error(misfit_.empty() ? "the model does not fit the devices:" + excess : misfit_);
+  throw Error(no_fit_.empty() ? "the model does not fit the devices:" + excess : no_fit_);
 }
 
 std::string Planner::explain_excess(int index, const Load& load) const {
   const Problem& problem = costs_.problem;
-  Scales scales(problem);
+  LoadEstimator scales(problem);
   std::string names;
   std::pair<int64_t, int> largest = {-1, 0};
   for (const Assignment& each : assignments_) {

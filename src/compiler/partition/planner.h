@@ -7,6 +7,9 @@
 #include "compiler/partition/cost_model.h"
 #include "compiler/partition/extract.h"
 
+// A partition takes three forms here. A `Part` is a set of nodes in a plan. An `Assignment` adds
+// its name and the reason for it. A `Piece` is its own graph, cut out and ready to lower.
+
 namespace kiln::partition {
 
 /// One part of a plan, with all that is needed to lower and describe it.
@@ -51,7 +54,7 @@ class Planner {
   Strategy choose_strategy() const;
   /// Sets `plan_` and `assignments_` if there is a plan.
   bool try_strategy();
-  std::optional<Plan> run_flow();
+  std::optional<Plan> run_strategy();
   void describe(const std::vector<const PartitionSpec*>& specs);
   std::string explain_excess(int device, const Load& load) const;
 
@@ -67,7 +70,7 @@ class Planner {
   std::vector<Assignment> assignments_;
   int revisions_ = 0;
   /// Why the first estimate found no plan, if a bolder one is being tried.
-  std::string misfit_;
+  std::string no_fit_;
 };
 
 }  // namespace kiln::partition

@@ -86,20 +86,20 @@ Load load_of(const Footprint& footprint, const Work& work, const Problem::Device
           work.seconds + traffic / device.link_bandwidth + kHandoverSeconds, work.is_supported};
 }
 
-Footprint Scales::footprint(std::span<const int> nodes) {
+Footprint LoadEstimator::footprint(std::span<const int> nodes) {
   meter_.clear();
   for (const int node : nodes) meter_.add(node);
   return meter_.footprint();
 }
 
-Load Scales::load(const Part& part, int device) {
+Load LoadEstimator::load(const Part& part, int device) {
   Work work;
   for (const int node : part.nodes) work += problem_.work(node, device, part.form);
   return load_of(footprint(part.nodes), work, problem_.devices[device],
                  problem_.contexts * part.replicas);
 }
 
-std::vector<Load> Scales::loads(const Plan& plan) {
+std::vector<Load> LoadEstimator::loads(const Plan& plan) {
   std::vector<Load> totals(problem_.devices.size());
   for (const Part& part : plan) {
     for (const int device : part.devices) {
@@ -111,7 +111,7 @@ std::vector<Load> Scales::loads(const Plan& plan) {
   return totals;
 }
 
-bool Scales::fits(const Plan& plan) {
+bool LoadEstimator::fits(const Plan& plan) {
   return std::ranges::equal(loads(plan), problem_.devices, &Load::fits);
 }
 

@@ -143,9 +143,9 @@ Load load_of(const Footprint& footprint, const Work& work, const Problem::Device
              int contexts);
 
 /// Answers questions about whole parts, in time that grows with the part and not the problem.
-class Scales {
+class LoadEstimator {
  public:
-  explicit Scales(const Problem& problem) : problem_(problem), meter_(problem) {}
+  explicit LoadEstimator(const Problem& problem) : problem_(problem), meter_(problem) {}
 
   Footprint footprint(std::span<const int> nodes);
   /// Of one copy of the part.

@@ -70,7 +70,7 @@ std::string by_stretch(const Plan& plan, int index, Strategy strategy, const Pro
   }
   before.nodes.push_back(first);
   before.form = kSmall;
-  if (!Scales(problem).loads(longer)[device].fits(problem.devices[device])) {
+  if (!LoadEstimator(problem).loads(longer)[device].fits(problem.devices[device])) {
     return fmt::format("'{}' has no room for {}", name, problem.nodes[first].name);
   }
   return fmt::format("a cut before {} {}", problem.nodes[first].name,

@@ -10,7 +10,7 @@ namespace kiln::partition {
 namespace {
 
 /// What the plan's first copy puts on `original`, if it were on `device`.
-Load load_in_place_of(Scales& scales, const Plan& plan, int original, int device) {
+Load load_in_place_of(LoadEstimator& scales, const Plan& plan, int original, int device) {
   Load total;
   for (const Part& part : plan) {
     if (std::ranges::count(part.devices, original) > 0) total = total + scales.load(part, device);
@@ -21,7 +21,7 @@ Load load_in_place_of(Scales& scales, const Plan& plan, int original, int device
 }  // namespace
 
 void replicate_on_idle_devices(const Problem& problem, int most_devices, Plan& plan) {
-  Scales scales(problem);
+  LoadEstimator scales(problem);
   const Plan first = plan;
   const std::vector<Load> loads = scales.loads(first);
   std::set<int> taken;
@@ -50,8 +50,8 @@ void replicate_on_idle_devices(const Problem& problem, int most_devices, Plan& p
   }
 }
 
-void hasten(const Problem& problem, Plan& plan) {
-  Scales scales(problem);
+void use_fast_weights(const Problem& problem, Plan& plan) {
+  LoadEstimator scales(problem);
   const auto change = [&](Part part, int device) {
     const Load before = scales.load(part, device);
     part.form = kFast;

@@ -281,7 +281,7 @@ std::optional<Plan> search(const Problem& problem, Goal goal, int most_parts) {
   if (!splitter.best()) return std::nullopt;
   Plan in_order = *splitter.best();
   for (Part& part : in_order) std::ranges::sort(part.nodes);
-  return Scales(problem).fits(in_order) ? in_order : splitter.best();
+  return LoadEstimator(problem).fits(in_order) ? in_order : splitter.best();
 }
 
 }  // namespace

@@ -30,10 +30,10 @@ std::optional<Plan> plan_tables(const Problem& problem);
 void replicate_on_idle_devices(const Problem& problem, int most_devices, Plan& plan);
 
 /// Gives the fast form to each part whose devices have room for it, where it gains most first.
-void hasten(const Problem& problem, Plan& plan);
+void use_fast_weights(const Problem& problem, Plan& plan);
 
 /// Why no strategy finds a plan: the node, the bytes that it needs, and the most that any device
 /// has.
-std::string explain_misfit(const Problem& problem);
+std::string explain_no_fit(const Problem& problem);
 
 }  // namespace kiln::partition

@@ -111,7 +111,7 @@ class Placer {
   }
 
   const Problem& problem_;
-  Scales scales_;
+  LoadEstimator scales_;
   Part dense_;
   std::vector<Table> tables_;
 };
@@ -123,7 +123,7 @@ std::optional<Plan> plan_tables(const Problem& problem) {
   for (int copies = problem.device_count(); copies > 0; copies /= 2) {
     for (const TablePlacement placement : {TablePlacement::kSpread, TablePlacement::kTightest}) {
       if (std::optional<Plan> plan = placer.place(placement, copies)) {
-        hasten(problem, *plan);
+        use_fast_weights(problem, *plan);
         return plan;
       }
     }

@@ -28,7 +28,7 @@ struct Target {
   bool is_like(const Target& other) const;
 };
 
-/// The backend's speeds and sizes for the device, under those that the file states.
+/// The backend's speeds and sizes for the device, overridden by any that the file states.
 DevicePerf perf_of(const DeviceSpec& spec, const Backend& backend, int threads);
 
 }  // namespace kiln::partition

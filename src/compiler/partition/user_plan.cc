@@ -187,7 +187,7 @@ class Matcher {
 
   const Config& config_;
   const Problem& problem_;
-  Scales scales_;
+  LoadEstimator scales_;
   UserPlan& user_;
 };
 
@@ -229,7 +229,7 @@ UserPlan plan_as_written(const Config& config, const CostModel& costs,
   for (size_t i = 0; i < user.plan.size(); ++i) {
     check_devices(config, costs, targets, user.plan[i], *user.specs[i]);
   }
-  hasten(problem, user.plan);
+  use_fast_weights(problem, user.plan);
   return user;
 }
 

@@ -15,7 +15,7 @@ struct FusedOps {
   const EpilogueAttrs* (*epilogue_of)(const Op& op);
   Op (*with_epilogue)(const Op& op, const EpilogueAttrs& epilogue);
 
-  /// `Program` has the members {program, shape}. Each of `Producers` has a `epilogue`, and a bias
+  /// `Program` has the members {program, shape}. Each of `Producers` has an `epilogue`, and a bias
   /// and a residual as its inputs 2 and 3.
   template <class Program, class... Producers>
   static constexpr FusedOps of(bool (*takes)(const Node&)) {

@@ -40,7 +40,8 @@ struct Group {
 using Groups = std::array<Group, 4>;
 
 size_t group_in_run(size_t k, float weight) {
-  return 2 * cpu::weight_group(static_cast<int64_t>(k), cpu::kMaxInt16Steps) + std::signbit(weight);
+  return 2 * cpu::int16_sum_index(static_cast<int64_t>(k), cpu::kMaxInt16Steps) +
+         std::signbit(weight);
 }
 
 /// Calls `visit(first weight's number, count, groups)` for each run of 4 * `int16_steps` weights.
@@ -80,7 +81,7 @@ ScaleChoice least_error_scale(std::span<const float> weights, int int16_steps) {
   ScaleChoice best;
   for (int step = 0; step <= kSteps; ++step) {
     const double limit = largest * (1 - step * kStep);
-    const double scale = limit / cpu::kGroupLimit;
+    const double scale = limit / cpu::kInt16SumLimit;
     double error = static_cast<double>(weights.size()) * scale * scale / 12;
     for (const Group group : groups) {
       const double excess = std::max(group.sum - limit, 0.0);
@@ -91,7 +92,7 @@ ScaleChoice least_error_scale(std::span<const float> weights, int int16_steps) {
   return best;
 }
 
-/// Gives each channel a scale, and returns the run that they were chosen for.
+/// Gives each channel a scale, and returns the number of int16 steps that they were chosen for.
 int choose_bounded_scales(const Channels& weights, std::vector<float>& scales) {
   double signal = 0;
   for (int64_t channel = 0; channel < weights.count(); ++channel) {
@@ -139,7 +140,7 @@ struct Rounding {
     for_each_run(whole, int16_steps, [&](size_t begin, size_t count, const Groups& groups) {
       const Rounding part{exact.subspan(begin, count), whole.subspan(begin, count)};
       for (size_t group = 0; group < groups.size(); ++group) {
-        const int excess = static_cast<int>(groups[group].sum) - cpu::kGroupLimit;
+        const int excess = static_cast<int>(groups[group].sum) - cpu::kInt16SumLimit;
         for (int step = 0; step < excess; ++step) part.shrink(group);
       }
     });

@@ -7,6 +7,7 @@
 #include "common/op_defs/custom.h"
 #include "common/op_defs/trace.h"
 #include "kernels/plugin/kernels.h"
+#include "runtime/core/operation_count.h"
 
 namespace kiln {
 namespace {
@@ -191,7 +192,7 @@ std::span<const TensorView> Context::run_routine(int index, std::span<const Tens
                       index == 0 && first_layer >= 0 ? first_layer + position : -1);
     }
     run_instruction(index, position);
-    if (recorder) recorder->end();
+    if (recorder) recorder->end([&] { return details_of(index, position); });
   }
 
   state.results.clear();
@@ -216,6 +217,21 @@ void Context::run_instruction(int routine, int position) {
         Call call(*this, instruction, routines_[routine].shape_programs[position]);
         loaded_.kernels[routine][position](call);
       });
+}
+
+Trace::Event::Details Context::details_of(int routine, int position) {
+  const Instruction& instruction = executable_.routines[routine].instructions[position];
+  const Call call(*this, instruction, routines_[routine].shape_programs[position]);
+  Trace::Event::Details details{
+      .operations = operation_count(instruction, call),
+      .is_portable =
+          instruction.regions.empty() && loaded_.device->is_portable(instruction, executable_)};
+  if (instruction.outputs.empty()) return details;
+  const Buffer& first = executable_.buffers[instruction.outputs[0]];
+  details.type = first.is_container ? first.type
+                                    : fmt::format("{}{}", dtype_name(first.dtype),
+                                                  shape_text(call.output(0).shape));
+  return details;
 }
 
 bool Context::run_shape_program(const ShapeProgram& shape_program, ShapeProgramState& state) {

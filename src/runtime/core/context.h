@@ -91,6 +91,7 @@ class Context {
 
   std::span<const TensorView> run_routine(int index, std::span<const TensorView> arguments);
   void run_instruction(int routine, int position);
+  Trace::Event::Details details_of(int routine, int position);
   /// Returns whether anything changed.
   bool run_shape_program(const ShapeProgram& shape_program, ShapeProgramState& state);
   [[noreturn]] void fail_check(const SizeCheck& check) const;

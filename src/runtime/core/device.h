@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-/// Points in the work that one thread gives a device. As it stands, it reads the host's clock.
+/// Points in the work that one thread gives a device. By default it reads the host's clock.
 class Timeline {
  public:
   using Times = std::vector<std::chrono::steady_clock::time_point>;
@@ -33,6 +33,12 @@ class Device {
   /// Throws if the device has no kernel for the instruction.
   virtual Kernel prepare(const Instruction& instruction, const Executable& executable) = 0;
 
+  /// Whether `prepare` gives the instruction an untuned kernel.
+  virtual bool is_portable(const Instruction& /*instruction*/,
+                           const Executable& /*executable*/) const {
+    return false;
+  }
+
   /// Uninitialized memory that the device's kernels can address, aligned to `kAlignment`.
   virtual std::shared_ptr<std::byte> allocate(size_t bytes) = 0;
 
@@ -41,7 +47,7 @@ class Device {
 
   virtual ThreadPool& threads() = 0;
 
-  /// If not, its addresses mean nothing to the host, which only adds offsets to them, and the
+  /// Whether the host can dereference its addresses. If not, it only adds offsets to them, and the
   /// device overrides all that follows.
   virtual bool shares_host_memory() const { return true; }
 

@@ -72,7 +72,7 @@ class ExecutionFrame {
     Device* device = nullptr;
     /// An optional, since even an empty `Datum` allocates.
     std::optional<Datum> owned;
-    /// How many arguments it is, and one more if it outlasts the calls.
+    /// Its number of uses as an argument, plus one if it outlives the calls.
     int readers = 0;
     int unread = 0;
   };

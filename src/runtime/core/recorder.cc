@@ -42,13 +42,19 @@ void Recorder::begin(const Instruction& instruction, int layer) {
   // One more than fits, so that a long loop is bounded and the trace still shows a loss.
   const bool is_kept = is_wanted && records_.size() <= options.max_events;
   open_.push_back(is_kept ? static_cast<int>(records_.size()) : -1);
-  if (is_kept) records_.push_back({&instruction, layer, stamp(), 0});
+  if (is_kept)
+    records_.push_back({&instruction, layer, stamp(), 0, static_cast<int>(open_.size()) - 1});
   if (!is_trace_point(instruction)) is_stamp_fresh_ = false;
 }
 
-void Recorder::end() {
-  if (open_.back() >= 0) records_[open_.back()].last_stamp = stamp();
+void Recorder::end(FunctionRef<Event::Details()> describe) {
+  const int index = open_.back();
   open_.pop_back();
+  if (index < 0) return;
+  records_[index].last_stamp = stamp();
+  if (!trace_.options().details) return;
+  records_[index].details = describe();
+  is_stamp_fresh_ = false;
 }
 
 void Recorder::finish(const std::string& device_name) {
@@ -60,6 +66,10 @@ void Recorder::finish(const std::string& device_name) {
     event.duration = times.at(record.last_stamp) - event.start;
     event.device = device_name;
     event.layer = record.layer;
+    event.op_type = record.instruction->node_type;
+    event.depth = record.depth;
+    event.instruction = reinterpret_cast<uintptr_t>(record.instruction);
+    event.details = record.details;
   }
   trace_.add(std::move(events));
 }

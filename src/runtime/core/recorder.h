@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/function_ref.h"
 #include "kiln/trace.h"
 #include "runtime/core/device.h"
 
@@ -16,7 +17,8 @@ class Recorder {
 
   /// Calls nest, since instructions have regions. `layer` is as in `Trace::Event`.
   void begin(const Instruction& instruction, int layer);
-  void end();
+  /// Calls `describe` if the trace wants details.
+  void end(FunctionRef<Trace::Event::Details()> describe);
 
   /// Waits for the device, and adds the events to the trace.
   void finish(const std::string& device_name);
@@ -27,6 +29,8 @@ class Recorder {
     int layer;
     int first_stamp;
     int last_stamp;
+    int depth;
+    std::optional<Trace::Event::Details> details;
   };
 
   int stamp();

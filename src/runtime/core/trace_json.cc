@@ -21,7 +21,8 @@ Json describe(const Trace::Event& event, int process, Trace::Clock::time_point o
                {"pid", process},
                {"tid", event.thread}};
   if (event.phase == Trace::Event::Phase::kSpan) json["dur"] = microseconds(event.duration);
-  if (event.layer >= 0) json["args"] = {{"layer", event.layer}};
+  if (event.layer >= 0) json["args"]["layer"] = event.layer;
+  if (!event.op_type.empty()) json["args"]["op_type"] = event.op_type;
   return json;
 }
 

@@ -221,6 +221,24 @@ kiln_status kiln_runner_load(const char* const* files, size_t file_count,
   });
 }
 
+kiln_status kiln_runner_load_bytes(const void* bytes, size_t size, const kiln_options* options,
+                                   kiln_runner** runner) {
+  return guarded([&] {
+    *required(runner, "runner") = nullptr;
+    const std::span contents(static_cast<const std::byte*>(required(bytes, "bytes")), size);
+    *runner = new kiln_runner{
+        kiln::Runner(kiln::Package::from_bytes(contents), options ? *options : kiln_options())};
+  });
+}
+
+const char* kiln_runner_metadata(const kiln_runner* runner, const char* key) {
+  if (!runner || !key) return nullptr;
+  for (const auto& [name, value] : runner->runner.package().model_metadata().properties) {
+    if (name == key) return value.c_str();
+  }
+  return nullptr;
+}
+
 void kiln_runner_free(kiln_runner* runner) { delete runner; }
 
 const kiln_tensor* kiln_runner_inputs(const kiln_runner* runner, size_t* count) {

@@ -66,7 +66,7 @@ std::vector<Problem::Device> sized(const std::vector<int64_t>& memories) {
 
 Plan checked(const Problem& problem, const std::optional<Plan>& plan) {
   verify_plan(problem, plan.value());
-  EXPECT_TRUE(Scales(problem).fits(*plan));
+  EXPECT_TRUE(LoadEstimator(problem).fits(*plan));
   return *plan;
 }
 
@@ -93,7 +93,7 @@ Problem random_problem(std::mt19937& random, int node_count, int device_count) {
 
 /// The least bottleneck of all the ways to give each device one part, with no cycle among them.
 double best_by_exhaustion(const Problem& problem) {
-  Scales scales(problem);
+  LoadEstimator scales(problem);
   double best = std::numeric_limits<double>::infinity();
   std::vector<int> stage_of(problem.nodes.size());
   const auto judge = [&] {
@@ -131,7 +131,7 @@ double best_by_exhaustion(const Problem& problem) {
 TEST(Footprint, CountsWhatEntersLeavesAndLivesInside) {
   const Problem problem = make_problem(
       {{{}, 1, 10}, {{0}, 2, 100}, {{1}, 4, 1000}, {{0, 2}, 8, 10000}, {{3}, 16, 5}}, sized({0}));
-  const Footprint footprint = Scales(problem).footprint(std::vector{1, 2, 3});
+  const Footprint footprint = LoadEstimator(problem).footprint(std::vector{1, 2, 3});
   EXPECT_EQ(footprint.weights, 14);
   EXPECT_EQ(footprint.inputs, 10);
   EXPECT_EQ(footprint.input_count, 1);
@@ -148,7 +148,7 @@ TEST(Flows, BalancedIsWithinATenthOfExhaustiveSearch) {
     const double best = best_by_exhaustion(problem);
     if (std::isinf(best)) continue;
     const Plan plan = checked(problem, plan_balanced(problem, problem.device_count()));
-    const Load busiest = std::ranges::max(Scales(problem).loads(plan), {}, &Load::seconds);
+    const Load busiest = std::ranges::max(LoadEstimator(problem).loads(plan), {}, &Load::seconds);
     worst = std::max(worst, busiest.seconds / best);
   }
   RecordProperty("worst_ratio", std::to_string(worst));
@@ -223,9 +223,9 @@ TEST(Flows, SpareDevicesTakeWholeCopies) {
 TEST(Flows, AMisfitIsExplained) {
   const Problem too_large = make_problem(chain({5, 30}), sized({10, 20}));
   EXPECT_FALSE(plan_by_memory(too_large));
-  EXPECT_EQ(explain_misfit(too_large),
+  EXPECT_EQ(explain_no_fit(too_large),
             "node 1 needs 30 bytes, but the most that any device has for it is 20 bytes, on 'd1'");
-  EXPECT_THAT(explain_misfit(make_problem(chain({8, 8, 8}), sized({10, 9}))),
+  EXPECT_THAT(explain_no_fit(make_problem(chain({8, 8, 8}), sized({10, 9}))),
               HasSubstr("node 2 needs 8 bytes, but after the nodes before it the most that any "
                         "device has left is 2 bytes"));
 }

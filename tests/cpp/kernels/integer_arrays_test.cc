@@ -106,13 +106,13 @@ TEST(IntegerArrays, AddInPlace) {
   for (const int64_t count : kCounts) {
     const Bytes a = random_bytes(count, dice);
     const Guarded b(random_bytes(count, dice));
-    QuantizedSum sum = {.count = count,
-                        .a_scale = random_scale(dice, 0.01f),
-                        .b = count % 3 == 0 ? nullptr : b.data(),
-                        .b_scale = random_scale(dice, 0.01f),
-                        .lo = dice.flip() ? -0.3f : -kInfinity,
-                        .hi = dice.flip() ? 0.6f : kInfinity,
-                        .y_scale = random_scale(dice, 0.02f)};
+    QuantizedAddParams sum = {.count = count,
+                              .a_scale = random_scale(dice, 0.01f),
+                              .b = count % 3 == 0 ? nullptr : b.data(),
+                              .b_scale = random_scale(dice, 0.01f),
+                              .lo = dice.flip() ? -0.3f : -kInfinity,
+                              .hi = dice.flip() ? 0.6f : kInfinity,
+                              .y_scale = random_scale(dice, 0.02f)};
     const float unit = sum.y_scale.scale;
     Bytes expected(count);
     for (int64_t i = 0; i < count; ++i) {
@@ -122,7 +122,7 @@ TEST(IntegerArrays, AddInPlace) {
     }
     expect_exactly(a, expected, [&](uint8_t* y, Workspace& workspace) {
       sum.a = sum.y = y;
-      add_bytes(sum, workspace);
+      quantized_add(sum, workspace);
     });
   }
 }
@@ -185,7 +185,7 @@ TEST(IntegerPool, AverageMatchesPlainLoops) {
           real(x.data()[i], scale) / pixels;
     }
     expect_kernel(expected, 1e-6, 1e-6, [&, n = pixels, c = channels](float* y, Workspace& work) {
-      average_pixels(x.data(), 2, n, c, scale, y, work);
+      quantized_global_average_pool(x.data(), 2, n, c, scale, y, work);
     });
   }
 }

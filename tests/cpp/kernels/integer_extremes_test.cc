@@ -41,7 +41,7 @@ TEST(IntegerWeights, ProveTheLongestRunThatCannotSaturate) {
         column[second] = 65 * sign;
         int int16_steps = kMaxInt16Steps;
         while (int16_steps > 0 &&
-               weight_group(first, int16_steps) == weight_group(second, int16_steps))
+               int16_sum_index(first, int16_steps) == int16_sum_index(second, int16_steps))
           int16_steps /= 2;
         EXPECT_EQ(run_of(column), int16_steps) << first << " and " << second;
       }

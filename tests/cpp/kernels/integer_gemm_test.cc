@@ -29,7 +29,7 @@ class RandomWeights {
                                   : dice.flip()               ? 1
                                                               : columns,
                                   dice)) {
-    const int limit = int16_steps == 0 ? 128 : kGroupLimit / (2 * int16_steps);
+    const int limit = int16_steps == 0 ? 128 : kInt16SumLimit / (2 * int16_steps);
     for (uint8_t& byte : bytes_) byte = dice.between(-limit, limit - 1) + (is_unsigned_ ? 128 : 0);
   }
 

@@ -257,3 +257,13 @@ def assumptions(store):
         store.folder / "assumptions.0.kiln", weights_file=store.folder / "assumptions.1.kiln"
     )
     store.record("assumptions", add.feeds)
+
+
+def metadata(store):
+    add = Sheet()
+    add("Neg", random(2))
+    model = add.model()
+    model.producer_name, model.domain, model.doc_string, model.model_version = "a", "b", "c", 4
+    model.graph.name, model.graph.doc_string = "e", "f"
+    model.metadata_props.add(key="alphabet", value="xyz")
+    store("metadata", model, add.feeds)

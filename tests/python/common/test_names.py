@@ -89,13 +89,14 @@ def test_file_names(printed):
 
 
 def test_tables(printed):
-    for line in (
-        "inspect model.onnx --backend reference",
-        "bench model.onnx --backend reference --runs 1",
-    ):
-        table = printed(line)
-        assert all(f"  {shown}\n" in table for shown in (r"a\x0ab", r"\xff", "%s%n", "窯🔥"))
-        assert len(table) < 20 * len(NAMES[-1])
+    table = printed("inspect model.onnx --backend reference")
+    assert all(f"  {shown}\n" in table for shown in (r"a\x0ab", r"\xff", "%s%n", "窯🔥"))
+    assert len(table) < 20 * len(NAMES[-1])
+    # Which layers are the slowest varies, but each is shown as it is above.
+    slowest = printed("bench model.onnx --backend reference --runs 1").split("\n\n")[1]
+    names = [line.split("]  ")[1].strip() for line in slowest.splitlines() if "]  " in line]
+    assert len(names) == 10
+    assert all(name.partition("...")[0] in table for name in names)
 
 
 def test_json_and_traces(kiln):

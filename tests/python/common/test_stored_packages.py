@@ -22,6 +22,14 @@ def test_package(record, build_folder):
     assert_same([runner.run(feeds) for _ in range(runs)][-1], expected, rtol=1e-4, atol=1e-4)
 
 
+def test_model_metadata():
+    def stored(name):
+        return tk.InferenceSession(STORED / "format1" / f"{name}.0.kiln").get_modelmeta()
+
+    assert stored("metadata") == tk.ModelMetadata("a", "e", "f", "b", "c", 4, {"alphabet": "xyz"})
+    assert stored("digits").custom_metadata_map == {}
+
+
 def test_every_package_has_a_record():
     assert {file for record in RECORDS for file in package_files(record)} == set(
         STORED.glob("*/*.kiln")

@@ -20,7 +20,11 @@ HEADERS = {
     "c": ["stdio.h", "kiln/kiln.h"],
     "cpp": [
         *("kiln/compiler.h", "kiln/io.h", "kiln/runner.h"),
-        *("compiler/ir/rewrite.h", "compiler/ir/type_rules.h", "compiler/frontend/onnx/node_context.h"),
+        *(
+            "compiler/ir/rewrite.h",
+            "compiler/ir/type_rules.h",
+            "compiler/frontend/onnx/node_context.h",
+        ),
         *("compiler/ops/elementwise.h", "compiler/ops/shape.h"),
     ],
 }

@@ -58,7 +58,7 @@ def test_scale_and_add(examples, tmp_path):
     ("variables", "flags", "package"),
     [
         ({"CXX": "no-such-compiler"}, [], "g++"),
-        ({}, ["-DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON"], "libfmt-dev"),
+        ({}, ["-DKILN_FMT_INCLUDE=/nowhere/include"], "libfmt-dev"),
         ({}, ["-DKILN_PYTHON=ON", "-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON"], "python3-dev"),
     ],
 )

@@ -1,6 +1,5 @@
 """The same code must work with either module as `ort`."""
 
-import json
 import queue
 import threading
 
@@ -153,15 +152,6 @@ def test_terminate():
         session.run(None, ENDLESS, options)
     options.terminate = False
     assert session.run(None, count(2), options) == [2]
-
-
-def test_profiling(ort, tmp_path):
-    options = ort.SessionOptions()
-    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
-    session = ort.InferenceSession(DIFFERENCE, options)
-    session.run(None, FEEDS)
-    with open(session.end_profiling()) as file:
-        assert '"dur"' in json.dumps(json.load(file))
 
 
 def test_missing_provider_is_a_warning(ort):

@@ -26,8 +26,8 @@ CLASSES = {
     "Layer": "inputs kernel node outputs partition type",
     "Metadata": "anchors partitions programs renamed",
     "Package": """
-        anchors blobs extract_partition from_blobs has_assumptions inputs layers load outputs
-        partitions plugins programs save
+        anchors blobs extract_partition from_blobs from_bytes has_assumptions inputs layers load
+        metadata outputs partitions plugins programs save to_bytes
     """,
     "Partition": "backend copy_of device forecast memory_bytes name placement",
     "Placement": "contexts cores execution_units index memory_limit threads",
@@ -64,8 +64,9 @@ SIGNATURES = {
     "Training": "loss weights optimizer * assign unit_rows",
     "Tuning": "* in_float layers profile tuned untuned",
     "compile": """
-        model * backend devices dims favor_size frozen_inputs gradients ignore_axis_names
-        input_shapes jobs max_dims plugins profile quantize repeats replaceable training
+        model * backend devices dims dynamic_shapes example_inputs favor_size frozen_inputs
+        gradients ignore_axis_names initializers input_shapes jobs max_dims plugins profile quantize
+        repeats replaceable seed training
     """,
     "profile": "model feeds * bins dims frozen_inputs input_shapes plugins progress threads",
     "quantizable_layers": "model * dims frozen_inputs input_shapes plugins profile quantize",
@@ -80,7 +81,8 @@ FROM_ONNX_RUNTIME = """
     ExecutionMode ExecutionOrder GraphOptimizationLevel IOBinding InferenceSession ModelMetadata
     NodeArg OrtValue RunOptions SessionOptions disable_telemetry_events enable_telemetry_events
     get_all_providers get_available_providers get_device set_default_logger_severity
-    set_default_logger_verbosity
+    set_default_logger_verbosity get_build_info get_version_string preload_dlls set_seed
+    replace_onnxruntime
 """
 
 
@@ -91,7 +93,7 @@ def public(names):
 def test_the_module_has_exactly_these_names():
     expected = {*CLASSES, *SIGNATURES, *f"{ERRORS} {FUNCTIONS} {FROM_ONNX_RUNTIME}".split()}
     assert set(tk.__all__) == expected | {"__version__"}
-    assert set(public(dir(tk))) - {"onnx_backend", "ray"} == expected
+    assert set(public(dir(tk))) - {"capi", "onnx_backend", "ray", "transformers"} == expected
     assert all(getattr(tk, name).__name__ == name for name in expected)
 
 

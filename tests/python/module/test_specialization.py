@@ -91,7 +91,7 @@ def test_a_real_mismatch_stays_an_error():
     session = tk.InferenceSession(NAMESAKES.SerializeToString())
     with pytest.raises(tk.Error, match="2 and 4") as raised:
         session.run(None, UNEQUAL | {"a": random(2, 3)})
-    assert raised.type is tk.Error
+    assert not isinstance(raised.value, tk.NeedsSpecialization)
 
 
 def test_axis_names_can_be_ignored(kiln):

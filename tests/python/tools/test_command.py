@@ -151,7 +151,7 @@ def test_help_and_version(kiln):
         ("", "compile"),
         ("melt model.onnx", "no command 'melt'"),
         ("profile model.onnx -o p.yaml --loss y", "--loss"),
-        ("compile model.onnx", "--output"),
+        ("weights model.onnx", "--output"),
         ("compile -o out.kiln", "MODEL"),
         ("compile model.onnx extra.onnx -o out.kiln", "extra.onnx"),
         ("compile model.onnx -o out.kiln --fast", "--fast"),

@@ -135,7 +135,8 @@ def test_jpeg(echo):
 def test_bad_images(echo, file):
     Image.fromarray(random(64, 64, 3, dtype=np.uint8, low=0, high=256)).save(file)
     spec = ("float32", [1, 3, "h", "w"])
-    assert "64 pixels wide, but the input takes 9" in echo(("uint8", [64, 9, 3]), file, status=1)
+    exact = (("uint8", [64, 9, 3]), file, "--image-fit", "exact")
+    assert "64 pixels wide, but the input takes 9" in echo(*exact, status=1)
     assert "channels" in echo(("float32", [1, 10]), file, status=1)
     assert "int64" in echo(("int64", [64, 64, 3]), file, status=1)
     assert "2 means" in echo(spec, file, "--image-mean", "1,2", status=1)

@@ -69,7 +69,8 @@ struct PackedConv {
 };
 
 /// (x, residual, then the packed filter and the bias of each stage): convolutions that each feed
-/// the next, as `cpu::ConvChain` allows, and perhaps a pool. The residual is the last stage's.
+/// the next, as `cpu::ConvChainParams` allows, and perhaps a pool. The residual is the last
+/// stage's.
 struct ConvChain {
   static constexpr std::string_view kName = "cpu.conv_chain";
   std::vector<PackedConv> stages;

@@ -74,7 +74,7 @@ Rewritten tabulate(Match<Quantize> match) {
   return changes_nothing ? source : match.node.graph().add(QuantizedLut{}, {source, table});
 }
 
-Rewritten add_bytes(Match<Quantize> match) {
+Rewritten quantized_add(Match<Quantize> match) {
   const std::optional<QuantParams> unit = constant_unit(match.node);
   QuantizedAdd op;
   Value x = match.input(0);
@@ -185,7 +185,7 @@ Rewritten transpose_floats(Match<Transpose> match) {
 }  // namespace
 
 void propagate_quantization(Graph& graph) {
-  rewrite(graph, {tabulate, add_bytes, average_bytes, hoist_quantize});
+  rewrite(graph, {tabulate, quantized_add, average_bytes, hoist_quantize});
 }
 
 void fuse_conversions(Graph& graph) {

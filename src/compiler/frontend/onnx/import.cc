@@ -3,6 +3,7 @@
 #include "compiler/frontend/errors.h"
 #include "compiler/frontend/onnx/fingerprint.h"
 #include "compiler/frontend/onnx/inputs.h"
+#include "compiler/frontend/onnx/model_info.h"
 #include "compiler/frontend/onnx/weights.h"
 
 namespace kiln::frontend::onnx {
@@ -10,6 +11,8 @@ namespace {
 
 ImportedModel import_graph(Model& model, const ImportOptions& options, ConstantFolder folder) {
   model.resolve_operators(Plugins(options.plugins));
+  for (const auto& [name, value] : options.initializers) model.replace_initializer(name, value);
+  model.set_seed(options.seed);
   const Names names = model.graph().output_names();
   if (names.empty()) fail("the model has no outputs");
   for (const std::string_view name : names) {
@@ -17,6 +20,7 @@ ImportedModel import_graph(Model& model, const ImportOptions& options, ConstantF
   }
 
   ImportedModel imported{std::make_unique<Graph>(folder), {names.begin(), names.end()}};
+  imported.metadata = metadata_of(model.proto());
   Region region(*imported.graph);
   Scope scope(model, region);
   imported.fixed_axes = define_model_inputs(scope, options);

@@ -216,6 +216,24 @@ Tensor Model::tensor(const TensorProto& proto) {
   }
 }
 
+void Model::replace_initializer(const std::string& name, const Tensor& value) {
+  const auto found = std::ranges::find(graph().initializers, name, &TensorProto::name);
+  if (found == graph().initializers.end()) fail("the model has no initializer '{}'", name);
+  const DType dtype = dtype_from_onnx(found->data_type);
+  const Ints& shape = found->sparse_indices ? found->dense_dims : found->dims;
+  if (value.dtype() != dtype || value.shape() != shape) {
+    fail("initializer '{}' is {}{}, but its new value is {}{}", name, dtype_name(dtype),
+         shape_text(shape), dtype_name(value.dtype()), shape_text(value.shape()));
+  }
+  tensors_[&*found] = value.clone();
+}
+
+std::optional<int64_t> Model::next_seed() {
+  // A step of a linear congruential generator, so that nearby seeds share no node's.
+  if (seed_) seed_ = static_cast<int64_t>(static_cast<uint64_t>(*seed_) * 6364136223846793005U + 1);
+  return seed_;
+}
+
 void Model::count_import() {
   if (--imports_left_ >= 0) return;
   refuse(

@@ -27,6 +27,7 @@ class Model {
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
 
+  const ModelProto& proto() const { return proto_; }
   const GraphProto& graph() const { return *proto_.graph; }
 
   /// Must come before any import. Throws unless Kiln or a plugin has every operator in the model.
@@ -37,6 +38,13 @@ class Model {
 
   /// Decodes each tensor once, however often its graph is imported.
   Tensor tensor(const TensorProto& proto);
+
+  /// Has `tensor` give a copy of this value for an initializer of the outermost graph.
+  void replace_initializer(const std::string& name, const Tensor& value);
+
+  /// A seed for a random node that has none: another for each call, or always none.
+  void set_seed(std::optional<int64_t> seed) { seed_ = seed; }
+  std::optional<int64_t> next_seed();
 
   /// Counts one node's import against the limit on work.
   void count_import();
@@ -59,6 +67,7 @@ class Model {
   int64_t imports_left_ = 0;
   bool branches_on_sizes_;
   bool has_branched_ = false;
+  std::optional<int64_t> seed_;
 };
 
 }  // namespace kiln::frontend::onnx

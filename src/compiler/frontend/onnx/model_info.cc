@@ -37,10 +37,9 @@ DeclaredValue declared_value(const ValueInfoProto& value) {
 
 }  // namespace
 
-ModelInfo info_of(const ModelProto& model) {
+ModelMetadata metadata_of(const ModelProto& model) {
   const GraphProto& graph = model.graph.value();
-  ModelInfo info;
-  ModelMetadata& metadata = info.metadata;
+  ModelMetadata metadata;
   metadata.producer_name = model.producer_name;
   metadata.domain = model.domain;
   metadata.description = model.doc_string;
@@ -49,7 +48,12 @@ ModelInfo info_of(const ModelProto& model) {
   metadata.graph_description = graph.doc_string;
   for (const auto& [key, value] : model.metadata_props)
     metadata.properties[std::string(key)] = value;
+  return metadata;
+}
 
+ModelInfo info_of(const ModelProto& model) {
+  const GraphProto& graph = model.graph.value();
+  ModelInfo info{metadata_of(model)};
   std::unordered_set<std::string_view> initialized;
   for (const TensorProto& tensor : graph.initializers) initialized.insert(tensor.name);
   for (const ValueInfoProto& input : graph.inputs) {

@@ -5,7 +5,8 @@
 
 namespace kiln::frontend::onnx {
 
-/// The model must have a graph.
+/// For both, the model must have a graph.
+ModelMetadata metadata_of(const ModelProto& model);
 ModelInfo info_of(const ModelProto& model);
 
 }  // namespace kiln::frontend::onnx

@@ -131,6 +131,8 @@ bool NodeContext::has_output(int index) const {
   return index < output_count() && !node_.outputs[index].empty();
 }
 
+std::optional<int64_t> NodeContext::default_seed() const { return scope_.model().next_seed(); }
+
 bool NodeContext::decide(const Dim& condition, bool likely, const std::string& claim) const {
   const Value value = graph().add(Sizes{DType::kBool, {}, {condition}}, {});
   if (const std::optional<bool> truth = scope_.region().truth_of(value)) return *truth;

@@ -31,6 +31,8 @@ class NodeContext {
   int opset() const { return opset_; }
   std::string_view op_type() const;
   Graph& graph() const;
+  /// For a random node that has no seed of its own.
+  std::optional<int64_t> default_seed() const;
 
   int input_count() const;
   /// Throws if it was left out.

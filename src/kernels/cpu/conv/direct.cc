@@ -165,7 +165,7 @@ LeftOperand WindowMatrix::view(int64_t group, IndexRange rows, int worker) const
     }
   }
   return {.stride = rows.size(),
-          .table = table,
+          .indirection = table,
           .segments = filter.kernel.height * runs_per_row_,
           .depth = depth_};
 }
@@ -198,9 +198,9 @@ void convolve_direct(const ConvParams& conv, Workspace& workspace) {
                     .c = conv.output + rows.begin * conv.output_stride + channel,
                     .c_stride = conv.output_stride,
                     .epilogue = conv.epilogue.at(rows.begin, channel),
-                    .upcoming = group + 1 < filter.groups
-                                    ? weights + padded_n * k
-                                    : upcoming_weights(grid, index, k, conv.packed_filter)});
+                    .prefetch_b = group + 1 < filter.groups
+                                      ? weights + padded_n * k
+                                      : upcoming_weights(grid, index, k, conv.packed_filter)});
   });
 }
 

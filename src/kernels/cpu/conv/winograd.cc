@@ -80,7 +80,7 @@ void multiply_point(const ConvParams& conv, int64_t point, const WinogradTiles& 
   const ConvFilter& filter = conv.filter;
   const int64_t size = packed_matrix_size(filter.input_channels, filter.output_channels);
   const int64_t next = point + 1 < winograd_points(conv.algorithm) ? point + 1 : 0;
-  const bool fetches_input = size * winograd_points(conv.algorithm) <= kResidentWeights &&
+  const bool fetches_input = size * winograd_points(conv.algorithm) <= kResidentWeightElements &&
                              point * size < std::ssize(upcoming_input);
   multiply_block({.rows = inputs.tiles.size(),
                   .columns = filter.output_channels,
@@ -90,8 +90,8 @@ void multiply_point(const ConvParams& conv, int64_t point, const WinogradTiles& 
                   .packed_b = conv.packed_filter + point * size,
                   .c = products.data + point * products.point_stride,
                   .c_stride = products.tile_stride,
-                  .upcoming = fetches_input ? &upcoming_input[point * size]
-                                            : conv.packed_filter + next * size});
+                  .prefetch_b = fetches_input ? &upcoming_input[point * size]
+                                              : conv.packed_filter + next * size});
 }
 
 /// Each worker takes blocks of tiles through all three stages, within its own cache.

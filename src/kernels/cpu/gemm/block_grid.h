@@ -7,11 +7,11 @@
 #include "common/base/workspace.h"
 #include "kernels/cpu/gemm/packing.h"
 
-// The driver that every GEMM runs under: the output is cut into blocks, and threads take them.
+// The driver of packed matmuls and direct convolutions: threads take blocks of the output.
 
 namespace kiln::cpu {
 
-/// More blocks than workers, so that one that was held up can be relieved.
+/// More blocks than workers, for load balancing.
 inline constexpr int64_t kBlocksPerWorker = 4;
 
 /// The indices in [begin, end).

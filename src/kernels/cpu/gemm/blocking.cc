@@ -73,9 +73,9 @@ void multiply_pass(const GemmBlock& block, const LeftOperand& a, int64_t k) {
     args.b = weights + column * total_depth;
     args.c = block.c + column;
     args.epilogue = epilogue.at(0, column);
-    args.upcoming = args.columns < left ? args.b + args.columns * total_depth
-                    : is_last           ? block.upcoming
-                                        : block.packed_b + next_k * kPanelWidth;
+    args.prefetch_b = args.columns < left ? args.b + args.columns * total_depth
+                      : is_last           ? block.prefetch_b
+                                          : block.packed_b + next_k * kPanelWidth;
     kernel.multiply(args);
     if (epilogue.post && !posts_whole_block) {
       apply_in_place(*epilogue.post, args.c, block.rows, args.columns, block.c_stride);
@@ -99,7 +99,7 @@ void multiply_block(const GemmBlock& block) {
   for (int64_t segment = 0; segment < whole.segments; segment += segments) {
     for (int64_t done = 0; done < whole.depth; done += depth) {
       LeftOperand part = whole;
-      if (part.table) part.table += segment * whole.stride;
+      if (part.indirection) part.indirection += segment * whole.stride;
       part.segments = std::min(segments, whole.segments - segment);
       part.depth = std::min(depth, whole.depth - done);
       part.skip += done;
@@ -147,7 +147,7 @@ const float* upcoming_weights(const BlockGrid& grid, int64_t block, int64_t k,
   // The next block is the first of another worker's share, or there is none.
   if ((block + 1) * threads_per_group(grid, k) % grid.count() == 0) return nullptr;
   const AxisSplit& columns = grid.column_split;
-  if (columns.parts == 1 && columns.size * k <= kResidentWeights) return nullptr;
+  if (columns.parts == 1 && columns.size * k <= kResidentWeightElements) return nullptr;
   return packed_b + grid.columns(block + 1).begin * k;
 }
 

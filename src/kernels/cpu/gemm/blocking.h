@@ -11,7 +11,7 @@
 namespace kiln::cpu {
 
 /// Weights this small stay in the cache from one block to the next.
-inline constexpr int64_t kResidentWeights = 64 * 1024;
+inline constexpr int64_t kResidentWeightElements = 64 * 1024;
 /// A GEMM with few enough rows that they stay in the cache while the weights stream by.
 struct GemmBlock {
   int64_t rows = 0;
@@ -23,7 +23,7 @@ struct GemmBlock {
   Epilogue epilogue;
 
   /// The packed matrix of the same depth that this thread is likely to need next, if any.
-  const float* upcoming = nullptr;
+  const float* prefetch_b = nullptr;
 };
 
 /// The order of each sum depends only on the block's segments and depth.

@@ -8,7 +8,7 @@
 #include "kernels/cpu/gemm/block_grid.h"
 #include "kernels/cpu/simd/instruction_set.h"
 
-// The table of GEMM micro-kernels. A new number format or instruction is a new row.
+// The table of GEMM micro-kernels. A new number format or instruction is a new entry.
 
 namespace kiln {
 struct WeightOnlyFormat;
@@ -26,8 +26,8 @@ enum class ActivationType : uint8_t { kFloat32, kUint8 };
 enum class WeightLayout : uint8_t {
   kFloat32,         ///< See `gemm/packing.h`.
   kInt8,            ///< See `int8/format.h`.
-  kHalves,          ///< float16 or bfloat16. See `WeightOnlyFormat`, as for the next.
-  kScaledIntegers,  ///< int8 or int4, with a scale for each block.
+  kHalves,          ///< float16 or bfloat16. See `WeightOnlyFormat`.
+  kScaledIntegers,  ///< int8 or int4, with a scale for each block. See `WeightOnlyFormat`.
 };
 
 struct GemmKernel {
@@ -56,16 +56,16 @@ struct GemmKernel {
                  float* floats) = nullptr;
 };
 
-/// The first row that the processor has the features for, and that accepts the shape.
+/// The first entry that the processor has the features for, and that accepts the shape.
 const GemmKernel& choose_gemm_kernel(ActivationType activations, WeightLayout weights,
                                      const GemmShape& shape);
 
-/// Its rows accept every shape.
+/// Every float32 entry accepts any shape.
 inline const GemmKernel& float_gemm_kernel() {
   return choose_gemm_kernel(ActivationType::kFloat32, WeightLayout::kFloat32, {});
 }
 
-// Each family's rows, with the fastest first, are defined beside its micro-kernels.
+// Each family's entries, with the fastest first, are defined beside its micro-kernels.
 
 using GemmKernels = std::span<const GemmKernel>;
 
@@ -74,7 +74,7 @@ std::vector<GemmKernel> amx_gemm_kernels();
 std::vector<GemmKernel> integer_gemm_kernels();
 std::vector<GemmKernel> weight_only_gemm_kernels();
 
-/// Joins the rows of each instruction set, as `KILN_EACH_TARGET` lists them.
+/// Joins the entries of each instruction set, as `KILN_EACH_TARGET` lists them.
 std::vector<GemmKernel> join_targets(std::initializer_list<const GemmKernels*> targets);
 
 }  // namespace kiln::cpu

@@ -41,7 +41,7 @@ void multiply_grid_block(const Matmul& gemm, const BlockGrid& grid, int64_t inde
        .c = gemm.c + rows.begin * gemm.c_stride + columns.begin,
        .c_stride = gemm.c_stride,
        .epilogue = gemm.epilogue.at(rows.begin, columns.begin),
-       .upcoming = upcoming_weights(grid, index, gemm.k, gemm.packed_b)});
+       .prefetch_b = upcoming_weights(grid, index, gemm.k, gemm.packed_b)});
 }
 
 /// Of the right operand, packed at one time: few enough to stay in the L2 cache of Skylake-SP.

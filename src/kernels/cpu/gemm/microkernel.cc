@@ -49,7 +49,7 @@ HWY_INLINE int64_t vector_offset(int vector, int64_t panel_stride) {
 class WeightPrefetcher {
  public:
   WeightPrefetcher(const MicrokernelArgs& args, uint32_t tiles)
-      : start_(reinterpret_cast<uintptr_t>(args.upcoming ? args.upcoming : args.b)),
+      : start_(reinterpret_cast<uintptr_t>(args.prefetch_b ? args.prefetch_b : args.b)),
         panel_bytes_(args.panel_stride * sizeof(float)),
         panels_(static_cast<uint32_t>(ceil_div(args.columns, kPanelWidth))) {
     constexpr uint32_t kRowBytes = kPanelWidth * sizeof(float);
@@ -57,7 +57,7 @@ class WeightPrefetcher {
     // Where a tile has no other prefetches to make, it pays to be done with these early.
     is_optional_ = panels_ <= 2 || depth * args.columns <= kL1Weights;
     parts_left_ = std::clamp(tiles / panels_, 1u, is_optional_ ? 4 : kRowBytes);
-    step_ = args.upcoming ? (kRowBytes + parts_left_ - 1) / parts_left_ : 0;
+    step_ = args.prefetch_b ? (kRowBytes + parts_left_ - 1) / parts_left_ : 0;
     part_bytes_ = step_ * depth;
   }
 
@@ -227,9 +227,9 @@ void multiply_tile(const MicrokernelArgs& args, StripCursor& walk) {
     // Counting up to zero from the ends of the runs spares a register and a comparison.
     const float* ends[kRows];
     const int64_t end = a.skip + a.depth;
-    if (a.table) {
+    if (a.indirection) {
       HWY_UNROLL(8)
-      for (int i = 0; i < kRows; ++i) ends[i] = a.table[segment * a.stride + i] + end;
+      for (int i = 0; i < kRows; ++i) ends[i] = a.indirection[segment * a.stride + i] + end;
     } else {
       ends[0] = a.data + end;
       HWY_UNROLL(8)
@@ -252,7 +252,7 @@ void multiply_tile(const MicrokernelArgs& args, StripCursor& walk) {
   }
   tile.finish(args, walk.c, epilogue.residual, walk.clamps, walk.last_lanes);
 
-  a.table ? void(a.table += kRows) : void(a.data += kRows * a.stride);
+  a.indirection ? void(a.indirection += kRows) : void(a.data += kRows * a.stride);
   walk.c += kRows * args.c_stride;
   if (epilogue.residual) epilogue.residual += kRows * epilogue.residual_stride;
   walk.lookahead.next_tile();
@@ -342,14 +342,14 @@ void multiply_row(const MicrokernelArgs& args) {
 
 }  // namespace
 
-constexpr GemmKernel kFloatRows[] = {{.activations = ActivationType::kFloat32,
-                                      .weights = WeightLayout::kFloat32,
-                                      .features = kTargetFeatures,
-                                      .split = split_float_gemm,
-                                      .panels = ceil_div(kTileColumns, kPanelWidth),
-                                      .multiply = float_microkernel,
-                                      .multiply_row = multiply_row}};
-constexpr GemmKernels kFloatKernels = kFloatRows;
+constexpr GemmKernel kFloatEntries[] = {{.activations = ActivationType::kFloat32,
+                                         .weights = WeightLayout::kFloat32,
+                                         .features = kTargetFeatures,
+                                         .split = split_float_gemm,
+                                         .panels = ceil_div(kTileColumns, kPanelWidth),
+                                         .multiply = float_microkernel,
+                                         .multiply_row = multiply_row}};
+constexpr GemmKernels kFloatKernels = kFloatEntries;
 
 }  // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

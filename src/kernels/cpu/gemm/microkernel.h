@@ -6,7 +6,8 @@
 
 namespace kiln::cpu {
 
-/// The usual height of the tile of sums that stays in registers. Blocks are cut at its multiples.
+/// The usual height of the tile of sums that stays in registers, often called MR. Blocks are cut at
+/// its multiples.
 inline constexpr int kTileRows = 6;
 
 /// The left operand of a GEMM. Each row is `segments` runs of `depth` contiguous elements.
@@ -14,8 +15,9 @@ struct LeftOperand {
   /// A plain matrix, which has one segment.
   const float* data = nullptr;
   int64_t stride = 0;
-  /// If set, segment `s` of row `r` starts at `table[s * stride + r]` instead.
-  const float* const* table = nullptr;
+  /// If set, an indirection buffer: segment `s` of row `r` starts at `indirection[s * stride + r]`
+  /// instead.
+  const float* const* indirection = nullptr;
 
   int64_t segments = 1;
   int64_t depth = 0;
@@ -36,7 +38,7 @@ struct MicrokernelArgs {
   Epilogue epilogue;  ///< Its `post` is left to the caller.
 
   /// Like `b`, for the strip that comes next. It is fetched while this one is computed.
-  const float* upcoming = nullptr;
+  const float* prefetch_b = nullptr;
 };
 
 }  // namespace kiln::cpu

@@ -69,11 +69,11 @@ struct Fetcher {
 template <bool kIsTall, bool kIsWide>
 void sum_square(const IntegerMicrokernelArgs& args, const uint8_t* a, int64_t padded_depth,
                 int64_t row, int64_t column, Fetcher& fetcher) {
-  const int32_t* starts = args.starts + column;
-  load_matrix<0>(starts, 0);
-  if (kIsWide) load_matrix<1>(starts + kPanelWidth, 0);
-  if (kIsTall) load_matrix<2>(starts, 0);
-  if (kIsTall && kIsWide) load_matrix<3>(starts + kPanelWidth, 0);
+  const int32_t* initial_sums = args.initial_sums + column;
+  load_matrix<0>(initial_sums, 0);
+  if (kIsWide) load_matrix<1>(initial_sums + kPanelWidth, 0);
+  if (kIsTall) load_matrix<2>(initial_sums, 0);
+  if (kIsTall && kIsWide) load_matrix<3>(initial_sums + kPanelWidth, 0);
 
   const int8_t* panel = args.b + column / kPanelWidth * args.panel_stride;
   const int64_t panel_stride = args.panel_stride;
@@ -116,14 +116,14 @@ void sum_square(const IntegerMicrokernelArgs& args, const uint8_t* a, int64_t pa
     if (overlap > 0) std::fill_n(copy + whole * kMatrixRows, kMatrixBytes, 0);
     int64_t k = 0;
     for (int64_t segment = 0; segment < a.segments; ++segment) {
-      const uint8_t* const* table = a.table + segment * a.stride + first;
+      const uint8_t* const* indirection = a.indirection + segment * a.stride + first;
       for (int64_t done = 0, size = 0; done < a.depth; done += size, k += size) {
         const int64_t place = k < whole ? k : k + overlap;
         size = std::min(a.depth - done, kStepDepth - place % kStepDepth);
         const __mmask64 mask = _bzhi_u64(~uint64_t{0}, size);
         uint8_t* to = copy + place / kStepDepth * kMatrixBytes + place % kStepDepth;
         for (int64_t i = 0; i < count; ++i, to += kStepDepth) {
-          _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, table[i] + done));
+          _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, indirection[i] + done));
         }
       }
     }

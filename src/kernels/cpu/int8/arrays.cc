@@ -75,7 +75,7 @@ ActivationScale quantize_row(const float* x, int64_t count, uint8_t* y) {
   return scale;
 }
 
-void add_span(const QuantizedSum sum, int64_t begin, int64_t end) {
+void add_span(const QuantizedAddParams sum, int64_t begin, int64_t end) {
   const float unit = sum.y_scale.scale;
   const ByteWriter writer(sum.y_scale.zero_point, sum.lo / unit, sum.hi / unit);
   const Ints a_zero = hn::Set(IntTag(), sum.a_scale.zero_point);
@@ -210,7 +210,7 @@ void quantize_rows(const float* x, int64_t rows, int64_t columns, uint8_t* y, fl
   });
 }
 
-void add_bytes(const QuantizedSum& sum, Workspace& workspace) {
+void quantized_add(const QuantizedAddParams& sum, Workspace& workspace) {
   workspace.parallel_ranges(sum.count, kGrain, [&](int64_t begin, int64_t end, int) {
     KILN_DISPATCH(add_span)(sum, begin, end);
   });

@@ -24,7 +24,7 @@ void quantize_rows(const float* x, int64_t rows, int64_t columns, uint8_t* y, fl
                    uint8_t* zero_points, Workspace& workspace);
 
 /// y = clamp(a + b, lo, hi), in real units. `y` may be `a` or `b`.
-struct QuantizedSum {
+struct QuantizedAddParams {
   int64_t count = 0;
   const uint8_t* a = nullptr;
   ActivationScale a_scale;
@@ -37,7 +37,7 @@ struct QuantizedSum {
   ActivationScale y_scale;
 };
 
-void add_bytes(const QuantizedSum& sum, Workspace& workspace);
+void quantized_add(const QuantizedAddParams& sum, Workspace& workspace);
 
 /// y[i] = table[x[i]], for a table of 256. `y` may be `x`.
 void look_up_bytes(const uint8_t* x, int64_t count, const uint8_t* table, uint8_t* y,

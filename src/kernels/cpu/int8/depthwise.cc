@@ -27,7 +27,7 @@ struct Patch {
   const IntegerConv& conv;
   const float* weights;
   int64_t tap_stride;
-  const int32_t* starts;
+  const int32_t* initial_sums;
   /// Zero points, as many as a line of the input has bytes.
   const uint8_t* padding_line;
 
@@ -73,7 +73,7 @@ HWY_INLINE void sum_taps(const Patch& patch, int64_t channel, int32_t* sums, Par
   const Floats padding = splat(patch.conv.input_scale.zero_point);
   for (int64_t y = 0; y < patch.size.height; ++y, sums += pixels * kSumColumns) {
     for (int64_t p = 0; p < pixels; ++p) {
-      store_ints(load_ints(patch.starts + channel), sums + p * kSumColumns);
+      store_ints(load_ints(patch.initial_sums + channel), sums + p * kSumColumns);
     }
     for (int64_t i = 0; i < filter.kernel.height; ++i) {
       const uint8_t* line = patch.input_line(y, i) + channel;
@@ -115,7 +115,7 @@ void slide(const Patch& patch, int64_t y, int64_t channel, int64_t vectors, int3
     const float* weights = patch.weights + channel;
     HWY_UNROLL(49)
     for (int t = 0; t < kSide * kSide; ++t) taps[t] = load(weights + t * patch.tap_stride);
-    const Ints start = hn::Add(load_ints(patch.starts + channel), from_origin(zeros()));
+    const Ints start = hn::Add(load_ints(patch.initial_sums + channel), from_origin(zeros()));
 
     // The newest pixel's sum is at index 0.
     Floats open[kLines][kOpen];
@@ -228,7 +228,7 @@ void integer_convolve_depthwise(const IntegerConv& conv, Workspace& workspace) {
   const auto run_patches = [&](int64_t begin, int64_t end, int) {
     alignas(kAlignment) int32_t sums[kSumRows * kSumColumns];
     Patch patch = {conv, packed_part<float>(conv.packed_filter, layout.weights),
-                   layout.padded_channels, prepared.starts, padding_line};
+                   layout.padded_channels, prepared.initial_sums, padding_line};
     for (int64_t index = begin / blocks; index * blocks < end; ++index) {
       const int64_t image = index / across / down;
       patch.image = conv.input + image * conv.input_size.area() * conv.input_stride;

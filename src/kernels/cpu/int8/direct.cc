@@ -22,7 +22,7 @@ void sum_rows(const Uint8Rows& a, int64_t rows, int32_t* sums) {
   for (int64_t i = 0; i < rows; ++i) {
     uint32_t sum = 0;
     for (int64_t segment = 0; segment < a.segments; ++segment) {
-      const uint8_t* bytes = a.table[segment * a.stride + i];
+      const uint8_t* bytes = a.indirection[segment * a.stride + i];
       sum = std::accumulate(bytes, bytes + a.depth, sum);
     }
     sums[i] = static_cast<int32_t>(sum);
@@ -71,14 +71,14 @@ class IntegerGemm {
         const IntegerMicrokernelArgs args = {
             .rows = tile.rows,
             .columns = width,
-            .a = {a.table + done, a.stride, a.segments, a.depth},
+            .a = {a.indirection + done, a.stride, a.segments, a.depth},
             .packed_a = {packed_rows, rows.size(), layout_.padded_depth, done},
             .b = packed_part<int8_t>(packed_, layout_.weights + panel * layout_.panel_size),
             .panel_stride = layout_.panel_size,
             .steps = packed_part<uint8_t>(packed_, layout_.steps + panel * layout_.panel_steps),
             .steps_stride = layout_.panel_steps,
             .min_int16_steps = header_.int16_steps,
-            .starts = epilogue_.starts + channel,
+            .initial_sums = epilogue_.initial_sums + channel,
             .sums = sums};
         kernel_.accumulate(args);
         if (header_.has_zero_points) {

@@ -59,8 +59,8 @@ HWY_INLINE Ints signed_byte(Ints quads, int index) {
 /// Keeps g++ from mixing the rows of an unrolled loop, whose terms would not all fit in registers.
 HWY_INLINE void keep_in_order(Ints& sums) { asm volatile("" : "+v"(sums.raw)); }
 
-/// Sums in 16 bits over each `kRun` quads, which the weights must allow.
-template <int kCount, int kRun>
+/// Sums in 16 bits over each `kInt16Steps` quads, which the weights must allow.
+template <int kCount, int kInt16Steps>
 struct Int16Step {
   static constexpr int kQuads = kCount;
   Quads<kQuads> weights;
@@ -68,9 +68,9 @@ struct Int16Step {
   HWY_INLINE void load(const int8_t* b) { weights = load_quads<kQuads>(b); }
   static HWY_INLINE auto read(const uint8_t* a) { return splat_quads<kQuads>(a); }
   HWY_INLINE Ints add(Ints sums, const Quads<kQuads>& a) const {
-    for (int first = 0; first < kQuads; first += kRun) {
+    for (int first = 0; first < kQuads; first += kInt16Steps) {
       auto pairs = KILN_X86(maddubs_epi16)(a[first].raw, weights[first].raw);
-      for (int q = first + 1; q < first + kRun; ++q) {
+      for (int q = first + 1; q < first + kInt16Steps; ++q) {
         pairs = KILN_X86(add_epi16)(pairs, KILN_X86(maddubs_epi16)(a[q].raw, weights[q].raw));
       }
       sums = hn::Add(sums, Ints{KILN_X86(madd_epi16)(pairs, KILN_X86(set1_epi16)(1))});

@@ -23,18 +23,18 @@ namespace kiln::cpu {
 inline constexpr int64_t kQuad = 4;
 /// A panel's depth is a multiple of this, and kernels read as many bytes of a row at a time.
 inline constexpr int64_t kDepthGrain = 2 * kQuad;
-/// The depth of the most int16 steps.
+/// The span of `k` that `kMaxInt16Steps` steps cover.
 inline constexpr int64_t kInt16StepsDepth = 4 * kQuad;
 
 struct IntegerHeader {
   int32_t int16_steps = 0;  ///< The fewest of any panel.
   int32_t has_zero_points = 0;
-  /// The greatest size that a column's sum of bytes times stored weights can have.
+  /// The greatest magnitude that a column's sum of bytes times stored weights can have.
   int64_t largest_sum = 0;
   int32_t unused[12] = {};
 };
 
-/// Sizes and offsets are in bytes.
+/// Sizes are in bytes, and so are the offsets `zero_points`, `steps` and `weights`.
 struct IntegerLayout {
   explicit IntegerLayout(const ConvFilter& filter);
 

@@ -40,7 +40,7 @@ struct PassCursor {
   int64_t earlier_stride = 0;
 
   template <class Step>
-  HWY_INLINE void pass(const uint8_t* const* table, int64_t k) {
+  HWY_INLINE void pass(const uint8_t* const* indirection, int64_t k) {
     Step steps[kVectors] = {};
     const int8_t* panel = b;
     HWY_UNROLL(4)
@@ -55,9 +55,9 @@ struct PassCursor {
     }
     const int32_t* from = earlier;
     int32_t* to = sums;
-    for (const uint8_t* const* end = table + rows; table != end; ++table) {
+    for (const uint8_t* const* end = indirection + rows; indirection != end; ++indirection) {
       asm volatile("" : "+r"(k));  // Or g++ keeps a register for each quad's offset.
-      const auto factors = Step::read(*table + k);
+      const auto factors = Step::read(*indirection + k);
       HWY_UNROLL(4)
       for (int j = 0; j < kVectors; ++j) {
         store_ints(steps[j].add(load_ints(from + j * kLanes), factors), to + j * kLanes);
@@ -88,15 +88,15 @@ HWY_NOINLINE void sum_in_passes(const IntegerMicrokernelArgs& args, int64_t row,
       .panel_stride = args.panel_stride,
       .rows = args.rows - row,
       .sums = args.sums + row * kSumColumns + column,
-      .earlier = args.starts + column};
+      .earlier = args.initial_sums + column};
   for (int64_t segment = 0; segment < a.segments; ++segment) {
-    const uint8_t* const* table = a.table + segment * a.stride + row;
+    const uint8_t* const* indirection = a.indirection + segment * a.stride + row;
     for (int64_t k = 0; k < padded_depth; k += kInt16StepsDepth, ++steps) {
       [[maybe_unused]] const bool is_whole = k + kInt16StepsDepth <= padded_depth;
 #ifdef KILN_HAS_DOT_STEP
       if constexpr (kHasDot) {
-        is_whole ? walk.template pass<DotStep<4>>(table, k)
-                 : walk.template pass<DotStep<2>>(table, k);
+        is_whole ? walk.template pass<DotStep<4>>(indirection, k)
+                 : walk.template pass<DotStep<2>>(indirection, k);
         continue;
       }
 #endif
@@ -109,19 +109,19 @@ HWY_NOINLINE void sum_in_passes(const IntegerMicrokernelArgs& args, int64_t row,
         }
       }
       if (is_whole && int16_steps > 0) {
-        int16_steps == 4   ? walk.template pass<Int16Step<4, 4>>(table, k)
-        : int16_steps == 2 ? walk.template pass<Int16Step<4, 2>>(table, k)
-                           : walk.template pass<Int16Step<4, 1>>(table, k);
+        int16_steps == 4   ? walk.template pass<Int16Step<4, 4>>(indirection, k)
+        : int16_steps == 2 ? walk.template pass<Int16Step<4, 2>>(indirection, k)
+                           : walk.template pass<Int16Step<4, 1>>(indirection, k);
         continue;
       }
       if (int16_steps > 1) {
-        walk.template pass<Int16Step<2, 2>>(table, k);
+        walk.template pass<Int16Step<2, 2>>(indirection, k);
         continue;
       }
 #endif
       const int64_t end = std::min(k + kInt16StepsDepth, padded_depth);
       for (int64_t i = k; i < end; i += kDepthGrain) {
-        walk.template pass<WideStep>(table, i);
+        walk.template pass<WideStep>(indirection, i);
       }
     }
   }
@@ -142,15 +142,15 @@ HWY_NOINLINE void sum_band(const IntegerMicrokernelArgs& args, int64_t row, uint
   for (int j = 0; j < kPanels; ++j) {
     b[j] = args.b + (column / kPanelWidth + j) * args.panel_stride;
     HWY_UNROLL(8)
-    for (int i = 0; i < kRows; ++i) sums[i][j] = load_ints(args.starts + column + j * kLanes);
+    for (int i = 0; i < kRows; ++i) sums[i][j] = load_ints(args.initial_sums + column + j * kLanes);
   }
   int32_t* output = args.sums + row * kSumColumns + column;
-  const uint8_t* const* table = args.a.table + row;
+  const uint8_t* const* indirection = args.a.indirection + row;
   int64_t segments = args.a.segments;
   do {
     const uint8_t* a[kRows];
     HWY_UNROLL(8)
-    for (int i = 0; i < kRows; ++i) a[i] = table[i];
+    for (int i = 0; i < kRows; ++i) a[i] = indirection[i];
     int64_t k = 0;
     do {
       Step steps[kPanels];
@@ -172,7 +172,7 @@ HWY_NOINLINE void sum_band(const IntegerMicrokernelArgs& args, int64_t row, uint
       k += Step::kQuads * kQuad;
       asm volatile("" : "+r"(k));
     } while (k != args.a.depth);
-    table += args.a.stride;
+    indirection += args.a.stride;
   } while (--segments > 0);
   HWY_UNROLL(8)
   for (int i = 0; i < kRows; ++i) {
@@ -228,7 +228,7 @@ void integer_microkernel(const IntegerMicrokernelArgs& args) {
 }
 
 template <bool kHasDot>
-constexpr GemmKernel integer_row(Features features) {
+constexpr GemmKernel integer_entry(Features features) {
   return {.activations = ActivationType::kUint8,
           .weights = WeightLayout::kInt8,
           .features = features,
@@ -239,13 +239,13 @@ constexpr GemmKernel integer_row(Features features) {
 
 }  // namespace
 
-constexpr GemmKernel kIntegerRows[] = {
+constexpr GemmKernel kIntegerEntries[] = {
 #ifdef KILN_HAS_DOT_STEP
-    integer_row<true>(kTargetFeatures | kDotFeatures),
+    integer_entry<true>(kTargetFeatures | kDotFeatures),
 #endif
-    integer_row<false>(kTargetFeatures),
+    integer_entry<false>(kTargetFeatures),
 };
-constexpr GemmKernels kIntegerKernels = kIntegerRows;
+constexpr GemmKernels kIntegerKernels = kIntegerEntries;
 
 }  // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

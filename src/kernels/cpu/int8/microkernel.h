@@ -9,10 +9,10 @@ inline constexpr int64_t kSumRows = 64;
 inline constexpr int64_t kSumColumns = 64;
 
 /// The left operand of a GEMM: segment `s` of row `r` is `depth` bytes at
-/// `table[s * stride + r]`. Several segments have a depth that is a multiple of 16. A single one
-/// may be read up to a multiple of `kDepthGrain`.
+/// `indirection[s * stride + r]`. Several segments have a depth that is a multiple of 16. A single
+/// one may be read up to a multiple of `kDepthGrain`.
 struct Uint8Rows {
-  const uint8_t* const* table = nullptr;
+  const uint8_t* const* indirection = nullptr;
   int64_t stride = 0;
   int64_t segments = 1;
   int64_t depth = 0;
@@ -36,8 +36,8 @@ struct PackedRows {
   int64_t first = 0;
 };
 
-/// One call of an integer micro-kernel. It fills a tile with `starts[n]` plus the products of bytes
-/// and packed weights.
+/// One call of an integer micro-kernel. It fills a tile with `initial_sums[n]` plus the products of
+/// bytes and packed weights.
 struct IntegerMicrokernelArgs {
   int64_t rows = 0;     ///< From 1 to `kSumRows`.
   int64_t columns = 0;  ///< From 1 to `kSumColumns`. All of the last panel may be written.
@@ -49,7 +49,7 @@ struct IntegerMicrokernelArgs {
   const uint8_t* steps = nullptr;
   int64_t steps_stride = 0;
   int min_int16_steps = 0;
-  const int32_t* starts = nullptr;
+  const int32_t* initial_sums = nullptr;
   int32_t* sums = nullptr;
 };
 

@@ -46,8 +46,9 @@ void max_pool_bytes(const PoolParams& params, const uint8_t* x, uint8_t* y, Work
                             pool_lines);
 }
 
-void average_pixels(const uint8_t* x, int64_t batch, int64_t pixels, int64_t channels,
-                    ActivationScale scale, float* y, Workspace& workspace) {
+void quantized_global_average_pool(const uint8_t* x, int64_t batch, int64_t pixels,
+                                   int64_t channels, ActivationScale scale, float* y,
+                                   Workspace& workspace) {
   // So many bytes add up within 16 bits.
   constexpr int64_t kPixelsAtOnce = 256;
   const AxisView view = {batch, pixels, channels};

@@ -13,7 +13,8 @@ void max_pool_bytes(const PoolParams& params, const uint8_t* x, uint8_t* y, Work
 
 /// The real mean of each channel: dense [batch, pixels, channels] to [batch, channels].
 /// `quantize_bytes` makes bytes of it.
-void average_pixels(const uint8_t* x, int64_t batch, int64_t pixels, int64_t channels,
-                    ActivationScale scale, float* y, Workspace& workspace);
+void quantized_global_average_pool(const uint8_t* x, int64_t batch, int64_t pixels,
+                                   int64_t channels, ActivationScale scale, float* y,
+                                   Workspace& workspace);
 
 }  // namespace kiln::cpu

@@ -207,7 +207,7 @@ bool prepare_columns(const IntegerConv& conv, float unit, const PreparedEpilogue
   const int64_t columns = conv.filter.output_channels;
   bool are_small = true;
   for_each_vector(columns, [&](int64_t j, auto part) KILN_SIMD_LAMBDA {
-    store_ints(hn::Neg(hn::Mul(load_ints(column_sums + j), zero_point)), prepared.starts + j);
+    store_ints(hn::Neg(hn::Mul(load_ints(column_sums + j), zero_point)), prepared.initial_sums + j);
     const Floats scale =
         epilogue.weight_scale_count > 1 ? part.load(epilogue.weight_scales + j) : common;
     const Floats folded = hn::Div(hn::Mul(input_scale, scale), splat(unit));
@@ -217,8 +217,8 @@ bool prepare_columns(const IntegerConv& conv, float unit, const PreparedEpilogue
           prepared.biases + j);
   });
   if (epilogue.integer_bias) {
-    auto* starts = reinterpret_cast<uint32_t*>(prepared.starts);
-    for (int64_t j = 0; j < columns; ++j) starts[j] += epilogue.integer_bias[j];
+    auto* initial_sums = reinterpret_cast<uint32_t*>(prepared.initial_sums);
+    for (int64_t j = 0; j < columns; ++j) initial_sums[j] += epilogue.integer_bias[j];
   }
   return are_small;
 }
@@ -245,7 +245,7 @@ PreparedEpilogue::PreparedEpilogue(const IntegerConv& conv, const float* row_sca
                                    Workspace& workspace)
     : epilogue(conv.epilogue),
       row_scales(row_scales),
-      starts(column_array<int32_t>(conv.filter, workspace)),
+      initial_sums(column_array<int32_t>(conv.filter, workspace)),
       scales(column_array<float>(conv.filter, workspace)),
       biases(column_array<float>(conv.filter, workspace)) {
   KILN_ASSERT(!!epilogue.sums + !!epilogue.floats + !!epilogue.bytes == 1);

@@ -42,8 +42,8 @@ struct PreparedEpilogue {
   const float* row_scales;
   RequantizeCase requantize_case = RequantizeCase::kPlain;
   /// For each column, with `IntegerLayout::padded_channels` elements. Sums are to begin at
-  /// `starts`, which hold the integer bias and undo the input's zero point.
-  int32_t* starts;
+  /// `initial_sums`, which hold the integer bias and undo the input's zero point.
+  int32_t* initial_sums;
   float* scales;
   float* biases;
 };

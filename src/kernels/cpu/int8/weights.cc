@@ -38,7 +38,7 @@ void read_column(const ConvFilter& filter, IntegerWeights weights, FilterStrides
 }
 
 /// The longest run that is safe for `kInt16StepsDepth` weights of a column.
-int longest_run(const int8_t* weights) {
+int max_safe_steps(const int8_t* weights) {
   // Each word holds four sums of 16 bits: for each pair of a quad, that of its positive weights and
   // that of its negative ones.
   uint64_t sums[kMaxInt16Steps] = {};
@@ -48,14 +48,15 @@ int longest_run(const int8_t* weights) {
   }
   const auto fits = [](uint64_t word) {
     constexpr uint64_t kEach = 0x0001'0001'0001'0001;
-    return ((word + kEach * (0x7FFF - kGroupLimit)) & kEach * 0x8000) == 0;
+    return ((word + kEach * (0x7FFF - kInt16SumLimit)) & kEach * 0x8000) == 0;
   };
   if (fits(sums[0] + sums[1] + sums[2] + sums[3])) return 4;
   if (fits(sums[0] + sums[1]) && fits(sums[2] + sums[3])) return 2;
   return std::ranges::all_of(sums, fits) ? 1 : 0;
 }
 
-/// Writes a column, which is filled out to whole runs, and lowers its panel's runs to suit it.
+/// Writes a column, which is filled out to whole int16 steps, and lowers its panel's steps to suit
+/// it.
 void pack_column(const IntegerLayout& layout, const int8_t* column, int64_t panel, int64_t lane,
                  std::byte* packed) {
   std::byte* quads = packed + layout.weights + panel * layout.panel_size + lane * kQuad;
@@ -65,7 +66,7 @@ void pack_column(const IntegerLayout& layout, const int8_t* column, int64_t pane
   auto* steps = reinterpret_cast<uint8_t*>(packed + layout.steps) + panel * layout.panel_steps;
   for (int64_t i = 0; i < layout.panel_steps; ++i) {
     steps[i] = std::min<int>(lane == 0 ? kMaxInt16Steps : steps[i],
-                             longest_run(column + i * kInt16StepsDepth));
+                             max_safe_steps(column + i * kInt16StepsDepth));
   }
 }
 

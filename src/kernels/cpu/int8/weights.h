@@ -8,11 +8,11 @@
 
 // Packed 8-bit weights, and the rule that decides how fast they run.
 //
-// Without VNNI, x86 multiplies bytes into 16-bit sums of pairs. Adding several such sums in int16
-// before widening them saves instructions, and is exact if the weights that meet in one sum are
-// small enough together. On Skylake-SP, 1, 2 or 4 int16 steps peak at 43, 51 or 57 multiply-adds a
-// cycle, weights that allow none at 28, and float32 at 32. Packing records the most steps that are
-// safe for each 16 x 16 weights.
+// Without VNNI, x86 multiplies bytes into 16-bit sums of pairs. Each is an int16 step. Adding
+// several before widening them saves instructions, and is exact if the weights that meet in one sum
+// are small enough together. On Skylake-SP, 1, 2 or 4 int16 steps peak at 43, 51 or 57
+// multiply-adds a cycle, weights that allow none at 28, and float32 at 32. Packing records the most
+// steps that are safe for each 16 x 16 block of weights.
 
 namespace kiln::cpu {
 
@@ -20,11 +20,11 @@ inline constexpr int kMaxInt16Steps = 4;
 
 /// Some number of steps is safe if in each group the positive weights sum to at most this, and the
 /// negative ones to at least its negative: 255 * 128 fits in 16 bits.
-inline constexpr int kGroupLimit = 128;
+inline constexpr int kInt16SumLimit = 128;
 
 /// The group of a column's weight number `k`, for 1, 2 or 4 steps. A convolution's weights count
 /// in the order [y][x][input channel]. Depthwise convolutions have no such rule.
-constexpr int64_t weight_group(int64_t k, int int16_steps) {
+constexpr int64_t int16_sum_index(int64_t k, int int16_steps) {
   return k / (4 * int16_steps) * 2 + k % 4 / 2;
 }
 

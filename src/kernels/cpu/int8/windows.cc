@@ -146,7 +146,7 @@ Uint8Rows Uint8Windows::view(int64_t group, IndexRange rows, int worker) const {
   const uint8_t** table = tables_[worker];
   const auto evenly_spaced = [&](const uint8_t* first, int64_t stride, int64_t depth) {
     for (int64_t i = 0; i < rows.size(); ++i) table[i] = first + i * stride;
-    return Uint8Rows{.table = table, .depth = depth};
+    return Uint8Rows{.indirection = table, .depth = depth};
   };
   if (is_plain_matrix_) {
     return evenly_spaced(input + rows.begin * conv_.input_stride, conv_.input_stride, channels_);
@@ -163,7 +163,7 @@ Uint8Rows Uint8Windows::view(int64_t group, IndexRange rows, int worker) const {
   }
   const int64_t taps = conv_.filter.kernel.area();
   if (gathered_stride_) return evenly_spaced(gathered_[worker], gathered_stride_, taps * channels_);
-  return {.table = table, .stride = rows.size(), .segments = taps, .depth = channels_};
+  return {.indirection = table, .stride = rows.size(), .segments = taps, .depth = channels_};
 }
 
 }  // namespace kiln::cpu

@@ -180,9 +180,9 @@ void prepare_panel(const WinogradBlock& block, const int8_t* panel) {
 }
 
 /// Multiplies bands of `kTiles`, of which the last may run past the block's tiles. Meanwhile it
-/// fetches the packed panel at `upcoming`.
+/// fetches the packed panel at `prefetch_b`.
 template <int kTiles>
-HWY_NOINLINE void multiply_points(const WinogradBlock& block, const int8_t* upcoming) {
+HWY_NOINLINE void multiply_points(const WinogradBlock& block, const int8_t* prefetch_b) {
   constexpr int kUnroll = 4;
   const int64_t chunks = block.conv.filter.input_channels / kChunkChannels;
   const int64_t tiles = block.tiles.size(), chunk_stride = block.chunk_stride;
@@ -197,7 +197,7 @@ HWY_NOINLINE void multiply_points(const WinogradBlock& block, const int8_t* upco
       std::fill_n(sums, kTiles * kPanelVectors, hn::Zero(IntTag()));
       for (int64_t chunk = 0; chunk < chunks; ++chunk, advance(a, chunk_stride - kChunkPairs)) {
         for (const int32_t* end = a + kChunkPairs; a != end; advance(a, kUnroll)) {
-          prefetch_to_l2(upcoming, fetched);
+          prefetch_to_l2(prefetch_b, fetched);
           fetched += fetch_step;
           HWY_UNROLL(4)
           for (int k = 0; k < kUnroll; ++k) {
@@ -229,7 +229,7 @@ HWY_NOINLINE void multiply_points(const WinogradBlock& block, const int8_t* upco
 }
 
 /// Writes a tile's sums with a row for each pixel across, and a panel for each line.
-HWY_INLINE void recover_sums(const int32_t* products, const int32_t* starts, int32_t* sums) {
+HWY_INLINE void recover_sums(const int32_t* products, const int32_t* initial_sums, int32_t* sums) {
   constexpr int32_t kInverseOfNine = 0x38E38E39;
   for (int column = 0; column < kPanelWidth; column += kLanes) {
     Ints v[kPoints];
@@ -240,7 +240,7 @@ HWY_INLINE void recover_sums(const int32_t* products, const int32_t* starts, int
         v[p] = load_ints(products + p * kPanelWidth + column);
       transform_output<1>(v + i);
     }
-    const Ints start = load_ints(starts + column);
+    const Ints start = load_ints(initial_sums + column);
     HWY_UNROLL(4)
     for (int x = 0; x < kTileSide; ++x) {
       transform_output<kWindowSide>(v + x);
@@ -265,7 +265,8 @@ void finish_panel(const WinogradBlock& block, int64_t column) {
     const int64_t across = tile % grid.width, left = across * kTileSide;
     count = std::min({block.tiles.end - tile, grid.width - across, kSumRows / kTileSide});
     for (int64_t i = 0; i < count; ++i, products += kPoints * kPanelWidth) {
-      recover_sums(products, block.prepared.starts + column, sums + i * kTileSide * kSumColumns);
+      recover_sums(products, block.prepared.initial_sums + column,
+                   sums + i * kTileSide * kSumColumns);
     }
     for (int64_t y = 0; y < std::min<int64_t>(size.height - top, kTileSide); ++y) {
       block.prepared.finish({.sums = sums + y * kPanelWidth,

@@ -86,9 +86,9 @@ struct PartialVector {
   int64_t count;
   HWY_INLINE Floats load(const float* from) const { return load_partial(from, count); }
   HWY_INLINE void store(Floats v, float* to) const { store_partial(v, to, count); }
-  /// Takes the lanes beyond `count` from `placer`.
-  HWY_INLINE Floats pad(Floats v, Floats placer) const {
-    return hn::IfThenElse(hn::FirstN(FloatTag(), count), v, placer);
+  /// Takes the lanes beyond `count` from `filler`.
+  HWY_INLINE Floats pad(Floats v, Floats filler) const {
+    return hn::IfThenElse(hn::FirstN(FloatTag(), count), v, filler);
   }
 };
 

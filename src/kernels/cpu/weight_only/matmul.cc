@@ -61,12 +61,12 @@ void unpack_integers(const WeightOnlyFormat& format, const uint8_t* packed, int6
 
 }  // namespace
 
-constexpr GemmKernel kScaledIntegerRows[] = {{.activations = ActivationType::kFloat32,
-                                              .weights = WeightLayout::kScaledIntegers,
-                                              .features = kTargetFeatures,
-                                              .split = split_weight_only_gemm,
-                                              .unpack = unpack_integers}};
-constexpr GemmKernels kScaledIntegerKernels = kScaledIntegerRows;
+constexpr GemmKernel kScaledIntegerEntries[] = {{.activations = ActivationType::kFloat32,
+                                                 .weights = WeightLayout::kScaledIntegers,
+                                                 .features = kTargetFeatures,
+                                                 .split = split_weight_only_gemm,
+                                                 .unpack = unpack_integers}};
+constexpr GemmKernels kScaledIntegerKernels = kScaledIntegerEntries;
 
 }  // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -12,11 +12,15 @@ class CpuDevice final : public Device {
       : pool_(threads), kernels_(std::move(kernels)) {}
 
   Kernel prepare(const Instruction& instruction, const Executable& executable) override;
+  bool is_portable(const Instruction& instruction, const Executable& executable) const override;
   std::shared_ptr<std::byte> allocate(size_t bytes) override { return kiln::allocate(bytes); }
   void* upload(const Tensor& constant) override { return const_cast<void*>(constant.data()); }
   ThreadPool& threads() override { return pool_; }
 
  private:
+  /// Null if no list has one.
+  const KernelEntry* choose(const Instruction& instruction, const Executable& executable) const;
+
   ThreadPool pool_;
   std::vector<const KernelList*> kernels_;
 };

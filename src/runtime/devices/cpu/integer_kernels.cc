@@ -98,7 +98,7 @@ void run(const QuantizeRows& /*op*/, KernelCall& call) {
 
 void run(const QuantizedAdd& op, KernelCall& call) {
   const TensorView y = call.output(0);
-  add_bytes(
+  quantized_add(
       {y.size, call.input(0).as<uint8_t>(), byte_scale(op.a_unit), call.input(1).as<uint8_t>(),
        byte_scale(op.b_unit), op.low, op.high, y.as<uint8_t>(), byte_scale(op.output_unit)},
       call.workspace());
@@ -112,8 +112,9 @@ void run(const QuantizedLut& /*op*/, KernelCall& call) {
 
 void run(const QuantizedMean& op, KernelCall& call) {
   const TensorView x = call.input(0);
-  average_pixels(x.as<uint8_t>(), x.dim(0), x.size_between(1, x.rank() - 1), x.dim(-1),
-                 byte_scale(op.unit), call.output(0).as<float>(), call.workspace());
+  quantized_global_average_pool(x.as<uint8_t>(), x.dim(0), x.size_between(1, x.rank() - 1),
+                                x.dim(-1), byte_scale(op.unit), call.output(0).as<float>(),
+                                call.workspace());
 }
 
 void pool_bytes(const Pool& op, KernelCall& call) {

@@ -63,7 +63,7 @@ inline Epilogue epilogue(const EpilogueAttrs& epilogue, const float* bias, const
           epilogue.low, epilogue.high, epilogue.post.steps.empty() ? nullptr : &epilogue.post};
 }
 
-/// The entry for an op with a `EpilogueAttrs`, whose program is checked as the package loads.
+/// The entry for an op with an `EpilogueAttrs`, whose program is checked as the package loads.
 template <class Op, void (*run)(const Op&, KernelCall&)>
 KernelEntry epilogue_kernel(KernelEntry::Accepts accepts = nullptr) {
   const auto prepare = [](const Attributes& attributes) {

@@ -25,6 +25,7 @@ def test_c_programs(build_folder, tmp_path):
         "strings": samples.identity(("string", [2])),
         "sequence": samples.identity([np.zeros(2, np.float32)]),
     }
+    models["difference"].metadata_props.add(key="author", value="the tests")
     for name, model in (models | {"digits": samples.DIGITS}).items():
         tk.compile(model).save(tmp_path / name)
     call(folder / "c_api_test", *(tmp_path / name for name in models))

@@ -14,7 +14,7 @@ using Distribution = Random::Distribution;
 
 Seed read_seed(const NodeContext& node) {
   const std::optional<float> seed = node.find<float>("seed");
-  return seed ? Seed(std::bit_cast<uint32_t>(*seed)) : std::nullopt;
+  return seed ? Seed(std::bit_cast<uint32_t>(*seed)) : node.default_seed();
 }
 
 Value draw(const NodeContext& node, Distribution distribution, const Dims& shape, DType fallback) {
@@ -81,7 +81,8 @@ Values dropout(const NodeContext& node) {
     fail("the ratio must be at least 0 and below 1, but is {}", *known_ratio);
   }
   const Value kept_share = 1 - ratio;
-  const Value mask = bernoulli(kept_share, x.shape(), node.find<int64_t>("seed"));
+  const Seed seed = node.find<int64_t>("seed");
+  const Value mask = bernoulli(kept_share, x.shape(), seed ? seed : node.default_seed());
   const Value wide = widened(x);
   const Value y = select(mask, wide / cast(kept_share, wide.dtype()), scalar_like(wide, 0));
   return {cast(y, x.dtype()), cast(mask, mask_type)};

@@ -46,7 +46,11 @@ def test_reshape_codes(argument, dynamic):
     empty = counting(3, 0)
     check_op("Reshape", [empty, argument([0, 5])], counting(0, 5), allowzero=1, dynamic=dynamic)
     check_op("Reshape", [empty, argument([0, -1])], empty, dynamic=dynamic)
-    for shape, pattern in [([-1, -1], "-1"), ([-2, 12], "must be -1 or more"), ([5, -1], "elements")]:
+    for shape, pattern in [
+        ([-1, -1], "-1"),
+        ([-2, 12], "must be -1 or more"),
+        ([5, -1], "elements"),
+    ]:
         assert_op_refused("Reshape", [x, argument(shape)], pattern, dynamic=dynamic)
 
 

@@ -1,0 +1,1 @@
+"""Other people's libraries, with Kiln in the place of ONNX Runtime."""

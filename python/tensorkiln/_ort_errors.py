@@ -1,0 +1,63 @@
+"""ONNX Runtime's exception types. Each is also a `tensorkiln.Error`."""
+
+from tensorkiln._core import Cancelled, Error
+
+
+class Fail(Error): ...
+
+
+class InvalidArgument(Error): ...
+
+
+class NoSuchFile(Error): ...
+
+
+class NoModel(Error): ...
+
+
+class EngineError(Error): ...
+
+
+class RuntimeException(Error): ...
+
+
+class InvalidProtobuf(Error): ...
+
+
+class ModelLoaded(Error): ...
+
+
+class NotImplemented(Error): ...
+
+
+class InvalidGraph(Error): ...
+
+
+class EPFail(Error): ...
+
+
+class ModelLoadCanceled(Error): ...
+
+
+class ModelRequiresCompilation(Error): ...
+
+
+class NotFound(Error): ...
+
+
+class DeviceReset(Error): ...
+
+
+# Which type ONNX Runtime raises depends on the operator, so each of these is all that it might be.
+
+
+class ModelRefused(InvalidGraph, NotImplemented, Fail): ...
+
+
+class RunFailed(InvalidArgument, RuntimeException, Fail): ...
+
+
+class MissingInput(InvalidArgument, ValueError): ...
+
+
+class Terminated(Cancelled, Fail): ...
