@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <sys/syscall.h>
 #include <ctime>
 
 namespace kiln::python {
@@ -17,7 +18,7 @@ void SignalCheck::operator()() {
   if (now_ms < due_ms_) return;
   due_ms_ = now_ms + kIntervalMs;
   // Python handles signals only on its main thread.
-  if (gettid() != getpid()) return;
+  if (syscall(SYS_gettid) != getpid()) return;
   const nanobind::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
 }

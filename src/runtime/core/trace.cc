@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <sys/syscall.h>
 #include <mutex>
 
 #include "common/base/atomic_file.h"
@@ -26,7 +27,7 @@ void Trace::mark(std::string name) const {
 Trace::Span Trace::span(std::string name) const { return {*this, std::move(name)}; }
 
 void Trace::add(std::vector<Event> events) const {
-  const int thread = gettid();
+  const auto thread = static_cast<int>(syscall(SYS_gettid));
   const std::scoped_lock lock(log_->mutex);
   for (Event& event : events) {
     event.thread = thread;

@@ -113,9 +113,10 @@ void weight_only_matmul(const Matmul& gemm, const WeightOnlyFormat& format, cons
   if (m == 0 || n == 0) return;
   const WeightLayout layout =
       format.is_integer() ? WeightLayout::kScaledIntegers : WeightLayout::kHalves;
-  const GemmKernel& kernel = choose_gemm_kernel(ActivationType::kFloat32, layout, {m, n, k});
+  const GemmShape shape = {m, n, k};
+  const GemmKernel& kernel = choose_gemm_kernel(ActivationType::kFloat32, layout, shape);
   const double cost = static_cast<double>(std::max(m, kPanelWidth)) * n * k;
-  const BlockGrid grid = kernel.split({m, n, k}, useful_workers(cost, workspace.workers()));
+  const BlockGrid grid = kernel.split(shape, useful_workers(cost, workspace.workers()));
   const int64_t strip = grid.column_split.grain;
   const int64_t width = m == 1 ? strip : std::max<int64_t>(kWidenedElements / k / strip, 1) * strip;
   const auto unpacked = workspace.scratch_per_worker<float>(k * width);
