@@ -10,6 +10,7 @@
 #   make sanitize runs the C++ tests and 100,000 mixed requests under the sanitizers
 #   make fuzz     fuzzes each reader for FUZZ_SECONDS, from seeds that the tests make
 #   make gpu      tests and benchmarks a GPU; GPU=opencl chooses that API over CUDA
+#   make gpu-kit  gathers the same in build/gpu-kit, for a GPU machine with no network
 #   make lint     checks format, layers, types and clang-tidy's rules
 #   make format   rewrites the sources in the project's format
 #   make docs     brings the table in docs/operators.md up to date
@@ -29,7 +30,7 @@ TIDIED = ^(?!.*/site-packages/)
 export ORT_DISABLE_TELEMETRY := 1
 export PYTHONPATH := $(abspath $(BUILD))/python
 
-.PHONY: all demo testable test test-ray test-clients clients wheels sanitize fuzz gpu lint format docs packages configure
+.PHONY: all demo testable test test-ray test-clients clients wheels sanitize fuzz gpu gpu-kit lint format docs packages configure
 .NOTPARALLEL:
 
 # $(call build_sanitized,KIND,TARGETS) builds in $(BUILD)/KIND: see cmake/sanitizers.cmake.
@@ -82,6 +83,15 @@ gpu: testable
 	    tests/python/compiler/test_cases.py tests/python/compiler/passes/test_rewrites.py
 	$(BIN)/pip install --quiet --disable-pip-version-check -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks gpu --backend $(GPU)
+
+gpu-kit: packages
+	KILN_WHEEL_PYTHONS=3.12 scripts/build_wheels.sh $(BUILD)/wheels $(BUILD)/wheels/abi3
+	rm -rf $(BUILD)/gpu-kit
+	mkdir $(BUILD)/gpu-kit
+	cp -R --parents pyproject.toml benchmarks/*.py benchmarks/gpu_kit/*.py tests/python/*.py \
+	    tests/python/kernels/gpu/*.py $(BUILD)/gpu-kit
+	cp benchmarks/gpu_kit/run $(BUILD)/gpu-kit
+	mv $(BUILD)/wheels/abi3/*.whl $(BUILD)/gpu-kit
 
 test-ray: all $(VENV)/ray.installed
 	tests/ray/run $(BIN)/python

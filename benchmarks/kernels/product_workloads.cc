@@ -143,7 +143,7 @@ class ColdIntegerWeights {
         memory_(allocate(copies_ * size_)) {
     const std::vector<int8_t> weights(
         filter.output_channels * filter.group_inputs() * filter.kernel.area(),
-        run == 0 ? 127 : kGroupLimit / (2 * run));
+        run == 0 ? 127 : kInt16SumLimit / (2 * run));
     pack_integer_filter(filter, {weights.data()}, oihw_strides(filter), memory_.get());
     for (int64_t i = 1; i < copies_; ++i) {
       std::memcpy(memory_.get() + i * size_, memory_.get(), size_);

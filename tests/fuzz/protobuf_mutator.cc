@@ -66,7 +66,7 @@ std::string mutate_field(const std::string& field, Random& random) {
   if (reader.wire_type() == Wire::varint) {
     writer.add_int64(reader.tag(), odd_number(random));
   } else if (reader.wire_type() == Wire::length_delimited) {
-    writer.quantized_add(reader.tag(), mutate_message(reader.get_bytes(), random));
+    writer.add_bytes(reader.tag(), mutate_message(reader.get_bytes(), random));
   } else {
     constexpr std::array kFloats = {0.0f,
                                     -1.0f,

@@ -52,7 +52,7 @@ def check_on_the_gpu_too(request, gpu, monkeypatch):
 def build_folder():
     """The build tree that the module was imported from."""
     folder = Path(tensorkiln.__file__).parents[2]
-    assert (folder / "CMakeCache.txt").exists(), "set PYTHONPATH to the build tree's python folder"
+    assert (folder / "bin" / "kiln").exists(), "set PYTHONPATH to the build tree's python folder"
     return folder
 
 

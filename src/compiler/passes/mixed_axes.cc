@@ -145,7 +145,7 @@ class RowTracker {
       const RowLayout* given = find(node.input(i));
       if (!given) continue;
       if (given->mixer) return RowLayout{.mixer = given->mixer};
-      const RowLayout rows = through(node, i, *given);
+      RowLayout rows = through(node, i, *given);
       if (rows.mixer) return rows;
       if (!result || result->axis == RowLayout::kUnknown) {
         result = rows;

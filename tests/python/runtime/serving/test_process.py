@@ -1,15 +1,12 @@
 """What a runner costs its process, and how it meets `fork` and the interpreter's exit."""
 
-import multiprocessing
-import re
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorkiln as tk
 from harness import make_model, node, random
-from serving import PATIENCE, counter, run_script
+from serving import counter, run_script
 
 WIDTH = 2048
 WEIGHT_BYTES = 4 * WIDTH * WIDTH
@@ -34,16 +31,6 @@ def loop(tmp_path):
     return tmp_path / "loop.kiln"
 
 
-def physical_bytes(file):
-    """This process's anonymous memory, and its share of the pages of `file` that it has mapped."""
-    anonymous = mapped = 0
-    for area in re.split(r"\n(?=[0-9a-f]+-)", Path("/proc/self/smaps").read_text()):
-        anonymous += 1024 * int(re.search(r"Anonymous: +(\d+)", area)[1])
-        if area.partition("\n")[0].endswith(str(file)):
-            mapped += 1024 * int(re.search(r"Pss: +(\d+)", area)[1])
-    return np.array([anonymous, mapped])
-
-
 @pytest.mark.parametrize("replaceable", [False, True])
 def test_four_replicas_hold_one_copy_of_the_weights(product_model, tmp_path, replaceable):
     file = tmp_path / "product.kiln"
@@ -63,27 +50,33 @@ def test_four_replicas_hold_one_copy_of_the_weights(product_model, tmp_path, rep
     assert 0.9 < copies < (2.5 if replaceable else 1.5)
 
 
-def _hold_weights(file, barrier, results):
-    before = physical_bytes(file)
-    runner = tk.Runner(file, threads=1)
-    runner.run({"x": np.ones((1, WIDTH), np.float32)})
-    barrier.wait(PATIENCE)
-    results.put(physical_bytes(file) - before)
-    barrier.wait(PATIENCE)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
 def test_four_processes_can_hold_one_copy_of_the_weights(product, monkeypatch):
     monkeypatch.setenv("KILN_SHARE_PAGES", "1")
-    context = multiprocessing.get_context("fork")
-    barrier, results = context.Barrier(4), context.Queue()
-    arguments = (product, barrier, results)
-    processes = [context.Process(target=_hold_weights, args=arguments) for _ in range(4)]
-    for process in processes:
-        process.start()
-    anonymous, mapped = sum(results.get(timeout=PATIENCE) for _ in processes) / WEIGHT_BYTES
-    for process in processes:
-        process.join()
+    # In a fresh process, whose memory the earlier tests have not shaped.
+    script = """
+        import multiprocessing, re
+        def physical_bytes():
+            "The anonymous memory, and this process's share of the package's pages."
+            anonymous = mapped = 0
+            for area in re.split(r"\\n(?=[0-9a-f]+-)", open("/proc/self/smaps").read()):
+                anonymous += 1024 * int(re.search(r"Anonymous: +(\\d+)", area)[1])
+                if area.partition("\\n")[0].endswith(sys.argv[1]):
+                    mapped += 1024 * int(re.search(r"Pss: +(\\d+)", area)[1])
+            return np.array([anonymous, mapped])
+        def hold_weights():
+            before = physical_bytes()
+            runner = tk.Runner(sys.argv[1], threads=1)
+            runner.run({"x": np.ones((1, 2048), np.float32)})
+            barrier.wait()
+            results.put(physical_bytes() - before)
+            barrier.wait()
+        context = multiprocessing.get_context("fork")
+        barrier, results = context.Barrier(4), context.Queue()
+        for _ in range(4):
+            context.Process(target=hold_weights).start()
+        print(*sum(results.get() for _ in range(4)))
+    """
+    anonymous, mapped = np.array(run_script(script, product).split(), int) / WEIGHT_BYTES
     assert 0.9 < mapped < 1.1
     assert anonymous < 0.5
 

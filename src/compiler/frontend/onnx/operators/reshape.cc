@@ -67,6 +67,7 @@ void assume_literal(Value x, const Dims& literal, const Dims& exact) {
 Values import_reshape(const NodeContext& node) {
   Graph& graph = node.graph();
   const Value x = node.input(0);
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): requirements may rewrite its type.
   const Dims input = x.shape();
   const Dims target = get_sizes(node, {"shape", 1, 5});
   const bool zero_copies = !node.get_flag("allowzero");
