@@ -55,6 +55,11 @@ kiln_need(PROTOZERO protozero/pbf_reader.hpp libprotozero-dev)
 kiln_need(RE2 re2/re2.h libre2-dev LIBRARY re2 COMPANIONS absl)
 kiln_need(STB stb/stb_image.h libstb-dev)
 kiln_need(XXHASH xxhash.h libxxhash-dev LIBRARY xxhash COMPANIONS xxh_x86dispatch.h)
+# Only some builds of xxHash can choose their vectors at run time. An empty header then keeps that of
+# another prefix from being found.
+if(NOT EXISTS ${kiln_header_links}/xxh_x86dispatch.h)
+  file(WRITE ${kiln_header_links}/xxh_x86dispatch.h "")
+endif()
 kiln_need(YAML yaml-cpp/yaml.h libyaml-cpp-dev LIBRARY yaml-cpp)
 
 if(KILN_PYTHON)

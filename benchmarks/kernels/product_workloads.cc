@@ -1,6 +1,6 @@
 #include "product_workloads.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <memory>

@@ -2,7 +2,7 @@
 // exactly once, with its own answer or with an error that it deserves. make_packages.py has the
 // model.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <deque>

@@ -1,6 +1,6 @@
 #include "inspect/dot.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

@@ -1,6 +1,6 @@
 #include "kiln/operators.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "commands.h"
 

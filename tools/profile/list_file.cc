@@ -1,6 +1,6 @@
 #include "profile/list_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>

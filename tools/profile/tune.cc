@@ -1,6 +1,6 @@
 #include "kiln/tune.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <memory>

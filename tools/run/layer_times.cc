@@ -1,6 +1,6 @@
 #include "run/layer_times.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

@@ -1,6 +1,6 @@
 #include "kiln/verify.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "commands.h"
 #include "compile/model.h"

@@ -1,6 +1,6 @@
 #include "support/partition.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <memory>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 
@@ -17,7 +17,11 @@ std::string without_zero_bytes(std::string message);
 /// Reports bad input: say where, what was found, and what to do.
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
+#if FMT_VERSION >= 100000
+  throw_error(format.get(), fmt::make_format_args(args...));
+#else
   throw_error(format, fmt::make_format_args(args...));
+#endif
 }
 
 /// In a handler for `Error`: throws it again with `context` in front, and with any needs it has.

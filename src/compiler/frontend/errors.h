@@ -29,7 +29,7 @@ class RanksDiffer : public Refusal {
 
 template <class... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
-  throw Refusal(fmt::vformat(format, fmt::make_format_args(args...)));
+  throw Refusal(fmt::format(format, std::forward<Args>(args)...));
 }
 
 /// In a handler for `Error`: throws the same kind of error, with `context` in front.

@@ -3,7 +3,7 @@
 
 #include "compiler/partition/greedy.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

@@ -1,6 +1,6 @@
 #include "kernels/cpu/gemm/matmul.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
