@@ -58,6 +58,7 @@ kiln_need(XXHASH xxhash.h libxxhash-dev LIBRARY xxhash COMPANIONS xxh_x86dispatc
 # Only some builds of xxHash can choose their vectors at run time. An empty header then keeps that of
 # another prefix from being found.
 if(NOT EXISTS ${kiln_header_links}/xxh_x86dispatch.h)
+  file(REMOVE ${kiln_header_links}/xxh_x86dispatch.h)  # It may be a link that dangles.
   file(WRITE ${kiln_header_links}/xxh_x86dispatch.h "")
 endif()
 kiln_need(YAML yaml-cpp/yaml.h libyaml-cpp-dev LIBRARY yaml-cpp)
