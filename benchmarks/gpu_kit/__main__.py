@@ -14,11 +14,13 @@ import torch
 
 from benchmarks import options, report, timing
 from benchmarks.answers import require_close
-from benchmarks.common import BenchmarkError, progress
+from benchmarks.common import progress
 from benchmarks.gpu_kit.models import MODELS
 
 # Random weights magnify rounding more than trained ones do.
 _TOLERANCE = 1e-3
+# One to check the answer, and one in each of two rounds.
+_LEAST_RUNS = 3
 
 
 def main() -> bool:
@@ -27,22 +29,22 @@ def main() -> bool:
     parser.add_argument("--backend", choices=("cuda", "opencl"), required=True)
     parser.add_argument("--batches", type=options.count, nargs="+", default=[1, 32])
     parser.add_argument("--seconds", type=float, default=2, help="to spend timing each case")
-    parser.add_argument(
-        "--limit", type=float, default=240, help="start no case after so many seconds"
-    )
+    parser.add_argument("--limit", type=float, default=240, help="seconds to spend in all")
     args = parser.parse_args()
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     deadline = time.monotonic() + args.limit
     rows, passed = [], True
+    seconds_per_row = dict.fromkeys(args.models, 0.0)
     for batch in args.batches:
         for name in args.models:
             progress(f"{name} at batch {batch}")
             cells = ["skipped: out of time", "", "", "", "", ""]
             try:
-                if time.monotonic() < deadline:
-                    cells = _measure(name, batch, args.backend, device, args.seconds)
-            except (tk.Error, BenchmarkError) as error:
+                if time.monotonic() + _LEAST_RUNS * batch * seconds_per_row[name] < deadline:
+                    cells, seconds = _measure(name, batch, args.backend, device, args.seconds)
+                    seconds_per_row[name] = seconds / batch
+            except Exception as error:  # Time on a GPU is scarce, so the other cases still run.
                 progress(str(error))
                 cells[0], passed = f"FAILED: {error}"[:60], False
             rows.append([f"{name}, {batch}", *cells])
@@ -66,7 +68,10 @@ def main() -> bool:
 
 
 @torch.no_grad()  # type: ignore[untyped-decorator,unused-ignore]
-def _measure(name: str, batch: int, backend: str, device: str, seconds: float) -> list[str]:
+def _measure(
+    name: str, batch: int, backend: str, device: str, seconds: float
+) -> tuple[list[str], float]:
+    """The table's cells, and Kiln's time."""
     torch.manual_seed(0)
     module, x = MODELS[name](batch)
     expected = module(x).numpy()
@@ -90,7 +95,7 @@ def _measure(name: str, batch: int, backend: str, device: str, seconds: float) -
     )
     backends = ", ".join(sorted({partition.backend for partition in package.partitions}))
     ratio = f"{best['fp32'] / best['kiln']:.2f}x"
-    return [backends, f"{error:.0e}", *map(report.milliseconds, best.values()), ratio]
+    return [backends, f"{error:.0e}", *map(report.milliseconds, best.values()), ratio], best["kiln"]
 
 
 def _compile(module: Any, x: Any, backend: str) -> tk.Package:

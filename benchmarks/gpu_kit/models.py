@@ -29,10 +29,17 @@ def _minilm(batch: int) -> Workload:
     import torch
     import transformers
 
-    sizes = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
-    encoder = transformers.BertModel(transformers.BertConfig(**sizes, attn_implementation="eager"))
-    encoder.register_forward_hook(lambda module, inputs, outputs: outputs[0])
-    return encoder.eval(), torch.randint(1000, 2000, (batch, 128))
+    class Encoder(torch.nn.Module):  # type: ignore[misc,unused-ignore]
+        def __init__(self) -> None:
+            super().__init__()
+            sizes = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
+            config = transformers.BertConfig(**sizes, attn_implementation="eager")
+            self.bert = transformers.BertModel(config)
+
+        def forward(self, ids: Any) -> Any:
+            return self.bert(input_ids=ids).last_hidden_state
+
+    return Encoder().eval(), torch.randint(1000, 2000, (batch, 128))
 
 
 MODELS: dict[str, Callable[[int], Workload]] = {
