@@ -56,6 +56,27 @@ def test_an_exported_atan2_is_zero_at_the_origin(turn, at_origin):
     np.testing.assert_allclose(run(model, feeds)["y"], expected, rtol=1e-6)
 
 
+def test_the_phase_of_a_negative_mean_is_plus_pi():
+    nodes = [
+        node("DFT", "x", "spectrum", onesided=1),
+        node("Gather", "spectrum real", "a", axis=-1),
+        node("Gather", "spectrum imaginary", "b", axis=-1),
+        node("Div", "b a", "slope"),
+        node("Atan", "slope", "angle"),
+        node("Greater", "b zero", "is_up"),
+        node("Add", "angle pi", "upper"),
+        node("Sub", "angle pi", "lower"),
+        node("Where", "is_up upper lower", "turned"),
+        node("Less", "a zero", "is_left"),
+        node("Where", "is_left turned angle", "y"),
+    ]
+    feeds = {"x": random(3, 20, 1) - 2}
+    constants = {"real": np.array(0), "imaginary": np.array(1), "zero": F(0), "pi": F(np.pi)}
+    phases = run(make_model(nodes, feeds, "y", constants), feeds)["y"]
+    np.testing.assert_allclose(phases, np.angle(np.fft.rfft(feeds["x"][..., 0])), atol=1e-4)
+    np.testing.assert_allclose(phases[:, 0], np.pi)
+
+
 def test_layout_survives_pools_concats_and_channel_shuffles():
     nodes = [
         conv("x", "a"),
