@@ -17,7 +17,7 @@ LAYERS: dict[str, list[str]] = {
     "kernels/interface": ["common/package"],
     "kernels/plugin": ["kernels/interface", "common/plugins"],
     "kernels/portable": ["kernels/interface"],
-    "kernels/cpu": ["kernels/interface"],
+    "kernels/cpu": ["kernels/portable"],
     "kernels/gpu": ["kernels/portable"],
     "runtime/core": ["kernels/plugin", "common/registry"],
     "runtime/devices": ["runtime/core", "kernels/cpu", "kernels/gpu"],

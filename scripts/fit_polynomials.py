@@ -44,6 +44,13 @@ def main():
     fit("exp2", (-0.5, 0.5), 5, lambda f: (2**f - 1) / f, lambda f: np.abs(f) / 2**f)
     fit("log", (-0.293, 0.4143), 8, lambda f: (np.log1p(f) - f) / f**2, np.abs)
     fit("log1p", (0, 1), 9, lambda u: (np.log1p(u) - u) / u**2, np.abs)
+    fit(
+        "sin",  # In the square of the argument, which rounding may take a little past pi / 2.
+        (1e-4, (1.002 * math.pi / 2) ** 2),
+        5,
+        lambda s: (np.sin(np.sqrt(s)) / np.sqrt(s) - 1) / s,
+        lambda s: s * np.sqrt(s) / np.sin(np.sqrt(s)),
+    )
     fit("erf", (0, 4), 9, lambda a: np.log(erfc(a)) / a, lambda a: a * erfc(a) / erf(a))
     # GELU's error counts as absolute above 1, and as relative below.
     fit(

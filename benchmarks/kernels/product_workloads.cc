@@ -8,6 +8,7 @@
 
 #include "common/base/memory.h"
 #include "kernels/cpu/conv/chain.h"
+#include "kernels/cpu/conv/choice.h"
 #include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/gemm/matmul.h"
 #include "kernels/cpu/int8/conv.h"
@@ -172,7 +173,7 @@ Workload integer_workload(const char* model, ConvParams shape, int run = kMaxInt
                         .packed_filter = weights.next(),
                         .input_size = shape.input_size,
                         .output_size = shape.output_size,
-                        .padding = shape.padding,
+                        .padding = {shape.padding.height, shape.padding.width},
                         .input = reinterpret_cast<const uint8_t*>(input.get()),
                         .input_stride = filter.input_channels,
                         .planar_input = shape.input_is_planar ? input.get() : nullptr,

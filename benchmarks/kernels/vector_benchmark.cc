@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "kernels/cpu/gemm/packing.h"
+#include "kernels/cpu/image/pool.h"
 #include "kernels/cpu/nn/attention.h"
+#include "kernels/cpu/nn/copy.h"
 #include "kernels/cpu/nn/elementwise.h"
 #include "kernels/cpu/nn/norm.h"
-#include "kernels/cpu/nn/pool.h"
 #include "kernels/cpu/nn/recurrent.h"
 #include "kernels/cpu/nn/reduce.h"
 #include "kernels/cpu/nn/softmax.h"
-#include "kernels/cpu/nn/transpose.h"
 
 namespace kiln::cpu {
 namespace {
@@ -113,7 +113,9 @@ void matrix_transpose(benchmark::State& state) {
   const int64_t shape[] = {state.range(0), state.range(1)}, count = shape[0] * shape[1];
   const int64_t permutation[] = {1, 0};
   float *x = c.floats(count), *y = c.floats(count);
-  c.time(count, [&](Workspace& workspace) { transpose(shape, permutation, x, y, workspace); });
+  c.time(count, [&](Workspace& workspace) {
+    transpose({DType::kFloat32, shape, count, x}, permutation, y, workspace);
+  });
 }
 BENCHMARK(matrix_transpose)
     ->Args({3, 50176})

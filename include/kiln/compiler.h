@@ -53,7 +53,8 @@ struct CompileOptions {
   std::map<std::string, std::vector<int64_t>> input_shapes;
   /// Inputs that become constants.
   std::map<std::string, Tensor> frozen_inputs;
-  /// Keeps weights at their own size, where a larger form (Winograd's) would run faster.
+  /// Stores weights at their own size. Where a larger form (Winograd's) runs faster, that is made
+  /// as the package loads.
   bool favor_size = false;
   /// Initializers that stay in their own shape, as inputs of a load program that folds and packs
   /// them. Other values can then take their place with no recompiling.

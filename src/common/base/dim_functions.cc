@@ -40,14 +40,34 @@ bool provably_non_negative(const Dim& dim, int depth) {
   return false;
 }
 
+/// A function with more operands stays whole inside the next, so that a chain of n nodes has a
+/// formula of n parts, and not of n^2.
+constexpr size_t kMaxOperands = 16;
+
+/// Whether `part` is among the operands of such a chain.
+bool is_in_chain(AtomKind kind, const Dim& chain, const Dim& part) {
+  for (const Atom* atom = as_atom(chain); atom && atom->kind == kind;) {
+    const Atom* inner = nullptr;
+    for (const Dim& operand : atom->operands) {
+      if (operand == part) return true;
+      if (as_atom(operand) && as_atom(operand)->kind == kind) inner = as_atom(operand);
+    }
+    atom = inner;
+  }
+  return false;
+}
+
 /// The operands of a function that is associative, commutative and idempotent, without those that
 /// another one `absorbs`.
 Dims operand_set(AtomKind kind, const Dim& a, const Dim& b,
                  FunctionRef<bool(const Dim&, const Dim&)> absorbs) {
+  if (is_in_chain(kind, a, b)) return {a};
+  if (is_in_chain(kind, b, a)) return {b};
   Dims set;
   for (const Dim& side : {a, b}) {
     const Atom* atom = as_atom(side);
-    for (const Dim& next : atom && atom->kind == kind ? atom->operands : Dims{side}) {
+    const bool opens = atom && atom->kind == kind && atom->operands.size() < kMaxOperands;
+    for (const Dim& next : opens ? atom->operands : Dims{side}) {
       if (std::ranges::any_of(set, [&](const Dim& kept) { return absorbs(kept, next); })) continue;
       std::erase_if(set, [&](const Dim& kept) { return absorbs(next, kept); });
       set.push_back(next);

@@ -21,11 +21,15 @@ void append(std::string& text, const Dim::Atom& atom) {
   text += kNames.at(static_cast<size_t>(atom.kind));
   const char* separator = "(";
   for (const Dim& operand : atom.operands) {
+    if (text.size() > kMaxLength) {
+      text += "...";
+      break;
+    }
     text += separator;
     append(text, operand);
     separator = ", ";
   }
-  text += ')';
+  if (*separator != '(') text += ')';
 }
 
 /// Appends " + 3" or " - 3"; at the front of a sum, "3" or "-3".

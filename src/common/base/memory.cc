@@ -29,8 +29,7 @@ constexpr size_t kHugePage = size_t{2} << 20;
 
 std::shared_ptr<std::byte> allocate(size_t bytes) {
 #ifndef KILN_EXACT_BLOCKS
-  // `posix_memalign` passes by the allocator's per-thread cache, and takes longer than a small
-  // layer. This also puts the reference count in the same block.
+  // A second allocation, for the reference count, would take longer than a small layer.
   constexpr size_t kSmallBlock = 4096;
   if (bytes <= kSmallBlock) {
     auto block = std::make_shared_for_overwrite<std::byte[]>(bytes + kAlignment);
@@ -38,15 +37,21 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
     return {std::move(block), start};
   }
 #endif
+#ifdef KILN_EXACT_BLOCKS
   void* memory = nullptr;
   if (posix_memalign(&memory, kAlignment, bytes == 0 ? 1 : bytes) != 0) out_of_memory(bytes);
-  auto* start = static_cast<std::byte*>(memory);
+#else
+  // `posix_memalign` cannot reuse a freed block of the same size, so the heap would keep growing.
+  void* memory = bytes < SIZE_MAX - kAlignment ? std::malloc(bytes + kAlignment) : nullptr;
+  if (!memory) out_of_memory(bytes);
+#endif
+  auto* start = static_cast<std::byte*>(memory) + -reinterpret_cast<uintptr_t>(memory) % kAlignment;
   if (bytes >= 2 * kHugePage) {
     // Huge pages spare a large buffer most of its page faults and TLB misses. Only a hint.
     const size_t head = -reinterpret_cast<uintptr_t>(start) % kHugePage;
     madvise(start + head, (bytes - head) / kHugePage * kHugePage, MADV_HUGEPAGE);
   }
-  return {start, [](std::byte* block) { std::free(block); }};
+  return {start, [memory](std::byte*) { std::free(memory); }};
 }
 
 std::shared_ptr<std::byte> allocate_pages(size_t bytes) {

@@ -23,4 +23,10 @@ std::shared_ptr<std::byte> allocate(size_t bytes);
 /// goes back to the system when it is freed.
 std::shared_ptr<std::byte> allocate_pages(size_t bytes);
 
+/// Whether a block that is kept for reuse is so much larger than the recent need that it should go.
+inline bool is_oversized(size_t kept, size_t needed) {
+  constexpr size_t kSlack = size_t{4} << 20;
+  return kept > 2 * needed + kSlack;
+}
+
 }  // namespace kiln

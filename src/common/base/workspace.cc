@@ -31,6 +31,12 @@ std::byte* Workspace::take(size_t bytes) {
   return start;
 }
 
+void Workspace::trim() {
+  if (!is_oversized(capacity_, std::exchange(peak_, 0))) return;
+  block_.reset();
+  capacity_ = 0;
+}
+
 void Workspace::grow() {
   const size_t needed = std::exchange(peak_, 0);
   block_.reset();

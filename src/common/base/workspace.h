@@ -68,6 +68,9 @@ class Workspace {
     if (peak_ > capacity_) grow();
   }
 
+  /// Frees the scratch memory if it `is_oversized` for all that was taken since the last call.
+  void trim();
+
  private:
   std::byte* take(size_t bytes);
   void rewind(size_t used) {

@@ -69,7 +69,7 @@ constexpr bool is_one_of(Fn fn, std::initializer_list<Fn> functions) {
   return std::ranges::find(functions, fn) != functions.end();
 }
 
-/// Whether an `ElementwiseProgram` may use it.
+/// Whether it maps floats to floats, so that any `ElementwiseProgram` may use it.
 constexpr bool is_fusable(UnaryFn fn) { return fn != UnaryFn::kNot && fn != UnaryFn::kIsNan; }
 
 constexpr bool is_fusable(BinaryFn fn) {
@@ -93,13 +93,21 @@ constexpr bool is_comparison(BinaryFn fn) {
   return is_one_of(fn, {kEqual, kLess, kLessEqual});
 }
 
+/// Whether a program on the CPU may use it too. There a bool is a *mask*: an element with all its
+/// bits set, or none. Comparisons give masks, and the bitwise functions combine them, or select
+/// floats by them. `UnaryFn::kNot` and `UnaryFn::kIsNan` do likewise.
+constexpr bool handles_masks(BinaryFn fn) {
+  using enum BinaryFn;
+  return is_comparison(fn) || is_one_of(fn, {kAnd, kOr, kXor});
+}
+
 /// A short straight-line computation on float32 elements. Operands are numbered with the inputs
 /// first, then the constants, then each step's result. The last step gives the program's result.
 struct ElementwiseProgram {
   static constexpr int kMaxInputs = 8;
   static constexpr int kMaxSteps = 16;
 
-  /// A function that `is_fusable`.
+  /// A function that `is_fusable` or `handles_masks`.
   struct Step {
     static constexpr int kNone = -1;
     uint8_t fn = 0;  ///< A `UnaryFn` if `b` is `kNone`, and otherwise a `BinaryFn`.

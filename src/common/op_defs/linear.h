@@ -25,9 +25,13 @@ struct Attention {
   /// Whether a mask element of `kHidingMask` or less takes the score's place, so that even a score
   /// that is NaN or huge is hidden. Otherwise it is added like any other.
   bool mask_hides = false;
+  /// Such an element is first multiplied by this, so that a score can be replaced by a moderate
+  /// one.
+  float hidden_scale = 1;
   void fields(auto& visit) {
     visit("scale", scale), visit("causal", causal), visit("causal_offset", causal_offset);
     visit("zero_masked_rows", zero_masked_rows), visit("mask_hides", mask_hides);
+    visit("hidden_scale", hidden_scale);
   }
 };
 

@@ -17,6 +17,9 @@ class Device;
 /// The hardware that Kiln itself runs on.
 inline constexpr const char* kHost = "cpu";
 
+/// When a backend may turn weights into a larger form that runs faster.
+enum class LargerWeights : uint8_t { kInPackage, kAtLoad, kNever };
+
 /// All that Kiln knows of one backend. The rest of Kiln finds it by name, and names none itself.
 struct BackendEntry {
   /// In lower case, as packages store it and as options and device files give it.
@@ -32,7 +35,8 @@ struct BackendEntry {
   /// Makes the run-time half, which holds the backend's kernels.
   std::function<std::shared_ptr<Device>(const Placement& placement, int threads)> open_device;
   /// Makes the compile-time half, given this entry. Empty in a program that only runs packages.
-  std::function<std::shared_ptr<Backend>(const BackendEntry& self, bool favor_size)> make_backend;
+  std::function<std::shared_ptr<Backend>(const BackendEntry& self, LargerWeights larger)>
+      make_backend;
 
   bool is_host() const { return hardware == kHost; }
 };

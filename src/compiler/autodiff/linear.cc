@@ -67,12 +67,19 @@ void backward(const Attention& op, Backward& back) {
     return reshape(x, {q.dim(0), q.dim(1), q.dim(2), k.dim(2)});
   };
   const Value scores = by_head(matmul(grouped(q), flipped(k))) * op.scale;
-  const Value weights = softmax(mask ? masked_scores(scores, mask, op.mask_hides) : scores, 3);
+  const Value weights = softmax(mask ? masked_scores(op, scores, mask) : scores, 3);
   back.give(2, matmul(flipped(grouped(weights)), grouped(g)));
 
   const Value expected = sum(g * widened(back.output()), {3});
-  const Value to_scores = (by_head(matmul(grouped(g), flipped(v))) - expected) * weights;
-  back.give_summed(3, to_scores);
+  Value to_scores = (by_head(matmul(grouped(g), flipped(v))) - expected) * weights;
+  Value to_mask = to_scores;
+  // A hidden score has weight where its whole row is hidden, but no gradient.
+  if (mask && op.mask_hides) {
+    const Value is_hidden = less_equal(mask, scalar_like(mask, kHidingMask));
+    to_mask = select(is_hidden, to_scores * op.hidden_scale, to_scores);
+    to_scores = select(is_hidden, scalar_like(q, 0), to_scores);
+  }
+  back.give_summed(3, to_mask);
   const Value to_products = grouped(to_scores * op.scale);
   back.give(0, matmul(to_products, k));
   back.give(1, matmul(flipped(to_products), grouped(q)));

@@ -13,13 +13,14 @@ const Registry& compiler_registry() {
     const auto add = [&](BackendEntry entry, auto make_backend) {
       all.backends.emplace_back(std::move(entry)).make_backend = make_backend;
     };
-    add(cpu_entry(), [](const BackendEntry& entry, bool favor_size) {
-      return std::make_shared<CpuBackend>(entry, favor_size);
+    add(cpu_entry(), [](const BackendEntry& entry, LargerWeights larger) {
+      return std::make_shared<CpuBackend>(entry, larger);
     });
-    add(reference_entry(),
-        [](const BackendEntry& entry, bool) { return std::make_shared<ReferenceBackend>(entry); });
+    add(reference_entry(), [](const BackendEntry& entry, LargerWeights) {
+      return std::make_shared<ReferenceBackend>(entry);
+    });
     for (const gpu::Api* api : gpu_apis()) {
-      add(gpu_entry(*api), [api](const BackendEntry& entry, bool) {
+      add(gpu_entry(*api), [api](const BackendEntry& entry, LargerWeights) {
         return std::make_shared<GpuBackend>(entry, [api] { return api->list_if_any(); });
       });
     }

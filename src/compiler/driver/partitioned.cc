@@ -104,12 +104,16 @@ class Compiler {
   std::shared_ptr<Backend> backend_for(const DeviceSpec& device,
                                        const std::vector<BackendOption>& more,
                                        partition::Form form) const {
-    CompileOptions options =
+    const CompileOptions options =
         with_options(with_options(options_, config_, device.options), config_, more);
-    options.backend = device.backend;
-    options.favor_size |= form == partition::kSmall;
+    // What a device file limits is memory, which larger weights take whenever they are made.
+    const bool is_small = options.favor_size || form == partition::kSmall;
     return with_context([&] { return config_.place(device.line); },
-                        [&] { return make_backend(options, registry_); });
+                        [&] {
+                          const BackendEntry& entry = registry_.at(device.backend);
+                          return entry.make_backend(
+                              entry, is_small ? LargerWeights::kNever : LargerWeights::kInPackage);
+                        });
   }
 
   Roofline roofline_of(const Target& target) const {

@@ -15,6 +15,7 @@
 #include "compiler/passes/hoist_slices.h"
 #include "compiler/passes/layout.h"
 #include "compiler/passes/recognize.h"
+#include "compiler/passes/reorder_linear.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/trace_points.h"
 
@@ -51,8 +52,11 @@ GraphPipeline graph_pipeline(const Backend& backend) {
           tidy,
           {"hoist_slices", hoist_slices},
           {"fold_affine", fold_affine},
+          {"shrink_pointwise_convs", shrink_pointwise_convs},
           {"layout", [=](Graph& graph) { use_channels_last(graph, wants_channels_last); }},
           tidy,
+          {"merge_linear_layers", merge_linear_layers},
+          {"fold_affine", fold_affine},
           {"bypass_traced_transposes", bypass_traced_transposes},
           merge,
       });
@@ -127,7 +131,8 @@ Indices count_from(size_t first, size_t count) {
 
 std::shared_ptr<Backend> make_backend(const CompileOptions& options, const Registry& registry) {
   const BackendEntry& entry = registry.at(options.backend);
-  return entry.make_backend(entry, options.favor_size);
+  return entry.make_backend(
+      entry, options.favor_size ? LargerWeights::kAtLoad : LargerWeights::kInPackage);
 }
 
 void prepare(Graph& graph) { run_pipeline(neutral_pipeline(), graph); }

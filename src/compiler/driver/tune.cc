@@ -146,9 +146,7 @@ class Tuner {
     return options;
   }
 
-  Quality measure(CompileOptions options, int64_t runs, std::span<const int64_t> labels) {
-    // Transforming weights takes longer than it would save in a few runs.
-    options.favor_size |= runs < data_.size;
+  Quality measure(const CompileOptions& options, int64_t runs, std::span<const int64_t> labels) {
     const Runner runner = load(options);
     QualityMeter meter(labels);
     for (int64_t index = 0; index < runs; ++index)

@@ -184,6 +184,36 @@ Values build_peeled_loop(Region& outer, const LoopStart& start, LoopBody body) {
   return results;
 }
 
+/// Repeats the body in `outer`, where its sizes and ranks may differ from one iteration to the
+/// next. Returns nothing unless the loop is short and the number of iterations is known.
+std::optional<Values> build_unrolled_loop(Region& outer, const LoopStart& start, LoopBody body) {
+  constexpr double kMaxIterations = 16;
+  const double count = scalar_value(start.limit).value_or(0);
+  if (count < 1 || count > kMaxIterations || start.collect != Loop::Collect::kStacked)
+    return std::nullopt;
+  Graph& graph = outer.graph();
+  const Origin origin = graph.origin();
+  Values carried = start.carried;
+  std::vector<Values> collected;
+  Value condition = start.condition;
+  for (int64_t iteration = 0; iteration < count; ++iteration) {
+    const std::optional<bool> goes_on = known_truth(condition);
+    if (goes_on == false && iteration > 0) break;
+    if (goes_on != true) return std::nullopt;
+    const LoopStep step = body(outer, size_scalar(graph, iteration), carried);
+    graph.set_origin(origin);
+    if (step.results.size() < carried.size()) fail("its body has too few outputs");
+    condition = or_true(step.condition, graph);
+    std::copy_n(step.results.begin(), carried.size(), carried.begin());
+    collected.resize(step.results.size() - carried.size());
+    for (size_t i = 0; i < collected.size(); ++i) {
+      collected[i].push_back(unsqueeze(step.results[carried.size() + i], {0}));
+    }
+  }
+  for (const Values& slices : collected) carried.push_back(concat(slices, 0));
+  return carried;
+}
+
 }  // namespace
 
 Values build_loop(Region& outer, LoopStart start, LoopBody body) {
@@ -192,8 +222,15 @@ Values build_loop(Region& outer, LoopStart start, LoopBody body) {
     start.limit = reshape(ints_constant(graph, {std::numeric_limits<int64_t>::max()}), {});
   }
   start.condition = or_true(start.condition, graph);
-  std::optional<Values> results = build_steady_loop(outer, start, body, true);
-  return results ? *std::move(results) : build_peeled_loop(outer, start, body);
+  try {
+    std::optional<Values> results = build_steady_loop(outer, start, body, true);
+    return results ? *std::move(results) : build_peeled_loop(outer, start, body);
+  } catch (const Refusal&) {
+    // PyTorch's exporter writes `as_strided` as a loop over a tensor's axes.
+    std::optional<Values> results = build_unrolled_loop(outer, start, body);
+    if (!results) throw;
+    return *std::move(results);
+  }
 }
 
 }  // namespace kiln::frontend

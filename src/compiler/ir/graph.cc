@@ -1,13 +1,29 @@
 #include "compiler/ir/graph.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
+#include "common/base/hash.h"
 #include "compiler/ir/structure.h"
 #include "compiler/ir/type_rules.h"
 
 namespace kiln {
 namespace {
+
+/// A hash of a few parts of a constant, if it is large enough to be worth sharing.
+std::optional<size_t> sharing_key(const Tensor& tensor) {
+  constexpr size_t kLeastBytes = 4096, kParts = 4, kPartBytes = 64;
+  const size_t size = tensor.byte_size();
+  if (size < kLeastBytes || tensor.is_view() || tensor.dtype() == DType::kString)
+    return std::nullopt;
+  size_t key = size;
+  for (size_t i = 0; i < kParts; ++i) {
+    const char* part = static_cast<const char*>(tensor.data()) + size / kParts * i;
+    key = mix(key, std::hash<std::string_view>()({part, kPartBytes}));
+  }
+  return key;
+}
 
 Dims new_sizes_of(const Op& op) {
   for (const Attribute& attribute : op.attributes()) {
@@ -193,6 +209,20 @@ Value Graph::add_constant(Tensor tensor) {
   return append(Constant{std::move(tensor)}, {}, {}, insertion_point_).output();
 }
 
+Value Graph::add_shared_constant(Tensor tensor) {
+  const std::optional<size_t> key = sharing_key(tensor);
+  if (!key) return add_constant(std::move(tensor));
+  const Node*& latest = shared_constants_[*key];
+  const Tensor* known = latest ? latest->output().constant() : nullptr;
+  if (known && known->dtype() == tensor.dtype() && known->shape() == tensor.shape() &&
+      std::memcmp(known->data(), tensor.data(), tensor.byte_size()) == 0) {
+    tensor = *known;
+  }
+  const Value constant = add_constant(std::move(tensor));
+  latest = &constant.node();
+  return constant;
+}
+
 Values Graph::add_all(Op op, Values inputs, Regions regions) {
   Node& node = append(std::move(op), std::move(inputs), std::move(regions), insertion_point_);
   Values folded = folder_ ? folder_(node) : Values();
@@ -228,6 +258,10 @@ void Graph::replace_uses(Value from, Value to) {
 void Graph::erase(Node& node) {
   KILN_ASSERT(!node.is_used());
   if (insertion_point_ == node.position_) ++insertion_point_;
+  if (const auto* constant = node.op().as<Constant>()) {
+    const auto entry = shared_constants_.find(sharing_key(constant->tensor).value_or(0));
+    if (entry != shared_constants_.end() && entry->second == &node) shared_constants_.erase(entry);
+  }
   unlink(node);
   nodes_.erase(node.position_);
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "compiler/ir/op.h"
@@ -173,6 +174,9 @@ class Graph {
   /// An input of fixed shape that is set when the package loads.
   Value add_invariant_input(Type type, std::string name);
   Value add_constant(Tensor tensor);
+  /// The same, but if a large constant that was added so has equal bytes, the two share them. That
+  /// keeps one copy of whatever is computed from a weight that many nodes use.
+  Value add_shared_constant(Tensor tensor);
   /// The input must have no users.
   void remove_input(Value input);
 
@@ -233,6 +237,8 @@ class Graph {
   SizeFacts facts_;
   std::list<Node> nodes_;
   Values inputs_;
+  /// By a sample of their bytes.
+  std::unordered_map<size_t, const Node*> shared_constants_;
   Position insertion_point_;
   Origin origin_;
 };

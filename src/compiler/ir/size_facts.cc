@@ -56,7 +56,7 @@ int SizeFacts::symbol_count() const { return static_cast<int>(shared_->symbols.s
 int SizeFacts::version() const { return shared_->version; }
 
 Dim SizeFacts::resolve(const Dim& dim) const {
-  if (dim.is_constant()) return dim;
+  if (dim.is_constant() || replacements_.empty()) return dim;
   // A symbol is replaced only by older ones, so this ends.
   return dim.substitute([&](int id) -> std::optional<Dim> {
     auto found = replacements_.find(id);
@@ -101,7 +101,8 @@ void SizeFacts::equate_namesakes(const Dim& a, const Dim& b, FunctionRef<std::st
     const int first = symbol(id).namesake;
     return first == id ? std::nullopt : std::optional(symbol(first).dim);
   };
-  if (a == b || a.substitute(by_name) != b.substitute(by_name)) return;
+  if (a == b || shared_->first_with_name.empty() || a.substitute(by_name) != b.substitute(by_name))
+    return;
   // Symbols on both sides come last: past + new may equal other_past + new, with one name for all.
   for (const bool takes_shared : {false, true}) {
     if (resolve(a) == resolve(b)) return;

@@ -4,8 +4,7 @@
 #include <map>
 #include <numeric>
 
-#include "common/op_defs/elementwise.h"
-#include "common/op_defs/quantize.h"
+#include "common/op_defs/shape.h"
 
 namespace kiln {
 namespace {
@@ -19,10 +18,15 @@ void for_each_present(const Buffers& buffers, const Visit& visit) {
   }
 }
 
-/// Whether it expands a weight that the package keeps in a narrow form.
-bool widens_weight(const Schedule& schedule, const Schedule::Step& step) {
-  return (step.op.as<Dequantize>() || step.op.as<Cast>()) &&
-         schedule.buffers[step.outputs[0]].is_invariant;
+/// Whether its results are the same on every run, and a load program can hand them on.
+bool gives_variables(const Schedule& schedule, const Schedule::Step& step) {
+  const auto is_variable = [&](int output) {
+    const Schedule::Buffer& buffer = schedule.buffers[output];
+    return buffer.is_invariant && buffer.type.is_tensor() && buffer.type.dtype != DType::kString &&
+           buffer.type.size().is_constant();
+  };
+  return !step.outputs.empty() && !step.op.as<Reshape>() &&
+         std::ranges::all_of(step.outputs, is_variable);
 }
 
 /// Gives `part`, whose numbers are those of `whole`, the buffers that it uses.
@@ -73,9 +77,9 @@ std::vector<Schedule> separate(const Schedule& whole, const Schedule& load) {
 
 bool has_work_to_hoist(const Schedule& schedule) {
   const auto is_invariant = [&](int buffer) { return schedule.buffers[buffer].is_invariant; };
-  const auto widens = [&](const Schedule::Step& step) { return widens_weight(schedule, step); };
+  const auto is_once = [&](const Schedule::Step& step) { return gives_variables(schedule, step); };
   return std::ranges::any_of(schedule.arguments, is_invariant) ||
-         std::ranges::any_of(schedule.steps, widens);
+         std::ranges::any_of(schedule.steps, is_once);
 }
 
 Hoisted hoist_invariants(const Schedule& schedule, bool reads_host_weights) {
@@ -90,7 +94,7 @@ Hoisted hoist_invariants(const Schedule& schedule, bool reads_host_weights) {
   };
   for (const Schedule::Step& step : schedule.steps) {
     if (step.outputs.empty() || !schedule.buffers[step.outputs[0]].is_invariant) continue;
-    bool reads_loaded = widens_weight(schedule, step);
+    bool reads_loaded = gives_variables(schedule, step);
     bool reads_varying = false;
     for_each_present(step.inputs, [&](int input) {
       reads_loaded |= is_loaded[input];
@@ -104,7 +108,7 @@ Hoisted hoist_invariants(const Schedule& schedule, bool reads_host_weights) {
   std::vector<bool> main_reads(count);
   std::vector<bool> load_reads(count);
   for_each_present(schedule.results, [&](int result) { main_reads[result] = true; });
-  // Other steps on constants alone, which were too large to fold, go wherever they are needed.
+  // Other steps on constants alone go wherever they are needed.
   for (auto step = schedule.steps.rbegin(); step != schedule.steps.rend(); ++step) {
     const bool feeds_load =
         std::ranges::any_of(step->outputs, [&](int x) { return load_reads[x]; });

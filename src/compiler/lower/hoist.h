@@ -21,7 +21,8 @@ struct Hoisted {
   std::vector<int> main_arguments;
 };
 
-/// Whether it has invariant arguments, or widens constants that are stored narrow.
+/// Whether it has invariant arguments, or steps on constants that the compiler did not fold: those
+/// that widen or transform weights, or whose results would make the package large.
 bool has_work_to_hoist(const Schedule& schedule);
 
 /// With `reads_host_weights`, `main` takes an invariant argument as it is where no step changes it.

@@ -72,8 +72,7 @@ Value decompose(const Attention& op, const Values& inputs) {
   const Value never = scalar_like(q, -std::numeric_limits<double>::infinity());
 
   Value scores = matmul(q, swap_axes(k, 2, 3)) * op.scale;
-  if (inputs.size() > 3 && inputs[3])
-    scores = masked_scores(scores, widened(inputs[3]), op.mask_hides);
+  if (inputs.size() > 3 && inputs[3]) scores = masked_scores(op, scores, widened(inputs[3]));
   if (op.causal) {
     scores = select(causal_mask(q.graph(), q.dim(2), k.dim(2), op.causal_offset), scores, never);
   }
@@ -99,9 +98,10 @@ Value causal_mask(Graph& graph, const Dim& queries, const Dim& keys, const Dim& 
   return less_equal(iota(graph, keys), last_key);
 }
 
-Value masked_scores(Value scores, Value mask, bool hides) {
-  if (!hides) return scores + mask;
-  return select(less_equal(mask, scalar_like(mask, kHidingMask)), mask, scores + mask);
+Value masked_scores(const Attention& op, Value scores, Value mask) {
+  if (!op.mask_hides) return scores + mask;
+  return select(less_equal(mask, scalar_like(mask, kHidingMask)), mask * op.hidden_scale,
+                scores + mask);
 }
 
 Value attention(const Attention& op, Value q, Value k, Value v, Value mask) {

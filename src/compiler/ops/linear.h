@@ -18,7 +18,7 @@ Value causal_mask(Graph& graph, const Dim& queries, const Dim& keys, const Dim& 
 /// The mask may be null, or of any rank up to 4.
 Value attention(const Attention& op, Value q, Value k, Value v, Value mask);
 
-/// Adds the mask to the scores or, with `hides`, does as `Attention::mask_hides` says.
-Value masked_scores(Value scores, Value mask, bool hides);
+/// Adds the mask to the scores, or has it hide them, as the op says.
+Value masked_scores(const Attention& op, Value scores, Value mask);
 
 }  // namespace kiln

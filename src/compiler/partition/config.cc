@@ -1,7 +1,6 @@
 #include "compiler/partition/config.h"
 
 #include <fmt/ranges.h>
-#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <climits>
@@ -186,19 +185,12 @@ void read_settings(const Record& record, const Registry& registry, Config& confi
   }
 }
 
-YAML::Node only_document(std::string_view text, const Config& config) {
-  std::vector<YAML::Node> documents;
-  try {
-    for (const YAML::Node& document : yaml::load_documents(std::string(text))) {
-      if (!document.IsNull()) documents.push_back(document);
-    }
-  } catch (const YAML::Exception& error) {
-    config.fail_at(std::max(error.mark.line + 1, 1), "this is not YAML: {}", error.msg);
-  }
-  if (documents.size() > 1) {
-    config.fail_at(documents[1].Mark().line + 1, "a second YAML document begins here");
-  }
-  return documents.empty() ? YAML::Node() : documents[0];
+yaml::Node only_document(std::string_view text, const Config& config) {
+  std::vector<yaml::Node> documents = yaml::load_documents(std::string(text), config.prefix());
+  std::erase_if(documents, [](const yaml::Node& document) { return document.is_null(); });
+  if (documents.size() > 1)
+    config.fail_at(documents[1].line(), "a second YAML document begins here");
+  return documents.empty() ? yaml::Node() : documents[0];
 }
 
 }  // namespace
@@ -208,12 +200,12 @@ std::string Config::prefix() const { return (source.empty() ? "the device file" 
 DeviceFile parse_device_file(std::string_view text, std::string source, const Registry& registry) {
   Config config{std::move(source)};
   if (text.size() > kMostBytes) config.fail_at(1, "a device file may have at most 4 MiB");
-  const YAML::Node document = only_document(text, config);
+  const yaml::Node document = only_document(text, config);
   const std::string prefix = config.prefix();
   const Field root(document, prefix);
-  if (document.IsScalar()) root.refuse("it must be a list of devices, or a map with 'devices'");
+  if (document.is_scalar()) root.refuse("it must be a list of devices, or a map with 'devices'");
   const std::optional<Record> record =
-      document.IsMap() ? std::optional(Record(root, kFileKeys)) : std::nullopt;
+      document.is_map() ? std::optional(Record(root, kFileKeys)) : std::nullopt;
   for (const Field& entry : (record ? record->require("devices") : root).items()) {
     add_devices(entry, registry, config);
   }

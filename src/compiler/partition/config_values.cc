@@ -27,12 +27,13 @@ std::optional<double> read_quantity(const Record& record, std::string_view key, 
 
 std::vector<Field> read_list(const Record& record, std::string_view key) {
   const Field* field = record.find(key);
-  if (!field || !field->node().IsScalar()) return record.items(key);
+  if (!field || !field->node().is_scalar()) return record.items(key);
   std::vector<Field> items;
   std::istringstream stream(yaml::to_name(field->node()));
   for (std::string item; std::getline(stream >> std::ws, item, ',');) {
     item.erase(item.find_last_not_of(" \t\r\n") + 1);
-    if (!item.empty()) items.push_back(field->with(YAML::Node(item), field->key(), field->line()));
+    if (!item.empty())
+      items.push_back(field->with(yaml::Node::of_text(item), field->key(), field->line()));
   }
   return items;
 }
@@ -44,14 +45,14 @@ std::vector<Mention> read_mentions(const Record& record, std::string_view key) {
 }
 
 std::vector<Field> read_parameters(const Field& field) {
-  if (!field.node().IsScalar()) return field.entries();
+  if (!field.node().is_scalar()) return field.entries();
   // These lines are not YAML, which wants a space after the colon.
   const auto bare = [](std::string_view text) {
     constexpr std::string_view kAround = " \t\r\"'";
     text.remove_prefix(std::min(text.find_first_not_of(kAround), text.size()));
     return std::string(text.substr(0, text.find_last_not_of(kAround) + 1));
   };
-  const std::string& block = field.node().Scalar();
+  const std::string block(field.node().text());
   std::vector<Field> entries;
   std::istringstream stream(block);
   int line = field.line() + (block.find('\n') == std::string::npos ? 0 : 1);
@@ -61,8 +62,8 @@ std::vector<Field> read_parameters(const Field& field) {
     if (colon == std::string::npos) {
       field.with({}, field.key(), line).refuse(fmt::format(R"('{}' is not "key" : "value")", text));
     }
-    entries.push_back(
-        field.with(YAML::Node(bare(text.substr(colon + 1))), bare(text.substr(0, colon)), line));
+    entries.push_back(field.with(yaml::Node::of_text(bare(text.substr(colon + 1))),
+                                 bare(text.substr(0, colon)), line));
   }
   return entries;
 }

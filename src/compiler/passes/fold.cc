@@ -16,6 +16,9 @@ constexpr int64_t kSmallElements = 1 << 12;
 /// How far folding may enlarge its inputs: an attention mask is worth storing, a batch of them not.
 constexpr int64_t kMaxGrowth = 1 << 18;
 
+/// A branch may never run, so its constants must not take all the memory there is.
+constexpr int64_t kMaxRegionGrowth = 1 << 26;
+
 /// `limit` gives the most elements of a result, from the number in the inputs.
 Values fold(const KernelList& kernels, Node& node, int64_t (*limit)(int64_t)) {
   std::vector<const Tensor*> inputs;
@@ -32,7 +35,8 @@ Values fold(const KernelList& kernels, Node& node, int64_t (*limit)(int64_t)) {
   }
   Values results;
   if (auto tensors = evaluate(kernels, node, inputs, limit(input_elements))) {
-    for (Tensor& tensor : *tensors) results.push_back(node.graph().add_constant(std::move(tensor)));
+    for (Tensor& tensor : *tensors)
+      results.push_back(node.graph().add_shared_constant(std::move(tensor)));
   }
   return results;
 }
@@ -51,10 +55,21 @@ Values fold_constants(Node& node) {
     if (should_stay_stored(node.output())) return {};
     if (const Value absorbed = absorb_into_weight(node)) return {absorbed};
   }
+  const auto is_constant = [](Value input) { return !input || input.constant(); };
+  if (node.op().has_decomposition() && node.output().is_invariant() &&
+      std::ranges::all_of(node.inputs(), is_constant) &&
+      !find_kernel(portable::kernels(), node.op().name())) {
+    return {node.op().decomposed(node.inputs())};
+  }
   // Twice, for weights that are stored two to a byte.
   Values results =
       fold(portable::kernels(), node, [](int64_t inputs) { return 2 * inputs + kMaxGrowth; });
   return results.empty() ? fold_sizes(node) : results;
+}
+
+Values fold_large(Node& node) {
+  return fold(portable::kernels(), node,
+              [](int64_t inputs) { return 2 * inputs + kMaxRegionGrowth; });
 }
 
 Values fold_with(const KernelList& kernels, Node& node) {

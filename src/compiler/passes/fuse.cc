@@ -6,6 +6,7 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/constants.h"
 #include "compiler/ops/shape.h"
+#include "compiler/passes/moves.h"
 #include "compiler/passes/patterns.h"
 
 namespace kiln {
@@ -26,7 +27,7 @@ class Producer {
 
   bool can_add_program() const { return epilogue.post.steps.empty(); }
   bool can_add_residual() const { return can_add_program() && !epilogue.clamps() && !residual; }
-  bool can_add_bias() const { return can_add_residual() && !bias; }
+  bool can_add_bias() const { return can_add_program() && !epilogue.clamps() && !bias; }
   Dim channels() const { return node_->output().dim(-1); }
 
   /// Adds the changed node, and gives its result this shape.
@@ -101,19 +102,24 @@ Rewritten fuse_clamp(Node& node, const FusedOps& ops) {
 
 Rewritten fuse_program(Node& node, const FusedOps& ops) {
   const ElementwiseProgram* program = ops.program_of(node.op());
-  if (!program || program->inputs != 1) return std::nullopt;
+  if (!program || program->inputs != 1 || !is_float(node.output().dtype())) return std::nullopt;
   std::optional<Producer> producer = Producer::of(node.input(0), ops);
   if (!producer || !producer->can_add_program()) return std::nullopt;
   producer->epilogue.post = *program;
   return producer->build(node.output().shape());
 }
 
+bool is_byte(DType dtype) { return dtype == DType::kUint8 || dtype == DType::kInt8; }
+
 /// Gathers the steps of several nodes, each after those that it reads, into one program.
 class ProgramBuilder {
  public:
+  explicit ProgramBuilder(const FusedOps& ops) : reads_bytes_(ops.has_masks) {}
+
   void add(const Node& node, const ElementwiseProgram& program) {
     std::vector<Operand> operands;
-    for (const Value input : node.inputs()) operands.push_back(operand(input));
+    for (const Value input : node.inputs())
+      operands.push_back(operand(reads_bytes_ ? before_widening(input) : input));
     for (const float constant : program.constants) operands.push_back(operand(constant));
     for (const ElementwiseProgram::Step& step : program.steps) {
       steps_.push_back({step.fn, operands[step.a],
@@ -124,7 +130,7 @@ class ProgramBuilder {
   }
 
   /// Null if the program is past its limits.
-  Rewritten build(const Dims& shape, const FusedOps& ops) const {
+  Rewritten build(const Type& result, const FusedOps& ops) const {
     if (inputs_.empty() || inputs_.size() > ElementwiseProgram::kMaxInputs ||
         steps_.size() > ElementwiseProgram::kMaxSteps) {
       return std::nullopt;
@@ -136,7 +142,7 @@ class ProgramBuilder {
       program.steps.push_back(
           {step.fn, number(step.a), step.b ? number(*step.b) : ElementwiseProgram::Step::kNone});
     }
-    return inputs_[0].graph().add(ops.make_program(program, shape), inputs_);
+    return inputs_[0].graph().add(ops.make_program(program, result), inputs_);
   }
 
  private:
@@ -150,6 +156,13 @@ class ProgramBuilder {
     std::optional<Operand> b;
   };
 
+  /// The bytes, if `x` is their cast to float32.
+  static Value before_widening(Value x) {
+    const bool widens =
+        x.match<Cast>() && x.dtype() == DType::kFloat32 && is_byte(x.node().input(0).dtype());
+    return widens ? x.node().input(0) : x;
+  }
+
   Operand operand(float constant) {
     constants_.push_back(constant);
     return {Operand::kConstant, static_cast<int>(constants_.size()) - 1};
@@ -157,32 +170,87 @@ class ProgramBuilder {
 
   Operand operand(Value value) {
     if (value == computed_.first) return computed_.second;
-    if (const std::optional<double> scalar = scalar_value(value))
-      return operand(static_cast<float>(*scalar));
+    const std::optional<double> scalar = scalar_value(value);
+    if (scalar && value.dtype() != DType::kBool) return operand(static_cast<float>(*scalar));
     const auto index = std::ranges::find(inputs_, value) - inputs_.begin();
     if (index == std::ssize(inputs_)) inputs_.push_back(value);
     return {Operand::kInput, static_cast<int>(index)};
   }
 
+  bool reads_bytes_;
   Values inputs_;
   std::vector<float> constants_;
   std::vector<Step> steps_;
   std::pair<Value, Operand> computed_;
 };
 
-Rewritten to_program(Node& node, const FusedOps& ops) {
+using ProgramStep = ElementwiseProgram::Step;
+
+ProgramStep step(UnaryFn fn, int a) { return {static_cast<uint8_t>(fn), a}; }
+ProgramStep step(BinaryFn fn, int a, int b) { return {static_cast<uint8_t>(fn), a, b}; }
+
+std::optional<ElementwiseProgram> arithmetic_program(const Node& node, const FusedOps& ops) {
   const auto* unary = node.op().as<Unary>();
   const auto* binary = node.op().as<Binary>();
   if ((!unary && !(binary && is_fusable(binary->fn))) || !is_float(node.output().dtype()) ||
       !ops.takes(node)) {
     return std::nullopt;
   }
-  ElementwiseProgram step{unary ? 1 : 2};
-  step.steps = {unary ? ElementwiseProgram::Step{static_cast<uint8_t>(unary->fn), 0}
-                      : ElementwiseProgram::Step{static_cast<uint8_t>(binary->fn), 0, 1}};
-  ProgramBuilder builder;
-  builder.add(node, step);
-  return builder.build(node.output().shape(), ops);
+  return unary ? ElementwiseProgram{1, {}, {step(unary->fn, 0)}}
+               : ElementwiseProgram{2, {}, {step(binary->fn, 0, 1)}};
+}
+
+ElementwiseProgram selection(const Node& select) {
+  using enum BinaryFn;
+  const auto is_all_zero_bits = [&](int input) {
+    const std::optional<double> value = scalar_value(select.input(input));
+    return value == 0.0 && !std::signbit(*value);
+  };
+  if (is_all_zero_bits(2)) return {3, {}, {step(kAnd, 0, 1)}};
+  if (is_all_zero_bits(1)) return {3, {}, {step(UnaryFn::kNot, 0), step(kAnd, 3, 2)}};
+  return {3, {}, {step(kXor, 1, 2), step(kAnd, 0, 3), step(kXor, 4, 2)}};
+}
+
+/// For a node that makes bools of float32, combines bools, or selects by them.
+std::optional<ElementwiseProgram> mask_program(const Node& node) {
+  if (!is_elementwise(node.op())) return std::nullopt;
+  const DType from = node.inputs().back().dtype(), to = node.output().dtype();
+  const bool reads_floats = from == DType::kFloat32, reads_bools = from == DType::kBool;
+  if (!reads_floats && !reads_bools) return std::nullopt;
+  if (node.op().as<Select>()) return selection(node);
+  if (const auto* unary = node.op().as<Unary>()) {
+    if (unary->fn != (reads_floats ? UnaryFn::kIsNan : UnaryFn::kNot)) return std::nullopt;
+    return ElementwiseProgram{1, {}, {step(unary->fn, 0)}};
+  }
+  if (const auto* binary = node.op().as<Binary>()) {
+    if (!handles_masks(binary->fn) || is_comparison(binary->fn) != reads_floats)
+      return std::nullopt;
+    return ElementwiseProgram{2, {}, {step(binary->fn, 0, 1)}};
+  }
+  if (reads_floats && to == DType::kBool) {
+    return ElementwiseProgram{1, {0}, {step(BinaryFn::kEqual, 0, 1), step(UnaryFn::kNot, 2)}};
+  }
+  if (reads_bools && to == DType::kFloat32)
+    return ElementwiseProgram{1, {1}, {step(BinaryFn::kAnd, 0, 1)}};
+  return std::nullopt;
+}
+
+Rewritten to_program(Node& node, const FusedOps& ops) {
+  std::optional<ElementwiseProgram> program = arithmetic_program(node, ops);
+  if (!program && ops.has_masks) program = mask_program(node);
+  if (!program) return std::nullopt;
+  ProgramBuilder builder(ops);
+  builder.add(node, *program);
+  return builder.build(node.output().type(), ops);
+}
+
+/// A program that gives bools can as well give bytes.
+Rewritten fuse_cast_of_masks(Node& node, const FusedOps& ops) {
+  if (!node.op().as<Cast>() || !is_byte(node.output().dtype())) return std::nullopt;
+  const Value x = node.input(0);
+  const ElementwiseProgram* program = ops.program_of(x.node().op());
+  if (!program || x.dtype() != DType::kBool || !is_used_once(x)) return std::nullopt;
+  return node.graph().add(ops.make_program(*program, node.output().type()), x.node().inputs());
 }
 
 /// Takes in a program that nothing else reads, unless broadcasting would repeat its work.
@@ -191,12 +259,15 @@ Rewritten merge_programs(Node& node, const FusedOps& ops) {
   if (!outer) return std::nullopt;
   for (const Value input : node.inputs()) {
     const ElementwiseProgram* inner = ops.program_of(input.node().op());
-    if (!inner || !is_used_once(input) || input.type().size() != node.output().type().size())
+    if (!inner || !is_used_once(input) || is_byte(input.dtype()) ||
+        input.type().size() != node.output().type().size() ||
+        input.is_invariant() != node.output().is_invariant()) {
       continue;
-    ProgramBuilder builder;
+    }
+    ProgramBuilder builder(ops);
     builder.add(input.node(), *inner);
     builder.add(node, *outer);
-    if (const Rewritten merged = builder.build(node.output().shape(), ops)) return merged;
+    if (const Rewritten merged = builder.build(node.output().type(), ops)) return merged;
   }
   return std::nullopt;
 }
@@ -215,7 +286,7 @@ void fuse_epilogues(Graph& graph, const FusedOps& ops) {
 }
 
 void fuse_elementwise(Graph& graph, const FusedOps& ops) {
-  rewrite(graph, {rule(to_program, ops), rule(merge_programs, ops)});
+  rewrite(graph, {rule(to_program, ops), rule(merge_programs, ops), rule(fuse_cast_of_masks, ops)});
   rewrite(graph, {rule(fuse_program, ops)});
 }
 

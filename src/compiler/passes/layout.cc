@@ -1,6 +1,7 @@
 #include "compiler/passes/layout.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "compiler/ops/integer_linear.h"
@@ -95,10 +96,40 @@ std::optional<Transposed> sink_through_reshape(const Dims& from, const Dims& to,
                     inverse_permutation(order)};
 }
 
+/// What a value reaches through the ops that a transpose can sink through.
+enum class Destination : uint8_t { kNothing, kTranspose, kChannelsLastOp };
+using Destinations = std::unordered_map<const Node*, Destination>;
+
+Destinations find_destinations(const Graph& graph) {
+  Destinations found;
+  for (auto position = graph.end(); position != graph.begin();) {
+    const Node& node = *--position;
+    if (node.output_count() != 1 || node.inputs().empty()) continue;
+    const Op& op = node.op();
+    const bool takes_all = is_elementwise(op) || op.as<Concat>();
+    Destination reached = Destination::kNothing;
+    if (op.is_any<Conv, ConvInteger, InstanceNorm>()) {
+      reached = Destination::kChannelsLastOp;
+    } else if (const auto* moved = op.as<Transpose>()) {
+      const bool to_last =
+          moved->perm.size() > 2 && moved->perm == channels_last_order(node.output().rank());
+      reached = to_last ? Destination::kChannelsLastOp : Destination::kTranspose;
+    } else if (takes_all || converts_per_tensor(node) ||
+               op.is_any<Slice, Pad, Reduce, Softmax, Resample, Pool, Reshape, Gather>()) {
+      reached = found[&node];
+    }
+    for (const Value input : std::span(node.inputs()).first(takes_all ? node.inputs().size() : 1)) {
+      if (input) found[&input.node()] = std::max(found[&input.node()], reached);
+    }
+  }
+  return found;
+}
+
 /// Visits each of the graph's own nodes once, so no transpose can travel back and forth.
 class LayoutChange {
  public:
-  LayoutChange(Graph& graph, FunctionRef<bool(const Node&)> wants) : graph_(graph), wants_(wants) {}
+  LayoutChange(Graph& graph, FunctionRef<bool(const Node&)> wants)
+      : graph_(graph), wants_(wants), destinations_(find_destinations(graph)) {}
 
   void run() {
     for (auto position = graph_.begin(); position != graph_.end();) {
@@ -125,6 +156,11 @@ class LayoutChange {
     return Transposed{value.node().input(0), value.node().op().as<Transpose>()->perm};
   }
 
+  Destination destination(const Node& node) const {
+    const auto found = destinations_.find(&node);
+    return found == destinations_.end() ? Destination::kNothing : found->second;
+  }
+
   /// Applies `op` to `x` and the node's other inputs.
   Value with_first_input(const Op& op, const Node& node, Value x) const {
     Values inputs = node.inputs();
@@ -145,9 +181,20 @@ class LayoutChange {
     const Op& op = node.op();
     if (is_elementwise(op) || op.as<Concat>()) return sink_through_all_inputs(node);
     const std::optional<Transposed> x = sinking(node.input(0));
+    if (const auto* outer = op.as<Transpose>()) {
+      if (x) return Transposed{x->source, pick(x->perm, outer->perm)};
+      // The model's own move to channels first may cancel against one further on.
+      const int rank = node.output().rank();
+      if (rank > 2 && outer->perm == inverse_permutation(channels_last_order(rank)) &&
+          destination(node) == Destination::kChannelsLastOp) {
+        return Transposed{node.input(0), outer->perm};
+      }
+    }
     if (!x) return std::nullopt;
-    if (const auto* outer = op.as<Transpose>())
-      return Transposed{x->source, pick(x->perm, outer->perm)};
+    // A transpose that will not cancel is cheaper before the image is enlarged.
+    const auto resize = node.output().match<Resample>();
+    if (resize && destination(node) == Destination::kNothing && usually_grows(*resize))
+      return std::nullopt;
     if (op.as<Summarize>()) return Transposed{with_first_input(op, node, x->source), {0}};
     if (const auto* gather = op.as<Gather>())
       return sink_through_gather(*gather, node.input(1), *x);
@@ -182,6 +229,7 @@ class LayoutChange {
 
   Graph& graph_;
   FunctionRef<bool(const Node&)> wants_;
+  Destinations destinations_;
   /// The transposes that this pass made. It erases none of them.
   std::unordered_set<const Node*> sinking_;
 };

@@ -132,6 +132,18 @@ Value simplest_transpose(Value x, Ints perm) {
   return keeps_order(x.shape(), perm) ? reshape(x, pick(x.shape(), perm)) : transpose(x, perm);
 }
 
+std::optional<Value> merge_reshapes(Match<Reshape> outer) {
+  const auto inner = outer.input(0).match<Reshape>();
+  if (!inner) return std::nullopt;
+  return reshape(inner->input(0), outer.output().shape());
+}
+
+bool usually_grows(Match<Resample> resize) {
+  static constexpr int64_t kLarge = 256;
+  const Dim growth = resize.output().dim(resize.op.axis) - resize.input(0).dim(resize.op.axis);
+  return growth.substitute([](int) { return std::optional<Dim>(kLarge); }).offset() > 0;
+}
+
 std::optional<Value> merge_transposes(Match<Transpose> outer) {
   const Value x = outer.input(0);
   if (!x.match<Transpose>() && !keeps_order(x.shape(), outer.op.perm)) return std::nullopt;

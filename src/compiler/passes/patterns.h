@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "common/op_defs/resize.h"
 #include "common/op_defs/shape.h"
 #include "compiler/ops/elementwise.h"
 
@@ -61,7 +62,13 @@ bool keeps_order(const Dims& shape, const Ints& perm);
 /// A transpose that merges with one that produces `x`, and is a reshape if it keeps the order.
 Value simplest_transpose(Value x, Ints perm);
 
-/// The rule that applies it, where it would change something.
+/// reshape(reshape(x)) -> reshape(x)
+std::optional<Value> merge_reshapes(Match<Reshape> outer);
+
+/// Whether it enlarges its axis, where dynamic sizes are large.
+bool usually_grows(Match<Resample> resize);
+
+/// The rule that applies `simplest_transpose`, where it would change something.
 std::optional<Value> merge_transposes(Match<Transpose> outer);
 
 }  // namespace kiln

@@ -3,9 +3,9 @@
 namespace kiln {
 
 void recognize(Graph& graph) {
-  // Attention is built on the softmax that the norm rules find.
-  for (const auto family :
-       {activation_rules, angle_rules, norm_rules, attention_rules, distance_patterns}) {
+  // Attention is built on the softmax that the rules before it find.
+  for (const auto family : {activation_rules, angle_rules, layer_norm_rules, softmax_rules,
+                            attention_rules, distance_patterns}) {
     rewrite(graph, family());
   }
 }

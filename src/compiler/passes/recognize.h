@@ -10,7 +10,8 @@ void recognize(Graph& graph);
 
 Rules activation_rules();
 Rules angle_rules();
-Rules norm_rules();
+Rules layer_norm_rules();
+Rules softmax_rules();
 Rules attention_rules();
 Rules distance_patterns();
 

@@ -71,6 +71,7 @@ std::optional<Value> recognize_softmax(Match<Binary> match) {
 
 }  // namespace
 
-Rules norm_rules() { return {recognize_layer_norm, absorb_gain_and_bias, recognize_softmax}; }
+Rules layer_norm_rules() { return {recognize_layer_norm, absorb_gain_and_bias}; }
+Rules softmax_rules() { return {recognize_softmax}; }
 
 }  // namespace kiln

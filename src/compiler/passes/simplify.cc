@@ -22,11 +22,6 @@ Rewritten drop_if_same_shape(Match<Op> match) {
                                                           : std::nullopt;
 }
 
-Rewritten merge_reshapes(Match<Reshape> outer) {
-  const auto inner = outer.input(0).match<Reshape>();
-  return inner ? Rewritten(reshape(inner->input(0), outer.output().shape())) : std::nullopt;
-}
-
 /// reshape(transpose(reshape(x))) -> transpose(x), where the reshapes merge the axes in front of
 /// the last two and split them again.
 Rewritten unwrap_batched_transpose(Match<Reshape> outer) {
@@ -116,6 +111,10 @@ Rewritten simplify_scalar_operand(Match<Binary> match) {
   if (scalar == 0 && is_integer(x.dtype()) && (fn == BinaryFn::kAdd || fn == BinaryFn::kSub))
     return x;
   if (fn == BinaryFn::kPow && scalar == 2) return x * x;
+  if (fn == BinaryFn::kPow && scalar == 4 && x.dtype() == DType::kFloat32) {
+    const Value square = x * x;
+    return square * square;
+  }
   if (fn == BinaryFn::kPow && scalar == 3 && x.dtype() == DType::kFloat32) return x * x * x;
   return std::nullopt;
 }

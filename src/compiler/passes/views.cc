@@ -6,7 +6,7 @@
 namespace kiln {
 namespace {
 
-Strided dense(Value x) {
+Strided dense_view(Value x) {
   Dims strides(x.rank(), 1);
   for (int axis = x.rank() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * x.dim(axis);
   return {x, {0, x.shape(), strides}};
@@ -33,12 +33,16 @@ bool reshape_view(const Dims& shape, StridedView& view) {
 
 /// A slice is taken only if it provably lies inside, since no kernel would be left to check it.
 bool slice_view(const Slice& op, StridedView& view) {
+  // Exporters write huge steps for a single element, and such a stride could overflow.
+  constexpr int64_t kMaxStep = 1024;
   for (size_t axis = 0; axis < op.shape.size(); ++axis) {
-    if (op.steps[axis] != 1 || !provably_at_most(0, op.starts[axis]) ||
-        !provably_at_most(op.starts[axis] + op.shape[axis], view.shape[axis])) {
+    const int64_t step = op.steps[axis].constant().value_or(0);
+    if (step < 1 || step > kMaxStep || !provably_at_most(0, op.starts[axis]) ||
+        !provably_at_most(op.starts[axis] + (op.shape[axis] - 1) * step + 1, view.shape[axis])) {
       return false;
     }
     view.offset = view.offset + op.starts[axis] * view.strides[axis];
+    view.strides[axis] = view.strides[axis] * step;
   }
   return true;
 }
@@ -73,19 +77,21 @@ Strided find_view(Value x, bool contiguous_rows) {
   const auto moves = [](const Op& op) {
     return op.as<Transpose>() || op.as<Reshape>() || op.as<Slice>() || op.as<Expand>();
   };
-  while (chain.size() <= kMaxSteps && moves(chain.back().node().op())) {
+  // Work on invariant values is done once, and a view must not repeat it.
+  while (chain.size() <= kMaxSteps && moves(chain.back().node().op()) &&
+         (!chain.back().is_invariant() || chain.back().match<Expand>())) {
     chain.push_back(chain.back().node().input(0));
   }
   // The earliest base that works.
   for (size_t base = chain.size() - 1; base > 0; --base) {
-    Strided found = dense(chain[base]);
+    Strided found = dense_view(chain[base]);
     size_t next = base;
     for (; next > 0 && step(chain[next - 1].node(), found.view); --next) {
       found.view.shape = chain[next - 1].shape();
     }
     if (next == 0 && (!contiguous_rows || found.view.strides.back() == 1)) return found;
   }
-  return dense(x);
+  return dense_view(x);
 }
 
 }  // namespace kiln

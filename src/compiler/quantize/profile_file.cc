@@ -1,9 +1,8 @@
 // The YAML form of a profile, which docs/quantization.md describes.
 
 #include <fmt/format.h>
-#include <yaml-cpp/yaml.h>
-
 #include <fmt/ranges.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -48,14 +47,14 @@ std::string entry_text(const std::string& name, const TensorProfile& tensor) {
 }
 
 template <class T>
-bool parse_number(const std::string& text, T& value) {
+bool parse_number(std::string_view text, T& value) {
   const char* end = text.data() + text.size();
   const auto result = std::from_chars(text.data() + (text.starts_with('+') ? 1 : 0), end, value);
   return result.ec == std::errc() && result.ptr == end;
 }
 
 float read_float(const yaml::Field& field) {
-  const std::string& text = field.node().Scalar();
+  const std::string_view text = field.node().text();
   double value = 0;
   if (!parse_number(text, value) || !std::isfinite(static_cast<float>(value))) {
     field.refuse(fmt::format("expected a finite number, and found '{}'", text));
@@ -64,7 +63,7 @@ float read_float(const yaml::Field& field) {
 }
 
 int64_t read_count(const yaml::Field& field) {
-  const std::string& text = field.node().Scalar();
+  const std::string_view text = field.node().text();
   int64_t value = 0;
   if (!parse_number(text, value) || value < 0) {
     field.refuse(fmt::format("expected a count, and found '{}'", text));
@@ -74,7 +73,7 @@ int64_t read_count(const yaml::Field& field) {
 
 /// It may be empty.
 std::string read_name(const yaml::Field& field) {
-  if (!field.node().IsScalar()) field.refuse("expected a name");
+  if (!field.node().is_scalar()) field.refuse("expected a name");
   return yaml::to_name(field.node());
 }
 
@@ -91,7 +90,7 @@ void add_tensor(const yaml::Field& entry, Profile& profile) {
       entry, {"name", "min", "max", "zeros", "non_finite", "histogram", "mean_axis", "means"});
   const auto count = [&](std::string_view key) {
     const yaml::Field* field = record.find(key);
-    return field && !field->node().IsNull() ? read_count(*field) : 0;
+    return field && !field->node().is_null() ? read_count(*field) : 0;
   };
   const std::string name = read_name(record.require("name"));
   TensorProfile tensor;
@@ -114,26 +113,28 @@ void add_tensor(const yaml::Field& entry, Profile& profile) {
 }
 
 /// Glow's profiles begin with its version, with a hash or, in older ones, with the entries.
-bool is_from_glow(const YAML::Node& root) {
-  const YAML::Node first = root.IsSequence() && root.size() > 0 ? root[0] : root;
-  return first.IsMap() && (first["GlowToolsVersion"] || first["GraphPreLowerHash"] ||
-                           first["NodeOutputName"] || first["nodeOutputName"]);
+bool is_from_glow(const yaml::Node& root) {
+  const yaml::Node first = root.is_list() && root.child_count() > 0 ? root.child(0) : root;
+  return first.has("GlowToolsVersion") || first.has("GraphPreLowerHash") ||
+         first.has("NodeOutputName") || first.has("nodeOutputName");
 }
 
-Profile read_profile(const std::vector<YAML::Node>& documents) {
+Profile read_profile(const std::vector<yaml::Node>& documents) {
   if (std::ranges::any_of(documents, is_from_glow)) {
     fail("Glow wrote this profile, and it uses Glow's internal names, not the model's; {}",
          kRemedy);
   }
-  if (documents.empty() || !documents[0].IsMap() || !documents[0][kVersionKey]) {
+  if (documents.empty() || !documents[0].has(kVersionKey)) {
     fail("it is not a profile, as it has no key '{}'; {}", kVersionKey, kRemedy);
   }
-  const YAML::Node& root = documents[0];
-  for (const YAML::Node& extra : std::span(documents).subspan(1)) {
-    if (!extra.IsNull())
+  const yaml::Node& root = documents[0];
+  for (const yaml::Node& extra : std::span(documents).subspan(1)) {
+    if (!extra.is_null())
       yaml::Field(extra, "").refuse("a profile is one YAML document, and this is another");
   }
-  if (const int64_t version = read_count({root[kVersionKey], ""}); version != kFormatVersion) {
+  const std::vector<yaml::Field> fields = yaml::Field(root, "").entries();
+  const int64_t version = read_count(*std::ranges::find(fields, kVersionKey, &yaml::Field::key));
+  if (version != kFormatVersion) {
     fail("its format is version {}, and this Kiln reads version {}; upgrade Kiln", version,
          kFormatVersion);
   }
@@ -146,11 +147,7 @@ Profile read_profile(const std::vector<YAML::Node>& documents) {
 }
 
 Profile parse_profile(Bytes bytes) {
-  try {
-    return read_profile(yaml::load_documents(std::string(as_text(bytes))));
-  } catch (const YAML::Exception& error) {
-    fail("line {}: it is not valid YAML: {}", error.mark.line + 1, error.msg);
-  }
+  return read_profile(yaml::load_documents(std::string(as_text(bytes))));
 }
 
 }  // namespace

@@ -7,11 +7,6 @@
 #include "compiler/yaml/text.h"
 
 namespace kiln::yaml {
-namespace {
-
-int line_of(const YAML::Node& node) { return std::max(node.Mark().line + 1, 1); }
-
-}  // namespace
 
 std::string folded(std::string_view word) {
   std::string result;
@@ -21,10 +16,10 @@ std::string folded(std::string_view word) {
   return result;
 }
 
-Field::Field(const YAML::Node& document, std::string_view prefix)
-    : prefix_(prefix), node_(document), line_(line_of(document)) {}
+Field::Field(const Node& document, std::string_view prefix)
+    : prefix_(prefix), node_(document), line_(document.line()) {}
 
-Field Field::with(const YAML::Node& node, std::string key, int line) const {
+Field Field::with(const Node& node, std::string key, int line) const {
   Field other(node, prefix_);
   other.key_ = std::move(key);
   other.line_ = line;
@@ -38,23 +33,27 @@ std::string Field::place() const {
 void Field::refuse(std::string_view why) const { fail("{}: {}", place(), why); }
 
 std::string Field::text() const {
-  if (node_.IsScalar() && !node_.Scalar().empty()) return to_name(node_);
-  refuse(node_.IsMap() || node_.IsSequence() ? "it must be a single value" : "it has no value");
+  if (!node_.text().empty()) return to_name(node_);
+  refuse(node_.is_map() || node_.is_list() ? "it must be a single value" : "it has no value");
 }
 
 std::vector<Field> Field::items() const {
-  if (!node_.IsSequence() && !node_.IsNull()) refuse("it must be a list");
+  if (!node_.is_list() && !node_.is_null()) refuse("it must be a list");
   std::vector<Field> items;
-  for (const YAML::Node& item : node_) items.push_back(with(item, key_, line_of(item)));
+  items.reserve(node_.child_count());
+  for (size_t i = 0; i < node_.child_count(); ++i) {
+    const Node item = node_.child(i);
+    items.push_back(with(item, key_, item.line()));
+  }
   return items;
 }
 
 std::vector<Field> Field::entries() const {
-  if (!node_.IsMap() && !node_.IsNull()) refuse("it must be a map of keys and values");
+  if (!node_.is_map() && !node_.is_null()) refuse("it must be a map of keys and values");
   std::vector<Field> entries;
-  for (const auto& entry : node_) {
-    const int line = line_of(entry.first);
-    entries.push_back(with(entry.second, with(entry.first, "a key", line).text(), line));
+  for (size_t i = 0; i < node_.child_count(); i += 2) {
+    const Node key = node_.child(i);
+    entries.push_back(with(node_.child(i + 1), with(key, "a key", key.line()).text(), key.line()));
   }
   return entries;
 }

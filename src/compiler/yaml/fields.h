@@ -1,13 +1,12 @@
 #pragma once
 
-#include <yaml-cpp/yaml.h>
-
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <vector>
 
 #include "common/base/error.h"
+#include "compiler/yaml/document.h"
 
 // Reads YAML strictly, so that each error names its key and its line.
 
@@ -23,11 +22,11 @@ class Field {
  public:
   /// Errors begin with `prefix`, such as "devices.yaml, ", which must outlive all the file's
   /// fields.
-  Field(const YAML::Node& document, std::string_view prefix);
+  Field(const Node& document, std::string_view prefix);
 
   const std::string& key() const { return key_; }
   int line() const { return line_; }
-  const YAML::Node& node() const { return node_; }
+  const Node& node() const { return node_; }
 
   [[noreturn]] void refuse(std::string_view why) const;
 
@@ -46,13 +45,13 @@ class Field {
   std::vector<Field> entries() const;
 
   /// Another field of the same file, for values that are found inside a text.
-  Field with(const YAML::Node& node, std::string key, int line) const;
+  Field with(const Node& node, std::string key, int line) const;
 
  private:
   std::string place() const;
 
   std::string_view prefix_;
-  YAML::Node node_;
+  Node node_;
   std::string key_;
   int line_;
 };

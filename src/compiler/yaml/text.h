@@ -1,34 +1,27 @@
 #pragma once
 
 #include <fmt/format.h>
-#include <yaml-cpp/yaml.h>
+#include <yaml-cpp/binary.h>
 
-#include <algorithm>
 #include <string>
 #include <vector>
 
 #include "common/base/unicode.h"
+#include "compiler/yaml/document.h"
 
 // YAML's strings hold only Unicode characters, and ONNX's names any bytes. A name that is not UTF-8
 // is written with YAML's tag `!!binary`.
 
 namespace kiln::yaml {
 
-/// Throws `YAML::Exception`.
-inline std::vector<YAML::Node> load_documents(std::string text) {
-  // yaml-cpp does not know that a lone CR ends a line.
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  return YAML::LoadAll(text);
-}
-
 /// The name that a scalar holds.
-inline std::string to_name(const YAML::Node& scalar) {
-  if (scalar.Tag() == "tag:yaml.org,2002:binary") {
-    const std::vector<unsigned char> bytes = YAML::DecodeBase64(scalar.Scalar());
+inline std::string to_name(const Node& scalar) {
+  if (scalar.is_binary()) {
+    const std::vector<unsigned char> bytes = YAML::DecodeBase64(std::string(scalar.text()));
     return {bytes.begin(), bytes.end()};
   }
   // yaml-cpp turns the escapes \N and \_, which PyYAML writes, into Latin-1.
-  std::u32string text = from_utf8(scalar.Scalar());
+  std::u32string text = from_utf8(scalar.text());
   for (char32_t& code : text) {
     if (code == kStrayByte + 0x85 || code == kStrayByte + 0xA0) code -= kStrayByte;
   }

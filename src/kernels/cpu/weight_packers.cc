@@ -5,8 +5,6 @@
 namespace kiln::cpu {
 namespace {
 
-Extent extent(const Ints& pair) { return {pair.at(0), pair.at(1)}; }
-
 void run(const PackMatrix& /*op*/, KernelCall& call) {
   const TensorView matrix = call.input(0);
   pack_matrix(matrix.dim(0), matrix.dim(1), matrix.as<float>(), {.row = matrix.dim(1)},
@@ -21,9 +19,15 @@ void run(const PackFilter& op, KernelCall& call) {
 
 }  // namespace
 
+Extent extent_of(IntsView sides) {
+  if (sides.size() == 2) return {sides[0], sides[1]};
+  if (sides.size() != 3) fail("a convolution cannot have {} spatial axes", sides.size());
+  return {sides[1], sides[2], sides[0]};
+}
+
 ConvFilter conv_filter(const FilterFormat& format) {
-  return {format.input_channels, format.output_channels, format.groups,
-          extent(format.size),   extent(format.strides), extent(format.dilations)};
+  return {format.input_channels,  format.output_channels,    format.groups,
+          extent_of(format.size), extent_of(format.strides), extent_of(format.dilations)};
 }
 
 ConvAlgorithm conv_algorithm(const FilterFormat& format) {

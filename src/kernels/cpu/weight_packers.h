@@ -6,6 +6,9 @@
 
 namespace kiln::cpu {
 
+/// From (height, width) or (depth, height, width).
+Extent extent_of(IntsView sides);
+
 ConvFilter conv_filter(const FilterFormat& format);
 /// Throws unless the algorithm suits the filter.
 ConvAlgorithm conv_algorithm(const FilterFormat& format);

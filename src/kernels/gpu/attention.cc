@@ -19,7 +19,7 @@ constexpr std::string_view kAttention = R"(
 KERNEL(attention)(BUFFER(q), HeadStrides qs, BUFFER(k), HeadStrides ks, BUFFER(v), HeadStrides vs,
                   BUFFER(mask), HeadStrides ms, BUFFER(y), int heads, int heads_per_key,
                   int queries, int keys, int depth, int width, float scale, int causal_offset,
-                  int zero_masked_rows, float hiding_mask) {
+                  int zero_masked_rows, float hiding_mask, float hidden_scale) {
   INPUT(stored, q); INPUT(stored, k); INPUT(stored, v); INPUT(stored, mask); OUTPUT(stored, y);
   SHARED float left[SIDE * PITCH];
   SHARED float right[SIDE * PITCH];
@@ -63,7 +63,8 @@ KERNEL(attention)(BUFFER(q), HeadStrides qs, BUFFER(k), HeadStrides ks, BUFFER(v
         const int key = first_key + COLUMN(c);
         const bool is_seen = query < queries && key < keys && key - query <= causal_offset;
         const float bias = is_seen && mask_memory ? load(mask, query * ms.row + key * ms.column) : 0.0f;
-        scores[r][c] = !is_seen ? -INFINITY : bias <= hiding_mask ? bias : scores[r][c] * scale + bias;
+        scores[r][c] = !is_seen ? -INFINITY
+                       : bias <= hiding_mask ? bias * hidden_scale : scores[r][c] * scale + bias;
         peak = fmax(peak, scores[r][c]);
       }
       SHARE(THREAD % SIDE, r) = peak;
@@ -138,11 +139,26 @@ void attend(const GpuAttention& op, const KernelCall& call, Queue& queue) {
   // No element compares with NaN.
   const float hiding_mask =
       op.attention.mask_hides ? kHidingMask : std::numeric_limits<float>::quiet_NaN();
-  queue.launch(q.shape[0] * heads * tile_count(queries, width),
-               {Address{q.first}, head_strides(q.strides), Address{k.first},
-                head_strides(k.strides), Address{v.first}, head_strides(v.strides), mask,
-                mask_strides, call.output(0), heads, heads / k.shape[1], queries, keys, q.shape[3],
-                width, op.attention.scale, offset, op.attention.zero_masked_rows, hiding_mask});
+  queue.launch(q.shape[0] * heads * tile_count(queries, width), {Address{q.first},
+                                                                 head_strides(q.strides),
+                                                                 Address{k.first},
+                                                                 head_strides(k.strides),
+                                                                 Address{v.first},
+                                                                 head_strides(v.strides),
+                                                                 mask,
+                                                                 mask_strides,
+                                                                 call.output(0),
+                                                                 heads,
+                                                                 heads / k.shape[1],
+                                                                 queries,
+                                                                 keys,
+                                                                 q.shape[3],
+                                                                 width,
+                                                                 op.attention.scale,
+                                                                 offset,
+                                                                 op.attention.zero_masked_rows,
+                                                                 hiding_mask,
+                                                                 op.attention.hidden_scale});
 }
 
 Plan plan(const GpuAttention& op, DType dtype) {

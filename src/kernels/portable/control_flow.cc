@@ -98,6 +98,10 @@ class Collector {
   Container sequence_{std::vector<Tensor>()};
 };
 
+bool is_same_tensor(const TensorView& a, const TensorView& b) {
+  return !a.container && !b.container && a.data == b.data && std::ranges::equal(a.shape, b.shape);
+}
+
 void run_if(const If& op, KernelCall& call) {
   const bool taken = truth(call.input(0));
   const int split = 1 + op.then_captures;
@@ -113,15 +117,18 @@ void run_loop(const Loop& op, KernelCall& call) {
   append_inputs(arguments, call, 2, call.input_count());
   const std::span carried = std::span(arguments).subspan(1, op.carried);
 
-  // A result may be a view of any argument, so iterations take turns with two sets of copies.
-  std::vector<CarriedCopy> copies(2 * carried.size());
+  // A result may be a view of any argument, so each value takes turns between two copies.
+  std::vector<std::pair<CarriedCopy, CarriedCopy>> copies(carried.size());
+  std::vector<bool> takes_first(carried.size());
   std::vector<Collector> collectors(call.output_count() - op.carried, Collector(op.collect));
   for (bool goes_on = truth(call.input(1)); goes_on && iteration < limit; ++iteration) {
     const std::span<const TensorView> results = call.run_region(0, arguments);
     goes_on = truth(results[0]);
     for (size_t i = 0; i < collectors.size(); ++i) collectors[i].add(results[1 + op.carried + i]);
     for (size_t i = 0; i < carried.size(); ++i) {
-      carried[i] = copies[2 * i + iteration % 2].take(results[1 + i]);
+      if (is_same_tensor(results[1 + i], carried[i])) continue;
+      takes_first[i].flip();
+      carried[i] = (takes_first[i] ? copies[i].first : copies[i].second).take(results[1 + i]);
     }
   }
 

@@ -82,15 +82,17 @@ void unary(const Unary& op, KernelCall& call) {
     return;
   }
   with_arithmetic_type(x.dtype, [&]<class T> {
-    const T* in = read_as<T>(x, call);
-    const WriteAs<T> out(call.output(0), call);
-    for (int64_t i = 0; i < x.size; ++i) {
-      if constexpr (std::is_floating_point_v<T>) {
-        out[i] = static_cast<T>(apply_real(op.fn, in[i]));
-      } else {
-        out[i] = apply_integer(op.fn, in[i]);
+    PieceReader<T> reader(x);
+    write_pieces<T>(call.output(0), 0, x.size, [&](T* out, int64_t done, int64_t count) {
+      const T* in = reader.read(done, count);
+      for (int64_t i = 0; i < count; ++i) {
+        if constexpr (std::is_floating_point_v<T>) {
+          out[i] = static_cast<T>(apply_real(op.fn, in[i]));
+        } else {
+          out[i] = apply_integer(op.fn, in[i]);
+        }
       }
-    }
+    });
   });
 }
 
@@ -165,17 +167,23 @@ void binary(const Binary& op, KernelCall& call) {
   const TensorView result = call.output(0);
   LoopNest loops = broadcast_loops(result.shape, a.shape, b.shape);
   const Loop row = loops.take_innermost();
-  const auto run = [&](auto compute_row, auto* out, const auto* left, const auto* right) {
-    loops.for_each(
-        [&](const Offsets& at) { compute_row(row, out + at[0], left + at[1], right + at[2]); });
-  };
   if (a.dtype == DType::kString) {
-    return run(equal_strings_row, result.as<bool>(), a.as<std::string_view>(),
-               b.as<std::string_view>());
+    return loops.for_each([&](const Offsets& at) {
+      equal_strings_row(row, result.as<bool>() + at[0], a.as<std::string_view>() + at[1],
+                        b.as<std::string_view>() + at[2]);
+    });
   }
   with_arithmetic_type(a.dtype, [&]<class T> {
-    const WriteAs<T> out(result, call);
-    run(binary_row_for<T>(op.fn), out.data(), read_as<T>(a, call), read_as<T>(b, call));
+    const auto compute_row = binary_row_for<T>(op.fn);
+    PieceReader<T> left(a), right(b);
+    loops.for_each([&](const Offsets& at) {
+      write_pieces<T>(result, at[0], row.count, [&](T* out, int64_t done, int64_t count) {
+        const auto read = [&](PieceReader<T>& reader, int i) {
+          return row.strides[i] == 0 ? reader.read(at[i], 1) : reader.read(at[i] + done, count);
+        };
+        compute_row({count, row.strides}, out, read(left, 1), read(right, 2));
+      });
+    });
   });
 }
 

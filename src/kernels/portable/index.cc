@@ -147,15 +147,19 @@ void for_each_line(int64_t axis, KernelCall& call, const Body& body) {
   const TensorView y = call.output(0);
   const int64_t blocks = x.size_between(0, axis);
   const int64_t stride = x.size_between(axis + 1, x.rank());
-  with_arithmetic_type(x.dtype, [&]<class T> {
-    const T* in = read_as<T>(x, call);
+  const auto visit = [&](const auto* in) {
     for (int64_t block = 0; block < blocks; ++block) {
       for (int64_t i = 0; i < stride; ++i) {
         body(in + block * x.dim(axis) * stride + i,
              y.as<int64_t>() + block * y.dim(axis) * stride + i, stride);
       }
     }
-  });
+  };
+  // Comparing needs no wider type.
+  if (x.dtype == DType::kUint8) return visit(x.as<uint8_t>());
+  if (x.dtype == DType::kInt8) return visit(x.as<int8_t>());
+  if (x.dtype == DType::kInt32) return visit(x.as<int32_t>());
+  with_arithmetic_type(x.dtype, [&]<class T> { visit(read_as<T>(x, call)); });
 }
 
 void arg_extreme(const ArgExtreme& op, KernelCall& call) {

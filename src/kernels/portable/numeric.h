@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "common/base/convert.h"
@@ -32,6 +33,42 @@ const T* read_as(const TensorView& view, KernelCall& call) {
   T* wide = call.workspace().scratch<T>(view.size);
   convert_elements(view.dtype, view.data, dtype_of<T>(), wide, view.size);
   return wide;
+}
+
+/// Reads an input as `T` a piece at a time, so that a narrower one is never widened whole.
+template <class T>
+class PieceReader {
+ public:
+  static constexpr int64_t kMaxPiece = 1024;
+
+  explicit PieceReader(const TensorView& view) : view_(view) {}
+
+  /// The elements last until the next call.
+  const T* read(int64_t first, int64_t count) {
+    if (view_.dtype == dtype_of<T>()) return view_.as<T>() + first;
+    convert_elements(view_.dtype, view_.as<std::byte>() + first * element_size(view_.dtype),
+                     dtype_of<T>(), piece_, count);
+    return piece_;
+  }
+
+ private:
+  TensorView view_;
+  T piece_[kMaxPiece];
+};
+
+/// Has `compute(T* results, done, length)` fill `count` elements of an output from `first` on, in
+/// pieces that a `PieceReader` can hold.
+template <class T, class Compute>
+void write_pieces(const TensorView& view, int64_t first, int64_t count, const Compute& compute) {
+  constexpr int64_t kMaxPiece = PieceReader<T>::kMaxPiece;
+  const bool converts = view.dtype != dtype_of<T>();
+  T piece[kMaxPiece];
+  for (int64_t done = 0; done < count; done += kMaxPiece) {
+    const int64_t length = std::min(count - done, kMaxPiece);
+    void* target = view.as<std::byte>() + (first + done) * element_size(view.dtype);
+    compute(converts ? piece : static_cast<T*>(target), done, length);
+    if (converts) convert_elements(dtype_of<T>(), piece, view.dtype, target, length);
+  }
 }
 
 /// Lets a kernel write an output as `T`. If it has another type, the elements are converted when

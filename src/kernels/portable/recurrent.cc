@@ -5,6 +5,7 @@
 
 #include "common/op_defs/linear_attention.h"
 #include "kernels/portable/numeric.h"
+#include "kernels/portable/sequence_lengths.h"
 #include "kernels/portable/weighted_sum.h"
 
 namespace kiln::portable {
@@ -95,12 +96,7 @@ class RecurrentLayer {
   int64_t steps(int64_t sample) const {
     const int64_t length = call_.input(0).dim(0);
     if (!call_.has_input(3)) return length;
-    const int64_t own = call_.input(3).as<int32_t>()[sample];
-    if (own < 0 || own > length) {
-      fail("sample {} has a sequence length of {}, but the input has {} steps", sample, own,
-           length);
-    }
-    return own;
+    return checked_length(call_.input(3), sample, length);
   }
 
   const Recurrence& recurrence_;

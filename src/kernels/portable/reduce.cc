@@ -26,17 +26,20 @@ T identity(Reduce::Fn fn, DType dtype) {
 
 /// Tensor 0 of `loops` is `x`, and tensor 1 is `totals`.
 template <BinaryFn fn, class T>
-void accumulate(LoopNest loops, const T* x, Total<T>* totals) {
+void accumulate(LoopNest loops, PieceReader<T>& x, Total<T>* totals) {
   const LoopNest::Loop row = loops.take_innermost();
   loops.for_each([&](const LoopNest::Offsets& at) {
-    const T* in = x + at[0];
-    Total<T>* out = totals + at[1];
-    if (row.strides[1] == 0) {
-      Total<T> total = *out;
-      for (int64_t i = 0; i < row.count; ++i) total = apply<fn, Total<T>>(total, in[i]);
-      *out = total;
-    } else {
-      for (int64_t i = 0; i < row.count; ++i) out[i] = apply<fn, Total<T>>(out[i], in[i]);
+    for (int64_t done = 0; done < row.count; done += PieceReader<T>::kMaxPiece) {
+      const int64_t count = std::min(row.count - done, PieceReader<T>::kMaxPiece);
+      const T* in = x.read(at[0] + done, count);
+      Total<T>* out = totals + at[1] + done * row.strides[1];
+      if (row.strides[1] == 0) {
+        Total<T> total = *out;
+        for (int64_t i = 0; i < count; ++i) total = apply<fn, Total<T>>(total, in[i]);
+        *out = total;
+      } else {
+        for (int64_t i = 0; i < count; ++i) out[i] = apply<fn, Total<T>>(out[i], in[i]);
+      }
     }
   });
 }
@@ -46,7 +49,7 @@ void reduce(const Reduce& op, KernelCall& call) {
   const TensorView y = call.output(0);
   const LoopNest loops = broadcast_loops(x.shape, y.shape, {});
   with_arithmetic_type(x.dtype, [&]<class T> {
-    const T* in = read_as<T>(x, call);
+    PieceReader<T> in(x);
     const WriteAs<Total<T>> totals(y, call);
     std::fill_n(totals.data(), y.size, identity<Total<T>>(op.fn, x.dtype));
     switch (op.fn) {

@@ -6,6 +6,7 @@
 
 #include "kernels/portable/interpolation.h"
 #include "kernels/portable/numeric.h"
+#include "kernels/portable/resample_taps.h"
 #include "kernels/portable/weighted_sum.h"
 
 namespace kiln::portable {
@@ -13,9 +14,6 @@ namespace {
 
 using Mapping = Resample::Mapping;
 using Rounding = Resample::Rounding;
-
-/// In place of an index: the result takes the op's `fill`.
-constexpr int64_t kOutside = -1;
 
 /// Where each result lies along the operand's axis.
 class AxisMap {
@@ -132,14 +130,6 @@ void take_nearest(const Resample& op, const AxisMap& map, KernelCall& call) {
   }
 }
 
-/// A result is the weighted sum of `count` neighboring rows.
-template <class T>
-struct Taps {
-  int64_t first = kOutside;
-  int64_t count = 0;
-  const T* weights = nullptr;
-};
-
 template <class T>
 std::span<const Taps<T>> compute_taps(const Resample& op, const AxisMap& map,
                                       Workspace& workspace) {
@@ -208,6 +198,16 @@ void run_resample(const Resample& op, KernelCall& call) {
 }
 
 }  // namespace
+
+std::span<const Taps<float>> resample_taps(const Resample& op, KernelCall& call) {
+  const AxisMap map(op, call);
+  if (op.interpolation != Interpolation::kNearest)
+    return compute_taps<float>(op, map, call.workspace());
+  static constexpr float kWhole = 1;
+  auto* all = call.workspace().scratch<Taps<float>>(map.size());
+  for (int64_t i = 0; i < map.size(); ++i) all[i] = {map.nearest(i), 1, &kWhole};
+  return {all, all + map.size()};
+}
 
 KernelList resize_kernels() { return {kernel<Resample, run_resample>()}; }
 

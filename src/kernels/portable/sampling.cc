@@ -6,30 +6,10 @@
 
 #include "kernels/portable/interpolation.h"
 #include "kernels/portable/numeric.h"
+#include "kernels/portable/sampling_taps.h"
 
 namespace kiln::portable {
 namespace {
-
-struct Tap {
-  int64_t index;
-  double weight;
-};
-
-/// The taps of one sample along one axis.
-class AxisTaps {
- public:
-  void add(int64_t index, double weight) { taps_[count_++] = {index, weight}; }
-  int size() const { return count_; }
-  const Tap* begin() const { return taps_; }
-  const Tap* end() const { return taps_ + count_; }
-
- private:
-  Tap taps_[4];
-  int count_ = 0;
-};
-
-/// Brings any coordinate, NaN included, to where it can become an integer.
-double bounded(double x) { return x > -kMaxSize ? std::min<double>(x, kMaxSize) : -kMaxSize; }
 
 /// The pixel that an index reads, or a negative number for a zero.
 int64_t resolve_border(SamplePoints::Border border, int64_t index, int64_t length) {
@@ -43,7 +23,7 @@ int64_t resolve_border(SamplePoints::Border border, int64_t index, int64_t lengt
   return phase < length ? phase : period - phase - (at_edge ? 1 : 0);
 }
 
-AxisTaps point_taps(const SamplePoints& op, double coordinate, int64_t length) {
+AxisTaps axis_taps(const SamplePoints& op, double coordinate, int64_t length) {
   constexpr double kCubicCoefficient = -0.75;
   const double x = bounded(coordinate);
   AxisTaps taps;
@@ -86,19 +66,14 @@ void sample_points(const SamplePoints& op, KernelCall& call) {
   const T* x = read_as<T>(images, call);
   const T* point = read_as<T>(call.input(1), call);
   const WriteAs<T> y(call.output(0), call);
-  Tap* taps = call.workspace().scratch<Tap>(int64_t{1} << 2 * rank);
+  Tap* taps = call.workspace().scratch<Tap>(max_point_taps(rank));
 
   for (int64_t image = 0; image < images.dim(0); ++image) {
     for (int64_t p = 0; p < points; ++p, point += rank) {
-      taps[0] = {0, 1};
-      int64_t count = 1;
-      for (int axis = 0; axis < rank; ++axis) {
-        const AxisTaps along = point_taps(op, point[rank - 1 - axis], spatial[axis]);
-        count = add_axis(taps, count, along, spatial[axis]);
-      }
+      const std::span<const Tap> found = point_taps(op, point, spatial, taps);
       for (int64_t plane = image * channels; plane < (image + 1) * channels; ++plane) {
         double sum = 0;
-        for (const Tap& tap : std::span(taps, count)) {
+        for (const Tap& tap : found) {
           sum += tap.weight * x[plane * pixels + tap.index];
         }
         y[plane * points + p] = sum;
@@ -110,56 +85,6 @@ void sample_points(const SamplePoints& op, KernelCall& call) {
 void run_sample_points(const SamplePoints& op, KernelCall& call) {
   with_float_type(call.input(0).dtype, [&]<class T>() { sample_points<T>(op, call); });
 }
-
-/// One side of a box, cut into bins. It computes in `T`, as the rounding decides which pixels a
-/// bin takes.
-template <class T>
-class BoxSide {
- public:
-  BoxSide(const RoiPool& op, T begin, T end, int64_t bins, int64_t length) : length_(length) {
-    const bool whole_pixels = op.fn == RoiPool::Fn::kPixelMax;
-    begin_ = whole_pixels ? std::round(begin) : begin;
-    T extent = whole_pixels ? std::round(end) - begin_ + 1 : end - begin;
-    if (whole_pixels || op.at_least_one_pixel) extent = std::max<T>(extent, 1);
-    bin_size_ = extent / bins;
-    const double samples = op.samples > 0 ? op.samples : std::ceil(bin_size_);
-    if (!(std::abs(samples) <= kMaxSamples)) {
-      fail("a box from {} to {} needs more than the limit of {} samples along a bin", begin, end,
-           kMaxSamples);
-    }
-    samples_ = std::max(samples, 0.0);
-  }
-
-  int64_t samples() const { return samples_; }
-
-  /// None for a sample that misses the image by more than a pixel.
-  AxisTaps sample(int64_t bin, int64_t index) const {
-    const T exact = begin_ + bin * bin_size_ + (index + T{0.5}) * bin_size_ / samples_;
-    AxisTaps taps;
-    if (!(exact >= -1 && exact <= length_) || length_ == 0) return taps;
-    const double x = std::clamp<double>(exact, 0, length_ - 1);
-    const auto below = static_cast<int64_t>(x);
-    taps.add(below, below + 1 - x);
-    taps.add(std::min(below + 1, length_ - 1), x - below);
-    return taps;
-  }
-
-  int64_t first_pixel(int64_t bin) const { return pixel(std::floor(bin * bin_size_)); }
-  int64_t end_pixel(int64_t bin) const { return pixel(std::ceil((bin + 1) * bin_size_)); }
-
- private:
-  /// It bounds the time that one absurd box can take.
-  static constexpr int64_t kMaxSamples = 1 << 14;
-
-  int64_t pixel(double offset) const {
-    return std::clamp<double>(bounded(begin_ + offset), 0, length_);
-  }
-
-  int64_t length_;
-  T begin_;
-  T bin_size_;
-  int64_t samples_;
-};
 
 /// Pools the bins of one box, for all the channels of an image at once.
 template <class T>
@@ -231,10 +156,7 @@ void pool_boxes(const RoiPool& op, KernelCall& call) {
   const int64_t bins = op.height * op.width;
 
   for (int64_t i = 0; i < indices.size; ++i, box += 4) {
-    const int64_t image = indices.as<int64_t>()[i];
-    if (image < 0 || image >= images.dim(0)) {
-      fail("box {} names image {}, but there are {}", i, image, images.dim(0));
-    }
+    const int64_t image = image_of_box(indices, i, images.dim(0));
     const BoxPooler<T> pooler{x + image * channels * height * width,
                               height,
                               width,
@@ -257,6 +179,26 @@ void run_roi_pool(const RoiPool& op, KernelCall& call) {
 }
 
 }  // namespace
+
+template <class T>
+std::span<const Tap> point_taps(const SamplePoints& op, const T* point, IntsView size, Tap* taps) {
+  taps[0] = {0, 1};
+  int64_t count = 1;
+  for (size_t axis = 0; axis < size.size(); ++axis) {
+    count =
+        add_axis(taps, count, axis_taps(op, point[size.size() - 1 - axis], size[axis]), size[axis]);
+  }
+  return {taps, taps + count};
+}
+
+template std::span<const Tap> point_taps(const SamplePoints&, const float*, IntsView, Tap*);
+
+int64_t image_of_box(const TensorView& indices, int64_t box, int64_t images) {
+  const int64_t image = indices.as<int64_t>()[box];
+  if (image < 0 || image >= images)
+    fail("box {} names image {}, but there are {}", box, image, images);
+  return image;
+}
 
 KernelList sampling_kernels() {
   return {kernel<SamplePoints, run_sample_points>(), kernel<RoiPool, run_roi_pool>()};

@@ -5,6 +5,7 @@
 
 #include "common/op_defs/sizes.h"
 #include "kernels/portable/numeric.h"
+#include "kernels/portable/pad.h"
 #include "kernels/portable/slice.h"
 #include "kernels/portable/strided.h"
 
@@ -69,61 +70,10 @@ void concat(const Concat& op, KernelCall& call) {
   }
 }
 
-/// The index in [0, size) whose element pads `position`, which lies outside.
-int64_t padding_source(Pad::Mode mode, int64_t position, int64_t size) {
-  if (mode == Pad::Mode::kEdge || size == 1) return position < 0 ? 0 : size - 1;
-  const int64_t period = mode == Pad::Mode::kWrap ? size : 2 * (size - 1);
-  const int64_t phase = position - floor_div(position, period) * period;
-  return phase < size ? phase : period - phase;
-}
-
-/// Grows the box of `y` that starts at `corner` to the whole of `y`, axis by axis.
-void extend_box(Pad::Mode mode, const TensorView& y, Extents corner, Extents box) {
-  const Extents strides = row_major_strides(y.shape);
-  for (int axis = y.rank(); axis-- > 0;) {
-    const int64_t begin = corner[axis];
-    const int64_t size = box[axis];
-    corner[axis] = 0;
-    box[axis] = 1;
-    const LoopNest slab(box, {strides, strides});
-    const auto slab_at = [&](int64_t i) {
-      return element_at(y, offset_of(corner, strides) + i * strides[axis]);
-    };
-    const auto fill = [&](int64_t i) {
-      copy_strided(slab, y.dtype, slab_at(i),
-                   slab_at(begin + padding_source(mode, i - begin, size)));
-    };
-    for (int64_t i = 0; i < begin; ++i) fill(i);
-    for (int64_t i = begin + size; i < y.dim(axis); ++i) fill(i);
-    box[axis] = y.dim(axis);
-  }
-}
-
-void pad(const Pad& op, KernelCall& call) {
-  const TensorView x = call.input(0);
-  const TensorView y = call.output(0);
-  Extents from;
-  Extents to;
-  Extents kept;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t before = call.size(op.before[axis]);
-    const int64_t cropped_after = std::max<int64_t>(-call.size(op.after[axis]), 0);
-    from.push_back(std::max<int64_t>(-before, 0));
-    to.push_back(std::max<int64_t>(before, 0));
-    kept.push_back(std::max<int64_t>(x.dim(axis) - from.back() - cropped_after, 0));
-  }
-
-  const bool is_constant = op.mode == Pad::Mode::kConstant;
-  if (is_constant) copy_view(y, call.input(1), Extents(y.rank(), 0));
-  if (product(kept) == 0) {
-    if (is_constant) return;
-    fail("only constant padding can extend the empty shape {}", shape_text(kept));
-  }
-  const Extents x_strides = row_major_strides(x.shape);
-  const Extents y_strides = row_major_strides(y.shape);
-  copy_strided({kept, {y_strides, x_strides}}, y.dtype, element_at(y, offset_of(to, y_strides)),
-               element_at(x, offset_of(from, x_strides)));
-  if (!is_constant) extend_box(op.mode, y, to, kept);
+void run_pad(const Pad& op, KernelCall& call) {
+  pad(op, call, [](const LoopNest& loops, DType dtype, void* to, const void* from) {
+    copy_strided(loops, dtype, to, from);
+  });
 }
 
 void gather(const Gather& op, KernelCall& call) {
@@ -195,7 +145,7 @@ KernelList shape_kernels() {
   return {
       kernel<Reshape, reshape>(), kernel<Transpose, transpose>(),  kernel<Expand, expand>(),
       kernel<Tile, tile>(),       kernel<Slice, slice>(),          kernel<Concat, concat>(),
-      kernel<Pad, pad>(),         kernel<Gather, gather>(),        kernel<Sizes, sizes>(),
+      kernel<Pad, run_pad>(),     kernel<Gather, gather>(),        kernel<Sizes, sizes>(),
       kernel<Iota, iota>(),       kernel<ReadSizes, read_sizes>(),
   };
 }

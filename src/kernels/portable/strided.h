@@ -17,6 +17,9 @@ class LoopNest {
   /// One number for each tensor, in elements.
   using Offsets = std::array<int64_t, 4>;
 
+  /// Tile needs two loops for each axis.
+  static constexpr size_t kMaxDepth = size_t{2} * kMaxRank;
+
   struct Loop {
     int64_t count = 1;
     Offsets strides = {};
@@ -40,9 +43,6 @@ class LoopNest {
   void for_each(FunctionRef<void(const Offsets&)> body) const;
 
  private:
-  /// Tile needs two loops for each axis.
-  static constexpr size_t kMaxDepth = size_t{2} * kMaxRank;
-
   std::array<Loop, kMaxDepth> loops_;
   size_t depth_ = 0;
 };

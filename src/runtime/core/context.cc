@@ -155,6 +155,22 @@ void Context::finish() {
     slot.container = Container();
   }
   strings_.clear();
+  if (++runs_since_trim_ == kRunsPerTrim) trim();
+}
+
+void Context::trim() {
+  runs_since_trim_ = 0;
+  workspace_.trim();
+  for (RoutineState& routine : routines_) {
+    if (!is_oversized(routine.arena_size, std::exchange(routine.recent_need, 0))) continue;
+    routine.arena.reset();
+    routine.entry.is_current = false;
+  }
+  for (SlotState& slot : slots_) {
+    if (!slot.pooled || !is_oversized(slot.size, std::exchange(slot.recent_need, 0))) continue;
+    slot.pooled.reset();
+    slot.size = 0;
+  }
 }
 
 int64_t Context::held_bytes() const {
@@ -176,6 +192,7 @@ std::span<const TensorView> Context::run_routine(int index, std::span<const Tens
     sizes_[binding.size] = arguments[binding.argument].shape[binding.axis];
   }
   if (run_shape_program(routine.entry, state.entry)) place_in_arena(routine, state);
+  state.recent_need = std::max(state.recent_need, state.arena_used);
 
   Recorder* recorder = observers_.recorder;
   const int first_layer = observers_.first_layer;
@@ -304,6 +321,7 @@ void Context::place_in_arena(const Routine& routine, RoutineState& state) {
     state.arena_size = total;
     state.entry.is_current = true;
   }
+  state.arena_used = total;
   std::byte* next = state.arena.get();
   for_each_in_arena([&](SlotState& slot, const TensorView&) {
     if (!slot.data) slot.data = std::exchange(next, next + slot.size);
@@ -315,6 +333,8 @@ void Context::allocate_outputs(const Instruction& instruction) {
     const int index = executable_.buffers[output].slot;
     const Home home = executable_.slots[index].home;
     SlotState& slot = slots_[index];
+    if (home == Home::kPool)
+      slot.recent_need = std::max(slot.recent_need, views_[output].byte_size());
     if (home == Home::kResult && !slot.result) {
       const TensorView& view = views_[output];
       const bool fits =

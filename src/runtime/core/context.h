@@ -35,9 +35,12 @@ struct Observers {
 };
 
 /// The sizes and memory of one request at a time. They are kept for the next, which allocates only
-/// its results unless its shapes are larger.
+/// its results unless its shapes are larger. Memory that `kRunsPerTrim` runs in a row have had
+/// little use for is freed.
 class Context {
  public:
+  static constexpr int kRunsPerTrim = 100;
+
   /// Its kernels use `threads`, or without them, the device's.
   explicit Context(const LoadedExecutable& loaded, ThreadPool* threads = nullptr);
   Context(const Context&) = delete;
@@ -75,6 +78,9 @@ class Context {
     std::vector<ShapeProgramState> shape_programs;
     std::shared_ptr<std::byte> arena;
     size_t arena_size = 0;
+    /// How much of the arena the current sizes take, and the most that a run has since `trim`.
+    size_t arena_used = 0;
+    size_t recent_need = 0;
     std::vector<TensorView> results;
   };
 
@@ -82,6 +88,7 @@ class Context {
     void* data = nullptr;
     size_t size = 0;
     std::shared_ptr<std::byte> pooled;
+    size_t recent_need = 0;
     std::optional<Tensor> result;
     /// Memory for it, and the result that may take that.
     const Tensor* offered = nullptr;
@@ -97,6 +104,7 @@ class Context {
   [[noreturn]] void fail_check(const SizeCheck& check) const;
   void place_in_arena(const Routine& routine, RoutineState& state);
   void allocate_outputs(const Instruction& instruction);
+  void trim();
   TensorView view(int buffer) const;
 
   const LoadedExecutable& loaded_;
@@ -112,6 +120,7 @@ class Context {
   Indices request_slots_;
   std::vector<RoutineState> routines_;
   std::deque<std::string> strings_;
+  int runs_since_trim_ = 0;
 };
 
 }  // namespace kiln

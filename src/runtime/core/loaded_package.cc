@@ -206,26 +206,13 @@ std::vector<Datum> LoadedPackage::run(int program, std::span<const Datum> inputs
     if (is_load && writing.owns_lock()) variables_->are_loaded = true;
     return outputs;
   }
-  Pool& pool = pool_.get();
-  const auto give_back = [&](ExecutionFrame* used) { pool.release(used); };
-  const std::unique_ptr<ExecutionFrame, decltype(give_back)> frame(pool.acquire(loaded), give_back);
+  FramePool& pool = pool_.get();
+  const auto give_back = [&](ExecutionFrame* used) {
+    pool.release(std::unique_ptr<ExecutionFrame>(used));
+  };
+  const std::unique_ptr<ExecutionFrame, decltype(give_back)> frame(pool.acquire(loaded).release(),
+                                                                   give_back);
   return frame->run(inputs, variables_->values, control, executor());
-}
-
-ExecutionFrame* LoadedPackage::Pool::acquire(const LoadedProgram& main) {
-  const std::scoped_lock lock(mutex_);
-  if (idle_.empty()) {
-    idle_.reserve(all_.size() + 1);
-    return all_.emplace_back(std::make_unique<ExecutionFrame>(main)).get();
-  }
-  ExecutionFrame* frame = idle_.back();
-  idle_.pop_back();
-  return frame;
-}
-
-void LoadedPackage::Pool::release(ExecutionFrame* frame) {
-  const std::scoped_lock lock(mutex_);
-  idle_.push_back(frame);
 }
 
 }  // namespace kiln

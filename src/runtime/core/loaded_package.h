@@ -11,6 +11,7 @@
 #include "common/registry/registry.h"
 #include "runtime/core/execution_frame.h"
 #include "runtime/core/executor.h"
+#include "runtime/core/frame_pool.h"
 #include "runtime/core/per_process.h"
 
 namespace kiln {
@@ -56,20 +57,11 @@ class LoadedPackage {
   /// Empty if it has no device file.
   std::vector<DeviceUsage> device_usage() const;
 
+  /// Frees the memory that runs keep for the next. From now on, each run frees its own.
+  void release_memory() const { pool_.get().close(); }
+
  private:
   struct Variables;
-
-  /// The main program's idle frames.
-  class Pool {
-   public:
-    ExecutionFrame* acquire(const LoadedProgram& main);
-    void release(ExecutionFrame* frame);
-
-   private:
-    std::mutex mutex_;
-    std::vector<std::unique_ptr<ExecutionFrame>> all_;
-    std::vector<ExecutionFrame*> idle_;
-  };
 
   LoadedPackage(Package package, const OpenDevice& open, Plugins plugins,
                 const LoadedPackage* original);
@@ -88,7 +80,7 @@ class LoadedPackage {
   std::vector<std::shared_ptr<const LoadedExecutable>> copies_;
   /// By call of the main program. Empty if it has no device file.
   std::vector<std::vector<CallTarget>> targets_;
-  mutable PerProcess<Pool> pool_;
+  mutable PerProcess<FramePool> pool_;
   mutable PerProcess<Executor> executor_;
 };
 

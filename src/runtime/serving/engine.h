@@ -49,6 +49,11 @@ class Engine {
   /// Stops the jobs that are running, and all later ones.
   void interrupt_jobs() { are_jobs_interrupted_ = true; }
 
+  /// Frees the memory that runs keep for the next, and has those in progress free theirs.
+  void release_memory() const {
+    for (const Replica& replica : replicas_) replica.loaded->release_memory();
+  }
+
  private:
   /// A request with no rows joins no batch, but a package with a fixed one needs it filled.
   std::vector<Datum> run_without_rows(std::span<const Datum> inputs, const RunOptions& options);

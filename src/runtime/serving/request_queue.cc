@@ -50,6 +50,8 @@ void RequestQueue::push(std::shared_ptr<Request> request) {
   Entry& entry = entries_.emplace_back(Entry{std::move(request)});
   Request& added = *entry.request;
   added.is_queued = true;
+  positions_.emplace(&added, std::prev(entries_.end()));
+  if (added.options.deadline) entry.deadline = deadlines_.emplace(*added.options.deadline, &added);
   if (!added.batch) return;
 
   entry.group = &*groups_.try_emplace(added.batch->key).first;
@@ -125,32 +127,32 @@ std::shared_ptr<Request> RequestQueue::erase(Position position) {
   if (position->group) consume(*position, position->rows_left());
   std::shared_ptr<Request> request = std::move(position->request);
   request->is_queued = false;
+  positions_.erase(request.get());
+  if (position->deadline) deadlines_.erase(*position->deadline);
   entries_.erase(position);
   return request;
 }
 
-std::vector<std::shared_ptr<Request>> RequestQueue::remove_if(
-    FunctionRef<bool(const Request&)> matches) {
+std::vector<std::shared_ptr<Request>> RequestQueue::remove_all() {
   std::vector<std::shared_ptr<Request>> removed;
-  for (auto next = entries_.begin(); next != entries_.end();) {
-    const auto entry = next++;
-    if (matches(*entry->request)) removed.push_back(erase(entry));
+  while (!entries_.empty()) removed.push_back(erase(entries_.begin()));
+  return removed;
+}
+
+std::vector<std::shared_ptr<Request>> RequestQueue::remove_expired(TimePoint now) {
+  std::vector<std::shared_ptr<Request>> removed;
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
+    removed.push_back(remove(*deadlines_.begin()->second));
   }
   return removed;
 }
 
 std::shared_ptr<Request> RequestQueue::remove(const Request& request) {
-  if (!request.is_queued) return nullptr;
-  return erase(std::ranges::find_if(
-      entries_, [&](const Entry& entry) { return entry.request.get() == &request; }));
+  return request.is_queued ? erase(positions_.at(&request)) : nullptr;
 }
 
 TimePoint RequestQueue::earliest_deadline() const {
-  TimePoint earliest = TimePoint::max();
-  for (const Entry& entry : entries_) {
-    earliest = std::min(earliest, entry.request->options.deadline.value_or(earliest));
-  }
-  return earliest;
+  return deadlines_.empty() ? TimePoint::max() : deadlines_.begin()->first;
 }
 
 }  // namespace kiln::serving

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
-#include "common/base/function_ref.h"
 #include "runtime/serving/request.h"
 #include "runtime/serving/run_costs.h"
 
@@ -40,7 +41,9 @@ class RequestQueue {
   /// Lets the stream's next request be taken.
   void release(const StreamState* stream) { busy_streams_.erase(stream); }
 
-  std::vector<std::shared_ptr<Request>> remove_if(FunctionRef<bool(const Request&)> matches);
+  std::vector<std::shared_ptr<Request>> remove_all();
+  /// Those whose deadline is `now` or earlier.
+  std::vector<std::shared_ptr<Request>> remove_expired(TimePoint now);
   /// Null if it is not here.
   std::shared_ptr<Request> remove(const Request& request);
 
@@ -50,12 +53,15 @@ class RequestQueue {
   /// For each `BatchShape::key`, the rows that wait.
   using Groups = std::unordered_map<std::string, int64_t>;
 
+  using Deadlines = std::multimap<TimePoint, const Request*>;
+
   struct Entry {
     std::shared_ptr<Request> request;
     /// Null if it runs alone.
     Groups::value_type* group = nullptr;
     TimePoint due;
     int64_t next_row = 0;
+    std::optional<Deadlines::iterator> deadline;
 
     int64_t rows_left() const { return request->batch->rows - next_row; }
   };
@@ -69,6 +75,8 @@ class RequestQueue {
   int64_t max_rows_;
   std::chrono::nanoseconds batch_timeout_;
   std::list<Entry> entries_;
+  std::unordered_map<const Request*, Position> positions_;
+  Deadlines deadlines_;
   Groups groups_;
   RunCosts costs_;
   std::unordered_set<const StreamState*> busy_streams_;

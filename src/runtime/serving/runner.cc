@@ -90,7 +90,10 @@ class Runner::Impl {
 
   void close(Pending pending) {
     is_closed_ = true;
+    // A completion may destroy the runner while it closes.
+    const auto kept = engine;
     scheduler()->close(pending);
+    kept->release_memory();
   }
 
   /// A copy, since a completion may destroy the runner in the middle of a call on it.

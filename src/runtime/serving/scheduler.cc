@@ -151,9 +151,7 @@ void Scheduler::keep_time(Lock& lock) {
       wait_until(deadline_changed_, lock, next_deadline_);
       continue;
     }
-    Requests expired = queue_.remove_if([&](const Request& request) {
-      return request.options.deadline && *request.options.deadline <= now;
-    });
+    Requests expired = queue_.remove_expired(now);
     next_deadline_ = queue_.earliest_deadline();
     abandon(std::move(expired), lock);
   }
@@ -187,7 +185,7 @@ void Scheduler::close(Runner::Pending pending) {
   deadline_changed_.notify_one();
   if (pending == Runner::Pending::kCancel) {
     engine_->interrupt_jobs();
-    abandon(queue_.remove_if([](const Request&) { return true; }), lock);
+    abandon(queue_.remove_all(), lock);
   }
   if (is_own_thread()) return;
   thread_ended_.wait(lock, [&] { return live_threads_ == 0; });

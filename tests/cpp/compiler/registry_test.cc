@@ -59,7 +59,7 @@ Registry with_toy() {
        .hardware = "toy",
        .open_device = [](const Placement&, int) { return std::make_shared<ToyDevice>(); },
        .make_backend = [](const BackendEntry& entry,
-                          bool) { return std::make_shared<ToyBackend>(entry); }});
+                          LargerWeights) { return std::make_shared<ToyBackend>(entry); }});
   return registry;
 }
 

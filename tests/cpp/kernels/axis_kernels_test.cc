@@ -147,7 +147,7 @@ TEST(Norm, MatchesTheFormula) {
   for (const AxisView& view : kViews) {
     ++options;
     expect_norm(view, view.inner, true, options, [&](auto& params, float* y, Workspace& workspace) {
-      instance_norm(params, view, y, y, workspace);
+      group_norm(params, view, 1, y, y, workspace);
     });
     if (view.inner != 1) continue;
     for (const bool center : {true, false}) {

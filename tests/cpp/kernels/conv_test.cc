@@ -9,6 +9,8 @@
 #include <string_view>
 
 #include "kernels/cpu/conv/chain.h"
+#include "kernels/cpu/conv/choice.h"
+#include "kernels/cpu/conv/padded_regions.h"
 #include "kernels/cpu/conv/pixel_folded.h"
 #include "kernels/random_epilogue.h"
 #include "kernels/targets.h"
@@ -25,16 +27,23 @@ Extent random_extent(int64_t low, int64_t high, Dice& dice) {
   return {dice.between(low, high), dice.between(low, high)};
 }
 
-/// Chooses paddings on all four sides, and with them the size of the output.
+Extent random_volume(int64_t low, int64_t high, Dice& dice) {
+  return {dice.between(low, high), dice.between(low, high), dice.between(low, high)};
+}
+
+/// Chooses paddings on all sides, and with them the size of the output.
 ConvParams random_geometry(const ConvFilter& filter, ConvAlgorithm algorithm, int64_t batch,
                            Extent size, Dice& dice) {
   ConvParams conv = {.filter = filter, .algorithm = algorithm, .batch = batch, .input_size = size};
-  for (const auto axis : {&Extent::height, &Extent::width}) {
+  const auto pad = [&](int64_t Extent::* axis, int64_t& before) {
     const int64_t reach = (filter.kernel.*axis - 1) * filter.dilation.*axis + 1;
-    conv.padding.*axis = dice.between(0, reach / 2 + 1);
-    const int64_t padded = conv.padding.*axis + size.*axis + dice.between(0, reach / 2 + 1);
+    before = dice.between(0, reach / 2 + 1);
+    const int64_t padded = before + size.*axis + dice.between(0, reach / 2 + 1);
     conv.output_size.*axis = std::max<int64_t>(padded - reach, 0) / filter.stride.*axis + 1;
-  }
+  };
+  pad(&Extent::height, conv.padding.height);
+  pad(&Extent::width, conv.padding.width);
+  if (size.depth > 1 || filter.kernel.depth > 1) pad(&Extent::depth, conv.padding.depth);
   return conv;
 }
 
@@ -51,7 +60,7 @@ class Layer {
         weights_(dice.floats(conv.filter.output_channels * strides_.output,
                              1 / std::sqrt(static_cast<float>(strides_.output)))),
         packed_(std::vector<float>(packed_filter_size(conv.filter, conv.algorithm), NAN)),
-        epilogue_(conv.batch * conv.output_size.area(), conv.filter.output_channels, dice) {
+        epilogue_(conv.batch * conv.output_size.volume(), conv.filter.output_channels, dice) {
     pack_filter(conv.filter, conv.algorithm, weights_.data(), strides_, packed_.data());
     EXPECT_TRUE(std::ranges::none_of(packed_.span(), [](float x) { return std::isnan(x); }));
     conv_.packed_filter = packed_.data();
@@ -71,7 +80,7 @@ class Layer {
   std::vector<double> expected(const float* input) const {
     std::vector<double> sums;
     for (int64_t image = 0; image < conv_.batch; ++image) {
-      for (int64_t y = 0; y < conv_.output_size.height; ++y) {
+      for (int64_t y = 0; y < conv_.output_size.lines(); ++y) {
         for (int64_t x = 0; x < conv_.output_size.width; ++x) {
           for (int64_t channel = 0; channel < conv_.filter.output_channels; ++channel) {
             sums.push_back(sum(input, image, y, x, channel));
@@ -83,22 +92,26 @@ class Layer {
   }
 
  private:
-  double sum(const float* input, int64_t image, int64_t y, int64_t x, int64_t channel) const {
+  double sum(const float* input, int64_t image, int64_t line, int64_t x, int64_t channel) const {
+    const int64_t z = line / conv_.output_size.height, y = line % conv_.output_size.height;
     const ConvFilter& filter = conv_.filter;
     const Extent size = conv_.input_size;
     const int64_t inputs = filter.group_inputs();
     const int64_t pixel_stride = conv_.input_is_planar ? 1 : conv_.input_stride;
     const int64_t channel_stride = conv_.input_is_planar ? size.area() : 1;
-    input += image * size.area() * conv_.input_stride +
+    input += image * size.volume() * conv_.input_stride +
              channel / filter.group_outputs() * inputs * channel_stride;
     double total = 0;
-    for (int64_t i = 0; i < filter.kernel.height; ++i) {
+    for (int64_t i = 0; i < filter.kernel.lines(); ++i) {
+      const int64_t w = z * filter.stride.depth + i / filter.kernel.height * filter.dilation.depth -
+                        conv_.padding.depth;
+      if (w < 0 || w >= size.depth) continue;
       for (int64_t j = 0; j < filter.kernel.width; ++j) {
-        const int64_t v =
-            y * filter.stride.height + i * filter.dilation.height - conv_.padding.height;
+        const int64_t v = y * filter.stride.height +
+                          i % filter.kernel.height * filter.dilation.height - conv_.padding.height;
         const int64_t u = x * filter.stride.width + j * filter.dilation.width - conv_.padding.width;
         if (v < 0 || v >= size.height || u < 0 || u >= size.width) continue;
-        const float* pixel = input + (v * size.width + u) * pixel_stride;
+        const float* pixel = input + ((w * size.height + v) * size.width + u) * pixel_stride;
         const float* tap = &weights_[channel * strides_.output + i * strides_.y + j];
         for (int64_t c = 0; c < inputs; ++c) {
           total += double{pixel[c * channel_stride]} * tap[c * strides_.input];
@@ -118,14 +131,16 @@ class Layer {
 /// Also chooses the input's layout.
 std::vector<float> random_input(ConvParams& conv, Dice& dice) {
   const int64_t channels = conv.filter.input_channels;
-  conv.input_is_planar =
-      (conv.algorithm == kDirect || conv.algorithm == kPixelFolded) && dice.between(0, 3) == 0;
+  conv.input_is_planar = (conv.algorithm == kDirect || conv.algorithm == kPixelFolded) &&
+                         conv.is_flat() && dice.between(0, 3) == 0;
   conv.input_stride = channels + (conv.input_is_planar || dice.flip() ? 0 : 5);
-  return dice.floats(span_of(conv.batch * conv.input_size.area(), channels, conv.input_stride));
+  return dice.floats(span_of(conv.batch * conv.input_size.volume(), channels, conv.input_stride));
 }
 
 std::string describe(const ConvParams& conv) {
-  const auto text = [](Extent extent) { return fmt::format("{}x{}", extent.height, extent.width); };
+  const auto text = [](auto extent) {
+    return fmt::format("{}x{}x{}", extent.depth, extent.height, extent.width);
+  };
   const ConvFilter& filter = conv.filter;
   return fmt::format("{} of {}x{} -> {}x{}, {} groups, kernel {}, stride {}, dilation {}, pad {}",
                      conv.batch, text(conv.input_size), filter.input_channels,
@@ -168,6 +183,44 @@ TEST(Conv, DirectMatchesWhenCutIntoBlocks) {
   check({1100, 18, 1, {1, 2}}, kDirect, {2, 7}, dice);
   check({52, 39, 13, {3, 3}}, kDirect, {12, 13}, dice);
   check({.input_channels = 12, .output_channels = 9, .groups = 3}, kDirect, {4, 4}, dice);
+}
+
+TEST(Conv, VolumesMatch) {
+  Dice dice(10);
+  for (const ConvAlgorithm algorithm :
+       {kDirect, kDepthwise, kPixelFolded, kWinograd2, kWinograd4}) {
+    for (int round = 0; round < 14; ++round) {
+      ConvFilter filter = {
+          dice.between(1, 20),       dice.between(1, 9),        1,
+          random_volume(1, 3, dice), random_volume(1, 2, dice), random_volume(1, 2, dice)};
+      if (is_winograd(algorithm)) {
+        filter.kernel = {3, 3, filter.kernel.depth};
+        filter.stride = {1, 1, filter.stride.depth};
+        filter.dilation = {1, 1, filter.dilation.depth};
+      }
+      if (algorithm == kPixelFolded) filter.dilation.width = 1;
+      check(filter, algorithm, random_volume(1, 7, dice), dice);
+    }
+  }
+}
+
+TEST(Conv, SkippingThePaddingMatches) {
+  Dice dice(11);
+  int skipping = 0;
+  for (int round = 0; round < 16; ++round) {
+    const int64_t groups = dice.between(1, 2), dilation = dice.between(6, 24);
+    const bool is_volume = round % 4 == 0;
+    const ConvFilter filter = {groups * dice.between(32, round == 1 ? 900 : 40),
+                               groups * dice.between(1, round % 5 == 0 ? 140 : 9),
+                               groups,
+                               {3, dice.between(2, 3), is_volume ? 2 : 1},
+                               random_extent(1, round % 3 == 0 ? 2 : 1, dice),
+                               {dilation, dilation, 2}};
+    const ConvParams conv = random_geometry(filter, kDirect, 2, {18, 21, is_volume ? 2 : 1}, dice);
+    skipping += gains_from_regions(conv) ? 1 : 0;
+    check(conv, dice);
+  }
+  EXPECT_GE(skipping, 8);
 }
 
 TEST(Conv, FirstLayerMatches) {
@@ -232,6 +285,55 @@ TEST(Conv, DepthwiseMatches) {
   }
 }
 
+TEST(Conv, NarrowGroupsAndLargeKernelsMatch) {
+  Dice dice(12);
+  for (int round = 0; round < 48; ++round) {
+    const int64_t groups = dice.between(2, 9);
+    const ConvFilter filter = {groups * dice.between(1, 8),
+                               groups * dice.between(1, 8),
+                               groups,
+                               {dice.between(1, 3), dice.between(1, 13)},
+                               random_extent(1, 3, dice),
+                               random_extent(1, 4, dice)};
+    check(filter, kDepthwise, {dice.between(1, 6), dice.between(1, 50)}, dice);
+  }
+  check(depthwise_filter(20, 31, 1), kDepthwise, {9, 28}, dice);
+  check({18, 18, 18, {1, 3}, {}, {1, 200}}, kDepthwise, {1, 500}, dice);
+  check({6, 12, 6, {3, 3}}, kDepthwise, {70, 90}, dice);
+}
+
+/// A filter that Winograd's line algorithm takes along its `axis`.
+ConvFilter random_line_filter(int64_t Extent::* axis, Dice& dice) {
+  const int64_t groups = dice.between(0, 3) == 0 ? 2 : 1;
+  ConvFilter filter = {
+      groups * dice.between(1, 20), groups * dice.between(1, 20), groups,
+      random_extent(1, 2, dice),    random_extent(1, 2, dice),    random_extent(1, 2, dice)};
+  const bool is_strided = dice.flip();
+  filter.stride.*axis = is_strided ? dice.between(1, 3) : 1;
+  filter.dilation.*axis = is_strided ? 1 : dice.between(1, 3);
+  filter.kernel.*axis = filter.stride.*axis + dice.between(1, 12);
+  return filter;
+}
+
+constexpr std::pair<ConvAlgorithm, int64_t Extent::*> kLineAlgorithms[] = {
+    {kWinogradWidth, &Extent::width},
+    {kWinogradHeight, &Extent::height},
+    {kWinogradDepth, &Extent::depth}};
+
+TEST(Conv, LineWinogradMatches) {
+  Dice dice(13);
+  for (const auto& [algorithm, axis] : kLineAlgorithms) {
+    for (int round = 0; round < 30; ++round) {
+      Extent size = random_extent(1, 4, dice);
+      size.*axis = dice.between(1, 40);
+      check(random_line_filter(axis, dice), algorithm, size, dice);
+    }
+  }
+  check({17, 18, 1, {1, 11}, {}, {1, 5}}, kWinogradWidth, {1, 3000}, dice);
+  check({16, 16, 1, {3, 3}, {2, 2}}, kWinogradHeight, {70, 61}, dice);
+  check({150, 70, 1, {1, 7}}, kWinogradWidth, {3, 17}, dice);
+}
+
 TEST(Conv, WinogradMatches) {
   Dice dice(5);
   for (const ConvAlgorithm algorithm : {kWinograd2, kWinograd4}) {
@@ -240,6 +342,7 @@ TEST(Conv, WinogradMatches) {
       check(filter, algorithm, random_extent(1, 10, dice), dice);
     }
     check({70, 81, 1, {3, 3}}, algorithm, {6, 7}, dice);
+    check({39, 57, 3, {3, 3}}, algorithm, {9, 11}, dice);
     for (int round = 0; round < 3; ++round) check({5, 7, 1, {3, 3}}, algorithm, {41, 50}, dice);
   }
 }
@@ -273,6 +376,25 @@ TEST(Conv, AnOutlierStaysInItsWindows) {
   }
 }
 
+TEST(Conv, AnOutlierStaysInItsWindowsAlongLinesAndInVolumes) {
+  Dice dice(14);
+  for (const float outlier : {NAN, INFINITY, -9999.0f, 1e8f}) {
+    for (const auto& [algorithm, axis] : kLineAlgorithms) {
+      for (int round = 0; round < 5; ++round) {
+        Extent size = random_extent(2, 4, dice);
+        size.*axis = dice.between(10, 40);
+        check_around_an_outlier(
+            random_geometry(random_line_filter(axis, dice), algorithm, 2, size, dice), outlier,
+            dice);
+      }
+    }
+    for (const ConvFilter& filter : {ConvFilter{9, 7, 1, {3, 3, 3}}, {18, 34, 2, {3, 3}}}) {
+      check_around_an_outlier(random_geometry(filter, kWinograd4, 2, {9, 10, 3}, dice), outlier,
+                              dice);
+    }
+  }
+}
+
 TEST(Conv, EmptyOutputsAreLeftAlone) {
   Dice dice(6);
   check(pointwise(3, 4, 0, {2, 2}), dice);
@@ -282,13 +404,17 @@ TEST(Conv, EmptyOutputsAreLeftAlone) {
 TEST(Conv, ChoiceFollowsTheShape) {
   const auto square = [](int64_t channels) { return ConvFilter{channels, channels, 1, {3, 3}}; };
   EXPECT_EQ(choose_conv_algorithm(square(64), Extent{56, 56}), kWinograd4);
-  EXPECT_EQ(choose_conv_algorithm(square(64), std::nullopt), kWinograd4);
+  EXPECT_EQ(choose_conv_algorithm(square(64), Extent{0, 0}), kWinograd4);
   EXPECT_EQ(choose_conv_algorithm(square(512), Extent{7, 7}), kWinograd2);
   EXPECT_EQ(choose_conv_algorithm(square(512), Extent{2, 2}), kDirect);
   EXPECT_EQ(choose_conv_algorithm(square(64), Extent{56, 56}, true), kDirect);
   EXPECT_EQ(choose_conv_algorithm({3, 64, 1, {3, 3}}, Extent{224, 224}), kDirect);
-  EXPECT_EQ(choose_conv_algorithm(depthwise_filter(32, 3, 1), std::nullopt), kDepthwise);
-  EXPECT_EQ(choose_conv_algorithm({32, 3, 1, {9, 9}}, std::nullopt), kPixelFolded);
+  EXPECT_EQ(choose_conv_algorithm({128, 128, 1, {1, 7}}, Extent{1, 0}), kWinogradWidth);
+  EXPECT_EQ(choose_conv_algorithm({64, 64, 1, {3, 3, 3}}, Extent{32, 32, 16}), kWinograd4);
+  EXPECT_EQ(choose_conv_algorithm({960, 256, 1, {3, 3}, {}, {36, 36}}, Extent{32, 32}), kDirect);
+  EXPECT_EQ(choose_conv_algorithm({128, 128, 32, {3, 3}}, Extent{56, 56}), kDepthwise);
+  EXPECT_EQ(choose_conv_algorithm(depthwise_filter(32, 3, 1), Extent{0, 0}), kDepthwise);
+  EXPECT_EQ(choose_conv_algorithm({32, 3, 1, {9, 9}}, Extent{0, 0}), kPixelFolded);
 }
 
 /// A layer of a chain, with its expected output, from which the next one's is computed.

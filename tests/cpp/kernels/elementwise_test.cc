@@ -56,6 +56,9 @@ TEST(Elementwise, TranscendentalsAreAccurate) {
   expect_function(UnaryFn::kExp, std::exp, 2);
   expect_function(UnaryFn::kLog, std::log, 2);
   expect_function(UnaryFn::kTanh, std::tanh, 2);
+  expect_function(UnaryFn::kExpm1, std::expm1, 3);
+  expect_function(UnaryFn::kSin, std::sin, 3);
+  expect_function(UnaryFn::kCos, std::cos, 3);
   expect_function(UnaryFn::kErf, std::erf, 3);
   expect_function(UnaryFn::kSigmoid, sigmoid, 3, FLT_MIN);
   expect_function(UnaryFn::kSilu, [](double x) { return gated(x, sigmoid(x)); }, 3, 1e-36);
@@ -84,7 +87,6 @@ TEST(Elementwise, OtherUnaryFunctions) {
   expect_function(
       UnaryFn::kHardSwish, [](double x) { return x * std::clamp(x / 6 + 0.5, 0.0, 1.0); }, 2, 2e-7);
   const std::pair<UnaryFn, double (*)(double)> from_libm[] = {
-      {UnaryFn::kExpm1, std::expm1}, {UnaryFn::kSin, std::sin},     {UnaryFn::kCos, std::cos},
       {UnaryFn::kTan, std::tan},     {UnaryFn::kAsin, std::asin},   {UnaryFn::kAcos, std::acos},
       {UnaryFn::kAtan, std::atan},   {UnaryFn::kSinh, std::sinh},   {UnaryFn::kCosh, std::cosh},
       {UnaryFn::kAsinh, std::asinh}, {UnaryFn::kAcosh, std::acosh}, {UnaryFn::kAtanh, std::atanh}};
@@ -115,6 +117,27 @@ TEST(Elementwise, BinaryFunctionsOfSpecialValues) {
       elementwise(program, inputs, y, shape, workspace);
     });
   }
+}
+
+TEST(Elementwise, PowersAreAccurateAndExactWhereTheyCanBe) {
+  std::vector<float> bases = arguments(), exponents = random_floats(std::ssize(bases), 3, -9, 9);
+  const auto expect_powers = [&](double ulps) {
+    std::vector<double> expected;
+    for (size_t i = 0; i < bases.size(); ++i) {
+      const double power = std::pow(double{bases[i]}, double{exponents[i]});
+      expected.push_back(std::abs(power) > FLT_MAX ? power * INFINITY : power);
+    }
+    const Shape shape = {std::ssize(bases)};
+    const ElementwiseInput inputs[] = {{bases.data(), shape}, {exponents.data(), shape}};
+    expect_kernel(expected, ulps * FLT_TRUE_MIN, ulps * FLT_EPSILON,
+                  [&](float* y, Workspace& workspace) {
+                    elementwise({2, {}, {step(BinaryFn::kPow, 0, 1)}}, inputs, y, shape, workspace);
+                  });
+  };
+  expect_powers(1);
+  bases = {2, 2, 3, 10, 7, 81, 0.25f, 1, 255};
+  exponents = {3, -20, 15, 7, 1, 0.5f, -1.5f, 1e30f, 3};
+  expect_powers(0);
 }
 
 int64_t element_count(const Shape& shape) {

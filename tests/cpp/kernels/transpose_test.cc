@@ -1,4 +1,4 @@
-#include "kernels/cpu/nn/transpose.h"
+#include "kernels/cpu/nn/copy.h"
 
 #include <algorithm>
 #include <numeric>
@@ -30,7 +30,7 @@ TEST(Transpose, EveryPermutation) {
         expected.push_back(x.data()[source]);
       }
       expect_kernel(expected, 0, 0, [&](float* y, Workspace& workspace) {
-        transpose(shape, permutation, x.data(), y, workspace);
+        transpose({DType::kFloat32, shape, count, x.data()}, permutation, y, workspace);
       });
     } while (std::next_permutation(permutation.begin(), permutation.end()));
   }

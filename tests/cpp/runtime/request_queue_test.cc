@@ -37,7 +37,7 @@ TEST(RequestQueue, PadsOnlyWhileThatIsCheaperThanAnotherRun) {
       queue.push(std::move(request));
     }
     Job job = queue.take(TimePoint::max()).job;
-    queue.remove_if([](const Request&) { return true; });
+    queue.remove_all();
     return job;
   };
   EXPECT_EQ(first_batch_of({100, 90, 97}).size(), 3);

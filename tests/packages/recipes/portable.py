@@ -4,8 +4,7 @@ import numpy as np
 import tensorkiln as tk
 from harness import const, make_graph, node, random
 from onnx import TensorProto, helper
-
-from recipes.store import Sheet
+from sheet import Sheet
 
 ML = {"domain": "ai.onnx.ml"}
 MICROSOFT = {"domain": "com.microsoft"}

@@ -19,10 +19,10 @@ def model(kiln):
         *(node("MaxPool", f"p{i}", f"p{i + 1}", **pool) for i in range(4)),
         node("Reshape", "p4 rows", "flat"),
         node("Loop", ["five", "", "flat"], "looped", body=make_graph(steps, carried, "again next")),
-        node("CumSum", "looped five0", "y"),
+        node("ReduceProd", "looped five0", "y"),
     ]
     constants = {"w": random(16, 8, 3, 3), "m": random(16, 16), "rows": [-1, 16]}
-    constants |= {"five": np.array(5), "five0": np.array(0)}
+    constants |= {"five": np.array(5), "five0": np.array([0])}
     inputs = {"x": ("float32", ["batch", 8, "height", "width"])}
     onnx.save(make_model(nodes, inputs, "p4 y", constants), "m.onnx")
 
@@ -38,7 +38,7 @@ def test_totals_by_kernel_come_first(kiln):
         line.rpartition("  ")[2]: line.rpartition("  ")[0].split()[-1]
         for line in totals.splitlines()
     }
-    assert (calls["cpu.matmul"], calls["cumulative *"]) == ("5", "1")
+    assert (calls["cpu.matmul"], calls["reduce *"]) == ("5", "1")
     assert "float32[1, 64, 64, 16]" in slowest
     assert len(slowest.splitlines()) <= 12
 

@@ -4,10 +4,12 @@
 #include "common/op_defs/cpu/conv_algorithm.h"
 #include "common/op_defs/fused.h"
 #include "common/op_defs/linear.h"
+#include "common/op_defs/sampling.h"
 #include "common/op_defs/window.h"
+#include "kiln/dtype.h"
 
-// The ops that only the cpu backend makes. All work on float32. Each states its result's shape,
-// since the nodes that it replaces have already required what must hold of the sizes.
+// The ops that only the cpu backend makes. They compute in float32. Most state their result's
+// shape, since the nodes that they replace have already required what must hold of the sizes.
 
 namespace kiln {
 
@@ -26,7 +28,8 @@ struct PackedMatMul {
   void fields(auto& visit) { visit("shape", shape), visit("finish", epilogue); }
 };
 
-/// A 2-D convolution's filter, and the form that it is packed in. Pairs are (height, width).
+/// A convolution's filter, and the form that it is packed in. Lists are (height, width) or (depth,
+/// height, width).
 struct FilterFormat {
   int64_t input_channels = 1;
   int64_t output_channels = 1;
@@ -50,13 +53,13 @@ struct PackFilter {
   void fields(auto& visit) { visit("format", format); }
 };
 
-/// (x, packed, bias, residual), as `PackedMatMul`. Images are [batch, height, width, channels], or
-/// [batch, width, channels] for a height of 1.
+/// (x, packed, bias, residual), as `PackedMatMul`. Images are [batch, spatial..., channels], with
+/// one to three spatial axes. A single one is the width.
 struct PackedConv {
   static constexpr std::string_view kName = "cpu.conv";
   static constexpr std::array kInPlace = {3};
   FilterFormat format;
-  Dims padding;  ///< Above and to the left.
+  Dims padding;  ///< Before the start of each axis of the format.
   /// Whether `x` has its channels first instead.
   bool planar_input = false;
   Dims shape;
@@ -92,13 +95,46 @@ struct ConvConcat {
   void fields(auto& visit) { visit("parts", parts), visit("shape", shape); }
 };
 
-/// Elementwise ops in one pass over inputs that broadcast to `shape`.
+/// Elementwise ops in one pass over inputs that broadcast to `shape`. An input may also be bool,
+/// which the program reads as masks, or uint8 or int8, which it reads as floats.
 struct Fused {
   static constexpr std::string_view kName = "cpu.elementwise";
   static constexpr std::array kInPlace = {kAnyInput};
   ElementwiseProgram program;
   Dims shape;
-  void fields(auto& visit) { visit("program", program), visit("shape", shape); }
+  /// For bool, uint8 or int8, the program gives masks, which become 0 or 1.
+  DType to = DType::kFloat32;
+  void fields(auto& visit) { visit("program", program), visit("shape", shape), visit("to", to); }
+};
+
+/// Joins a view of each input along `axis`, in place of several slices, transposes and broadcasts.
+/// It takes elements of any type.
+struct CopyViews {
+  static constexpr std::string_view kName = "cpu.copy_views";
+  std::vector<StridedView> views;
+  int64_t axis = 0;
+  Dims shape;
+  void fields(auto& visit) { visit("views", views), visit("axis", axis), visit("shape", shape); }
+};
+
+/// (x, gain, bias): `InstanceNorm` with the channels last, where each run of `group_size` channels
+/// shares its moments.
+struct GroupNorm {
+  static constexpr std::string_view kName = "cpu.group_norm";
+  static constexpr std::array kInPlace = {0};
+  float epsilon = 1e-5F;
+  int64_t group_size = 1;
+  void fields(auto& visit) { visit("epsilon", epsilon), visit("group_size", group_size); }
+};
+
+/// `SamplePoints`, with the channels last in the images and the result.
+struct SamplePixels : SamplePoints {
+  static constexpr std::string_view kName = "cpu.sample_points";
+};
+
+/// The sampled average of `RoiPool`, likewise.
+struct RoiAlign : RoiPool {
+  static constexpr std::string_view kName = "cpu.roi_align";
 };
 
 /// `Attention` on views of its inputs, of which those of q, k and v have contiguous rows. The
@@ -119,23 +155,27 @@ struct StridedMatMul {
   void fields(auto& visit) { visit("a", a), visit("b", b), visit("shape", shape); }
 };
 
-/// (projection, packed weights, initial_h, initial_c): a standard `Lstm`.
+/// (projection, packed weights, initial_h, initial_c, lengths): a standard `Lstm`.
 struct PackedLstm {
   static constexpr std::string_view kName = "cpu.lstm";
   bool reverse = false;
   int64_t hidden = 0;
-  void fields(auto& visit) { visit("reverse", reverse), visit("hidden", hidden); }
+  bool has_lengths = false;
+  void fields(auto& visit) {
+    visit("reverse", reverse), visit("hidden", hidden), visit("has_lengths", has_lengths);
+  }
 };
 
-/// (projection, packed weights, initial_h, hidden_bias): a standard `Gru`.
+/// (projection, packed weights, initial_h, hidden_bias, lengths): a standard `Gru`.
 struct PackedGru {
   static constexpr std::string_view kName = "cpu.gru";
   bool reverse = false;
   int64_t hidden = 0;
   bool linear_before_reset = false;
+  bool has_lengths = false;
   void fields(auto& visit) {
     visit("reverse", reverse), visit("hidden", hidden);
-    visit("linear_before_reset", linear_before_reset);
+    visit("linear_before_reset", linear_before_reset), visit("has_lengths", has_lengths);
   }
 };
 

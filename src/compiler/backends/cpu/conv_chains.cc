@@ -5,6 +5,7 @@
 #include "compiler/backends/cpu/passes.h"
 #include "compiler/ir/rewrite.h"
 #include "kernels/cpu/conv/chain.h"
+#include "kernels/cpu/conv/depthwise.h"
 #include "kernels/cpu/weight_packers.h"
 
 namespace kiln::cpu {
@@ -21,11 +22,13 @@ constexpr int64_t kFewChannels = 64;
 constexpr int64_t kMaxChainWeights = int64_t{48} * 1024;
 
 bool is_depthwise(const PackedConv& op) {
-  return conv_algorithm(op.format) == ConvAlgorithm::kDepthwise;
+  return op.shape.size() <= 4 && conv_algorithm(op.format) == ConvAlgorithm::kDepthwise &&
+         is_common_depthwise(conv_filter(op.format));
 }
 
 bool is_dense(const PackedConv& op) {
-  return conv_algorithm(op.format) == ConvAlgorithm::kDirect && op.format.groups == 1;
+  return op.shape.size() <= 4 && conv_algorithm(op.format) == ConvAlgorithm::kDirect &&
+         op.format.groups == 1;
 }
 
 bool is_large(Value image) {

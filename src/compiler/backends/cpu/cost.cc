@@ -10,7 +10,7 @@
 #include "compiler/backends/cpu/cpu_backend.h"
 #include "compiler/backends/cpu/filter_format.h"
 #include "compiler/backends/cpu/passes.h"
-#include "kernels/cpu/conv/winograd.h"
+#include "kernels/cpu/conv/choice.h"
 #include "kernels/cpu/gemm/packing.h"
 #include "kernels/cpu/simd/instruction_set.h"
 #include "kernels/cpu/weight_packers.h"
@@ -21,40 +21,34 @@ namespace {
 // Measured on Skylake-SP.
 /// The share of the peak that large GEMMs reach.
 constexpr double kGemmEfficiency = 0.75;
-/// Depthwise convolutions load about as much as they multiply.
-constexpr double kDepthwiseSlowdown = 3;
 /// About the most scratch that a worker's block of a convolution takes.
 constexpr int64_t kBlockBytes = 512 << 10;
 
 constexpr int64_t kFloat = sizeof(float);
 
-cpu::Extent extent_of(const Ints& sizes) {
-  return sizes.size() == 1 ? cpu::Extent{1, sizes[0]} : cpu::Extent{sizes[0], sizes[1]};
-}
-
-NodeCost conv_cost(const Node& node, const Conv& op, const Roofline& roofline, bool favor_size) {
+NodeCost conv_cost(const Node& node, const Conv& op, const Roofline& roofline,
+                   LargerWeights larger) {
   const Value weights = node.input(1);
   const cpu::ConvFilter filter = cpu::conv_filter(cpu::filter_format(op, weights));
   const Dims& shape = node.output().shape();
   const auto spatial = std::span(shape).subspan(op.channels_last ? 1 : 2, op.window.rank());
   Ints sides;
   for (const Dim& side : spatial) sides.push_back(roofline.extent(side));
-  const ConvAlgorithm algorithm = cpu::choose_conv_algorithm(
-      filter, to_ints(spatial) ? std::optional(extent_of(sides)) : std::nullopt,
-      favor_size || !weights.is_invariant());
+  const ConvAlgorithm algorithm =
+      cpu::choose_conv_algorithm(filter, cpu::known_extent({spatial.begin(), spatial.end()}),
+                                 larger == LargerWeights::kNever || !weights.is_invariant());
 
   const int64_t packed = cpu::packed_filter_size(filter, algorithm);
   NodeCost cost{.packing = packed * kFloat - static_cast<int64_t>(roofline.bytes(weights))};
   double operations = roofline.operations(node);
-  if (algorithm == ConvAlgorithm::kWinograd2 || algorithm == ConvAlgorithm::kWinograd4) {
-    const double tiles = static_cast<double>(roofline.extent(shape[0])) *
-                         cpu::winograd_tiles(algorithm, extent_of(sides));
-    const double points = tiles * cpu::winograd_points(algorithm);
-    const int64_t channels = filter.input_channels + filter.output_channels;
-    operations = 2 * (tiles * packed + cpu::kWinogradTransformCost * points * channels);
-    cost.scratch = std::min<double>(points * channels * kFloat, roofline.threads * kBlockBytes);
-  } else if (algorithm == ConvAlgorithm::kDepthwise) {
-    operations *= kDepthwiseSlowdown;
+  if (cpu::is_winograd(algorithm) || algorithm == ConvAlgorithm::kDepthwise) {
+    const cpu::Extent size = cpu::extent_of(cpu::as_pair(sides, 1));
+    operations = 2 * cpu::conv_work(filter, algorithm, size) * roofline.extent(shape[0]);
+  }
+  if (cpu::is_winograd(algorithm)) {
+    // Transformed tiles are a little over twice as large as their pixels.
+    const double tiles = 2.25 * (roofline.bytes(node.input(0)) + roofline.bytes(node.output()));
+    cost.scratch = std::min<double>(tiles, roofline.threads * kBlockBytes);
   }
   cost.seconds = roofline.seconds(node, operations, cost.packing);
   // Weights that change are packed on each run.
@@ -81,7 +75,7 @@ NodeCost CpuBackend::cost(const Node& node, const Roofline& roofline) const {
   const Value second = node.input(1);
   if (!second || second.dtype() != DType::kFloat32 || second.match<Dequantize>()) return cost;
   if (const auto* conv = node.op().as<Conv>(); conv && cpu::has_tuned_conv(node)) {
-    return conv_cost(node, *conv, roofline, favor_size_);
+    return conv_cost(node, *conv, roofline, larger_);
   }
   if (node.op().as<MatMul>()) {
     const int64_t rows = roofline.extent(second.dim(-2));

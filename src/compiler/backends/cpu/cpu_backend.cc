@@ -11,6 +11,7 @@
 #include "compiler/backends/cpu/passes.h"
 #include "compiler/backends/cpu/weight_only.h"
 #include "compiler/passes/cleanup.h"
+#include "compiler/passes/recognize.h"
 #include "compiler/passes/recognize_bags.h"
 #include "compiler/passes/widen.h"
 #include "kernels/portable/kernels.h"
@@ -32,18 +33,30 @@ bool CpuBackend::supports(const Node& node) const {
 bool CpuBackend::wants_channels_last(const Node& node) const {
   if (node.op().as<Conv>()) return cpu::has_tuned_conv(node);
   const DType dtype = node.output().dtype();
+  // Either layout has a tuned kernel, so a pool keeps the one that it finds.
+  if (node.op().as<Pool>() && dtype == DType::kFloat32)
+    return node.input(0).match<Transpose>().has_value();
   return node.op().as<ConvInteger>() || dtype == DType::kFloat32 || dtype == DType::kUint8 ||
          dtype == DType::kInt8;
 }
 
 void CpuBackend::edit(GraphPipeline& pipeline) const {
   const auto select_kernels = [this](Graph& graph) {
-    // Winograd's weights would undo what quantizing saved.
-    cpu::select_kernels(graph, favor_size_ || cpu::has_integer_layers(graph));
+    // In the package, Winograd's weights would undo what quantizing saved.
+    const bool defers = larger_ == LargerWeights::kInPackage && cpu::has_integer_layers(graph);
+    cpu::select_kernels(graph, defers ? LargerWeights::kAtLoad : larger_);
   };
   pipeline.insert(find_pass(pipeline, "simplify"), {"widen_half_floats", widen_half_floats});
-  pipeline.insert(find_pass(pipeline, "decompose"), {{"recognize_bag_loops", recognize_bag_loops},
-                                                     {"recognize_bags", recognize_bags}});
+  pipeline.insert(find_pass(pipeline, "decompose"),
+                  {{"recognize_bag_loops", recognize_bag_loops},
+                   {"recognize_bags", recognize_bags},
+                   {"multiply_bytes_as_floats", cpu::multiply_bytes_as_floats}});
+  pipeline.insert(find_pass(pipeline, "layout"),
+                  {{"recognize_group_norms", cpu::recognize_group_norms},
+                   {"select_samplers", cpu::select_samplers}});
+  // A norm over the channels is one of the last axis once they are last.
+  pipeline.insert(find_pass(pipeline, "merge_linear_layers"),
+                  {"recognize_norms", [](Graph& graph) { rewrite(graph, layer_norm_rules()); }});
   pipeline.insert(pipeline.end(),
                   {
                       {"normalize_integers", cpu::normalize_integers},
@@ -57,6 +70,7 @@ void CpuBackend::edit(GraphPipeline& pipeline) const {
                       {"fuse_elementwise", cpu::fuse_elementwise},
                       {"fuse_conversions", cpu::fuse_conversions},
                       {"fuse_conv_chains", cpu::fuse_conv_chains},
+                      {"fuse_copies", cpu::fuse_copies},
                       {"remove_dead_code", remove_dead_code},
                   });
 }

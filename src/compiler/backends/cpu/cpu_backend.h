@@ -8,8 +8,7 @@ namespace kiln {
 /// on the portable ones.
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const BackendEntry& entry, bool favor_size)
-      : Backend(entry), favor_size_(favor_size) {}
+  CpuBackend(const BackendEntry& entry, LargerWeights larger) : Backend(entry), larger_(larger) {}
 
   bool supports(const Node& node) const override;
   bool wants_channels_last(const Node& node) const override;
@@ -19,7 +18,7 @@ class CpuBackend final : public Backend {
   void edit(GraphPipeline& pipeline) const override;
 
  private:
-  bool favor_size_;
+  LargerWeights larger_;
 };
 
 }  // namespace kiln

@@ -3,6 +3,7 @@
 #include "common/op_defs/cpu/float.h"
 #include "common/op_defs/shape.h"
 #include "compiler/ir/graph.h"
+#include "kernels/cpu/weight_packers.h"
 
 namespace kiln::cpu {
 
@@ -21,6 +22,13 @@ inline FilterFormat filter_format(const Conv& op, Value filter) {
           as_pair(op.window.size, 1),
           as_pair(op.window.strides, 1),
           as_pair(op.window.dilations, 1)};
+}
+
+/// The spatial sizes of a convolution's result, with 0 for one that is not known.
+inline Extent known_extent(const Dims& sides) {
+  Ints known;
+  for (const Dim& side : sides) known.push_back(side.constant().value_or(0));
+  return extent_of(as_pair(known, 1));
 }
 
 /// A picture's few planes are interleaved on the fly, in place of a transpose. Gives the planes if

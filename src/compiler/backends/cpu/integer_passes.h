@@ -6,6 +6,9 @@
 
 namespace kiln::cpu {
 
+/// Computes the integer product of two activations in float32, where the model casts it to that.
+void multiply_bytes_as_floats(Graph& graph);
+
 /// Whether `select_integer_layers` will take this `MatMulInteger` or `ConvInteger`.
 bool has_tuned_integer_sums(const Node& node);
 

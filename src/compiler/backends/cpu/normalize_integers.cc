@@ -91,7 +91,22 @@ Rewritten raise_dynamic_matmul(Match<Binary> match) {
                  dequantize({{1}}, weights, each_column(scales->b), each_column(zero_points))});
 }
 
+/// Exact for up to 258 terms. Beyond that it rounds as any float32 sum, where the model rounds
+/// once.
+Rewritten multiply_as_floats(Match<Cast> real) {
+  const auto sums = real.input(0).match_sole<MatMulInteger>();
+  if (!sums || real.op.to != DType::kFloat32 || sums->input(1).is_invariant()) return std::nullopt;
+  const auto operand = [&](int i) {
+    return ShiftedBytes{sums->input(i), sums->input(i + 2)}.difference(DType::kFloat32);
+  };
+  real.node.graph().set_origin(sums->node.origin());
+  const Value a = operand(0);
+  return matmul(a, operand(1));
+}
+
 }  // namespace
+
+void multiply_bytes_as_floats(Graph& graph) { rewrite(graph, {multiply_as_floats}); }
 
 void normalize_integers(Graph& graph) {
   const auto is_quantized = [](const Node& node) {

@@ -33,8 +33,18 @@ Types infer(const PackedMatMul& op, TypeRules& /*rules*/) { return {floats(op.sh
 Types infer(const PackedConv& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
 Types infer(const ConvChain& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
 Types infer(const ConvConcat& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
-Types infer(const Fused& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
+Types infer(const Fused& op, TypeRules& /*rules*/) { return {{op.to, op.shape}}; }
+Types infer(const CopyViews& op, TypeRules& rules) { return {{rules.input(0).dtype, op.shape}}; }
+Types infer(const GroupNorm& /*op*/, TypeRules& rules) { return {rules.input(0)}; }
 Types infer(const StridedMatMul& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
+
+Types infer(const SamplePixels& /*op*/, TypeRules& rules) {
+  return {floats({rules.input(0).dim(0), rules.input(1).dim(1), rules.input(0).dim(-1)})};
+}
+
+Types infer(const RoiAlign& op, TypeRules& rules) {
+  return {floats({rules.input(1).dim(0), op.height, op.width, rules.input(0).dim(-1)})};
+}
 
 Types infer(const StridedAttention& op, TypeRules& /*rules*/) {
   const Dims& q = op.views[0].shape;

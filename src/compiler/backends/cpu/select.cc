@@ -5,10 +5,13 @@
 #include "compiler/backends/cpu/passes.h"
 #include "compiler/ops/linear.h"
 #include "compiler/ops/shape.h"
+#include "compiler/ops/window.h"
+#include "compiler/passes/cleanup.h"
 #include "compiler/passes/fold.h"
 #include "compiler/passes/patterns.h"
 #include "compiler/passes/stored_weights.h"
 #include "compiler/passes/views.h"
+#include "kernels/cpu/conv/choice.h"
 #include "kernels/cpu/weight_packers.h"
 #include "kernels/portable/kernels.h"
 
@@ -36,31 +39,28 @@ Rewritten select_matmul(Match<MatMul> match) {
   return a.graph().add(StridedMatMul{left.view, right.view, shape}, {left.base, right.base});
 }
 
-FilterFormat choose_format(Match<Conv> match, bool favor_size) {
+FilterFormat choose_format(Match<Conv> match, LargerWeights larger) {
   const Value filter = match.input(1);
   FilterFormat format = filter_format(match.op, filter);
   const Dims shape = match.output().shape();
-  const std::optional<Ints> image = to_ints(as_pair(Dims(shape.begin() + 1, shape.end() - 1), 1));
   // Weights that are packed on every run are not worth transforming.
-  format.algorithm = choose_conv_algorithm(
-      conv_filter(format), image ? std::optional(Extent{image->at(0), image->at(1)}) : std::nullopt,
-      favor_size || !filter.is_invariant());
+  format.algorithm =
+      choose_conv_algorithm(conv_filter(format), known_extent({shape.begin() + 1, shape.end() - 1}),
+                            larger == LargerWeights::kNever || !filter.is_invariant());
   return format;
 }
 
-Values select_conv(Node& node, bool favor_size) {
-  const auto match = node.output_count() == 1 ? node.output().match<Conv>() : std::nullopt;
-  if (!match || !match->op.channels_last) return {};
-  PackedConv op{choose_format(*match, favor_size), as_pair(match->op.window.pads_before, 0), false,
-                match->output().shape()};
+Value select_float_conv(Match<Conv> match, LargerWeights larger) {
+  PackedConv op{choose_format(match, larger), as_pair(match.op.window.pads_before, 0), false,
+                match.output().shape()};
 
   const ConvAlgorithm algorithm = conv_algorithm(op.format);
-  const Value planes = picture_planes(match->input(0));
+  const Value planes = picture_planes(match.input(0));
   op.planar_input =
       planes && (algorithm == ConvAlgorithm::kDirect || algorithm == ConvAlgorithm::kPixelFolded);
-  const Value x = op.planar_input ? planes : match->input(0);
-  const Value packed = node.graph().add(PackFilter{op.format}, {match->input(1)});
-  return {node.graph().add(op, {x, packed, {}, {}})};
+  const Value x = op.planar_input ? planes : match.input(0);
+  const Value packed = x.graph().add(PackFilter{op.format}, {match.input(1)});
+  return x.graph().add(op, {x, packed, {}, {}});
 }
 
 Rewritten select_attention(Match<Attention> match) {
@@ -80,15 +80,42 @@ Values select_recurrent(Node& node) {
   const auto* gru = node.op().as<Gru>();
   if (!(lstm && lstm->is_standard()) && !(gru && gru->is_standard())) return {};
   const int64_t hidden = node.input(1).dim(0).constant().value_or(0);
-  const bool has_lengths_or_peepholes = node.input(3) || node.input(5);
-  if (!is_float32(node.input(0)) || hidden == 0 || has_lengths_or_peepholes) return {};
-  const Op op = lstm ? Op(PackedLstm{lstm->recurrence.reverse, hidden})
-                     : Op(PackedGru{gru->recurrence.reverse, hidden, gru->linear_before_reset});
+  const Value lengths = node.input(3), peepholes = node.input(5);
+  if (!is_float32(node.input(0)) || hidden == 0 || peepholes) return {};
+  const bool has_lengths = static_cast<bool>(lengths);
+  const Op op =
+      lstm ? Op(PackedLstm{lstm->recurrence.reverse, hidden, has_lengths})
+           : Op(PackedGru{gru->recurrence.reverse, hidden, gru->linear_before_reset, has_lengths});
   return node.graph().add_all(
-      op, {node.input(0), packed_matrix(node.input(1)), node.input(2), node.input(4)});
+      op, {node.input(0), packed_matrix(node.input(1)), node.input(2), node.input(4), lengths});
+}
+
+/// Applies `op` to the node's inputs, with the channels of the image and the result last.
+Value with_channels_last(const Op& op, const Node& node) {
+  Values inputs = node.inputs();
+  inputs[0] = simplest_transpose(inputs[0], channels_last_order(inputs[0].rank()));
+  return to_channels_first(node.graph().add(op, inputs));
+}
+
+Rewritten select_sample_points(Match<SamplePoints> match) {
+  if (!is_float32(match.output())) return std::nullopt;
+  return with_channels_last(SamplePixels{match.op}, match.node);
+}
+
+Rewritten select_roi_align(Match<RoiPool> match) {
+  if (match.op.fn != RoiPool::Fn::kSampledAverage || !is_float32(match.input(0)) ||
+      !is_float32(match.input(1))) {
+    return std::nullopt;
+  }
+  return with_channels_last(RoiAlign{match.op}, match.node);
 }
 
 Values pack_constants(Node& node) { return fold_with(packing_kernels(), node); }
+
+Values pack_all_but_winograd(Node& node) {
+  const auto* filter = node.op().as<PackFilter>();
+  return filter && is_winograd(filter->format.algorithm) ? Values() : pack_constants(node);
+}
 
 /// For the stored weights of a region that no kernel reads as they are. Those of the main graph
 /// stay compressed in the package, and `hoist_invariants` has the load program widen them.
@@ -101,18 +128,26 @@ Values widen_in_package(Node& node) {
 
 bool has_tuned_conv(const Node& node) {
   const std::optional<Ints> filter = to_ints(node.input(1).shape());
-  return is_float32(node.input(0)) && filter && filter->size() <= 4 && product(*filter) > 0;
+  return is_float32(node.input(0)) && filter && filter->size() <= 5 && product(*filter) > 0;
 }
 
-void select_kernels(Graph& graph, bool favor_size) {
+void select_samplers(Graph& graph) { rewrite(graph, {select_sample_points, select_roi_align}); }
+
+void select_kernels(Graph& graph, LargerWeights larger) {
+  const Rule select_conv([larger](Node& node) {
+    const auto* op = node.op().as<Conv>();
+    return op && op->channels_last ? Values{select_float_conv({*op, node}, larger)} : Values();
+  });
   // A selected attention ends in a transpose, which the model's own usually cancels.
-  rewrite(graph,
-          {pack_constants, select_matmul, select_attention, select_recurrent, merge_transposes,
-           Rule([&](Node& node) { return select_conv(node, favor_size); })});
-  // The load program does not reach into regions, whose weights would be widened on every run.
+  rewrite(graph, {select_matmul, select_attention, select_recurrent, merge_transposes, select_conv,
+                  absorb_into_group_norm});
+  // A weight is packed once, however many layers use it.
+  merge_common_subexpressions(graph);
+  rewrite(graph, {larger == LargerWeights::kAtLoad ? pack_all_but_winograd : pack_constants});
+  // The load program does not reach into regions, which would repeat that work on every run.
   for (const Node& node : graph) {
     for (const auto& region : node.regions()) {
-      rewrite(*region, {widen_in_package, fold_constants, pack_constants});
+      rewrite(*region, {widen_in_package, fold_constants, fold_large, pack_constants});
     }
   }
 }

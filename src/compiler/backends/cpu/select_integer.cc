@@ -107,7 +107,8 @@ Rewritten select_integer_matmul(Match<MatMul> match) {
 }
 
 Rewritten select_conv(Match<Conv> match) {
-  const auto weights = match.op.channels_last ? byte_weights(match.input(1), 0) : std::nullopt;
+  const bool is_flat = match.op.channels_last && match.op.window.rank() <= 2;
+  const auto weights = is_flat ? byte_weights(match.input(1), 0) : std::nullopt;
   const auto x = weights ? dequantized_bytes(match.input(0)) : std::nullopt;
   return x ? Rewritten(add_layer(match.node, &match.op, *x, *weights)) : std::nullopt;
 }
@@ -189,10 +190,11 @@ void select_integer_layers(Graph& graph) {
            op.as<ConvInteger>();
   };
   if (std::ranges::none_of(graph, is_quantized)) return;
-  rewrite(graph, {pack_integer_constants, select_sums, select_integer_matmul, select_conv,
-                  fuse_integer_bias, fuse_cast, fuse_scales});
+  rewrite(graph, {select_sums, select_integer_matmul, select_conv, fuse_integer_bias, fuse_cast,
+                  fuse_scales});
   rewrite(graph, {expand_rounding});
   merge_common_subexpressions(graph);
+  rewrite(graph, {pack_integer_constants});
 }
 
 bool has_integer_layers(const Graph& graph) {

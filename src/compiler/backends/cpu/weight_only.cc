@@ -87,7 +87,7 @@ std::optional<Value> select_weight_only(Match<MatMul> match) {
   if (!packed) return std::nullopt;
   Graph& graph = match.node.graph();
   return graph.add(WeightOnlyMatMul{packed->format, match.output().shape()},
-                   {match.input(0), graph.add_constant(packed->bytes), {}, {}});
+                   {match.input(0), graph.add_shared_constant(packed->bytes), {}, {}});
 }
 
 }  // namespace

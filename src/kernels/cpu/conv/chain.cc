@@ -30,7 +30,11 @@ int64_t middle_stride(const ConvParams& conv) {
   return round_up(conv.filter.output_channels, kPanelWidth);
 }
 
-bool is_depthwise(const ConvParams& conv) { return conv.algorithm == ConvAlgorithm::kDepthwise; }
+bool is_depthwise(const ConvParams& conv) {
+  const ConvFilter& filter = conv.filter;
+  return conv.algorithm == ConvAlgorithm::kDepthwise && filter.input_channels == filter.groups &&
+         filter.output_channels == filter.groups;
+}
 
 /// Which lines of its input a stage reads.
 struct LineWindow {
@@ -295,6 +299,7 @@ void convolve_chain(const ConvChainParams& chain, Workspace& workspace) {
   if (chain.convs.size() == 1 && !chain.pool) return convolve(first, workspace);
   for (const ConvParams& conv : chain.convs) {
     const bool is_dense = conv.algorithm == ConvAlgorithm::kDirect && conv.filter.groups == 1;
+    KILN_ASSERT(conv.is_flat());
     KILN_ASSERT(is_depthwise(conv) ? !conv.input_is_planar
                                    : is_dense && (&conv == &first || is_pointwise(conv)));
   }

@@ -5,7 +5,7 @@
 
 #include "common/base/workspace.h"
 #include "kernels/cpu/conv/conv.h"
-#include "kernels/cpu/nn/pool.h"
+#include "kernels/cpu/image/pool.h"
 
 namespace kiln::cpu {
 
@@ -16,8 +16,9 @@ namespace kiln::cpu {
 struct ConvChainParams {
   static constexpr size_t kMaxConvs = 8;
 
-  /// Each is `kDepthwise`, or `kDirect` of one group. All but the first of the latter kind are 1x1,
-  /// with no stride or padding. A convolution that is alone, with no pool, may be of any kind.
+  /// Each is flat, and `kDepthwise` with groups of one channel, or `kDirect` of one group. All but
+  /// the first of the latter kind are 1x1, with no stride or padding. A convolution that is alone,
+  /// with no pool, may be of any kind.
   std::span<const ConvParams> convs;
   /// Optional. Its dense result takes the place of the last convolution's.
   const PoolParams* pool = nullptr;

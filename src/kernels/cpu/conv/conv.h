@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "common/base/workspace.h"
 #include "common/op_defs/cpu/conv_algorithm.h"
@@ -9,16 +8,30 @@
 
 namespace kiln::cpu {
 
-/// A size or a step along each axis of an image. A 1-D signal is an image of height 1.
+/// A size or a step along each axis of an image. A 1-D signal is an image of height 1, and only a
+/// volume has a depth, which is its outermost axis.
 struct Extent {
   int64_t height = 1;
   int64_t width = 1;
+  int64_t depth = 1;
 
   int64_t area() const { return height * width; }
+  int64_t lines() const { return depth * height; }
+  int64_t volume() const { return depth * area(); }
   bool operator==(const Extent&) const = default;
 };
 
-/// The part of a 2-D convolution that is known when its weights are packed. All are positive.
+/// Zeros before the start of each axis, not negative. Those after its end follow from the output's
+/// size.
+struct Padding {
+  int64_t height = 0;
+  int64_t width = 0;
+  int64_t depth = 0;
+
+  bool operator==(const Padding&) const = default;
+};
+
+/// The part of a convolution that is known when its weights are packed. All are positive.
 struct ConvFilter {
   int64_t input_channels = 1;   ///< Of all groups together.
   int64_t output_channels = 1;  ///< Of all groups together.
@@ -33,12 +46,8 @@ struct ConvFilter {
 
 bool supports(ConvAlgorithm algorithm, const ConvFilter& filter);
 
-/// The fastest algorithm for one image with an output of this size, if that is known, given that
-/// the weights come from main memory. `favor_size` rules out Winograd's larger weights.
-ConvAlgorithm choose_conv_algorithm(const ConvFilter& filter, std::optional<Extent> output,
-                                    bool favor_size = false);
-
-/// Of weights indexed [output channel][input channel in its group][y][x]. They may be negative.
+/// Of weights indexed [output channel][input channel in its group][y][x]. They may be negative. In
+/// a volume, `y` counts on through all the planes.
 struct FilterStrides {
   int64_t output = 0;
   int64_t input = 0;
@@ -65,9 +74,7 @@ struct ConvParams {
   int64_t batch = 1;
   Extent input_size;
   Extent output_size;
-  /// Zeros above and to the left, not negative. Those below and to the right follow from the
-  /// output's size.
-  Extent padding = {0, 0};
+  Padding padding;
 
   const float* input = nullptr;
   int64_t input_stride = 0;
@@ -77,9 +84,15 @@ struct ConvParams {
   float* output = nullptr;
   int64_t output_stride = 0;
   Epilogue epilogue;
+
+  /// Whether nothing of it has a depth.
+  bool is_flat() const {
+    return input_size.depth == 1 && output_size.depth == 1 && filter.kernel.depth == 1 &&
+           padding.depth == 0;
+  }
 };
 
 /// Gives the same bits on any number of threads.
-void convolve(const ConvParams& conv, Workspace& workspace);
+void convolve(const ConvParams& params, Workspace& workspace);
 
 }  // namespace kiln::cpu

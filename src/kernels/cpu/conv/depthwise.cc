@@ -22,14 +22,6 @@ namespace {
 /// weights and an input, their sums fit in 16 registers.
 constexpr int kPixels = 8;
 
-/// Keeps g++ from loading `v` again for each multiply-add that uses it.
-HWY_INLINE Floats in_register(Floats v) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  asm("" : "+v"(v.raw));
-#endif
-  return v;
-}
-
 /// Sums `kPixels` pixels for every channel, and writes the first `count`. The kernel is `rows`
 /// rows of `kTaps` adjacent taps. For each, `table` points to `shift` elements before the pixels
 /// under all the windows.
@@ -254,18 +246,28 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
+bool is_common_depthwise(const ConvFilter& filter) {
+  const int64_t taps = filter.kernel.width, stride = filter.stride.width;
+  return filter.input_channels == filter.groups && filter.output_channels == filter.groups &&
+         filter.kernel.depth == 1 && filter.dilation.width == 1 &&
+         (taps == 3 || taps == 5 ? stride <= 2 : taps == 7 && stride == 1);
+}
+
 int64_t packed_depthwise_size(const ConvFilter& filter) {
-  return packed_matrix_size(filter.kernel.area(), filter.groups);
+  return packed_matrix_size(checked_mul(filter.kernel.volume(), filter.group_inputs()),
+                            filter.output_channels);
 }
 
 void pack_depthwise(const ConvFilter& filter, const float* weights, FilterStrides strides,
                     float* packed) {
-  for (int64_t channel = 0; channel < filter.groups; channel += kPanelWidth) {
-    for (int64_t y = 0; y < filter.kernel.height; ++y) {
-      pack_matrix(filter.kernel.width, std::min(filter.groups - channel, kPanelWidth),
-                  weights + channel * strides.output + y * strides.y, {strides.x, strides.output},
-                  packed);
-      packed += filter.kernel.width * kPanelWidth;
+  for (int64_t channel = 0; channel < filter.output_channels; channel += kPanelWidth) {
+    for (int64_t y = 0; y < filter.kernel.lines(); ++y) {
+      for (int64_t input = 0; input < filter.group_inputs(); ++input) {
+        pack_matrix(filter.kernel.width, std::min(filter.output_channels - channel, kPanelWidth),
+                    weights + channel * strides.output + input * strides.input + y * strides.y,
+                    {strides.x, strides.output}, packed);
+        packed += filter.kernel.width * kPanelWidth;
+      }
     }
   }
 }

@@ -5,10 +5,14 @@
 #include "common/base/workspace.h"
 #include "kernels/cpu/conv/conv.h"
 
-// Convolution of each channel by itself. The weights are a packed matrix with a row for each tap,
-// in the order [y][x], and a column for each channel.
+// Convolution of each channel by itself, or of narrow groups. The weights are a packed matrix with
+// a column for each output channel, and rows in the order [y][input channel of the group][x].
 
 namespace kiln::cpu {
+
+/// Whether it has one channel in each group, and one of the small kernels that `DepthwiseRunner` is
+/// tuned for. That takes any flat filter with such groups, but `convolve_lanewise` is then faster.
+bool is_common_depthwise(const ConvFilter& filter);
 
 int64_t packed_depthwise_size(const ConvFilter& filter);
 void pack_depthwise(const ConvFilter& filter, const float* weights, FilterStrides strides,

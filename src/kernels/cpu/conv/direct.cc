@@ -18,7 +18,7 @@ constexpr int64_t kFewChannels = 16;
 constexpr int64_t kCopyGrain = 8192;
 
 int64_t window_size(const ConvFilter& filter) {
-  return checked_mul(filter.kernel.area(), filter.group_inputs());
+  return checked_mul(filter.kernel.volume(), filter.group_inputs());
 }
 
 /// Copies `width` pixels of `channels` elements, which lie `strides` apart, to dense memory.
@@ -44,7 +44,7 @@ void copy_pixels(int64_t width, int64_t channels, const float* from, MatrixStrid
 
 bool is_pointwise(const ConvParams& conv) {
   return conv.filter.kernel == Extent() && conv.filter.stride == Extent() &&
-         conv.padding == Extent{0, 0} && conv.input_size == conv.output_size;
+         conv.padding == Padding() && conv.input_size == conv.output_size;
 }
 
 int64_t packed_direct_size(const ConvFilter& filter) {
@@ -59,7 +59,7 @@ void pack_direct(const ConvFilter& filter, const float* weights, FilterStrides s
   for (int64_t group = 0; group < filter.groups; ++group) {
     for (int64_t column = 0; column < outputs; column += kPanelWidth) {
       const float* panel = weights + (group * outputs + column) * strides.output;
-      for (int64_t y = 0; y < filter.kernel.height; ++y) {
+      for (int64_t y = 0; y < filter.kernel.lines(); ++y) {
         for (int64_t x = 0; x < filter.kernel.width; ++x, packed += inputs * kPanelWidth) {
           pack_matrix(inputs, std::min(outputs - column, kPanelWidth),
                       panel + y * strides.y + x * strides.x, {strides.input, strides.output},
@@ -87,7 +87,7 @@ WindowMatrix::WindowMatrix(const ConvParams& conv, int64_t max_rows, Workspace& 
   std::fill_n(zeros, depth_, 0.0f);
   zeros_ = zeros;
   tables_ =
-      workspace.scratch_per_worker<const float*>(filter.kernel.height * runs_per_row_ * max_rows);
+      workspace.scratch_per_worker<const float*>(filter.kernel.lines() * runs_per_row_ * max_rows);
 }
 
 /// The copy is [group][image][y][x][channel], with zeros to the left and the right.
@@ -100,7 +100,7 @@ void WindowMatrix::copy_input(Workspace& workspace) {
   const int64_t left = std::min(conv_.padding.width, width);
   const int64_t kept = std::min(size.width, width - left);
   const int64_t line_size = checked_mul(width, channels);
-  const int64_t group_lines = conv_.batch * size.height;
+  const int64_t group_lines = conv_.batch * size.lines();
   const MatrixStrides strides =
       conv_.input_is_planar ? MatrixStrides{1, size.area()} : MatrixStrides{conv_.input_stride, 1};
   const int64_t image_stride =
@@ -144,21 +144,27 @@ LeftOperand WindowMatrix::view(int64_t group, IndexRange rows, int worker) const
   for (int64_t row = rows.begin, count = 0; row < rows.end; row += count) {
     const int64_t line = row / conv_.output_size.width;
     const int64_t first_x = row % conv_.output_size.width;
-    const int64_t image = line / conv_.output_size.height;
+    const int64_t plane = line / conv_.output_size.height;
+    const int64_t image = conv_.output_size.depth == 1 ? plane : plane / conv_.output_size.depth;
+    const int64_t front =
+        (plane - image * conv_.output_size.depth) * filter.stride.depth - conv_.padding.depth;
     const int64_t top =
         line % conv_.output_size.height * filter.stride.height - conv_.padding.height;
     count = std::min(rows.end - row, conv_.output_size.width - first_x);
     const float** entries = table + (row - rows.begin);
-    for (int64_t i = 0; i < filter.kernel.height; ++i) {
+    for (int64_t k = 0, i = 0, z = front; k < filter.kernel.lines(); ++k, ++i) {
+      if (i == filter.kernel.height) i = 0, z += filter.dilation.depth;
       const int64_t y = top + i * filter.dilation.height;
+      const bool is_inside = z >= 0 && z < size.depth && y >= 0 && y < size.height;
+      const int64_t input_line = (image * size.depth + z) * size.height + y;
       for (int64_t j = 0; j < runs_per_row_; ++j, entries += rows.size()) {
         const int64_t x = first_x * step - conv_.padding.width + j * filter.dilation.width;
         int64_t begin = 0;
-        int64_t end = y >= 0 && y < size.height ? count : 0;
+        int64_t end = is_inside ? count : 0;
         for (int64_t p = end; p < count; ++p) entries[p] = zeros_;
         while (begin < end && x + begin * step < 0) entries[begin++] = zeros_;
         while (begin < end && x + (end - 1) * step >= size.width) entries[--end] = zeros_;
-        const int64_t first = ((image * size.height + y) * size.width + x) * pixel_stride;
+        const int64_t first = (input_line * size.width + x) * pixel_stride;
         for (int64_t p = begin; p < end; ++p)
           entries[p] = input + (first + p * step * pixel_stride);
       }
@@ -166,13 +172,13 @@ LeftOperand WindowMatrix::view(int64_t group, IndexRange rows, int worker) const
   }
   return {.stride = rows.size(),
           .indirection = table,
-          .segments = filter.kernel.height * runs_per_row_,
+          .segments = filter.kernel.lines() * runs_per_row_,
           .depth = depth_};
 }
 
 void convolve_direct(const ConvParams& conv, Workspace& workspace) {
   const ConvFilter& filter = conv.filter;
-  const int64_t m = conv.batch * conv.output_size.area();
+  const int64_t m = conv.batch * conv.output_size.volume();
   const int64_t n = filter.group_outputs();
   const int64_t k = window_size(filter);
   if (filter.groups == 1 && is_pointwise(conv) && !conv.input_is_planar) {

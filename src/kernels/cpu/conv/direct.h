@@ -7,7 +7,7 @@
 #include "kernels/cpu/gemm/blocking.h"
 
 // Convolution as a GEMM whose rows are the windows of the input, read where they lie.
-// Each group's weights are one packed matrix, with rows in the order [y][x][input channel].
+// Each group's weights are one packed matrix, with rows in the order [z][y][x][input channel].
 
 namespace kiln::cpu {
 

@@ -154,7 +154,7 @@ int64_t input_span(const ConvFilter& filter, int64_t pixels) {
 
 bool is_first_layer(const ConvParams& conv) {
   const ConvFilter& filter = conv.filter;
-  return conv.algorithm == ConvAlgorithm::kDirect && filter.groups == 1 &&
+  return conv.algorithm == ConvAlgorithm::kDirect && filter.groups == 1 && conv.is_flat() &&
          filter.input_channels <= kMaxChannels && filter.stride.width <= 2 &&
          filter.dilation.width <= kMaxDilation && conv.output_size.width >= kMinWidth &&
          (filter.kernel.width > 1 || conv.input_is_planar);

@@ -32,7 +32,7 @@ struct Lines {
 void copy_output(const ConvParams& conv, Lines<const float> from, Lines<float> to) {
   const int64_t channels = conv.filter.output_channels;
   const int64_t width = conv.output_size.width;
-  for (int64_t line = 0; line < conv.batch * conv.output_size.height; ++line) {
+  for (int64_t line = 0; line < conv.batch * conv.output_size.lines(); ++line) {
     const float* source = from.data + line * from.line_stride;
     float* target = to.data + line * to.line_stride;
     if (from.pixel_stride == to.pixel_stride) {
@@ -50,7 +50,7 @@ void copy_output(const ConvParams& conv, Lines<const float> from, Lines<float> t
 bool is_input_finite(const ConvParams& conv, Workspace& workspace) {
   constexpr int64_t kGrain = 32 * 1024;
   const int64_t channels = conv.filter.input_channels;
-  const int64_t pixels = conv.batch * conv.input_size.area();
+  const int64_t pixels = conv.batch * conv.input_size.volume();
   const bool is_dense = conv.input_is_planar || conv.input_stride == channels;
   std::atomic<bool> is_finite = true;
   workspace.parallel_ranges(
@@ -69,7 +69,7 @@ void convolve_unfolded(ConvParams conv, const ConvFilter& wide, Workspace& works
   const int64_t inputs = conv.filter.input_channels;
   float* weights = workspace.scratch<float>(packed_direct_size(conv.filter));
   const int64_t row = conv.filter.kernel.width * inputs * kPanelWidth;
-  const int64_t rows = ceil_div(conv.filter.output_channels, kPanelWidth) * wide.kernel.height;
+  const int64_t rows = ceil_div(conv.filter.output_channels, kPanelWidth) * wide.kernel.lines();
   for (int64_t i = 0; i < rows; ++i) {
     std::copy_n(conv.packed_filter + i * wide.kernel.width * inputs * kPanelWidth, row,
                 weights + i * row);
@@ -85,7 +85,7 @@ double pixel_folded_cost(const ConvFilter& filter, int64_t factor) {
   const ConvFilter wide = widen(filter, factor);
   // A tile of one panel has too few sums to keep the adders busy.
   const int64_t lanes = std::max(round_up(wide.output_channels, kPanelWidth), 3 * kPanelWidth / 2);
-  return static_cast<double>(lanes) * wide.kernel.area() * wide.input_channels / factor;
+  return static_cast<double>(lanes) * wide.kernel.volume() * wide.input_channels / factor;
 }
 
 int64_t folding_factor(const ConvFilter& filter) {
@@ -104,13 +104,13 @@ void pack_pixel_folded(const ConvFilter& filter, const float* weights, FilterStr
                        float* packed) {
   const ConvFilter wide = widen(filter, folding_factor(filter));
   const int64_t inputs = filter.input_channels;
-  const int64_t depth = wide.kernel.area() * inputs;
+  const int64_t depth = wide.kernel.volume() * inputs;
   std::fill_n(packed, packed_direct_size(wide), 0.0f);
   for (int64_t column = 0; column < wide.output_channels; ++column) {
     const int64_t shift = column / filter.output_channels * filter.stride.width;
     const float* from = weights + column % filter.output_channels * strides.output;
     float* to = packed + column / kPanelWidth * kPanelWidth * depth + column % kPanelWidth;
-    for (int64_t y = 0; y < filter.kernel.height; ++y) {
+    for (int64_t y = 0; y < filter.kernel.lines(); ++y) {
       for (int64_t x = 0; x < filter.kernel.width; ++x) {
         for (int64_t c = 0; c < inputs; ++c) {
           to[((y * wide.kernel.width + x + shift) * inputs + c) * kPanelWidth] =
@@ -146,7 +146,7 @@ void convolve_pixel_folded(const ConvParams& conv, Workspace& workspace) {
 
   // The wide pixels do not line up with the real ones, so they go through scratch memory.
   const int64_t line_size = wide.output_size.width * wide.output_stride;
-  const int64_t size = conv.batch * conv.output_size.height * line_size;
+  const int64_t size = conv.batch * conv.output_size.lines() * line_size;
   wide.output = workspace.scratch<float>(size);
   if (epilogue.residual) {
     std::fill_n(wide.output, size, 0.0f);

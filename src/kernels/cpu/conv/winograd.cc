@@ -6,6 +6,7 @@
 
 #include "common/base/integer.h"
 #include "kernels/cpu/conv/direct.h"
+#include "kernels/cpu/conv/outliers.h"
 #include "kernels/cpu/conv/winograd_transforms.h"
 #include "kernels/cpu/gemm/blocking.h"
 #include "kernels/cpu/gemm/packing.h"
@@ -56,6 +57,19 @@ int64_t tile_stride(int64_t points, int64_t point_stride) {
   return points * point_stride | kPanelWidth;
 }
 
+/// The room that one point of a transformed input takes.
+int64_t input_point_size(const ConvFilter& filter) {
+  return round_up((filter.kernel.depth - 1) * filter.input_channels +
+                      round_up(filter.input_channels, kPanelWidth),
+                  kPanelWidth);
+}
+
+/// Of one group at one point.
+int64_t matrix_size(const ConvFilter& filter) {
+  return packed_matrix_size(checked_mul(filter.kernel.depth, filter.group_inputs()),
+                            filter.group_outputs());
+}
+
 /// The part of the input that some tiles are the first to read, roughly.
 std::span<const float> fresh_input(const ConvParams& conv, IndexRange tiles) {
   const int64_t side = winograd_tile_side(conv.algorithm);
@@ -65,7 +79,7 @@ std::span<const float> fresh_input(const ConvParams& conv, IndexRange tiles) {
     const int64_t row = ceil_div(tile, across);
     const int64_t line =
         row / down * conv.input_size.height + row % down * side + 2 - conv.padding.height;
-    const int64_t last_pixel = std::max<int64_t>(conv.batch * conv.input_size.area() - 1, 0);
+    const int64_t last_pixel = std::max<int64_t>(conv.batch * conv.input_size.volume() - 1, 0);
     return std::clamp<int64_t>(line * conv.input_size.width, 0, last_pixel) * conv.input_stride;
   };
   const int64_t begin = offset(tiles.begin);
@@ -78,20 +92,25 @@ std::span<const float> fresh_input(const ConvParams& conv, IndexRange tiles) {
 void multiply_point(const ConvParams& conv, int64_t point, const WinogradTiles& inputs,
                     const WinogradTiles& products, std::span<const float> upcoming_input = {}) {
   const ConvFilter& filter = conv.filter;
-  const int64_t size = packed_matrix_size(filter.input_channels, filter.output_channels);
-  const int64_t next = point + 1 < winograd_points(conv.algorithm) ? point + 1 : 0;
-  const bool fetches_input = size * winograd_points(conv.algorithm) <= kResidentWeightElements &&
-                             point * size < std::ssize(upcoming_input);
-  multiply_block({.rows = inputs.tiles.size(),
-                  .columns = filter.output_channels,
-                  .a = {.data = inputs.data + point * inputs.point_stride,
-                        .stride = inputs.tile_stride,
-                        .depth = filter.input_channels},
-                  .packed_b = conv.packed_filter + point * size,
-                  .c = products.data + point * products.point_stride,
-                  .c_stride = products.tile_stride,
-                  .prefetch_b = fetches_input ? &upcoming_input[point * size]
-                                              : conv.packed_filter + next * size});
+  const int64_t size = matrix_size(filter);
+  const int64_t matrices = winograd_points(conv.algorithm) * filter.groups;
+  for (int64_t group = 0; group < filter.groups; ++group) {
+    const int64_t index = point * filter.groups + group;
+    const int64_t next = index + 1 < matrices ? index + 1 : 0;
+    const bool fetches_input =
+        size * matrices <= kResidentWeightElements && index * size < std::ssize(upcoming_input);
+    multiply_block(
+        {.rows = inputs.tiles.size(),
+         .columns = filter.group_outputs(),
+         .a = {.data = inputs.data + point * inputs.point_stride + group * filter.group_inputs(),
+               .stride = inputs.tile_stride,
+               .depth = filter.kernel.depth * filter.group_inputs()},
+         .packed_b = conv.packed_filter + index * size,
+         .c = products.data + point * products.point_stride + group * filter.group_outputs(),
+         .c_stride = products.tile_stride,
+         .prefetch_b =
+             fetches_input ? &upcoming_input[index * size] : conv.packed_filter + next * size});
+  }
 }
 
 /// Each worker takes blocks of tiles through all three stages, within its own cache.
@@ -100,7 +119,7 @@ void convolve_by_blocks(const WinogradJob& job, int64_t tiles, int64_t num_threa
   const ConvParams& conv = job.conv;
   const int64_t points = winograd_points(conv.algorithm);
   const int64_t widest =
-      round_up(std::max(conv.filter.input_channels, conv.filter.output_channels), kPanelWidth);
+      std::max(input_point_size(conv.filter), round_up(conv.filter.output_channels, kPanelWidth));
   const int64_t wanted =
       std::min(ceil_div(tiles * points * widest, kBlockElements), tiles / kMinBlockTiles);
   const int64_t blocks = std::max<int64_t>(wanted / num_threads, 1) * num_threads;
@@ -134,7 +153,7 @@ void convolve_by_stages(const WinogradJob& job, int64_t tiles, Workspace& worksp
     all.data += begin * all.tile_stride;
     return all;
   };
-  const WinogradTiles inputs = make_tiles(conv.filter.input_channels);
+  const WinogradTiles inputs = make_tiles(input_point_size(conv.filter));
   const WinogradTiles products = make_tiles(conv.filter.output_channels);
   workspace.parallel_ranges(tiles, 1, [&](int64_t begin, int64_t end, int) {
     transform_winograd_input(job, slice(inputs, begin, end));
@@ -158,8 +177,9 @@ void unpack_to_direct(const ConvParams& conv, float* direct) {
   const float odd = 1 / (2 * axis[1][1]);
   const Recovery taps[] = {{0, 0, 1 / axis[0][0], 0}, {1, 2, odd, odd}, {axis.size() - 1, 0, 1, 0}};
 
-  const int64_t panel = conv.filter.input_channels * kPanelWidth;
-  const int64_t size = packed_matrix_size(conv.filter.input_channels, conv.filter.output_channels);
+  // Each turn takes one plane of one panel.
+  const int64_t panel = conv.filter.group_inputs() * kPanelWidth;
+  const int64_t size = matrix_size(conv.filter) * conv.filter.groups;
   for (int64_t first = 0; first < size; first += panel) {
     for (const Recovery& y : taps) {
       for (const Recovery& x : taps) {
@@ -175,37 +195,51 @@ void unpack_to_direct(const ConvParams& conv, float* direct) {
   }
 }
 
-/// Computes the tiles that hold an outlier, each output from its own window alone.
 void convolve_outliers(const WinogradJob& job, Workspace& workspace) {
-  constexpr int64_t kMaxRun = 12;  // In tiles.
-  ConvParams conv = job.conv;
+  const ConvParams& conv = job.conv;
   const int64_t side = winograd_tile_side(conv.algorithm);
   const Extent size = conv.output_size;
   const int64_t across = ceil_div(size.width, side);
   const int64_t down = ceil_div(size.height, side);
-  float* weights = workspace.scratch<float>(packed_direct_size(conv.filter));
-  unpack_to_direct(conv, weights);
-  conv.algorithm = ConvAlgorithm::kDirect;
-  const WindowMatrix windows(conv, kMaxRun * side, workspace);
-
-  workspace.parallel_for(conv.batch * size.height, [&](int64_t line, int worker) {
+  bool* marks = workspace.scratch<bool>(conv.batch * size.volume());
+  for (int64_t line = 0; line < conv.batch * size.lines(); ++line) {
     const int64_t tile_row = line / size.height * down + line % size.height / side;
     const bool* has_outlier = job.has_outlier + tile_row * across;
-    for (int64_t begin = 0, end = 0; begin < across; begin = std::max(end, begin + 1)) {
-      const bool* limit = has_outlier + std::min(begin + kMaxRun, across);
-      end = std::find(has_outlier + begin, limit, false) - has_outlier;
-      if (end == begin) continue;
-      const IndexRange pixels = {line * size.width + begin * side,
-                                 line * size.width + std::min(end * side, size.width)};
-      multiply_block({.rows = pixels.size(),
-                      .columns = conv.filter.output_channels,
-                      .a = windows.view(0, pixels, worker),
-                      .packed_b = weights,
-                      .c = conv.output + pixels.begin * conv.output_stride,
-                      .c_stride = conv.output_stride,
-                      .epilogue = conv.epilogue.at(pixels.begin, 0)});
+    for (int64_t x = 0; x < size.width; ++x) {
+      marks[line * size.width + x] = has_outlier[side == 4 ? x / 4 : x / 2];
     }
-  });
+  }
+  float* weights = workspace.scratch<float>(packed_direct_size(conv.filter));
+  unpack_to_direct(conv, weights);
+  convolve_marked(conv, weights, marks, workspace);
+}
+
+/// Transforms one plane of the kernel, for one panel. Each point's rows are `point_stride` apart.
+void pack_winograd_panel(std::span<const Sampler> axis, int64_t inputs, int64_t width,
+                         const float* weights, FilterStrides strides, int64_t point_stride,
+                         float* packed) {
+  // Several rows are transformed together, so that each point's matrix gets a long run of writes.
+  constexpr int64_t kBand = 16;
+  for (int64_t first = 0; first < inputs; first += kBand) {
+    const int64_t rows = std::min(inputs - first, kBand);
+    PanelRow half_done[kBand][6][3];  // [row][point along x][y]
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t y = 0; y < 3; ++y) {
+        PanelRow taps[3];
+        pack_matrix(3, width, weights + (first + row) * strides.input + y * strides.y,
+                    {strides.x, strides.output}, &taps[0][0]);
+        for (size_t j = 0; j < axis.size(); ++j) sample(axis[j], taps, half_done[row][j][y]);
+      }
+    }
+    float* to = packed + first * kPanelWidth;
+    for (const Sampler& vertical : axis) {
+      for (size_t j = 0; j < axis.size(); ++j, to += point_stride) {
+        for (int64_t row = 0; row < rows; ++row) {
+          sample(vertical, half_done[row][j], to + row * kPanelWidth);
+        }
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -217,43 +251,23 @@ int64_t winograd_points(ConvAlgorithm algorithm) {
 
 int64_t winograd_tiles(ConvAlgorithm algorithm, Extent output) {
   const int64_t side = winograd_tile_side(algorithm);
-  return ceil_div(output.height, side) * ceil_div(output.width, side);
+  return output.depth * ceil_div(output.height, side) * ceil_div(output.width, side);
 }
 
 int64_t packed_winograd_size(const ConvFilter& filter, ConvAlgorithm algorithm) {
-  return checked_mul(winograd_points(algorithm),
-                     packed_matrix_size(filter.input_channels, filter.output_channels));
+  return checked_mul(winograd_points(algorithm) * filter.groups, matrix_size(filter));
 }
 
 void pack_winograd(const ConvFilter& filter, ConvAlgorithm algorithm, const float* weights,
                    FilterStrides strides, float* packed) {
-  // Several rows are transformed together, so that each point's matrix gets a long run of writes.
-  constexpr int64_t kBand = 16;
-  const std::span<const Sampler> axis = samplers(algorithm);
-  const int64_t inputs = filter.input_channels;
-  const int64_t size = packed_matrix_size(inputs, filter.output_channels);
-  for (int64_t column = 0; column < filter.output_channels; column += kPanelWidth) {
-    const int64_t width = std::min(filter.output_channels - column, kPanelWidth);
-    for (int64_t first = 0; first < inputs; first += kBand) {
-      const int64_t rows = std::min(inputs - first, kBand);
-      PanelRow half_done[kBand][6][3];  // [row][point along x][y]
-      for (int64_t row = 0; row < rows; ++row) {
-        for (int64_t y = 0; y < 3; ++y) {
-          PanelRow taps[3];
-          pack_matrix(
-              3, width,
-              weights + column * strides.output + (first + row) * strides.input + y * strides.y,
-              {strides.x, strides.output}, &taps[0][0]);
-          for (size_t j = 0; j < axis.size(); ++j) sample(axis[j], taps, half_done[row][j][y]);
-        }
-      }
-      float* to = packed + column * inputs + first * kPanelWidth;
-      for (const Sampler& vertical : axis) {
-        for (size_t j = 0; j < axis.size(); ++j, to += size) {
-          for (int64_t row = 0; row < rows; ++row) {
-            sample(vertical, half_done[row][j], to + row * kPanelWidth);
-          }
-        }
+  const int64_t inputs = filter.group_inputs(), outputs = filter.group_outputs();
+  for (int64_t group = 0; group < filter.groups; ++group) {
+    for (int64_t column = 0; column < outputs; column += kPanelWidth) {
+      for (int64_t z = 0; z < filter.kernel.depth; ++z, packed += inputs * kPanelWidth) {
+        pack_winograd_panel(
+            samplers(algorithm), inputs, std::min(outputs - column, kPanelWidth),
+            weights + (group * outputs + column) * strides.output + 3 * z * strides.y, strides,
+            matrix_size(filter) * filter.groups, packed);
       }
     }
   }

@@ -7,13 +7,10 @@
 
 // Winograd's convolution for 3x3 kernels: tiles of the input are transformed to 16 or 36 sample
 // points, multiplied by a matrix for each point, and transformed back. The weights are those
-// matrices, of input by output channels, packed one after another.
+// matrices, one for each point and group. A volume's planes are transformed apart, so the rows of a
+// matrix are [z][input channel].
 
 namespace kiln::cpu {
-
-/// Of transforming one channel of a tile at one sample point, either way, in the time of one
-/// multiply-add of a large GEMM. Measured on Skylake-SP.
-inline constexpr double kWinogradTransformCost = 14;
 
 /// The number of sample points.
 int64_t winograd_points(ConvAlgorithm algorithm);

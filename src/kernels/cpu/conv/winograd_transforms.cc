@@ -1,9 +1,9 @@
 #include "kernels/cpu/conv/winograd_transforms.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "common/base/integer.h"
+#include "kernels/cpu/conv/outliers.h"
 #include "kernels/cpu/nn/elementwise.h"
 #include "kernels/cpu/simd/addressing.h"
 #include "kernels/cpu/simd/simd.h"
@@ -92,13 +92,6 @@ struct TileCursor {
   }
 };
 
-// Energies are sums of squares. An output's rounding error follows the energy of its whole tile,
-// which is about 4 times that of its window. Up to this ratio, the error is at most 16 times the
-// usual.
-constexpr float kOutlierRatio = 1024;
-/// Sums start here, since subnormal ones would be slow.
-constexpr float kNoEnergy = 1e-36f;
-
 HWY_INLINE Floats add_square(Floats sum, Floats x) { return hn::MulAdd(x, x, sum); }
 
 /// Compares the tile with the window of each of its `outputs`.
@@ -116,21 +109,27 @@ HWY_NOINLINE bool holds_outlier(const float* const (&pixels)[kPoints][kPoints], 
       total += energies[i][j] = sum_of_lanes(sum);
     }
   }
-  if (!std::isfinite(total)) return true;
   for (int64_t y = 0; y < outputs.height; ++y) {
     for (int64_t x = 0; x < outputs.width; ++x) {
       float window = 0;
       for (int tap = 0; tap < 9; ++tap) window += energies[y + tap / 3][x + tap % 3];
-      // Zeros have no scale of their own, so they count as values of about 1.
-      if (window < kNoEnergy * 1e3f) window = 9 * channels;
-      if (total > kOutlierRatio * window) return true;
+      if (drowns_window(total, window, 9 * channels)) return true;
     }
   }
   return false;
 }
 
+/// The plane under a tap of an output plane, both counted through the batch, or -1 for padding.
+int64_t input_plane(const ConvParams& conv, int64_t output, int64_t tap) {
+  const int64_t depth = conv.output_size.depth;
+  const int64_t z = output % depth * conv.filter.stride.depth - conv.padding.depth +
+                    tap * conv.filter.dilation.depth;
+  return z >= 0 && z < conv.input_size.depth ? output / depth * conv.input_size.depth + z : -1;
+}
+
+/// Transforms the plane under tap `z` of the kernel.
 template <int kSide>
-void transform_inputs(const WinogradJob& job, const WinogradTiles& to) {
+void transform_inputs(const WinogradJob& job, const WinogradTiles& to, int64_t z) {
   const ConvParams& conv = job.conv;
   constexpr int kPoints = kSide + 2;
   const Extent size = conv.input_size;
@@ -138,18 +137,19 @@ void transform_inputs(const WinogradJob& job, const WinogradTiles& to) {
   const int64_t point_stride = to.point_stride;
   TileCursor at(conv, to.tiles.begin);
   for (int64_t tile = 0; tile < to.tiles.size(); ++tile, at.advance()) {
+    const int64_t plane = conv.is_flat() ? at.image : input_plane(conv, at.image, z);
     const float* pixels[kPoints][kPoints];
     for (int i = 0; i < kPoints; ++i) {
       const uint64_t y = at.y + i - conv.padding.height;
       for (int j = 0; j < kPoints; ++j) {
         const uint64_t x = at.x + j - conv.padding.width;
         pixels[i][j] =
-            y < size.height && x < size.width
-                ? conv.input + ((at.image * size.height + y) * size.width + x) * conv.input_stride
+            plane >= 0 && y < size.height && x < size.width
+                ? conv.input + ((plane * size.height + y) * size.width + x) * conv.input_stride
                 : job.zero_pixel;
       }
     }
-    float* const points = to.data + tile * to.tile_stride;
+    float* const points = to.data + tile * to.tile_stride + z * channels;
     Floats energy[2] = {splat(kNoEnergy), splat(kNoEnergy)};
     for_each_vector(channels, [&](int64_t channel, auto part) KILN_SIMD_LAMBDA {
       Floats columns[kPoints][kPoints];
@@ -187,7 +187,8 @@ void transform_inputs(const WinogradJob& job, const WinogradTiles& to) {
     float least = kInfinity;
     for (const Floats middle : middles) least = std::min(least, sum_of_lanes(middle));
     const bool is_clear = sum_of_lanes(hn::Add(energy[0], energy[1])) < kOutlierRatio * least;
-    job.has_outlier[to.tiles.begin + tile] = !is_clear && holds_outlier(pixels, channels, outputs);
+    bool& has_outlier = job.has_outlier[to.tiles.begin + tile];
+    has_outlier = (z > 0 && has_outlier) || (!is_clear && holds_outlier(pixels, channels, outputs));
   }
 }
 
@@ -252,8 +253,10 @@ void transform_outputs(const WinogradJob& job, const WinogradTiles& from) {
 }  // namespace
 
 void winograd_input(const WinogradJob& job, const WinogradTiles& to) {
-  if (job.conv.algorithm == ConvAlgorithm::kWinograd4) return transform_inputs<4>(job, to);
-  transform_inputs<2>(job, to);
+  const bool is_large = job.conv.algorithm == ConvAlgorithm::kWinograd4;
+  for (int64_t z = 0; z < job.conv.filter.kernel.depth; ++z) {
+    (is_large ? transform_inputs<4> : transform_inputs<2>)(job, to, z);
+  }
 }
 
 void winograd_output(const WinogradJob& job, const WinogradTiles& from) {

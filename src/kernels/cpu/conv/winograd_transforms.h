@@ -18,11 +18,12 @@ inline int64_t winograd_tile_side(ConvAlgorithm algorithm) {
 }
 
 /// A run of tiles in the transformed domain: for each sample point, a matrix of tiles by channels.
-/// Tiles are counted through the batch in the order [image][y][x].
+/// Tiles are counted through the batch in the order [image][z][y][x]. Inputs have the channels of
+/// each plane under the tile, one after another.
 struct WinogradTiles {
   IndexRange tiles;
   float* data = nullptr;     ///< Where the run's first tile starts.
-  int64_t point_stride = 0;  ///< Leaves room for the channels, rounded up to `kPanelWidth`.
+  int64_t point_stride = 0;  ///< Leaves room to round the last channels up to `kPanelWidth`.
   int64_t tile_stride = 0;
 };
 
@@ -31,8 +32,7 @@ struct WinogradJob {
   const ConvParams& conv;
   /// A zero for each input channel.
   const float* zero_pixel;
-  /// For each tile, whether it holds an outlier. The transforms mix all of a tile's pixels, so one
-  /// that is NaN, infinite or far larger than the rest would spoil outputs whose windows lack it.
+  /// For each tile: see `outliers.h`.
   bool* has_outlier;
 };
 

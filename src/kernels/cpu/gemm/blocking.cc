@@ -40,16 +40,19 @@ int64_t strip_panels(int64_t rows, int64_t left, int64_t widest) {
   return left % 3 == 0 || left == 5 || rows <= 3 * kTileRows ? 3 : 4;
 }
 
+/// In place of the row where a further pass starts.
+constexpr int64_t kNoMoreRows = -1;
+
 /// Adds the terms that `a` holds, from row `k` of the weights on, to all of a block's sums.
-void multiply_pass(const GemmBlock& block, const LeftOperand& a, int64_t k) {
+void multiply_pass(const GemmBlock& block, const LeftOperand& a, int64_t k, bool is_first,
+                   int64_t next_k) {
   const GemmKernel& kernel = float_gemm_kernel();
   const int64_t total_depth = block.a.segments * block.a.depth;
-  const int64_t next_k = k + a.segments * a.depth;
-  const bool is_last = next_k == total_depth;
+  const bool is_last = next_k == kNoMoreRows;
 
   // The first pass takes the residual, which may share the output's memory.
   Epilogue epilogue = block.epilogue;
-  if (k > 0) {
+  if (!is_first) {
     epilogue.bias = nullptr;
     epilogue.residual = block.c;
     epilogue.residual_stride = block.c_stride;
@@ -89,21 +92,36 @@ void multiply_pass(const GemmBlock& block, const LeftOperand& a, int64_t k) {
 }  // namespace
 
 void multiply_block(const GemmBlock& block) {
-  const LeftOperand& whole = block.a;
   if (block.rows == 0) return;
-  if (whole.segments * whole.depth <= kMaxDepth) return multiply_pass(block, whole, 0);
+  if (block.a.segments * block.a.depth <= kMaxDepth) {
+    return multiply_pass(block, block.a, 0, true, kNoMoreRows);
+  }
+  const IndexRange all = {0, block.a.segments};
+  multiply_segments(block, {&all, 1});
+}
 
+void multiply_segments(const GemmBlock& block, std::span<const IndexRange> runs) {
+  const LeftOperand& whole = block.a;
+  if (runs.empty()) return multiply_pass(block, {.segments = 0}, 0, true, kNoMoreRows);
   // A pass takes several whole segments, or a piece of one.
   const int64_t depth = even_piece(whole.depth, kMaxDepth);
-  const int64_t segments = even_piece(whole.segments, depth < whole.depth ? 1 : kMaxDepth / depth);
-  for (int64_t segment = 0; segment < whole.segments; segment += segments) {
-    for (int64_t done = 0; done < whole.depth; done += depth) {
-      LeftOperand part = whole;
-      if (part.indirection) part.indirection += segment * whole.stride;
-      part.segments = std::min(segments, whole.segments - segment);
-      part.depth = std::min(depth, whole.depth - done);
-      part.skip += done;
-      multiply_pass(block, part, segment * whole.depth + done);
+  for (size_t i = 0; i < runs.size(); ++i) {
+    const IndexRange run = runs[i];
+    const int64_t segments = even_piece(run.size(), depth < whole.depth ? 1 : kMaxDepth / depth);
+    for (int64_t segment = run.begin; segment < run.end; segment += segments) {
+      for (int64_t done = 0; done < whole.depth; done += depth) {
+        LeftOperand part = whole;
+        if (part.indirection) part.indirection += segment * whole.stride;
+        part.segments = std::min(segments, run.end - segment);
+        part.depth = std::min(depth, whole.depth - done);
+        part.skip += done;
+        const int64_t k = segment * whole.depth + done;
+        int64_t next_k = k + part.segments * part.depth;
+        if (next_k == run.end * whole.depth) {
+          next_k = i + 1 < runs.size() ? runs[i + 1].begin * whole.depth : kNoMoreRows;
+        }
+        multiply_pass(block, part, k, k == runs[0].begin * whole.depth, next_k);
+      }
     }
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "kernels/cpu/gemm/block_grid.h"
 #include "kernels/cpu/gemm/epilogue.h"
@@ -28,6 +29,9 @@ struct GemmBlock {
 
 /// The order of each sum depends only on the block's segments and depth.
 void multiply_block(const GemmBlock& block);
+
+/// The same, as if all but these ascending runs of segments were zero. The others are not read.
+void multiply_segments(const GemmBlock& block, std::span<const IndexRange> runs);
 
 BlockGrid split_float_gemm(const GemmShape& shape, int64_t num_threads);
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 
 #include "common/base/workspace.h"
+#include "kernels/cpu/image/pool.h"
 #include "kernels/cpu/int8/epilogue.h"
-#include "kernels/cpu/nn/pool.h"
 
 namespace kiln::cpu {
 

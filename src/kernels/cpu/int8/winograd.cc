@@ -335,7 +335,7 @@ Extent tile_grid(const IntegerConv& conv) {
 bool suits_integer_winograd(const IntegerConv& conv) {
   const ConvFilter& filter = conv.filter;
   const IntegerHeader& header = *packed_part<IntegerHeader>(conv.packed_filter, 0);
-  return supports(ConvAlgorithm::kWinograd4, filter) && !conv.planar_input &&
+  return filter.groups == 1 && supports(ConvAlgorithm::kWinograd4, filter) && !conv.planar_input &&
          filter.input_channels % kChunkChannels == 0 && filter.input_channels <= kMaxChannels &&
          !header.has_zero_points && header.largest_sum < 1 << 25 &&
          conv.batch * tile_grid(conv).area() * kTileCost + kWeightsCost <

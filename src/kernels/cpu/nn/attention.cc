@@ -103,8 +103,9 @@ struct BlockMatmul {
   const float* factors;  ///< One for each column.
   float* c;
   bool accumulate;
-  /// Whether an old element of `kHidingMask` or less stays as it is.
+  /// Whether an old element of `kHidingMask` or less stays, times `hidden_scale`.
   bool keeps_hidden = false;
+  float hidden_scale = 1;
 };
 
 template <int kRows, int kVectors, bool kTransposeA>
@@ -135,7 +136,10 @@ HWY_INLINE void multiply_tile(const BlockMatmul& p, int64_t first_row) {
       const Floats old = p.accumulate ? load(c) : zeros();
       const Floats result = hn::MulAdd(sums[row][i], factor, old);
       const bool may_keep = !kTransposeA && p.keeps_hidden;
-      store(may_keep ? hn::IfThenElse(hn::Le(old, splat(kHidingMask)), old, result) : result, c);
+      store(may_keep ? hn::IfThenElse(hn::Le(old, splat(kHidingMask)),
+                                      hn::Mul(old, splat(p.hidden_scale)), result)
+                     : result,
+            c);
     }
   }
 }
@@ -234,7 +238,7 @@ void attend_block(const AttentionParams& p, const QueryBlock& block, float* scra
   const int64_t cold_keys = prefetch && block.starts_head ? block.keys : 0;
   multiply<kVectors, false>(
       {block.k, p.k.row_stride, p.depth, features, factors, scores, block.mask != nullptr,
-       p.mask.hides},
+       p.mask.hides, p.mask.hidden_scale},
       block.keys,
       {block.k + kTileRows * p.k.row_stride, p.k.row_stride, p.depth, cold_keys - kTileRows},
       {block.v, p.v.row_stride, p.value_depth, cold_keys});
@@ -278,7 +282,8 @@ void attend_row(const AttentionParams& p, const QueryBlock& block, float* scores
       dot = hn::MulAdd(part.load(block.q + i), part.load(k + i), dot);
     });
     const float mask = block.mask ? block.mask[key * p.mask.key_stride] : 0;
-    scores[key] = p.mask.hides && mask <= kHidingMask ? mask : sum_of_lanes(dot) * p.scale + mask;
+    scores[key] = p.mask.hides && mask <= kHidingMask ? mask * p.mask.hidden_scale
+                                                      : sum_of_lanes(dot) * p.scale + mask;
     peak = std::max(peak, scores[key]);
   }
   const float sum = fold_line<SumFold>(block.keys, [=](int64_t i, auto part) KILN_SIMD_LAMBDA {

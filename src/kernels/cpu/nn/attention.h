@@ -27,8 +27,9 @@ struct AttentionMask {
   int64_t head_stride = 0;
   int64_t query_stride = 0;
   int64_t key_stride = 0;
-  /// As `Attention::mask_hides`.
+  /// As `Attention::mask_hides` and `Attention::hidden_scale`.
   bool hides = false;
+  float hidden_scale = 1;
 };
 
 struct AttentionParams {

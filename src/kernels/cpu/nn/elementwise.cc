@@ -74,6 +74,48 @@ void run_span(const ElementwiseProgram& program, const ElementwiseLoops& loops,
   }
 }
 
+/// A program and its tensors. Any inputs that are not float32 are as large as the output.
+struct Job {
+  const ElementwiseProgram& program;
+  const ElementwiseLoops& loops;
+  const ElementwiseInput* inputs;
+  void* output;
+  bool gives_bytes;
+  bool has_bytes;
+
+  /// Null for bytes.
+  const float* floats(int input) const {
+    return inputs[input].dtype == DType::kFloat32 ? static_cast<const float*>(inputs[input].data)
+                                                  : nullptr;
+  }
+
+  /// Computes the elements from `begin` on. The operands of bytes are not used.
+  void run(const Operand* operands, int64_t begin, int64_t count) const {
+    if (has_bytes) return run_with_bytes(operands, begin, count);
+    run_span(program, loops, operands, static_cast<float*>(output) + begin, count);
+  }
+
+  void run_with_bytes(const Operand* operands, int64_t begin, int64_t count) const {
+    alignas(kAlignment) float wide[kMaxInputs + 1][kTile];
+    for (int64_t done = 0; done < count; done += kTile) {
+      const int64_t first = begin + done, length = std::min(kTile, count - done);
+      Operand tile[kMaxInputs];
+      for (int i = 0; i < program.inputs; ++i) {
+        if (floats(i)) {
+          tile[i] = {operands[i].data + (operands[i].is_scalar ? 0 : done), operands[i].is_scalar};
+          continue;
+        }
+        loops.widen(inputs[i].dtype, static_cast<const uint8_t*>(inputs[i].data) + first, wide[i],
+                    length);
+        tile[i] = {wide[i], false};
+      }
+      float* results = gives_bytes ? wide[kMaxInputs] : static_cast<float*>(output) + first;
+      run_tile(program, loops, tile, results, length);
+      if (gives_bytes) loops.narrow(results, static_cast<uint8_t*>(output) + first, length);
+    }
+  }
+};
+
 int64_t element_count(std::span<const int64_t> shape) {
   int64_t count = 1;
   for (const int64_t size : shape) count *= size;
@@ -116,16 +158,16 @@ struct Axes {
 /// Computes a range of the output's elements. It keeps copies of short broadcast rows.
 class RangeRunner {
  public:
-  RangeRunner(const ElementwiseProgram& program, const ElementwiseInput* inputs, const Axes& axes)
-      : program_(program), loops_(elementwise_loops()), inputs_(inputs), axes_(axes) {}
+  RangeRunner(const Job& job, const Axes& axes)
+      : job_(job), program_(job.program), loops_(job.loops), axes_(axes) {}
 
-  void run(float* output, int64_t begin, int64_t end) {
+  void run(int64_t begin, int64_t end) {
     const int64_t columns = axes_.size[0];
     seek(begin);
     while (begin < end) {
       if (columns >= kLongRow && index_[0] == 0 && end - begin >= columns) {
         const int64_t rows = std::min((end - begin) / columns, axes_.size[1] - index_[1]);
-        run_long_rows(output + begin, rows);
+        run_long_rows(begin, rows);
         begin += rows * columns;
         advance(rows);
         continue;
@@ -135,28 +177,31 @@ class RangeRunner {
       const int64_t count = rows > 1 ? rows * columns : std::min(columns - index_[0], end - begin);
       Operand operands[kMaxInputs];
       for (int i = 0; i < program_.inputs; ++i) operands[i] = operand(i, rows);
-      run_span(program_, loops_, operands, output + begin, count);
+      job_.run(operands, begin, count);
       begin += count;
       advance(rows);
     }
   }
 
  private:
-  void run_long_rows(float* output, int64_t rows) {
+  void run_long_rows(int64_t begin, int64_t rows) {
     const int64_t columns = axes_.size[0];
     Operand operands[kMaxInputs];
     for (int i = 0; i < program_.inputs; ++i) operands[i] = operand(i, 1);
     const ElementwiseProgram::Step& step = program_.steps[0];
     const bool one_binary_step = program_.steps.size() == 1 && !step.is_unary() &&
-                                 std::max(step.a, step.b) < program_.inputs &&
+                                 !job_.has_bytes && std::max(step.a, step.b) < program_.inputs &&
                                  !(operands[step.a].is_scalar && operands[step.b].is_scalar);
-    for (int64_t row = 0; row < rows; ++row, output += columns) {
+    for (int64_t row = 0; row < rows; ++row, begin += columns) {
       if (one_binary_step) {
-        run_binary(loops_.binary[step.fn], operands[step.a], operands[step.b], output, columns);
+        run_binary(loops_.binary[step.fn], operands[step.a], operands[step.b],
+                   static_cast<float*>(job_.output) + begin, columns);
       } else {
-        run_span(program_, loops_, operands, output, columns);
+        job_.run(operands, begin, columns);
       }
-      for (int i = 0; i < program_.inputs; ++i) operands[i].data += axes_.stride[1][i];
+      for (int i = 0; i < program_.inputs; ++i) {
+        if (operands[i].data) operands[i].data += axes_.stride[1][i];
+      }
     }
   }
 
@@ -183,7 +228,8 @@ class RangeRunner {
   }
 
   Operand operand(int input, int64_t rows) {
-    const float* data = inputs_[input].data;
+    const float* data = job_.floats(input);
+    if (!data) return {};
     for (int axis = 0; axis < axes_.count; ++axis) data += index_[axis] * axes_.stride[axis][input];
     const bool along_row = axes_.stride[0][input] != 0, along_column = axes_.stride[1][input] != 0;
     if (rows == 1 || along_row == along_column) return {data, !along_row};
@@ -207,9 +253,9 @@ class RangeRunner {
     int64_t rows;
   };
 
+  const Job& job_;
   const ElementwiseProgram& program_;
   const ElementwiseLoops& loops_;
-  const ElementwiseInput* inputs_;
   const Axes& axes_;
   int64_t index_[kMaxElementwiseRank];
   Copy copies_[kMaxInputs];
@@ -218,7 +264,8 @@ class RangeRunner {
 }  // namespace
 
 void elementwise(const ElementwiseProgram& program, std::span<const ElementwiseInput> inputs,
-                 float* output, std::span<const int64_t> shape, Workspace& workspace) {
+                 void* output, std::span<const int64_t> shape, Workspace& workspace,
+                 bool gives_bytes) {
   KILN_ASSERT(inputs.size() == program.inputs && inputs.size() <= kMaxInputs);
   KILN_ASSERT(!program.steps.empty() && program.steps.size() <= kMaxSteps);
   KILN_ASSERT(shape.size() <= kMaxElementwiseRank);
@@ -226,19 +273,29 @@ void elementwise(const ElementwiseProgram& program, std::span<const ElementwiseI
   if (elements == 0) return;
   const bool small = elements * steps < 2 * kProgramGrain;
 
+  ElementwiseInput own[kMaxInputs];
+  Job job = {program, elementwise_loops(), own, output, gives_bytes, gives_bytes};
   // Small models are made of small operations on whole tensors and scalars, which need no plan.
   Operand operands[kMaxInputs];
   bool flat = small;
-  for (size_t i = 0; flat && i < inputs.size(); ++i) {
+  for (int i = 0; i < program.inputs; ++i) {
+    own[i] = inputs[i];
     const int64_t count = element_count(inputs[i].shape);
-    operands[i] = {inputs[i].data, count != elements};
-    flat = count == 1 || count == elements;
+    // Bytes that broadcast are read many times, so they are widened once.
+    if (!job.floats(i) && count != elements) {
+      float* wide = workspace.scratch<float>(count);
+      job.loops.widen(inputs[i].dtype, static_cast<const uint8_t*>(inputs[i].data), wide, count);
+      own[i] = {wide, inputs[i].shape};
+    }
+    job.has_bytes |= !job.floats(i);
+    operands[i] = {job.floats(i), count != elements};
+    flat &= count == 1 || count == elements;
   }
-  if (flat) return run_span(program, elementwise_loops(), operands, output, elements);
+  if (flat) return job.run(operands, 0, elements);
 
   const Axes axes(inputs, shape);
   const auto run_range = [&](int64_t begin, int64_t end, int) {
-    RangeRunner(program, inputs.data(), axes).run(output, begin, end);
+    RangeRunner(job, axes).run(begin, end);
   };
   if (small) return run_range(0, elements, 0);
   workspace.parallel_ranges(elements, round_up(kProgramGrain / steps, kTile), run_range);

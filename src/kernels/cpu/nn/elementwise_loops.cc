@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "kernels/cpu/simd/simd.h"
 
@@ -10,6 +11,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd/math-inl.h"
+#include "kernels/cpu/simd/power-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
@@ -47,6 +49,34 @@ HWY_INLINE Floats leaky_relu(Floats a, Floats b) {
   return hn::IfThenElse(hn::Lt(a, zeros()), hn::Mul(a, b), a);
 }
 
+HWY_INLINE Floats as_mask(hn::Mask<FloatTag> mask) { return hn::VecFromMask(FloatTag(), mask); }
+HWY_INLINE Floats is_nan(Floats x) { return as_mask(hn::Not(hn::Eq(x, x))); }
+HWY_INLINE Floats equal(Floats a, Floats b) { return as_mask(hn::Eq(a, b)); }
+HWY_INLINE Floats less(Floats a, Floats b) { return as_mask(hn::Lt(a, b)); }
+HWY_INLINE Floats less_equal(Floats a, Floats b) { return as_mask(hn::Le(a, b)); }
+HWY_INLINE Floats bit_not(Floats x) { return hn::Not(x); }
+HWY_INLINE Floats bit_and(Floats a, Floats b) { return hn::And(a, b); }
+HWY_INLINE Floats bit_or(Floats a, Floats b) { return hn::Or(a, b); }
+HWY_INLINE Floats bit_xor(Floats a, Floats b) { return hn::Xor(a, b); }
+
+/// Leaves the lanes with huge angles to the C library.
+template <Floats (*kFn)(Floats), float (*kLibm)(float)>
+HWY_NOINLINE Floats of_huge_angles(Floats x) {
+  float angles[kLanes], results[kLanes];
+  store(x, angles);
+  store(kFn(x), results);
+  for (int64_t i = 0; i < kLanes; ++i) {
+    if (std::abs(angles[i]) > kMaxAngle) results[i] = kLibm(angles[i]);
+  }
+  return load(results);
+}
+
+template <Floats (*kFn)(Floats), float (*kLibm)(float)>
+HWY_INLINE Floats of_any_angle(Floats x) {
+  const bool is_usual = hn::AllFalse(FloatTag(), hn::Gt(hn::Abs(x), splat(kMaxAngle)));
+  return HWY_LIKELY(is_usual) ? kFn(x) : of_huge_angles<kFn, kLibm>(x);
+}
+
 template <Floats (*kFn)(Floats)>
 KILN_INTERLEAVE void unary_loop(const float* x, float* y, int64_t rows, int64_t columns,
                                 int64_t row_stride) {
@@ -76,10 +106,16 @@ void libm_loop(const float* x, float* y, int64_t rows, int64_t columns, int64_t 
 template <Floats (*kFn)(Floats, Floats), bool kScalarA, bool kScalarB>
 void binary_loop(const float* a, const float* b, float* y, int64_t count) {
   const Floats scalar = kScalarA ? splat(*a) : kScalarB ? splat(*b) : zeros();
-  for_each_vector(count, [=](int64_t i, auto part) KILN_SIMD_LAMBDA {
+  const auto compute = [=](int64_t i, auto part) KILN_SIMD_LAMBDA {
     part.store(kFn(kScalarA ? scalar : part.load(a + i), kScalarB ? scalar : part.load(b + i)),
                y + i);
-  });
+  };
+  int64_t done = 0;
+  for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
+    for (int j = 0; j < 4; ++j) compute(done + j * kLanes, WholeVector());
+  }
+  for_each_vector(count - done,
+                  [=](int64_t i, auto part) KILN_SIMD_LAMBDA { compute(done + i, part); });
 }
 
 template <Floats (*kFn)(Floats, Floats)>
@@ -89,9 +125,32 @@ constexpr ElementwiseLoops::BinaryForms kBinaryForms = {
 template <bool kScalarA, bool kScalarB>
 void pow_loop(const float* a, const float* b, float* y, int64_t count) {
   if (kScalarB && *b == 2) return binary_loop<multiply, false, false>(a, a, y, count);
+  float bases[kPowerBlock], exponents[kPowerBlock], powers[kPowerBlock];
+  std::fill_n(bases, kPowerBlock, *a);
+  std::fill_n(exponents, kPowerBlock, *b);
+  for (int64_t done = 0; done < count; done += kPowerBlock) {
+    const int64_t length = std::min(count - done, kPowerBlock);
+    if (!kScalarA) std::copy_n(a + done, length, bases);
+    if (!kScalarB) std::copy_n(b + done, length, exponents);
+    raise_block(bases, exponents, length, powers);
+    std::copy_n(powers, length, y + done);
+  }
+}
+
+void widen_bytes(DType from, const uint8_t* __restrict x, float* __restrict y, int64_t count) {
+  if (from == DType::kUint8) return void(std::copy_n(x, count, y));
+  if (from == DType::kInt8) return void(std::copy_n(reinterpret_cast<const int8_t*>(x), count, y));
   for (int64_t i = 0; i < count; ++i) {
-    const float base = a[kScalarA ? 0 : i], exponent = b[kScalarB ? 0 : i];
-    y[i] = exponent == 2 ? base * base : std::pow(base, exponent);
+    const int32_t mask = x[i] != 0 ? -1 : 0;
+    std::memcpy(y + i, &mask, sizeof(mask));
+  }
+}
+
+void narrow_masks(const float* __restrict x, uint8_t* __restrict y, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    uint32_t mask = 0;
+    std::memcpy(&mask, x + i, sizeof(mask));
+    y[i] = mask & 1;
   }
 }
 
@@ -121,10 +180,10 @@ constexpr ElementwiseLoops::Unary loop_for(UnaryFn fn) {
     case UnaryFn::kRound: return unary_loop<round_to_even>;
     case UnaryFn::kSqrt: return unary_loop<square_root>;
     case UnaryFn::kExp: return unary_loop<exp>;
-    case UnaryFn::kExpm1: return libm_loop<expm1f>;
+    case UnaryFn::kExpm1: return unary_loop<expm1>;
     case UnaryFn::kLog: return unary_loop<log>;
-    case UnaryFn::kSin: return libm_loop<sinf>;
-    case UnaryFn::kCos: return libm_loop<cosf>;
+    case UnaryFn::kSin: return unary_loop<of_any_angle<sin, sinf>>;
+    case UnaryFn::kCos: return unary_loop<of_any_angle<cos, cosf>>;
     case UnaryFn::kTan: return libm_loop<tanf>;
     case UnaryFn::kAsin: return libm_loop<asinf>;
     case UnaryFn::kAcos: return libm_loop<acosf>;
@@ -142,8 +201,10 @@ constexpr ElementwiseLoops::Unary loop_for(UnaryFn fn) {
     case UnaryFn::kHardSwish: return unary_loop<hard_swish>;
     case UnaryFn::kGelu: return unary_loop<gelu>;
     case UnaryFn::kGeluTanh: return unary_loop<gelu_tanh>;
-    default: return nullptr;
+    case UnaryFn::kNot: return unary_loop<bit_not>;
+    case UnaryFn::kIsNan: return unary_loop<is_nan>;
   }
+  return nullptr;
 }
 
 constexpr ElementwiseLoops::BinaryForms loops_for(BinaryFn fn) {
@@ -157,12 +218,21 @@ constexpr ElementwiseLoops::BinaryForms loops_for(BinaryFn fn) {
     case BinaryFn::kMax: return kBinaryForms<maximum>;
     case BinaryFn::kMin: return kBinaryForms<minimum>;
     case BinaryFn::kLeakyRelu: return kBinaryForms<leaky_relu>;
+    case BinaryFn::kAnd: return kBinaryForms<bit_and>;
+    case BinaryFn::kOr: return kBinaryForms<bit_or>;
+    case BinaryFn::kXor: return kBinaryForms<bit_xor>;
+    case BinaryFn::kEqual: return kBinaryForms<equal>;
+    case BinaryFn::kLess: return kBinaryForms<less>;
+    case BinaryFn::kLessEqual: return kBinaryForms<less_equal>;
     default: return {};
   }
 }
 
 constexpr ElementwiseLoops make_loops() {
-  ElementwiseLoops loops = {.copy_rows = copy_rows, .repeat_column = repeat_column};
+  ElementwiseLoops loops = {.widen = widen_bytes,
+                            .narrow = narrow_masks,
+                            .copy_rows = copy_rows,
+                            .repeat_column = repeat_column};
   for (size_t i = 0; i < loops.unary.size(); ++i) loops.unary[i] = loop_for(UnaryFn(i));
   for (size_t i = 0; i < loops.binary.size(); ++i) loops.binary[i] = loops_for(BinaryFn(i));
   return loops;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "common/op_defs/elementwise_program.h"
+#include "kiln/dtype.h"
 
 namespace kiln::cpu {
 
@@ -21,10 +22,15 @@ struct ElementwiseLoops {
     Binary scalar_b;
   };
 
-  /// By `UnaryFn`; null for those that do not map floats to floats.
+  /// By `UnaryFn`.
   std::array<Unary, static_cast<int>(UnaryFn::kGeluTanh) + 1> unary;
-  /// By `BinaryFn`.
-  std::array<BinaryForms, static_cast<int>(BinaryFn::kLeakyRelu) + 1> binary;
+  /// By `BinaryFn`; null for those that no program may use.
+  std::array<BinaryForms, static_cast<int>(BinaryFn::kLessEqual) + 1> binary;
+
+  /// Turns bools into masks, and uint8 or int8 into floats.
+  void (*widen)(DType from, const uint8_t* x, float* y, int64_t count);
+  /// Turns masks into bytes of 0 or 1.
+  void (*narrow)(const float* x, uint8_t* y, int64_t count);
 
   /// Copies a block between matrices. A stride of 0 in the source repeats one row.
   void (*copy_rows)(const float* from, int64_t from_stride, float* to, int64_t to_stride,

@@ -22,8 +22,9 @@ void layer_norm(const NormParams& params, int64_t rows, int64_t columns, const f
 void rms_norm(const NormParams& params, int64_t rows, int64_t columns, const float* x, float* y,
               Workspace& workspace);
 
-/// Normalizes [images, pixels, channels] over the pixels, for each image and channel.
-void instance_norm(const NormParams& params, const AxisView& view, const float* x, float* y,
-                   Workspace& workspace);
+/// Normalizes [images, pixels, channels] over the pixels, for each image and each run of
+/// `group_size` channels.
+void group_norm(const NormParams& params, const AxisView& view, int64_t group_size, const float* x,
+                float* y, Workspace& workspace);
 
 }  // namespace kiln::cpu

@@ -108,16 +108,40 @@ Matmul recurrent_matmul(const RecurrentParams& p, const float* state, float* gat
           .epilogue = {.residual_stride = width}};
 }
 
-/// Calls `step` with each time's input, and records the state `h` that it leaves.
+/// The samples that run at one time.
+struct ActiveRows {
+  const RecurrentParams& p;
+  int64_t time;
+
+  bool has(int64_t row) const { return !p.lengths || time < p.lengths[row]; }
+
+  template <class Body>
+  void for_each(const Body& body) const {
+    for (int64_t row = 0; row < p.batch; ++row) {
+      if (has(row)) body(row);
+    }
+  }
+
+  /// Copies their states, and writes zeros for the others.
+  void copy(const float* state, float* to) const {
+    for (int64_t row = 0; to && row < p.batch; ++row) {
+      has(row) ? std::copy_n(state + row * p.hidden, p.hidden, to + row * p.hidden)
+               : std::fill_n(to + row * p.hidden, p.hidden, 0.0f);
+    }
+  }
+};
+
+/// Calls `step` with each time's input and samples, and records the state `h` that it leaves.
 template <class Step>
 void run_sequence(const RecurrentParams& p, int64_t width, const float* h, const Step& step) {
-  const int64_t size = p.batch * p.hidden;
+  const int64_t longest =
+      p.lengths && p.batch > 0 ? *std::max_element(p.lengths, p.lengths + p.batch) : p.length;
   for (int64_t i = 0; i < p.length; ++i) {
-    const int64_t time = p.reverse ? p.length - 1 - i : i;
-    step(p.input + time * p.batch * width);
-    if (p.y) std::copy_n(h, size, p.y + time * p.y_step_stride);
+    const ActiveRows rows = {p, p.reverse ? p.length - 1 - i : i};
+    if (rows.time < longest) step(p.input + rows.time * p.batch * width, rows);
+    if (p.y) rows.copy(h, p.y + rows.time * p.y_step_stride);
   }
-  if (p.final_h) std::copy_n(h, size, p.final_h);
+  ActiveRows{p, 0}.copy(h, p.final_h);
 }
 
 void gru_with_linear_before_reset(const GruParams& p, float* h, float* gates,
@@ -129,11 +153,11 @@ void gru_with_linear_before_reset(const GruParams& p, float* h, float* gates,
     std::copy_n(p.hidden_bias, p.hidden, std::fill_n(bias, 2 * p.hidden, 0.0f));
     product.epilogue.bias = bias;
   }
-  run_sequence(p, width, h, [&](const float* input) {
+  run_sequence(p, width, h, [&](const float* input, const ActiveRows& rows) {
     matmul(product, workspace);
-    for (int64_t row = 0; row < p.batch; ++row) {
+    rows.for_each([&](int64_t row) {
       gru_cell(p.hidden, input + row * width, gates + row * width, h + row * p.hidden);
-    }
+    });
   });
 }
 
@@ -145,7 +169,7 @@ void gru_with_reset_first(const GruParams& p, float* h, float* gates, Workspace&
   const int64_t late_begin = 2 * hidden / kPanelWidth * kPanelWidth;
   Matmul early = recurrent_matmul(p, h, gates, width, 0, 2 * hidden);
   Matmul late = recurrent_matmul(p, reset_h, late_gates, width, late_begin, width);
-  run_sequence(p, width, h, [&](const float* input) {
+  run_sequence(p, width, h, [&](const float* input, const ActiveRows& rows) {
     early.epilogue.residual = input;
     matmul(early, workspace);
     for (int64_t row = 0; row < p.batch; ++row) {
@@ -153,10 +177,10 @@ void gru_with_reset_first(const GruParams& p, float* h, float* gates, Workspace&
     }
     late.epilogue.residual = input + late_begin;
     matmul(late, workspace);
-    for (int64_t row = 0; row < p.batch; ++row) {
+    rows.for_each([&](int64_t row) {
       gru_update(hidden, gates + row * width, late_gates + row * width + 2 * hidden,
                  h + row * hidden);
-    }
+    });
   });
 }
 
@@ -168,14 +192,14 @@ void lstm(const LstmParams& p, Workspace& workspace) {
   float* c = copy_state(p, p.initial_c, workspace);
   float* gates = workspace.scratch<float>(p.batch * width);
   Matmul product = recurrent_matmul(p, h, gates, width, 0, width);
-  run_sequence(p, width, h, [&](const float* input) {
+  run_sequence(p, width, h, [&](const float* input, const ActiveRows& rows) {
     product.epilogue.residual = input;
     matmul(product, workspace);
-    for (int64_t row = 0; row < p.batch; ++row) {
+    rows.for_each([&](int64_t row) {
       lstm_cell(p.hidden, gates + row * width, c + row * p.hidden, h + row * p.hidden);
-    }
+    });
   });
-  if (p.final_c) std::copy_n(c, p.batch * p.hidden, p.final_c);
+  ActiveRows{p, 0}.copy(c, p.final_c);
 }
 
 void gru(const GruParams& p, Workspace& workspace) {

@@ -38,6 +38,8 @@ struct RecurrentParams {
   float* y = nullptr;
   int64_t y_step_stride = 0;
   float* final_h = nullptr;  ///< [batch, hidden], or null.
+  /// How many steps each sample runs, from 0 to `length`, or null for all: see `Rnn`.
+  const int32_t* lengths = nullptr;
 };
 
 struct LstmParams : RecurrentParams {

@@ -79,7 +79,45 @@ HWY_INLINE Floats one_plus_exp(Floats x) {
   return hn::MulAdd(exp_near_zero(reduced.remainder), power_of_two(reduced.rounded), splat(1));
 }
 
+/// sin(x - turns * pi), negated where `odd_if` has its lowest bit set. The difference must lie
+/// within pi / 2, and `turns` be a multiple of a half below 2^14.
+HWY_INLINE Floats sine_less_turns(Floats x, Floats turns, Floats odd_if) {
+  // Pi in four parts. The first three are short, so that their products with `turns` are exact.
+  for (const float part : {0x1.92p1f, 0x1.fbp-11f, 0x1.51p-21f, 1.2154201e-10f}) {
+    x = hn::NegMulAdd(turns, splat(part), x);
+  }
+  const Floats square = hn::Mul(x, x);
+  const Floats rest = polynomial(square, -0.16666667f, 0.0083333505f, -0.00019843093f,
+                                 2.762705e-06f, -2.5502596e-08f);
+  const Floats sine = clamp(hn::MulAdd(hn::Mul(rest, square), x, x), splat(-1), splat(1));
+  return hn::Xor(sine, hn::BitCast(FloatTag(), hn::ShiftLeft<31>(hn::BitCast(IntTag(), odd_if))));
+}
+
+inline constexpr float kInversePi = 0.318309886f;
+/// Adding this rounds a small number to an integer, whose parity is the lowest bit of the sum.
+inline constexpr float kEvenRounder = 0x1.8p23f;
+
 }  // namespace math_detail
+
+/// The largest magnitude that `sin` and `cos` take.
+inline constexpr float kMaxAngle = 30000;
+
+HWY_INLINE Floats sin(Floats x) {
+  using namespace math_detail;
+  const Floats rounded = hn::MulAdd(hn::Abs(x), splat(kInversePi), splat(kEvenRounder));
+  const Floats sine = sine_less_turns(hn::Abs(x), hn::Sub(rounded, splat(kEvenRounder)), rounded);
+  return hn::Xor(sine, hn::And(x, hn::SignBit(FloatTag())));
+}
+
+HWY_INLINE Floats cos(Floats x) {
+  using namespace math_detail;
+  const Floats rounded =
+      hn::Add(hn::MulAdd(x, splat(kInversePi), splat(0.5f)), splat(kEvenRounder));
+  const Floats cosine =
+      sine_less_turns(x, hn::Sub(hn::Sub(rounded, splat(kEvenRounder)), splat(0.5f)), rounded);
+  // The polynomial may fall a bit short of 1, which models count on for a position of 0.
+  return hn::IfThenElse(hn::Eq(x, zeros()), splat(1), cosine);
+}
 
 HWY_INLINE Floats exp(Floats x) {
   using namespace math_detail;
@@ -97,6 +135,13 @@ HWY_INLINE Floats exp_or_zero(Floats x, float cutoff = -87) {
   const auto negligible = hn::Lt(x, splat(cutoff));
   const auto [rounded, n, r] = reduce_by_ln2(at_least(x, splat(cutoff)));
   return hn::IfThenZeroElse(negligible, scale(exp_near_zero(r), n, rounded));
+}
+
+HWY_INLINE Floats expm1(Floats x) {
+  const Floats y = math_detail::expm1_in_range(clamp(x, splat(-88), splat(88)));
+  const auto is_large = hn::Gt(x, splat(88));
+  if (HWY_UNLIKELY(!hn::AllFalse(FloatTag(), is_large))) return hn::IfThenElse(is_large, exp(x), y);
+  return hn::CopySign(y, x);
 }
 
 HWY_INLINE Floats log(Floats x) {

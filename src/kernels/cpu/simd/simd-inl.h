@@ -74,6 +74,32 @@ HWY_INLINE void store_partial(Floats v, float* to, int64_t count) {
 #endif
 }
 
+/// Every second float. It also reads the one after the last that it takes.
+HWY_INLINE Floats load_evens(const float* from) {
+  Floats even, odd;
+  hn::LoadInterleaved2(FloatTag(), from, even, odd);
+  return even;
+}
+
+/// The same for `count` lanes, from 1 to `kLanes`, and no memory beyond the last.
+HWY_INLINE Floats load_evens(const float* from, [[maybe_unused]] int64_t count) {
+#if HWY_TARGET == HWY_SCALAR
+  return load(from);
+#else
+  const int64_t low = std::min(2 * count - 1, kLanes);
+  return hn::ConcatEven(FloatTag(), load_partial(from + low, 2 * count - 1 - low),
+                        load_partial(from, low));
+#endif
+}
+
+/// Keeps g++ from loading `v` again for each multiply-add that uses it.
+HWY_INLINE Floats in_register(Floats v) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
 /// Accesses a whole vector. With `PartialVector`, it lets one body serve a loop and its tail.
 struct WholeVector {
   HWY_INLINE Floats load(const float* from) const { return HWY_NAMESPACE::load(from); }

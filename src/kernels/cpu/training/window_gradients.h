@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "common/base/workspace.h"
-#include "kernels/cpu/nn/pool.h"
+#include "kernels/cpu/image/pool.h"
 
 // Images are dense [batch, height, width, channels]. Any number of threads gives the same bits.
 

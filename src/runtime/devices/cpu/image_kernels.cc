@@ -2,20 +2,14 @@
 #include <optional>
 
 #include "kernels/cpu/conv/chain.h"
+#include "kernels/cpu/image/pool.h"
 #include "kernels/cpu/nn/copy.h"
-#include "kernels/cpu/nn/pool.h"
 #include "kernels/cpu/weight_packers.h"
 #include "runtime/devices/cpu/image_geometry.h"
 #include "runtime/devices/cpu/tuned_kernels.h"
 
 namespace kiln::cpu {
 namespace {
-
-void run(const Pool& op, KernelCall& call) {
-  const TensorView x = call.input(0);
-  pool(describe_pool(op, call, image_size(x.shape)), x.as<float>(), call.output(0).as<float>(),
-       call.workspace());
-}
 
 /// One convolution, on its own or in a chain.
 class ConvStage {
@@ -39,7 +33,8 @@ class ConvStage {
     conv.batch = shape[0];
     conv.input_size = input;
     conv.output_size = image_size(shape);
-    conv.padding = {call.size(op_.padding.at(0)), call.size(op_.padding.at(1))};
+    const Extent padding = extent_of(call.sizes(op_.padding));
+    conv.padding = {padding.height, padding.width, op_.padding.size() == 3 ? padding.depth : 0};
     conv.input_stride = conv.filter.input_channels;
     conv.input_is_planar = op_.planar_input;
     conv.output_stride = conv.filter.output_channels;
@@ -139,7 +134,6 @@ KernelList image_kernels() {
       prepared_kernel<PackedConv, ConvStage>(kReadsFloats),
       prepared_kernel<ConvChain, ChainKernel>(kReadsFloats),
       prepared_kernel<ConvConcat, ConcatKernel>(kReadsFloats),
-      kernel<Pool, run>(reads<DType::kFloat32, Pool, is_tuned_pool>),
   };
 }
 

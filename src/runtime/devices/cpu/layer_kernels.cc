@@ -3,6 +3,7 @@
 #include "kernels/cpu/nn/recurrent.h"
 #include "kernels/cpu/weight_packers.h"
 #include "kernels/interface/bound_view.h"
+#include "kernels/portable/sequence_lengths.h"
 #include "runtime/devices/cpu/tuned_kernels.h"
 
 namespace kiln::cpu {
@@ -48,8 +49,9 @@ void run(const StridedAttention& op, KernelCall& call) {
                          .output = {call.output(0).as<float>(), q.shape[2] * row, head, row}};
   if (op.views.size() > 3) {
     const BoundView mask(op.views[3], call, 3);
-    params.mask = {floats_of(mask), mask.strides[0], mask.strides[1],
-                   mask.strides[2], mask.strides[3], op.attention.mask_hides};
+    params.mask = {floats_of(mask),          mask.strides[0], mask.strides[1],
+                   mask.strides[2],          mask.strides[3], op.attention.mask_hides,
+                   op.attention.hidden_scale};
   }
   attention(params, call.workspace());
 }
@@ -76,8 +78,10 @@ void run(const StridedMatMul& op, KernelCall& call) {
   batched_matmul(gemms, locate, call.workspace());
 }
 
-RecurrentParams recurrent_params(const KernelCall& call, bool reverse) {
+RecurrentParams recurrent_params(const KernelCall& call, bool reverse, bool has_lengths) {
   const TensorView y = call.output(0);
+  for (int64_t i = 0; has_lengths && i < y.dim(1); ++i)
+    portable::checked_length(call.input(4), i, y.dim(0));
   return {.length = y.dim(0),
           .batch = y.dim(1),
           .hidden = y.dim(2),
@@ -87,16 +91,19 @@ RecurrentParams recurrent_params(const KernelCall& call, bool reverse) {
           .initial_h = floats_or_null(call, 2),
           .y = y.as<float>(),
           .y_step_stride = y.dim(1) * y.dim(2),
-          .final_h = call.output(1).as<float>()};
+          .final_h = call.output(1).as<float>(),
+          .lengths = has_lengths ? call.input(4).as<int32_t>() : nullptr};
 }
 
 void run(const PackedLstm& op, KernelCall& call) {
-  lstm({recurrent_params(call, op.reverse), floats_or_null(call, 3), call.output(2).as<float>()},
+  lstm({recurrent_params(call, op.reverse, op.has_lengths), floats_or_null(call, 3),
+        call.output(2).as<float>()},
        call.workspace());
 }
 
 void run(const PackedGru& op, KernelCall& call) {
-  gru({recurrent_params(call, op.reverse), op.linear_before_reset, floats_or_null(call, 3)},
+  gru({recurrent_params(call, op.reverse, op.has_lengths), op.linear_before_reset,
+       floats_or_null(call, 3)},
       call.workspace());
 }
 

@@ -9,9 +9,10 @@ const KernelList& tuned_kernels() {
   static const KernelList all = [] {
     KernelList packers = packing_kernels();
     for (KernelEntry& packer : packers) packer.accepts = kReadsFloats;
-    return join({layer_kernels(), image_kernels(), vector_kernels(), copy_kernels(), packers,
-                 distance_kernels(), integer_kernels(), integer_packing_kernels(),
-                 weight_only_kernels(), training_kernels()});
+    return join({layer_kernels(), image_kernels(), vector_kernels(), copy_kernels(),
+                 index_kernels(), resampling_kernels(), packers, distance_kernels(),
+                 integer_kernels(), integer_packing_kernels(), weight_only_kernels(),
+                 training_kernels()});
   }();
   return all;
 }

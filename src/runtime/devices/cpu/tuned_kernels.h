@@ -2,6 +2,7 @@
 
 #include "common/op_defs/cpu/float.h"
 #include "kernels/cpu/gemm/epilogue.h"
+#include "kernels/cpu/simd/axis_view.h"
 #include "kernels/interface/kernel.h"
 #include "kernels/portable/kernels.h"
 
@@ -14,11 +15,15 @@ const KernelList& tuned_kernels();
 
 /// Matmuls, attention and recurrent layers.
 KernelList layer_kernels();
-/// Convolutions and pools.
+/// Convolutions.
 KernelList image_kernels();
-/// Slices, concatenations and casts.
+/// Pools, resizing, and sampling at points and in boxes.
+KernelList resampling_kernels();
+/// Ops that only move elements, and casts.
 KernelList copy_kernels();
-/// Elementwise programs, norms, reductions and transposes.
+/// Gathers, scatters, and ops that find indices.
+KernelList index_kernels();
+/// Elementwise programs, integer arithmetic, norms, reductions and running sums.
 KernelList vector_kernels();
 /// Pairwise distances and their gradients.
 KernelList distance_kernels();
@@ -43,6 +48,11 @@ bool reads(const KernelQuery& query) {
 }
 
 inline constexpr KernelEntry::Accepts kReadsFloats = reads<DType::kFloat32>;
+
+/// The axes in [begin, end) as the middle of three.
+inline AxisView around(const TensorView& x, int64_t begin, int64_t end) {
+  return {x.size_between(0, begin), x.size_between(begin, end), x.size_between(end, x.rank())};
+}
 
 /// Throws unless the steps use known functions and earlier operands.
 void check_program(const ElementwiseProgram& program);

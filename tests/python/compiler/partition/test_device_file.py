@@ -90,7 +90,7 @@ FILE = "devices:\n" + CLEAN
     [
         ("", "line 1: it lists no devices"),
         ("cpu", "line 1: it must be a list of devices"),
-        (ONE + "  memory: [1", "line 3: this is not YAML"),
+        (ONE + "  memory: [1", "line 3: it is not valid YAML"),
         (ONE + "---\n" + ONE, "line 4: a second YAML document"),
         (ONE + "  memroy: 1GiB", "line 3: unknown key 'memroy'; the keys here are name, "),
         (ONE + "  name: b", "line 3: name: it is given twice"),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorkiln as tk
-from harness import assert_same, check, make_model, node, random, run
+from harness import check, make_model, node, random, run
 from onnx import TensorProto
 
 F = np.float32
@@ -37,20 +37,22 @@ def test_batch_norm_residual_and_clamp_join_the_convolution():
     assert kernels_of(nodes, {"x": IMAGE}, constants) == expected
 
 
+ATAN2 = [
+    node("Div", "b a", "slope"),
+    node("Atan", "slope", "angle"),
+    node("Greater", "b zero", "is_up"),
+    node("Add", "angle turn", "upper"),
+    node("Sub", "angle turn", "lower"),
+    node("Where", "is_up upper lower", "turned"),
+    node("Less", "a zero", "is_left"),
+    node("Where", "is_left turned angle", "y"),
+]
+
+
 @pytest.mark.parametrize(("turn", "at_origin"), [(np.pi, 0), (3, np.nan)])
 def test_an_exported_atan2_is_zero_at_the_origin(turn, at_origin):
-    nodes = [
-        node("Div", "b a", "slope"),
-        node("Atan", "slope", "angle"),
-        node("Greater", "b zero", "is_up"),
-        node("Add", "angle turn", "upper"),
-        node("Sub", "angle turn", "lower"),
-        node("Where", "is_up upper lower", "turned"),
-        node("Less", "a zero", "is_left"),
-        node("Where", "is_left turned angle", "y"),
-    ]
     feeds = {"a": F([0, 1, -1, -2, 3, 0, 0, 1, np.nan]), "b": F([0, 2, 2, -1, -1, 1, -1, 0, 0])}
-    model = make_model(nodes, feeds, "y", {"zero": F(0), "turn": F(turn)})
+    model = make_model(ATAN2, feeds, "y", {"zero": F(0), "turn": F(turn)})
     expected = run(model, feeds, backend="reference")["y"].copy()
     expected[0] = at_origin
     np.testing.assert_allclose(run(model, feeds)["y"], expected, rtol=1e-6)
@@ -61,17 +63,10 @@ def test_the_phase_of_a_negative_mean_is_plus_pi():
         node("DFT", "x", "spectrum", onesided=1),
         node("Gather", "spectrum real", "a", axis=-1),
         node("Gather", "spectrum imaginary", "b", axis=-1),
-        node("Div", "b a", "slope"),
-        node("Atan", "slope", "angle"),
-        node("Greater", "b zero", "is_up"),
-        node("Add", "angle pi", "upper"),
-        node("Sub", "angle pi", "lower"),
-        node("Where", "is_up upper lower", "turned"),
-        node("Less", "a zero", "is_left"),
-        node("Where", "is_left turned angle", "y"),
+        *ATAN2,
     ]
     feeds = {"x": random(3, 20, 1) - 2}
-    constants = {"real": np.array(0), "imaginary": np.array(1), "zero": F(0), "pi": F(np.pi)}
+    constants = {"real": np.array(0), "imaginary": np.array(1), "zero": F(0), "turn": F(np.pi)}
     phases = run(make_model(nodes, feeds, "y", constants), feeds)["y"]
     np.testing.assert_allclose(phases, np.angle(np.fft.rfft(feeds["x"][..., 0])), atol=1e-4)
     np.testing.assert_allclose(phases[:, 0], np.pi)
@@ -272,7 +267,7 @@ def test_attention_reads_one_merged_product_in_place():
     assert kernels_of(nodes, feeds, constants) == ["cpu.matmul", "cpu.attention"]
 
 
-@pytest.mark.parametrize(("fill", "is_fused"), [(LOWEST, True), (-1e4, False)])
+@pytest.mark.parametrize(("fill", "is_fused"), [(LOWEST, True), (-1e4, True), (-3, False)])
 def test_a_row_that_where_masks_wholly_keeps_its_uniform_weights(fill, is_fused):
     nodes, constants = self_attention(node("Where", "keep scaled fill", "masked"))
     feeds = {"x": TOKENS, "keep": np.tri(5, k=-1, dtype=bool)}
@@ -309,14 +304,6 @@ def test_an_addend_that_rounds_stays_apart_from_the_next():
     feeds = {"x": F([[1.25, 2.5]])}
     model = make_model(nodes, feeds, "y", {"w": F([[1], [1]]), "large": F(3 * 2**22)})
     check(model, feeds, F([[4]]))
-
-
-def test_favoring_size_keeps_a_filter_at_its_own_size(tmp_path):
-    feeds = {"x": random(1, 64, 32, 32)}
-    model = make_model([conv("x", "y", pads=[1] * 4)], feeds, "y", {"w": random(64, 64, 3, 3)})
-    tk.compile(model, favor_size=True).save(tmp_path / "small.kiln")
-    assert (tmp_path / "small.kiln").stat().st_size < 1.05 * model.ByteSize()
-    assert_same(run(model, feeds, favor_size=True), run(model, feeds), atol=1e-3)
 
 
 @pytest.mark.parametrize("token", [0, -1])

@@ -1,4 +1,4 @@
-#include "kernels/cpu/nn/pool.h"
+#include "kernels/cpu/image/pool.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "kernels/cpu/simd/simd.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/nn/pool.cc"
+#define HWY_TARGET_INCLUDE "kernels/cpu/image/pool.cc"
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd/fold-inl.h"
@@ -14,25 +14,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
-
-/// The cells of one window along one axis.
-struct PoolTaps {
-  int64_t first;    ///< The position of the first that lies in the input.
-  int64_t inside;   ///< How many lie in the input.
-  int64_t counted;  ///< How many an average divides by.
-};
-
-HWY_INLINE PoolTaps find_taps(const PoolAxis& axis, int64_t output, bool count_include_pad) {
-  const int64_t start = output * axis.stride - axis.pad_begin;
-  const auto cells_before = [&](int64_t position) -> int64_t {
-    if (position <= start) return 0;
-    if (position > start + (axis.window - 1) * axis.dilation) return axis.window;
-    return axis.dilation == 1 ? position - start : ceil_div(position - start, axis.dilation);
-  };
-  const int64_t skipped = cells_before(0), inside = cells_before(axis.input) - skipped;
-  return {inside > 0 ? start + skipped * axis.dilation : 0, inside,
-          count_include_pad ? cells_before(axis.input + axis.pad_end) : inside};
-}
 
 /// Where the cells of a window lie, in elements.
 struct PoolWindow {

@@ -17,6 +17,25 @@ struct PoolAxis {
   int64_t pad_end = 0;
 };
 
+/// The cells of one window along one axis.
+struct PoolTaps {
+  int64_t first;    ///< The position of the first that lies in the input.
+  int64_t inside;   ///< How many lie in the input.
+  int64_t counted;  ///< How many an average divides by.
+};
+
+inline PoolTaps find_taps(const PoolAxis& axis, int64_t output, bool count_include_pad) {
+  const int64_t start = output * axis.stride - axis.pad_begin;
+  const auto cells_before = [&](int64_t position) -> int64_t {
+    if (position <= start) return 0;
+    if (position > start + (axis.window - 1) * axis.dilation) return axis.window;
+    return axis.dilation == 1 ? position - start : ceil_div(position - start, axis.dilation);
+  };
+  const int64_t skipped = cells_before(0), inside = cells_before(axis.input) - skipped;
+  return {inside > 0 ? start + skipped * axis.dilation : 0, inside,
+          count_include_pad ? cells_before(axis.input + axis.pad_end) : inside};
+}
+
 enum class PoolKind : uint8_t {
   kMax,                 ///< Propagates NaN. A window with no input in it gives -inf.
   kAverage,             ///< A window with nothing to count gives NaN.

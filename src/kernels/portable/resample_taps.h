@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "common/op_defs/resize.h"
+#include "kernels/interface/kernel.h"
+
+namespace kiln::portable {
+
+/// In place of an index: the result takes the op's `fill`.
+inline constexpr int64_t kOutside = -1;
+
+/// A result is the weighted sum of `count` neighboring rows.
+template <class T>
+struct Taps {
+  int64_t first = kOutside;
+  int64_t count = 0;
+  const T* weights = nullptr;
+};
+
+/// Those of each result along the axis, in scratch memory. The nearest row is one tap of weight 1.
+std::span<const Taps<float>> resample_taps(const Resample& op, KernelCall& call);
+
+}  // namespace kiln::portable
