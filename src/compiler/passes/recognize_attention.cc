@@ -51,6 +51,8 @@ Value before_rounding(Value x) {
 struct ScoreStep {
   Value result;
   double factor = 1;
+  /// Multiplies each query's scores alike.
+  Value query_factor;
   Value addend;
   /// Where this is `fills_where`, a score becomes `fill`.
   Value condition;
@@ -80,6 +82,14 @@ std::optional<Scores> match_scores(Value value, int steps_left) {
   }
   if (const auto scaled = match_with_scalar(value, BinaryFn::kDiv)) {
     return after(scaled->x, {.factor = 1 / scaled->scalar});
+  }
+  if (const auto scaled = match_binary(value, BinaryFn::kMul)) {
+    for (const auto& [scores, factor] : {std::pair(scaled->a, scaled->b), std::pair(scaled->b, scaled->a)}) {
+      if (scores.match<MatMul>() && factor.constant() && factor.rank() > 0 && factor.dim(-1) == 1 &&
+          scores.shape() == value.shape()) {
+        return after(scores, {.query_factor = factor});
+      }
+    }
   }
   if (const auto sum = match_binary(value, BinaryFn::kAdd)) {
     std::optional<Scores> scores = after(sum->a, {.addend = sum->b});
@@ -200,7 +210,7 @@ std::optional<Value> recognize_attention(Match<MatMul> match) {
   const auto scores =
       weights ? match_scores(weights->softmax.node().input(0), kMaxSteps) : std::nullopt;
   if (!scores || !fit_one_mask(scores->steps)) return std::nullopt;
-  const WithScalar q = without_scaling(scores->product->input(0));
+  WithScalar q = without_scaling(scores->product->input(0));
   const WithScalar k = without_scaling(scores->product->input(1));
   double scale = q.scalar * k.scalar;
   for (const ScoreStep& step : scores->steps) scale *= step.factor;
@@ -218,6 +228,9 @@ std::optional<Value> recognize_attention(Match<MatMul> match) {
                                  [&] { return graph.origin().text() + ": the lengths"; });
   if (k.x.dim(-1) != v.dim(-2)) return std::nullopt;
 
+  for (const ScoreStep& step : scores->steps) {
+    if (step.query_factor) q.x = q.x * step.query_factor;
+  }
   Attention op{.scale = static_cast<float>(scale), .zero_masked_rows = weights->is_guarded};
   MaskBuilder builder(heads);
   for (const ScoreStep& step : scores->steps) builder.apply(step, op);

@@ -209,7 +209,11 @@ void depthwise_line(const ConvParams& conv, const DepthwiseLine& line, const flo
   if constexpr (kLanes >= 8 || (kLanes > 1 && !HWY_ARCH_X86)) {
     const int64_t taps = conv.filter.dilation.width == 1 ? conv.filter.kernel.width : 0;
     const int64_t stride = conv.filter.stride.width;
-    if (taps == conv.filter.kernel.height && !line.epilogue.residual) {
+    // Pixels this far apart share a few sets of the cache, so a vector that is half a cache line
+    // would slide along the line only to evict the other halves.
+    constexpr int64_t kAliasingStride = 128;
+    const bool evicts = kLanes < 16 && conv.input_stride % kAliasingStride == 0 && conv.input_size.width > 2 * kPixels;
+    if (taps == conv.filter.kernel.height && !line.epilogue.residual && !evicts) {
       if (taps == 3 && stride == 1) return slide_along_lines<3, 1>(conv, line, padding);
       if (taps == 3 && stride == 2) return slide_along_lines<3, 2>(conv, line, padding);
       if constexpr (kLanes == 16) {

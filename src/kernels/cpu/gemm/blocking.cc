@@ -18,6 +18,9 @@ constexpr int64_t kMaxLeftElements = 104 * 1024;
 constexpr int64_t kMaxBlockRows = 258;
 /// Outputs this small are still in the cache when their block is done.
 constexpr int64_t kResidentOutputs = 32 * 1024;
+/// So many rows hide the time that a worker takes to read all the weights. Measured on Zen 2.
+constexpr int64_t kRowsToKeep = 96;
+
 /// The size of the fewest like pieces, of at most `limit`, that cover `total`.
 int64_t even_piece(int64_t total, int64_t limit) {
   return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
@@ -134,6 +137,11 @@ BlockGrid split_float_gemm(const GemmShape& shape, int64_t num_threads) {
   if (m > kMaxBlockRows || m * depth > kMaxLeftElements) {
     row_parts =
         ceil_div(m, std::min(kMaxLeftElements / std::max<int64_t>(depth, 1), kMaxBlockRows));
+  }
+  // A worker that keeps its rows from layer to layer reads nothing from another core's cache.
+  if (m >= kRowsToKeep * num_threads && useful_workers(1.0 * m * n * k * shape.groups, num_threads) == num_threads) {
+    row_parts = round_up(row_parts, num_threads);
+    return grid;
   }
   const int64_t sharers = threads_per_group(grid, k);
   if (sharers == 1) return grid;

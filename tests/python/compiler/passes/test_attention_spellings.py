@@ -21,6 +21,10 @@ def scale_after_bias(add, scores):
     return add("Softmax", add("Mul", add("Add", scores, random(*SCORES[1:])), const(0.3, F)))
 
 
+def a_scale_for_each_head(add, scores):
+    return two_biases(add, add("Mul", scores, const(random(HEADS, 1, 1))))
+
+
 def two_biases(add, scores):
     biased = add("Add", random(1, *SCORES[1:]), add("Div", scores, const(3, F)))
     return add("Softmax", add("Add", biased, random(BATCH, 1, 1, LENGTH)))
@@ -53,6 +57,7 @@ def guarded(add, scores):
 
 SPELLINGS = [
     scale_after_bias,
+    a_scale_for_each_head,
     two_biases,
     windows,
     heads_in_the_batch,
