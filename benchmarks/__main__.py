@@ -14,12 +14,14 @@ def main() -> int:
     from benchmarks.int8 import speed as int8_speed
     from benchmarks.serving import overhead, throughput
     from benchmarks.speed import command as speed
+    from benchmarks.wide import command as wide
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     commands = {
         "fetch": fetch,
         "speed": speed,
+        "wide": wide,
         "startup": startup,
         "scaling": scaling,
         "verify": verify,

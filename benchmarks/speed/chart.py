@@ -1,12 +1,9 @@
 """The speed results as an SVG bar chart, with a panel for each thread count."""
 
-from xml.sax.saxutils import escape
-
-from benchmarks import report
+from benchmarks import report, svg
 from benchmarks.speed.results import ENGINE_TITLES, Results, Row
 
-# From Okabe and Ito's palette, which color-blind readers can tell apart.
-_COLORS = {"kiln": "#d55e00", "onnxruntime": "#999999", "openvino": "#0072b2"}
+_COLORS = {"kiln": svg.ORANGE, "onnxruntime": svg.GRAY, "openvino": svg.BLUE}
 
 # In pixels.
 _MARGIN = 16
@@ -32,29 +29,24 @@ def render(results: Results) -> str:
 
     heading = f"Speed relative to {ENGINE_TITLES[baseline]}, fp32, batch 1 (longer is faster)"
     shapes = [
-        f'<rect width="{width}" height="{bottom + _MARGIN}" fill="white"/>',
-        _text(_MARGIN, 24, heading, 'font-size="15" font-weight="bold"'),
-        _text(_MARGIN, 42, results.processor, 'fill="#555"'),
+        svg.text(_MARGIN, 24, heading, 'font-size="15" font-weight="bold"'),
+        svg.text(_MARGIN, 42, results.processor, 'fill="#555"'),
     ]
     for index, engine in enumerate(engines):
         x = _MARGIN + 190 * index
         shapes.append(_bar(x, 53, _BAR_HEIGHT, engine))
-        shapes.append(_text(x + 18, 63, f"{ENGINE_TITLES[engine]} {results.versions[engine]}"))
+        shapes.append(svg.text(x + 18, 63, f"{ENGINE_TITLES[engine]} {results.versions[engine]}"))
     for index, title in enumerate(titles):
         y = _HEADER + index * pitch + (pitch - _ROW_GAP) / 2 + 4
-        shapes.append(_text(_LABEL_WIDTH - 10, y, title, 'text-anchor="end"'))
+        shapes.append(svg.text(_LABEL_WIDTH - 10, y, title, 'text-anchor="end"'))
     for panel, (threads, rows) in enumerate(panels.items()):
         x = _LABEL_WIDTH + panel * _PANEL_WIDTH
-        shapes.append(_text(x, _HEADER - 10, report.threads(threads), 'font-weight="bold"'))
+        shapes.append(svg.text(x, _HEADER - 10, report.threads(threads), 'font-weight="bold"'))
         shapes.append(f'<path d="M{x + unit:.1f} {_HEADER - 4}V{bottom - 8}" stroke="#ddd"/>')
         for index, row in enumerate(rows):
             shapes += _bars(row, engines, baseline, x, _HEADER + index * pitch, unit)
 
-    opening = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{bottom + _MARGIN}" '
-        'font-family="sans-serif" font-size="12">'
-    )
-    return "\n".join([opening, f"<title>{heading}</title>", *shapes, "</svg>", ""])
+    return svg.document(width, bottom + _MARGIN, heading, shapes)
 
 
 def _bars(row: Row, engines: list[str], baseline: str, x: int, top: int, unit: float) -> list[str]:
@@ -67,15 +59,10 @@ def _bars(row: Row, engines: list[str], baseline: str, x: int, top: int, unit: f
         label = f"{report.milliseconds(timing.seconds)} ms" if timing else "failed"
         shapes += [
             _bar(x, y, length, engine),
-            _text(x + length + 4, y + 10, label, 'font-size="10"'),
+            svg.text(x + length + 4, y + 10, label, 'font-size="10"'),
         ]
     return shapes
 
 
 def _bar(x: float, y: float, length: float, engine: str) -> str:
-    size = f'width="{length:.1f}" height="{_BAR_HEIGHT - 1}"'
-    return f'<rect x="{x}" y="{y}" {size} fill="{_COLORS[engine]}"/>'
-
-
-def _text(x: float, y: float, content: str, attributes: str = "") -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" {attributes}>{escape(content)}</text>'
+    return svg.box(x, y, length, _BAR_HEIGHT - 1, _COLORS[engine])

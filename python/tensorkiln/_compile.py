@@ -59,7 +59,7 @@ def compile(
             model's files. They are copied.
         seed: For the random nodes that have none. Each runner then repeats the same results.
         ignore_axis_names: Lets two axes that the model gives one name differ where they meet.
-        favor_size: Keeps weights at their own size, where a larger form would run faster.
+        favor_size: Stores weights at their own size, and makes any larger form as they load.
         replaceable: Initializers that other values can replace with no recompiling, or "all" for
             every float one that is not a scalar.
         repeats: How many times a `Session` runs the main program each time that it is asked to.

@@ -60,7 +60,7 @@ void add_package_options(const Command& command, CompileOptions& options) {
   }
   command.option("--backend", "NAME", "One of " + names + "; the default is " + options.backend,
                  into_choice(options.backend, choices));
-  command.flag("--favor-size", "Keep weights at their own size, where a larger form is faster",
+  command.flag("--favor-size", "Store weights at their own size, and enlarge them as they load",
                sets(options.favor_size));
   const auto replace = [&](const std::string& name) {
     if (name == "all") {

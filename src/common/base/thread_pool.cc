@@ -167,7 +167,7 @@ ThreadPool::ThreadPool(int threads) : size_(threads) {
 
 ThreadPool::~ThreadPool() {
   // A parent's threads do not exist here, so they cannot be joined.
-  if (num_threads_ && num_threads_->is_from_parent()) std::ignore = num_threads_.release();
+  if (crew_ && crew_->is_from_parent()) std::ignore = crew_.release();
 }
 
 void ThreadPool::run(int64_t count, Task task) {
@@ -179,9 +179,9 @@ void ThreadPool::run(int64_t count, Task task) {
     busy->store(false, std::memory_order_release);
   };
   const std::unique_ptr<std::atomic<bool>, decltype(release)> guard(&busy_);
-  if (num_threads_ && num_threads_->is_from_parent()) std::ignore = num_threads_.release();
-  if (!num_threads_) num_threads_ = std::make_unique<Crew>(size_);
-  num_threads_->run(count, task);
+  if (crew_ && crew_->is_from_parent()) std::ignore = crew_.release();
+  if (!crew_) crew_ = std::make_unique<Crew>(size_);
+  crew_->run(count, task);
 }
 
 }  // namespace kiln

@@ -37,7 +37,7 @@ class ThreadPool {
 
   int size_;
   std::atomic<bool> busy_ = false;
-  std::unique_ptr<Crew> num_threads_;
+  std::unique_ptr<Crew> crew_;
 };
 
 }  // namespace kiln

@@ -84,7 +84,8 @@ std::optional<Scores> match_scores(Value value, int steps_left) {
     return after(scaled->x, {.factor = 1 / scaled->scalar});
   }
   if (const auto scaled = match_binary(value, BinaryFn::kMul)) {
-    for (const auto& [scores, factor] : {std::pair(scaled->a, scaled->b), std::pair(scaled->b, scaled->a)}) {
+    for (const auto& [scores, factor] :
+         {std::pair(scaled->a, scaled->b), std::pair(scaled->b, scaled->a)}) {
       if (scores.match<MatMul>() && factor.constant() && factor.rank() > 0 && factor.dim(-1) == 1 &&
           scores.shape() == value.shape()) {
         return after(scores, {.query_factor = factor});

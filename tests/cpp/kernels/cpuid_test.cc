@@ -16,6 +16,14 @@ TEST(Cpuid, FeatureBitsAloneChooseTheKernels) {
   EXPECT_EQ(x86_features({}), kNone);
 }
 
+TEST(Cpuid, TheFamilyTellsOfOneIntegerMultiplier) {
+  Cpuid cpu = kZen;
+  cpu.leaf1_eax = 0x00830f10;  // Zen 2
+  EXPECT_EQ(x86_features(cpu), kSse4 | kAvx2 | kOneMultiplier);
+  cpu.leaf1_eax = 0x00a00f11;  // Zen 3
+  EXPECT_EQ(x86_features(cpu), kSse4 | kAvx2);
+}
+
 TEST(Cpuid, TheSystemMustSaveTheRegisters) {
   Cpuid cpu = kZen;
   cpu.leaf7_ebx |= 0xd0030000;

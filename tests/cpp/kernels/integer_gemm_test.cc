@@ -314,6 +314,14 @@ TEST(IntegerMatmul, TakesDepthsThatEndWithinAnAmxStep) {
   }
 }
 
+TEST(IntegerMatmul, TakesDepthsThatEndWithinAStretchOfPairedSums) {
+  Dice dice(12);
+  for (const int64_t k : {96, 99, 384, 385, 420, 800}) {
+    for (int i = 0; i < 4; ++i)
+      check_integer_matmul(dice.between(16, 70), dice.between(17, 70), k, dice);
+  }
+}
+
 TEST(IntegerMatmul, TakesEmptySizes) {
   Dice dice(3);
   check_integer_matmul(0, 5, 8, dice);
@@ -342,6 +350,7 @@ TEST(IntegerConv, CutsLargeImagesAmongThreads) {
   check_conv({3, 8, 1, {3, 3}, {2, 2}}, {2, 300}, dice);
   check_conv({16, 24, 1, {3, 3}}, {18, 17}, dice);
   check_conv({32, 192, 1, {3, 3}}, {4, 4}, dice);
+  for (int i = 0; i < 4; ++i) check_conv({80, 24, 1, {3, 3}}, {5, 5}, dice);
 }
 
 TEST(IntegerWinograd, MatchesPlainLoops) {

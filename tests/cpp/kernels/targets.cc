@@ -25,8 +25,10 @@ void for_each_integer_target(FunctionRef<void()> body) {
 void for_each_target(FunctionRef<void()> body) {
   using enum Features;
   for_each_integer_target([&] {
-    // These add only integer instructions.
-    if (std::ranges::none_of(std::array{kNeonDot, kAvxVnni, kAvx512Vnni}, has_features)) body();
+    // These change only the integer kernels.
+    if (std::ranges::none_of(std::array{kNeonDot, kAvxVnni, kAvx512Vnni, kOneMultiplier},
+                             has_features))
+      body();
   });
 }
 

@@ -212,7 +212,8 @@ void depthwise_line(const ConvParams& conv, const DepthwiseLine& line, const flo
     // Pixels this far apart share a few sets of the cache, so a vector that is half a cache line
     // would slide along the line only to evict the other halves.
     constexpr int64_t kAliasingStride = 128;
-    const bool evicts = kLanes < 16 && conv.input_stride % kAliasingStride == 0 && conv.input_size.width > 2 * kPixels;
+    const bool evicts = kLanes < 16 && conv.input_stride % kAliasingStride == 0 &&
+                        conv.input_size.width > 2 * kPixels;
     if (taps == conv.filter.kernel.height && !line.epilogue.residual && !evicts) {
       if (taps == 3 && stride == 1) return slide_along_lines<3, 1>(conv, line, padding);
       if (taps == 3 && stride == 2) return slide_along_lines<3, 2>(conv, line, padding);

@@ -139,7 +139,8 @@ BlockGrid split_float_gemm(const GemmShape& shape, int64_t num_threads) {
         ceil_div(m, std::min(kMaxLeftElements / std::max<int64_t>(depth, 1), kMaxBlockRows));
   }
   // A worker that keeps its rows from layer to layer reads nothing from another core's cache.
-  if (m >= kRowsToKeep * num_threads && useful_workers(1.0 * m * n * k * shape.groups, num_threads) == num_threads) {
+  if (m >= kRowsToKeep * num_threads &&
+      useful_workers(1.0 * m * n * k * shape.groups, num_threads) == num_threads) {
     row_parts = round_up(row_parts, num_threads);
     return grid;
   }

@@ -14,6 +14,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/int8/dot-inl.h"
+#include "kernels/cpu/int8/paired_sums-inl.h"
 
 // Two loops share the work. A pass keeps a few weights in registers and takes them down any number
 // of rows, whose sums stay in the L1 cache. A band keeps its sums in registers, as a float GEMM
@@ -209,6 +210,13 @@ int64_t sum_in_bands(const IntegerMicrokernelArgs& args) {
 #endif
 
 template <bool kHasDot>
+void sum_rows_in_passes(const IntegerMicrokernelArgs& args, int64_t first) {
+  for (int64_t j = 0; j < args.columns && first < args.rows; j += kPassVectors * kLanes) {
+    sum_in_passes<kHasDot>(args, first, j);
+  }
+}
+
+template <bool kHasDot>
 void integer_microkernel(const IntegerMicrokernelArgs& args) {
   int64_t row = 0;
 #if HWY_TARGET == HWY_AVX3
@@ -222,28 +230,35 @@ void integer_microkernel(const IntegerMicrokernelArgs& args) {
     row = sum_in_bands<Int16Step<4, 1>>(args);
   }
 #endif
-  for (int64_t j = 0; j < args.columns && row < args.rows; j += kPassVectors * kLanes) {
-    sum_in_passes<kHasDot>(args, row, j);
-  }
+  sum_rows_in_passes<kHasDot>(args, row);
 }
 
-template <bool kHasDot>
-constexpr GemmKernel integer_entry(Features features) {
+#if HWY_TARGET == HWY_AVX2
+void paired_microkernel(const IntegerMicrokernelArgs& args) {
+  sum_rows_in_passes<false>(args, PairedSums::compute(args));
+}
+#endif
+
+constexpr GemmKernel integer_entry(Features features,
+                                   void (*accumulate)(const IntegerMicrokernelArgs&)) {
   return {.activations = ActivationType::kUint8,
           .weights = WeightLayout::kInt8,
           .features = features,
           .split = split_integer_gemm,
           .panels = kSumColumns / kPanelWidth,
-          .accumulate = integer_microkernel<kHasDot>};
+          .accumulate = accumulate};
 }
 
 }  // namespace
 
 constexpr GemmKernel kIntegerEntries[] = {
 #ifdef KILN_HAS_DOT_STEP
-    integer_entry<true>(kTargetFeatures | kDotFeatures),
+    integer_entry(kTargetFeatures | kDotFeatures, integer_microkernel<true>),
 #endif
-    integer_entry<false>(kTargetFeatures),
+#if HWY_TARGET == HWY_AVX2
+    integer_entry(kTargetFeatures | Features::kOneMultiplier, paired_microkernel),
+#endif
+    integer_entry(kTargetFeatures, integer_microkernel<false>),
 };
 constexpr GemmKernels kIntegerKernels = kIntegerEntries;
 

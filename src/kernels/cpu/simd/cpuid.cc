@@ -23,7 +23,7 @@ Cpuid read_cpuid() {
   uint32_t a = 0, b = 0, c = 0, d = 0;
   __cpuid(0, a, b, c, d);
   const uint32_t highest_leaf = a;
-  __cpuid(1, a, b, cpu.leaf1_ecx, d);
+  __cpuid(1, cpu.leaf1_eax, b, cpu.leaf1_ecx, d);
   __cpuid(0x80000001, a, b, cpu.extended_ecx, d);
   if (highest_leaf >= 7) {
     __cpuid_count(7, 0, a, cpu.leaf7_ebx, cpu.leaf7_ecx, cpu.leaf7_edx);
@@ -49,11 +49,14 @@ Features x86_features(const Cpuid& cpu) {
   const bool amx = avx512_vnni && has_bits<24, 25>(cpu.leaf7_edx) && has_bits<17, 18>(cpu.xcr0);
 
   const bool avx_vnni = avx2 && has_bits<4>(cpu.leaf7_1_eax);
+  // AMD's family from Zen to Zen 2, and Hygon's.
+  const uint32_t family = (cpu.leaf1_eax >> 8 & 0xf) + (cpu.leaf1_eax >> 20 & 0xff);
+  const bool early_zen = avx2 && (family == 0x17 || family == 0x18);
 
   using enum Features;
   const auto bit = [](bool is_set, Features feature) { return is_set ? feature : kNone; };
   return bit(sse4, kSse4) | bit(avx2, kAvx2) | bit(avx_vnni, kAvxVnni) | bit(avx512, kAvx512) |
-         bit(avx512_vnni, kAvx512Vnni) | bit(amx, kAmxInt8);
+         bit(avx512_vnni, kAvx512Vnni) | bit(amx, kAmxInt8) | bit(early_zen, kOneMultiplier);
 }
 
 }  // namespace kiln::cpu

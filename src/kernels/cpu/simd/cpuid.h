@@ -9,6 +9,7 @@ namespace kiln::cpu {
 /// The registers in which an x86 processor reports its features. They mean the same whoever made
 /// it, while the compiler's own detection knows only some vendors.
 struct Cpuid {
+  uint32_t leaf1_eax = 0;
   uint32_t leaf1_ecx = 0;
   uint32_t leaf7_ebx = 0;
   uint32_t leaf7_ecx = 0;

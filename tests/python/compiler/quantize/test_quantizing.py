@@ -367,7 +367,17 @@ def test_every_instruction_set_gives_the_same_bits(images, tmp_path):
         "print(tensorkiln.Runner('m.kiln').run({'x': numpy.load('x.npy')})['y'].tobytes().hex())"
     )
     results = set()
-    for name in ("scalar", "sse4", "avx2", "avx2-vnni", "avx512", "avx512-vnni", "amx", "neon"):
+    for name in (
+        "scalar",
+        "sse4",
+        "avx2",
+        "avx2-zen",
+        "avx2-vnni",
+        "avx512",
+        "avx512-vnni",
+        "amx",
+        "neon",
+    ):
         environment = os.environ | {"KILN_CPU": name}
         command = [sys.executable, "-c", script]
         done = subprocess.run(

@@ -1,0 +1,1 @@
+"""Many architectures and single blocks, with random weights, beside the peers."""

@@ -1,0 +1,1 @@
+"""The wide set's models in PyTorch. This package runs in the export environment."""
