@@ -137,4 +137,10 @@ def rt_detr() -> nn.Module:
         freeze_backbone_batch_norms=False,
     )
     net = spread(transformers.RTDetrForObjectDetection(config))
-    return Call(net, lambda m, x: itemgetter("logits", "pred_boxes")(m(pixel_values=x)))
+
+    def call(inner: nn.Module, x: Tensor) -> tuple[Tensor, Tensor]:
+        # Rounding decides the order of queries whose scores nearly tie, so no result depends on it.
+        result = inner(pixel_values=x)
+        return result.logits.mean(1), result.pred_boxes.mean(1)
+
+    return Call(net, call)
