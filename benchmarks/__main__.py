@@ -9,6 +9,7 @@ def main() -> int:
     from benchmarks import embedding, fetch, gpu, partition, scaling, startup, verify
     from benchmarks.common import BenchmarkError
     from benchmarks.distance import cdist, transe
+    from benchmarks.generation import command as generation
     from benchmarks.gradients import command as gradients
     from benchmarks.int8 import accuracy, calibration
     from benchmarks.int8 import speed as int8_speed
@@ -22,6 +23,7 @@ def main() -> int:
         "fetch": fetch,
         "speed": speed,
         "wide": wide,
+        "generation": generation,
         "startup": startup,
         "scaling": scaling,
         "verify": verify,

@@ -23,6 +23,7 @@ LAYERS: dict[str, list[str]] = {
     "runtime/devices": ["runtime/core", "kernels/cpu", "kernels/gpu"],
     "runtime/serving": ["runtime/devices"],
     "runtime/session": ["runtime/devices"],
+    "runtime/generation": ["runtime/devices"],
     "compiler/ir": ["common/op_defs"],
     "compiler/ops": ["compiler/ir", "common/plugins"],
     "compiler/yaml": ["common/base"],
@@ -37,7 +38,9 @@ LAYERS: dict[str, list[str]] = {
     "compiler/lower": ["compiler/ops", "common/package", "common/registry"],
     "compiler/partition": ["compiler/lower", "compiler/passes", "compiler/yaml"],
     "compiler/backends": ["compiler/lower", "compiler/passes", "runtime/devices"],
+    "compiler/generation": ["compiler/frontend", "compiler/passes"],
     "compiler/driver": [
+        "compiler/generation",
         "compiler/backends",
         "compiler/io",
         "compiler/partition",

@@ -10,6 +10,7 @@ int main(int argc, char** argv) {
   const auto declare = [](const Command& program) {
     add_compile_command(program);
     add_run_command(program);
+    add_chat_command(program);
     add_bench_command(program);
     add_inspect_command(program);
     add_verify_command(program);

@@ -26,6 +26,7 @@ class Blob {
     kOpaque = 5,      ///< Bytes that mean nothing to Kiln.
     kFlow = 6,        ///< How the programs call the executables.
     kPairing = 7,     ///< In a weights file: which program it was saved with.
+    kDecoder = 8,     ///< What a `Generator` runs.
   };
 
   /// Its types, shapes, programs and backends must be as the compiler wrote them. Names may differ.
@@ -38,7 +39,8 @@ class Blob {
                         std::string_view executable = {});
 
   Kind kind() const { return kind_; }
-  /// "metadata", "executable", "tensor", "feed", "opaque", "flow", "pairing" or "unknown".
+  /// "metadata", "executable", "tensor", "feed", "opaque", "flow", "pairing", "decoder" or
+  /// "unknown".
   std::string_view kind_name() const;
   /// Empty for the kinds that have none.
   std::string name() const;

@@ -41,7 +41,8 @@ class ModelSnapshot {
 };
 
 /// An ONNX model: a file, a snapshot of one, or a serialized model, which cannot have external
-/// data. Nothing refers to the bytes once the call that takes them has returned.
+/// data. A path may also be a model's folder. Nothing refers to the bytes once the call that takes
+/// them has returned.
 using ModelSource = std::variant<std::filesystem::path, std::span<const std::byte>, ModelSnapshot>;
 
 struct CompileOptions {
@@ -85,6 +86,9 @@ struct CompileOptions {
   /// Lets two axes that the model gives one name differ where they meet, so that one may be 1 and
   /// broadcast. Fewer layers can then be fused.
   bool ignore_axis_names = false;
+  /// Whether a decoder also gets the program that a `Generator` runs. The two share their weights,
+  /// but it takes as long again to compile.
+  bool for_generation = true;
 };
 
 /// The same model and options always give the same package.

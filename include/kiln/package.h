@@ -54,6 +54,10 @@ class Package {
 
   const ModelMetadata& model_metadata() const;
 
+  /// If it was compiled from a folder: the contents of that one's tokenizer, chat template and
+  /// configuration, by paths such as "tokenizer.json".
+  const std::map<std::string, std::string>& files() const;
+
   /// The main program's anchors, in the model's order.
   const std::vector<Anchor>& inputs() const;
   const std::vector<Anchor>& outputs() const;

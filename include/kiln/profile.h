@@ -23,6 +23,8 @@ struct TensorProfile {
   /// product, the mean of each column (the last axis). Otherwise empty.
   std::vector<float> means;
   int mean_axis = 0;
+  /// For the input of a matrix product, the mean square of each column. Otherwise empty.
+  std::vector<float> mean_squares;
 
   bool operator==(const TensorProfile&) const = default;
 };

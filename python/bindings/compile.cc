@@ -99,6 +99,7 @@ void bind_compile(nb::module_& module) {
       .def_rw("all_replaceable", &CompileOptions::all_replaceable)
       .def_rw("favor_size", &CompileOptions::favor_size)
       .def_rw("ignore_axis_names", &CompileOptions::ignore_axis_names)
+      .def_rw("for_generation", &CompileOptions::for_generation)
       .def_rw("repeats", &CompileOptions::repeats);
 
   nb::class_<ModelSnapshot>(module, "ModelSnapshot")

@@ -16,6 +16,7 @@ void bind_gradients(nb::module_& module);
 void bind_quantize(nb::module_& module);
 void bind_partition(nb::module_& module);
 void bind_runner(nb::module_& module);
+void bind_generator(nb::module_& module);
 void bind_profile(nb::module_& module);
 void bind_tune(nb::module_& module);
 
@@ -73,6 +74,7 @@ void bind(nb::module_& module) {
   bind_quantize(module);
   bind_partition(module);
   bind_runner(module);
+  bind_generator(module);
   bind_profile(module);
   bind_tune(module);
   module.attr("__version__") = KILN_VERSION;

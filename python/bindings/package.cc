@@ -58,6 +58,13 @@ nb::bytes to_bytes(const Package& package) {
   return nb::bytes(contents.data(), contents.size());
 }
 
+nb::dict files_of(const Package& package) {
+  nb::dict files;
+  for (const auto& [path, text] : package.files())
+    files[to_str(path)] = nb::bytes(text.data(), text.size());
+  return files;
+}
+
 void save(const Package& package, nb::handle file, nb::handle weights_file) {
   const Path path = to_path(file);
   if (weights_file.is_none()) return without_gil([&] { package.save(path); });
@@ -105,6 +112,7 @@ void bind_package(nb::module_& module) {
                    [](const Package& self) {
                      return nb::object(to_dict(self.model_metadata())["custom_metadata_map"]);
                    })
+      .def_prop_ro("files", &files_of)
       .def("_model_metadata", [](const Package& self) { return to_dict(self.model_metadata()); })
       .def("save", &save, "file"_a, nb::kw_only(), "weights_file"_a = nb::none())
       .def("blobs",

@@ -39,6 +39,7 @@ void bind_profile_data(nb::module_& module) {
       .def_ro("zeros", &TensorProfile::zeros)
       .def_ro("non_finite", &TensorProfile::non_finite)
       .def_ro("means", &TensorProfile::means)
+      .def_ro("mean_squares", &TensorProfile::mean_squares)
       .def_ro("mean_axis", &TensorProfile::mean_axis);
 
   const auto load = [](nb::handle file) {

@@ -36,6 +36,7 @@ from tensorkiln._runner import Runner, Stream
 
 if _typing.TYPE_CHECKING:
     from tensorkiln._compile import compile
+    from tensorkiln._generator import Generation, Generator
     from tensorkiln._gradients import SGD, Adagrad, Adam, Gradients, Training
     from tensorkiln._ort_model import ModelMetadata, NodeArg
     from tensorkiln._ort_options import (
@@ -65,7 +66,7 @@ if _typing.TYPE_CHECKING:
     from tensorkiln._tune import LayerHarm, Quality, Tuning, tune
 else:
     _LAZY_MODULES = (
-        *("_serving", "_quantize", "_gradients", "_compile", "_profile"),
+        *("_serving", "_quantize", "_gradients", "_compile", "_profile", "_generator"),
         *("_ort_options", "_ort_model", "_ort_values", "_ort_session", "_ort_replace", "_tune"),
     )
 
@@ -104,6 +105,8 @@ __all__ = [
     "ExecutionMode",
     "ExecutionOrder",
     "Forecast",
+    "Generation",
+    "Generator",
     "Gradients",
     "GraphOptimizationLevel",
     "IOBinding",

@@ -32,6 +32,7 @@ def compile(
     seed: int | None = None,
     ignore_axis_names: bool = False,
     favor_size: bool = False,
+    for_generation: bool = True,
     replaceable: Literal["all"] | Iterable[str] = (),
     repeats: int = 1,
     devices: Devices | None = None,
@@ -46,9 +47,10 @@ def compile(
     """Compiles an ONNX model. The same model and options always give the same package.
 
     Args:
-        model: A path, a serialized model or an `onnx.ModelProto`. A model with external data
-            must be given by its path. It may also be a `torch.nn.Module`, an `ExportedProgram` or
-            an `ONNXProgram`, which PyTorch's exporter then converts.
+        model: The path of a file or of a model's folder, a serialized model or an
+            `onnx.ModelProto`. A model with external data must be given by its path. It may also be
+            a `torch.nn.Module`, an `ExportedProgram` or an `ONNXProgram`, which PyTorch's exporter
+            then converts.
         example_inputs: For a module: its arguments, as a tuple, a dict by name, or one tensor.
         dynamic_shapes: For a module: the axes that may vary, as `torch.onnx.export` takes them.
         backend: "cpu", "opencl", "cuda", or "reference" for plain kernels and no optimization.
@@ -60,6 +62,7 @@ def compile(
         seed: For the random nodes that have none. Each runner then repeats the same results.
         ignore_axis_names: Lets two axes that the model gives one name differ where they meet.
         favor_size: Stores weights at their own size, and makes any larger form as they load.
+        for_generation: Gives a decoder the program that a `Generator` runs, too.
         replaceable: Initializers that other values can replace with no recompiling, or "all" for
             every float one that is not a scalar.
         repeats: How many times a `Session` runs the main program each time that it is asked to.
@@ -84,6 +87,7 @@ def compile(
         options.set_seed(checked_size(seed))
     options.ignore_axis_names = bool(ignore_axis_names)
     options.favor_size = bool(favor_size)
+    options.for_generation = bool(for_generation)
     options.repeats = repeats
     if devices is not None:
         set_devices(options, devices)

@@ -194,6 +194,10 @@ class Package:
     def metadata(self) -> dict[str, str]:
         """The model's metadata properties."""
 
+    @property
+    def files(self) -> dict[str, bytes]:
+        """From the model's folder, by path: its tokenizer, chat template and configuration."""
+
     def _model_metadata(self) -> dict[str, Any]: ...
     @property
     def has_assumptions(self) -> bool:
@@ -362,6 +366,8 @@ class TensorProfile:
     @property
     def means(self) -> list[float]: ...
     @property
+    def mean_squares(self) -> list[float]: ...
+    @property
     def mean_axis(self) -> int: ...
 
 @final
@@ -400,6 +406,7 @@ class Profiler:
 class CompileOptions:
     all_replaceable: bool
     favor_size: bool
+    for_generation: bool
     ignore_axis_names: bool
     jobs: int
     repeats: int
@@ -639,3 +646,44 @@ class Session:
 
     @property
     def package(self) -> Package: ...
+
+class GenerationOptions:
+    max_tokens: int | None
+    repetition_penalty: float
+    temperature: float | None
+    top_k: int
+    top_p: float
+    min_p: float
+    seed: int | None
+    stop_tokens: list[int] | None
+    decoder_prompt: list[int] | None
+
+class Generation:
+    def next(self) -> int | None: ...
+    def cancel(self) -> None: ...
+    @property
+    def ending(self) -> str: ...
+    @property
+    def reused_tokens(self) -> int: ...
+
+class Generator:
+    def __init__(
+        self,
+        source: Package | _Paths,
+        threads: int,
+        cache_bytes: int | None,
+        has_half_cache: bool | None,
+        plugins: _Paths | None,
+    ) -> None: ...
+    def generate(self, prompt: NDArray[Any], options: GenerationOptions, /) -> Generation: ...
+    def logits(self, tokens: NDArray[Any], /) -> NDArray[Any]: ...
+    @property
+    def package(self) -> Package: ...
+    @property
+    def vocabulary_size(self) -> int: ...
+    @property
+    def context_length(self) -> int: ...
+    @property
+    def stop_tokens(self) -> list[int]: ...
+    @property
+    def threads(self) -> int: ...

@@ -39,6 +39,8 @@ from tensorkiln._specialize import Specializer
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Mapping, Sequence
 
+    from numpy.typing import NDArray
+
     _Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
 
 _Result = TypeVar("_Result")
@@ -173,7 +175,24 @@ class InferenceSession:
         if not bound:
             raise Error("the binding has no outputs")
         memory = {name: array for name, array in bound.items() if array is not None}
-        iobinding._results = self._run(list(bound), iobinding._inputs, memory, run_options)
+        # A buffer that is both a past and its present is written only once the run has read it.
+        fed = [value for value in iobinding._inputs.values() if isinstance(value, np.ndarray)]
+        shared = {
+            name: memory.pop(name)
+            for name, array in list(memory.items())
+            if any(_is_same_buffer(array, value) for value in fed)
+        }
+        outputs = self._run(list(bound), iobinding._inputs, memory, run_options)
+        results = dict(zip(bound, outputs, strict=True))
+        for name, array in shared.items():
+            if (results[name].dtype, results[name].shape) != (array.dtype, array.shape):
+                raise RunFailed(
+                    f"output '{name}' is {results[name].dtype} {list(results[name].shape)}, "
+                    f"but its buffer is {array.dtype} {list(array.shape)}"
+                )
+        for name, array in shared.items():
+            array[...] = results[name]
+        iobinding._results = list((results | shared).values())
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._declared.inputs)
@@ -352,3 +371,7 @@ def _complete_outputs(declared: Declarations, package: Package) -> None:
         inferred[arg.name] if not arg.type or arg.name in declared.unranked else arg
         for arg in declared.outputs
     ]
+
+
+def _is_same_buffer(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    return a.shape == b.shape and bool(np.may_share_memory(a, b)) and a.ctypes.data == b.ctypes.data

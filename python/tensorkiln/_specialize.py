@@ -94,7 +94,7 @@ class Specializer:
                 frozen_inputs=self._frozen | values,
                 input_shapes=self._shapes | shapes,
                 ignore_axis_names=needs.ignore_axis_names,
-                **self._options,
+                **{"for_generation": False, **self._options},
             )
             newest = self._runners[needs] = (key, self._load(package))
         return newest[1]

@@ -1,4 +1,5 @@
 """Writes the packages that stress.cc runs: a dynamic batch, a batch of 4, and two partitions.
+A tiny decoder goes with them.
 
 values[b, i, c] = 8 * ids[b, i] + c + carry[b] for an id below 100, and next[b] = carry[b] + 1.
 """
@@ -9,6 +10,9 @@ from pathlib import Path
 import numpy as np
 import tensorkiln as tk
 from onnx import TensorProto, helper, numpy_helper
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
+from decoders import Decoder
 
 graph = helper.make_graph(
     [
@@ -31,6 +35,7 @@ model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
 folder = Path(sys.argv[1])
 tk.compile(model, replaceable=["table"]).save(folder / "dynamic.kiln")
 tk.compile(model, dims={"batch": 4}).save(folder / "fixed.kiln")
+tk.compile(Decoder("distances").model()).save(folder / "decoder.kiln")
 devices = [
     {"name": "lookup", "backendName": "CPU", "nonSupportedNodes": "Add"},
     {"name": "sums", "backendName": "CPU", "nonSupportedNodes": "Gather"},

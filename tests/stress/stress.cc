@@ -299,4 +299,5 @@ int main(int argc, char** argv) {
   kiln::require(argc == 2, "the folder that make_packages.py wrote");
   kiln::stress_runners(argv[1]);
   kiln::stress_sessions(argv[1]);
+  kiln::stress_generators(argv[1]);
 }

@@ -19,5 +19,6 @@ inline void require(bool condition, std::string_view expectation) {
 }
 
 void stress_sessions(const std::filesystem::path& folder);
+void stress_generators(const std::filesystem::path& folder);
 
 }  // namespace kiln

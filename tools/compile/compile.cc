@@ -18,10 +18,16 @@ struct CompileArguments {
   std::string weights_file;
 };
 
+/// A folder's name may end in a slash, and a dot in it begins no extension.
+std::string package_name(const std::filesystem::path& model) {
+  if (std::error_code ignored; !is_directory(model, ignored))
+    return model.filename().replace_extension(".kiln");
+  return canonical(model).filename().string() + ".kiln";
+}
+
 void compile_command(CompileArguments& arguments) {
   const std::string& file = onnx_file(arguments.model);
-  if (arguments.output.empty())
-    arguments.output = std::filesystem::path(file).filename().replace_extension(".kiln");
+  if (arguments.output.empty()) arguments.output = package_name(file);
   check_output(arguments.output, {file});
   check_output(arguments.weights_file, {file});
   const Package package = compile(file, compile_options(arguments.model));

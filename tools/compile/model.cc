@@ -80,9 +80,11 @@ void add_package_options(const Command& command, CompileOptions& options) {
 
 void add_model_options(const Command& command, Takes takes, ModelArguments& model) {
   const bool is_onnx = takes != Takes::kOnnxOrPackage;
-  const Option files = command.option(
-      "MODEL", "", is_onnx ? "An ONNX file" : "An ONNX file, or the files of a package",
-      [&](const std::string& file) { model.files.push_back(file); });
+  const Option files =
+      command.option("MODEL", "",
+                     is_onnx ? "An ONNX file, or a model's folder"
+                             : "An ONNX file, a model's folder, or the files of a package",
+                     [&](const std::string& file) { model.files.push_back(file); });
   files.required();
   if (!is_onnx) files.repeated();
 
@@ -118,8 +120,12 @@ CompileOptions compile_options(const ModelArguments& model) {
   return options;
 }
 
-Package open_model(const ModelArguments& model) {
-  if (!is_package(model)) return compile(model.files[0], compile_options(model));
+Package open_model(const ModelArguments& model, bool for_generation) {
+  if (!is_package(model)) {
+    CompileOptions options = compile_options(model);
+    options.for_generation = for_generation;
+    return compile(model.files[0], options);
+  }
   Package package =
       Package::load(std::vector<std::filesystem::path>(model.files.begin(), model.files.end()));
   if (!model.given.empty()) {

@@ -34,6 +34,6 @@ const std::string& onnx_file(const ModelArguments& model);
 CompileOptions compile_options(const ModelArguments& model);
 
 /// Loads or compiles it.
-Package open_model(const ModelArguments& model);
+Package open_model(const ModelArguments& model, bool for_generation = false);
 
 }  // namespace kiln::tool

@@ -90,7 +90,7 @@ void inspect_blobs(const InspectArguments& arguments) {
 void inspect_command(const InspectArguments& arguments) {
   if (arguments.blobs) return inspect_blobs(arguments);
   check_output(arguments.dot, arguments.model.files);
-  const Package package = open_model(arguments.model);
+  const Package package = open_model(arguments.model, true);
   if (!arguments.dot.empty()) {
     while_writing([&] {
       FileBatch batch;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/package/decoder.h"
 #include "common/package/executable.h"
 #include "kiln/package.h"
 
@@ -40,6 +41,10 @@ struct PackageContents : Metadata {
   std::map<std::string, Tensor> weights;
   /// If any weights are replaceable, the `tensor_checksum` of each fixed one.
   std::map<std::string, uint64_t> fixed_weights;
+  /// If the model has the inputs of one.
+  std::optional<Decoder> decoder;
+  /// From the model's folder, by their paths in it: its tokenizer and the like.
+  std::map<std::string, std::string> files;
   /// What it was read from, with feeds and opaque blobs. Empty if it comes from the compiler.
   std::vector<Blob> blobs;
 

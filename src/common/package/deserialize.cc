@@ -214,6 +214,42 @@ Executable read_executable(const std::string& name, Catalog& catalog) {
   return executable;
 }
 
+Metadata read_metadata(const schema::Metadata& x) {
+  return {Reader::list(x.anchors()), Reader::list(x.programs()), Reader::list(x.partitions()),
+          x.model() ? Reader::read(*x.model()) : ModelMetadata()};
+}
+
+PackageContents read_programs(Metadata metadata, const schema::ExecutionPlans& plans,
+                              Catalog& catalog) {
+  PackageContents contents{std::move(metadata)};
+  if (plans.interface_checksum() != interface_checksum(contents)) {
+    fail("the metadata does not describe the compiled code; only its names may be changed");
+  }
+  contents.plans = Reader::list(plans.plans());
+  contents.variable_count = plans.variable_count();
+  for (const schema::FixedWeight* weight : *plans.fixed_weights()) {
+    contents.fixed_weights[weight->name()->str()] = weight->checksum();
+  }
+  for (const fb::String* name : *plans.executables()) {
+    contents.executables.push_back(read_executable(name->str(), catalog));
+  }
+  check_plans(contents);
+  return contents;
+}
+
+Decoder read_decoder(Catalog& catalog) {
+  const auto& stored = verified<schema::Decoder>(catalog.take(Blob::Kind::kDecoder, {}));
+  const auto read_part = [&](const schema::Part* part) {
+    return part ? std::make_shared<PackageContents>(
+                      read_programs(read_metadata(*part->metadata()), *part->plans(), catalog))
+                : nullptr;
+  };
+  auto decoder = from_attributes<Decoder>(Reader::list(stored.settings()));
+  decoder.step = read_part(stored.step());
+  decoder.source = read_part(stored.source());
+  return decoder;
+}
+
 void read_weights(Catalog& catalog, PackageContents& contents) {
   const std::optional<int> load = contents.find_program(Program::Role::kLoad);
   for (const int anchor : load ? contents.programs[*load].inputs : Indices()) {
@@ -251,8 +287,8 @@ void require_kind(const Blob& blob, bool is_right, std::string_view wanted) {
 }  // namespace
 
 std::string_view Blob::kind_name() const {
-  static constexpr std::array kNames = {"unknown", "metadata", "executable", "tensor",
-                                        "feed",    "opaque",   "flow",       "pairing"};
+  static constexpr std::array kNames = {"unknown", "metadata", "executable", "tensor", "feed",
+                                        "opaque",  "flow",     "pairing",    "decoder"};
   const auto code = static_cast<size_t>(kind_);
   return kNames[code < kNames.size() ? code : 0];
 }
@@ -269,9 +305,7 @@ std::string Blob::name() const {
 
 Metadata Blob::metadata() const {
   require_kind(*this, kind_ == Kind::kMetadata, "metadata");
-  const auto& x = verified<schema::Metadata>(*this);
-  return {Reader::list(x.anchors()), Reader::list(x.programs()), Reader::list(x.partitions()),
-          x.model() ? Reader::read(*x.model()) : ModelMetadata()};
+  return read_metadata(verified<schema::Metadata>(*this));
 }
 
 Tensor Blob::tensor() const {
@@ -292,25 +326,18 @@ std::string Blob::executable() const {
 
 PackageContents deserialize(const std::vector<Blob>& blobs) {
   Catalog catalog(blobs);
-  PackageContents contents{catalog.take(Blob::Kind::kMetadata, {}).metadata()};
+  Metadata metadata = catalog.take(Blob::Kind::kMetadata, {}).metadata();
   const auto& plans = verified<schema::ExecutionPlans>(catalog.take(Blob::Kind::kFlow, {}));
-  if (plans.interface_checksum() != interface_checksum(contents)) {
-    fail("the metadata does not describe the compiled code; only its names may be changed");
-  }
-  contents.plans = Reader::list(plans.plans());
-  contents.variable_count = plans.variable_count();
-  for (const schema::FixedWeight* weight : *plans.fixed_weights()) {
-    contents.fixed_weights[weight->name()->str()] = weight->checksum();
-  }
-  for (const fb::String* name : *plans.executables()) {
-    contents.executables.push_back(read_executable(name->str(), catalog));
-  }
-  check_plans(contents);
+  PackageContents contents = read_programs(std::move(metadata), plans, catalog);
+  if (catalog.count(Blob::Kind::kDecoder, {}) > 0) contents.decoder = read_decoder(catalog);
   read_weights(catalog, contents);
   check_pairing(blobs, catalog, contents);
 
   for (const Blob& blob : blobs) {
     if (blob.kind() == Blob::Kind::kPairing) continue;
+    if (blob.kind() == Blob::Kind::kOpaque && blob.executable() == kFolderFiles) {
+      contents.files[blob.name()] = as_text(blob.payload());
+    }
     if (blob.kind() != Blob::Kind::kTensor || catalog.is_taken(blob)) {
       contents.blobs.push_back(blob);
     } else {

@@ -90,6 +90,7 @@ Package Package::from_blobs(const std::vector<Blob>& blobs) {
 }
 
 bool Package::is_package_file(const std::filesystem::path& file) {
+  if (std::error_code ignored; is_directory(file, ignored)) return false;
   return with_context([&] { return file.string(); },
                       [&] { return starts_like_package(MappedFile::open(file)->bytes()); });
 }
@@ -127,6 +128,7 @@ std::vector<Blob> Package::blobs() const {
 std::vector<std::byte> Package::to_bytes() const { return blobs_to_bytes(blobs()); }
 
 const ModelMetadata& Package::model_metadata() const { return contents_->model; }
+const std::map<std::string, std::string>& Package::files() const { return contents_->files; }
 const std::vector<Anchor>& Package::inputs() const { return inputs_; }
 const std::vector<Anchor>& Package::outputs() const { return outputs_; }
 const std::vector<Anchor>& Package::anchors() const { return contents_->anchors; }

@@ -129,6 +129,18 @@ class Writer {
                                         x.variable_count, list(x.fixed_weights));
   }
 
+  fb::Offset<schema::Part> write_part(const PackageContents* x) {
+    if (!x) return 0;
+    const auto metadata = write(*x);
+    return schema::CreatePart(builder_, metadata, write_plans(*x));
+  }
+
+  fb::Offset<schema::Decoder> write(const Decoder& x) {
+    const auto settings = list(to_attributes(x));
+    const auto step = write_part(x.step.get());
+    return schema::CreateDecoder(builder_, settings, step, write_part(x.source.get()));
+  }
+
   fb::Offset<schema::Opaque> write_opaque(std::string_view blob_name, std::string_view executable) {
     const auto name = write(blob_name);
     return schema::CreateOpaque(builder_, name, write(executable));
@@ -245,6 +257,26 @@ Blob tensor_blob(Blob::Kind kind, std::string_view name, const Tensor& tensor) {
                        {static_cast<const std::byte*>(tensor.data()), size}, tensor);
 }
 
+/// Adds the executables, and those of their constants that are not yet `stored`.
+void add_executables(const PackageContents& contents, std::set<std::string>& stored,
+                     std::vector<Blob>& blobs) {
+  for (const Executable& executable : contents.executables) {
+    // Named for their contents, constants are stored once, and those of another compilation are
+    // never taken for them.
+    std::vector<std::string> names;
+    for (const Tensor& constant : executable.constants) {
+      names.push_back(fmt::format("constant/{:016x}", tensor_checksum(constant)));
+    }
+    Writer writer;
+    blobs.push_back(
+        writer.finish(Blob::Kind::kExecutable, writer.write(executable, names), {}, nullptr));
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (!stored.insert(names[i]).second) continue;
+      blobs.push_back(Blob::of_tensor(names[i], executable.constants[i]));
+    }
+  }
+}
+
 }  // namespace
 
 Blob Blob::of_metadata(const Metadata& metadata) {
@@ -308,20 +340,16 @@ std::vector<Blob> serialize(const PackageContents& contents) {
       Blob::of_metadata(contents),
       plans.finish(Blob::Kind::kFlow, plans.write_plans(contents), {}, nullptr)};
   std::set<std::string> stored;
-  for (const Executable& executable : contents.executables) {
-    // Named for their contents, constants are stored once, and those of another compilation are
-    // never taken for them.
-    std::vector<std::string> names;
-    for (const Tensor& constant : executable.constants) {
-      names.push_back(fmt::format("constant/{:016x}", tensor_checksum(constant)));
-    }
+  add_executables(contents, stored, blobs);
+  if (const std::optional<Decoder>& decoder = contents.decoder) {
     Writer writer;
-    blobs.push_back(
-        writer.finish(Blob::Kind::kExecutable, writer.write(executable, names), {}, nullptr));
-    for (size_t i = 0; i < names.size(); ++i) {
-      if (!stored.insert(names[i]).second) continue;
-      blobs.push_back(Blob::of_tensor(names[i], executable.constants[i]));
+    blobs.push_back(writer.finish(Blob::Kind::kDecoder, writer.write(*decoder), {}, nullptr));
+    for (const auto& part : {decoder->step, decoder->source}) {
+      if (part) add_executables(*part, stored, blobs);
     }
+  }
+  for (const auto& [path, text] : contents.files) {
+    blobs.push_back(Blob::of_opaque(path, std::as_bytes(std::span(text)), kFolderFiles));
   }
   for (const auto& [name, value] : contents.weights) blobs.push_back(Blob::of_tensor(name, value));
   return blobs;

@@ -6,6 +6,9 @@
 
 namespace kiln {
 
+/// The opaque blobs that hold `PackageContents::files` name this as their executable.
+inline constexpr std::string_view kFolderFiles = "folder";
+
 /// The payloads share the contents' tensors.
 std::vector<Blob> serialize(const PackageContents& contents);
 

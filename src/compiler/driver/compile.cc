@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/backends/builtin.h"
+#include "compiler/driver/decoder.h"
 #include "compiler/driver/differentiate.h"
 #include "compiler/driver/partitioned.h"
 #include "compiler/driver/pipeline.h"
@@ -47,6 +48,27 @@ void mark_mixed_axes(PackageContents& contents, const ByInputAxis& mixed) {
   }
 }
 
+std::optional<generation::ModelFolder> folder_of(const ModelSource& model) {
+  const auto* path = std::get_if<std::filesystem::path>(&model);
+  if (std::error_code ignored; !path || !is_directory(*path, ignored)) return std::nullopt;
+  return generation::ModelFolder(*path);
+}
+
+std::filesystem::path main_file(const std::filesystem::path& path) {
+  const std::optional<generation::ModelFolder> folder = folder_of(path);
+  return folder ? folder->main : path;
+}
+
+PackageContents compile_main(const ModelSource& model, const CompileOptions& options) {
+  const frontend::ImportedModel imported = read_model(model, options);
+  const ByInputAxis mixed = find_mixed_axes(*imported.graph, imported.fixed_axes);
+  PackageContents contents = compile_for_devices(imported, options);
+  mark_mixed_axes(contents, mixed);
+  set_repeats(contents, options.repeats);
+  contents.model = imported.metadata;
+  return contents;
+}
+
 }  // namespace
 
 ModelSnapshot::ModelSnapshot(const std::filesystem::path& file)
@@ -54,7 +76,7 @@ ModelSnapshot::ModelSnapshot(const std::filesystem::path& file)
       files_(with_context([&] { return file.string(); },
                           [&] {
                             return std::make_shared<const frontend::onnx::ModelFiles>(
-                                frontend::onnx::ModelFiles::snapshot(file));
+                                frontend::onnx::ModelFiles::snapshot(main_file(file)));
                           })) {}
 
 ModelInfo read_model_info(const ModelSource& model) {
@@ -65,7 +87,8 @@ ModelInfo read_model_info(const ModelSource& model) {
     if (const auto* bytes = std::get_if<Bytes>(&model)) return info_of(*bytes);
     const auto* file = std::get_if<std::filesystem::path>(&model);
     return info_of(
-        (file ? MappedFile::open(*file) : files_of(std::get<ModelSnapshot>(model)).model)->bytes());
+        (file ? MappedFile::open(main_file(*file)) : files_of(std::get<ModelSnapshot>(model)).model)
+            ->bytes());
   });
 }
 
@@ -90,9 +113,9 @@ frontend::ImportedModel import_model(const ModelSource& source,
     return frontend::onnx::import_bytes(*bytes, options, fold_small);
   }
   const auto* file = std::get_if<std::filesystem::path>(&source);
-  return frontend::onnx::import_files(
-      file ? frontend::onnx::ModelFiles::open(*file) : files_of(std::get<ModelSnapshot>(source)),
-      options, fold_small);
+  return frontend::onnx::import_files(file ? frontend::onnx::ModelFiles::open(main_file(*file))
+                                           : files_of(std::get<ModelSnapshot>(source)),
+                                      options, fold_small);
 }
 
 frontend::ImportedModel read_float_model(const ModelSource& source, const CompileOptions& options) {
@@ -113,19 +136,18 @@ frontend::ImportedModel read_model(const ModelSource& source, const CompileOptio
 Package compile(const ModelSource& model, const CompileOptions& options) {
   if (options.repeats < 1) fail("repeats is {}, and must be at least 1", options.repeats);
   return with_model_context(model, [&] {
-    const frontend::ImportedModel imported = read_model(model, options);
-    const ByInputAxis mixed = find_mixed_axes(*imported.graph, imported.fixed_axes);
-    PackageContents contents = compile_for_devices(imported, options);
-    mark_mixed_axes(contents, mixed);
-    set_repeats(contents, options.repeats);
-    contents.model = imported.metadata;
+    const std::optional<generation::ModelFolder> folder = folder_of(model);
+    const ModelSource main = folder ? folder->main : model;
+    PackageContents contents = compile_main(main, options);
+    contents.decoder = compile_decoder(main, folder ? &*folder : nullptr, options, contents);
+    if (folder) contents.files = folder->files;
     return make_package(std::move(contents));
   });
 }
 
 std::map<std::string, Tensor> read_weights(const std::filesystem::path& model) {
   return with_context([&] { return model.string(); },
-                      [&] { return frontend::onnx::read_weights(model); });
+                      [&] { return frontend::onnx::read_weights(main_file(model)); });
 }
 
 }  // namespace kiln

@@ -50,6 +50,7 @@ GraphPipeline graph_pipeline(const Backend& backend) {
       {
           {"decompose", [&](Graph& graph) { decompose_unsupported(graph, backend); }},
           tidy,
+          {"share_heads", share_heads},
           {"hoist_slices", hoist_slices},
           {"fold_affine", fold_affine},
           {"shrink_pointwise_convs", shrink_pointwise_convs},

@@ -155,7 +155,8 @@ class Tuner {
     return meter.quality();
   }
 
-  Runner load(const CompileOptions& options) const {
+  Runner load(CompileOptions options) const {
+    options.for_generation = false;
     return Runner(compile(model_, options),
                   {.threads = options_.threads, .plugins = options.plugins});
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -14,6 +15,8 @@
 // What every reader of models takes and gives, whatever its file format.
 
 namespace kiln::frontend {
+
+class DecodingStep;
 
 /// Some initializers of the outermost graph. Names of anything else are ignored.
 struct WeightChoice {
@@ -41,6 +44,12 @@ struct ImportOptions {
   /// Whether a node whose rank depends on a size, as a Squeeze with no axes does, may become an If.
   /// Otherwise the likelier case is assumed.
   bool branches_on_sizes = true;
+  /// If set, it gives the value of each of the model's inputs, and adds the graph's own.
+  std::function<Value(Graph&, const std::string& name, const Type& declared)> bind_input;
+  DecodingStep* step = nullptr;
+  /// Whether large weights that cannot be read where they lie go to temporary files, and not to
+  /// memory. That suits a model whose packed weights are in memory already.
+  bool spills_weights = false;
 };
 
 /// A graph input whose value the load program sets.

@@ -213,14 +213,33 @@ Value Graph::add_shared_constant(Tensor tensor) {
   const std::optional<size_t> key = sharing_key(tensor);
   if (!key) return add_constant(std::move(tensor));
   const Node*& latest = shared_constants_[*key];
-  const Tensor* known = latest ? latest->output().constant() : nullptr;
-  if (known && known->dtype() == tensor.dtype() && known->shape() == tensor.shape() &&
-      std::memcmp(known->data(), tensor.data(), tensor.byte_size()) == 0) {
-    tensor = *known;
-  }
+  const auto share = [&](const Tensor& known) {
+    if (known.dtype() == tensor.dtype() && known.shape() == tensor.shape() &&
+        known.data() != tensor.data() &&
+        std::memcmp(known.data(), tensor.data(), tensor.byte_size()) == 0) {
+      tensor = known;
+    }
+  };
+  if (latest) share(*latest->output().constant());
+  for (auto [foreign, end] = foreign_constants_.equal_range(*key); foreign != end; ++foreign)
+    share(foreign->second);
   const Value constant = add_constant(std::move(tensor));
   latest = &constant.node();
   return constant;
+}
+
+void Graph::share_constants(const std::vector<Tensor>& tensors) {
+  for (const Tensor& tensor : tensors) {
+    if (const std::optional<size_t> key = sharing_key(tensor))
+      foreign_constants_.emplace(*key, tensor);
+  }
+}
+
+void Graph::replace_input(Node& user, int index, Value to) {
+  Values inputs = user.inputs();
+  inputs.at(index) = to;
+  unlink(user);
+  link(user, std::move(inputs));
 }
 
 Values Graph::add_all(Op op, Values inputs, Regions regions) {

@@ -177,6 +177,8 @@ class Graph {
   /// The same, but if a large constant that was added so has equal bytes, the two share them. That
   /// keeps one copy of whatever is computed from a weight that many nodes use.
   Value add_shared_constant(Tensor tensor);
+  /// Lets `add_shared_constant` find these too, which another graph has made.
+  void share_constants(const std::vector<Tensor>& tensors);
   /// The input must have no users.
   void remove_input(Value input);
 
@@ -205,6 +207,8 @@ class Graph {
 
   /// `to` must come before the users of `from`. It takes `from`'s name if it has none.
   void replace_uses(Value from, Value to);
+  /// The same for one use. `to` may have another shape, if the user's results keep theirs.
+  void replace_input(Node& user, int index, Value to);
   /// The node must have no users.
   void erase(Node& node);
 
@@ -239,6 +243,7 @@ class Graph {
   Values inputs_;
   /// By a sample of their bytes.
   std::unordered_map<size_t, const Node*> shared_constants_;
+  std::unordered_multimap<size_t, Tensor> foreign_constants_;
   Position insertion_point_;
   Origin origin_;
 };

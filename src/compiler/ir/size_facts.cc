@@ -96,6 +96,16 @@ void SizeFacts::learn_equal(const Dim& a, const Dim& b) {
   }
 }
 
+void SizeFacts::drop_requirements_on(const Dims& symbols) {
+  const auto is_dropped = [&](int id) {
+    return std::ranges::count(symbols, id, &Dim::symbol_id) > 0;
+  };
+  std::erase_if(requirements_, [&](const Requirement& requirement) {
+    return std::ranges::any_of(requirement.a.symbols(), is_dropped) ||
+           std::ranges::any_of(requirement.b.symbols(), is_dropped);
+  });
+}
+
 void SizeFacts::equate_namesakes(const Dim& a, const Dim& b, FunctionRef<std::string()> subject) {
   const auto by_name = [&](int id) -> std::optional<Dim> {
     const int first = symbol(id).namesake;

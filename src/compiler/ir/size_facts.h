@@ -60,6 +60,9 @@ class SizeFacts {
   /// Replaces a bare symbol by the other side, with no check, if that has only older symbols.
   void learn_equal(const Dim& a, const Dim& b);
 
+  /// For a graph that no longer binds these symbols.
+  void drop_requirements_on(const Dims& symbols);
+
   const std::vector<Requirement>& requirements() const { return requirements_; }
 
  private:

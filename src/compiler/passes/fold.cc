@@ -82,7 +82,7 @@ void own_constants(Graph& graph) {
     const Tensor* tensor = node.output_count() == 1 ? node.output().constant() : nullptr;
     if (!tensor || !tensor->is_view()) continue;
     graph.insert_before(node);
-    graph.replace_uses(node.output(), graph.add_constant(tensor->clone()));
+    graph.replace_uses(node.output(), graph.add_shared_constant(tensor->clone()));
     graph.erase(node);
   }
   graph.insert_at_end();

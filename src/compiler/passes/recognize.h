@@ -8,6 +8,9 @@ namespace kiln {
 /// pieces, in a simplified graph.
 void recognize(Graph& graph);
 
+/// Has attention read shared key and value heads where they lie, and not from repeated copies.
+void share_heads(Graph& graph);
+
 Rules activation_rules();
 Rules angle_rules();
 Rules layer_norm_rules();

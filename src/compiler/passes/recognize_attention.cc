@@ -244,7 +244,28 @@ std::optional<Value> recognize_attention(Match<MatMul> match) {
   return reshape(result, match.output().shape());
 }
 
+/// [batch, groups, length, depth], if `x` repeats each of those heads in a run. Otherwise null.
+Value before_repeating(Value x) {
+  const Value spread = before_regrouping(x) ? before_regrouping(x) : x;
+  const auto expanded = spread.match<Expand>();
+  if (!expanded || spread.rank() < 4 || spread.rank() > 5 || spread.dim(0) != x.dim(0)) return {};
+  Dims once = spread.shape();
+  once.end()[-3] = 1;
+  if (expanded->input(0).shape() != once) return {};
+  const Value heads = before_regrouping(expanded->input(0));
+  return reshape(heads ? heads : expanded->input(0), with_matrix_of({once[0], once[1]}, x));
+}
+
+std::optional<Value> read_shared_heads(Match<Attention> match) {
+  const Value k = before_repeating(match.input(1));
+  const Value v = k ? before_repeating(match.input(2)) : Value();
+  if (!v || k.dim(1) != v.dim(1)) return std::nullopt;
+  return attention(match.op, match.input(0), k, v, match.input(3));
+}
+
 }  // namespace
+
+void share_heads(Graph& graph) { rewrite(graph, {read_shared_heads}); }
 
 Rules attention_rules() { return {recognize_attention}; }
 

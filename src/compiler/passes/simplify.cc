@@ -1,4 +1,5 @@
 #include "compiler/passes/simplify.h"
+#include "common/base/convert.h"
 
 #include <algorithm>
 #include <cmath>
@@ -158,6 +159,26 @@ Rewritten fold_padding_into_conv(Match<Conv> match) {
   return conv(op, padded->input(0), match.input(1));
 }
 
+/// Rotary positions multiply concat(-a, b) by sines that all heads and layers share. With the signs
+/// in those, the rest is one copy.
+Rewritten move_signs_to_factor(Match<Binary> match) {
+  const auto joined =
+      match.op.fn == BinaryFn::kMul ? match.input(0).match_sole<Concat>() : std::nullopt;
+  if (!joined || joined->node.inputs().size() != 2 ||
+      joined->op.axis != joined->output().rank() - 1)
+    return std::nullopt;
+  const Value negated = match_unary(joined->input(0), UnaryFn::kNeg);
+  const Value factor = match.input(1);
+  const std::optional<Ints> halves =
+      to_ints(Dims{joined->input(0).dim(-1), joined->input(1).dim(-1)});
+  if (!negated || !halves || !is_float(factor.dtype()) || factor.shape() == match.output().shape())
+    return std::nullopt;
+  std::vector<float> signs(halves->at(0), -1);
+  signs.resize(halves->at(0) + halves->at(1), 1);
+  return concat({negated, joined->input(1)}, -1) *
+         (factor * factor.graph().add_constant(to_tensor(signs, factor.dtype())));
+}
+
 }  // namespace
 
 void simplify(Graph& graph) {
@@ -177,6 +198,7 @@ void simplify(Graph& graph) {
                      move_constant_right,
                      simplify_scalar_operand,
                      merge_casts,
+                     move_signs_to_factor,
                      fold_padding_into_conv,
                  });
 }

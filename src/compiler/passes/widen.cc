@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "common/op_defs/blocks.h"
 #include "common/op_defs/distance.h"
 #include "common/op_defs/linear.h"
 #include "common/op_defs/normalize.h"
@@ -24,8 +25,8 @@ bool is_half(Value value) {
 bool is_smooth_arithmetic(const Op& op) {
   if (const auto* unary = op.as<Unary>()) return !has_jumps(unary->fn);
   if (const auto* binary = op.as<Binary>()) return is_fusable(binary->fn);
-  return op.is_any<MatMul, Attention, Conv, Pool, Reduce, Softmax, LayerNorm, InstanceNorm,
-                   Resample, Lstm, Gru, Distance, DistanceGrad>();
+  return op.is_any<MatMul, BlockMatMul, Attention, Conv, Pool, Reduce, Softmax, LayerNorm,
+                   InstanceNorm, Resample, Lstm, Gru, Distance, DistanceGrad>();
 }
 
 }  // namespace

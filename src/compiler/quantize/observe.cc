@@ -57,10 +57,13 @@ std::vector<int64_t> whole_counts(const std::vector<double>& counts) {
 void Observer::add(std::span<const Datum> outputs) {
   // A result is aligned for any type.
   summary_.merge(*static_cast<const Summary*>(outputs[0].tensor().data()));
-  if (!mean_axis_) return;
-  const std::span<const float> sums = outputs[1].tensor().elements<float>();
-  sums_.resize(sums.size());
-  std::ranges::transform(sums_, sums, sums_.begin(), std::plus());
+  const auto accumulate = [](const Datum& output, std::vector<double>& totals) {
+    const std::span<const float> terms = output.tensor().elements<float>();
+    totals.resize(terms.size());
+    std::ranges::transform(totals, terms, totals.begin(), std::plus());
+  };
+  if (mean_axis_) accumulate(outputs[1], sums_);
+  if (has_squares_) accumulate(outputs[2], squares_);
 }
 
 TensorProfile Observer::profile(int bins) const {
@@ -77,11 +80,17 @@ TensorProfile Observer::profile(int bins) const {
 
   const auto count = static_cast<double>(
       std::accumulate(tensor.histogram.begin(), tensor.histogram.end(), tensor.zeros));
-  if (mean_axis_ && std::ranges::all_of(sums_, [](double sum) { return std::isfinite(sum); })) {
-    tensor.mean_axis = *mean_axis_;
-    const double per_channel = count / static_cast<double>(sums_.size());
-    for (const double sum : sums_) tensor.means.push_back(static_cast<float>(sum / per_channel));
-  }
+  const auto means_of = [&](const std::vector<double>& totals) {
+    std::vector<float> means;
+    for (const double total : totals) {
+      means.push_back(static_cast<float>(total / (count / static_cast<double>(totals.size()))));
+      if (!std::isfinite(means.back())) return std::vector<float>();
+    }
+    return means;
+  };
+  tensor.means = means_of(sums_);
+  tensor.mean_squares = means_of(squares_);
+  if (!tensor.means.empty()) tensor.mean_axis = mean_axis_.value_or(0);
   return tensor;
 }
 
@@ -101,7 +110,8 @@ std::vector<Observer> observe(Graph& graph,
       }
       std::optional<int> axis = channel_axis(value);
       if (axis && !value.dim(*axis).is_constant()) axis.reset();
-      observers.emplace_back(std::move(names), axis);
+      const bool has_squares = axis == value.rank() - 1;
+      observers.emplace_back(std::move(names), axis, has_squares);
 
       // Straight after the node, while its result is in the cache.
       graph.insert_before(*position);
@@ -112,6 +122,7 @@ std::vector<Observer> observe(Graph& graph,
       Ints others = axis_range(0, value.rank());
       others.erase(others.begin() + *axis);
       outputs.push_back(sum(floats, others));
+      if (has_squares) outputs.push_back(sum(floats * floats, others));
     }
   }
   graph.insert_at_end();

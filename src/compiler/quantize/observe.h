@@ -15,13 +15,13 @@ namespace kiln {
 /// Gathers one tensor's statistics over many runs.
 class Observer {
  public:
-  Observer(std::vector<std::string> names, std::optional<int> mean_axis)
-      : names_(std::move(names)), mean_axis_(mean_axis) {}
+  Observer(std::vector<std::string> names, std::optional<int> mean_axis, bool has_squares)
+      : names_(std::move(names)), mean_axis_(mean_axis), has_squares_(has_squares) {}
 
   const std::vector<std::string>& names() const { return names_; }
 
   /// How many of the graph's outputs are this observer's.
-  int output_count() const { return mean_axis_ ? 2 : 1; }
+  int output_count() const { return has_squares_ ? 3 : mean_axis_ ? 2 : 1; }
   /// Takes those of one run from the front of `outputs`.
   void add(std::span<const Datum> outputs);
 
@@ -30,8 +30,10 @@ class Observer {
  private:
   std::vector<std::string> names_;
   std::optional<int> mean_axis_;
+  bool has_squares_;
   Summary summary_;
   std::vector<double> sums_;
+  std::vector<double> squares_;
 };
 
 /// Replaces the outputs of a freshly imported graph with statistics of each of its named float

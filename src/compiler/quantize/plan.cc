@@ -13,6 +13,7 @@
 #include "compiler/passes/moves.h"
 #include "compiler/passes/patterns.h"
 #include "compiler/passes/stored_weights.h"
+#include "compiler/quantize/blocks.h"
 #include "compiler/quantize/kinds.h"
 #include "compiler/quantize/speed.h"
 
@@ -110,6 +111,7 @@ class LayerPlanner {
 
   Verdict judge_activations(const Node& node, const TensorProfile* input) const {
     const bool is_matmul = node.op().as<MatMul>() != nullptr;
+    if (is_matmul && asks_for_blocks(options_)) return {Treatment::kBlocks};
     if (is_matmul && prefers_dynamic_) return {Treatment::kDynamic};
     if (!options_.profile) return {Treatment::kFloat, "there is no profile"};
     if (!is_matmul && node.output().rank() > 4) {

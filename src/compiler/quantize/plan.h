@@ -14,6 +14,8 @@ struct LayerPlan {
   enum class Treatment : uint8_t {
     kStatic,
     kDynamic,
+    /// Both its weights and its input are integers in blocks.
+    kBlocks,
     /// It computes in float, from narrower weights.
     kWeightOnly,
     /// The options say to leave it, or the model has quantized it already.

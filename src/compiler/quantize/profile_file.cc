@@ -39,11 +39,13 @@ std::string entry_text(const std::string& name, const TensorProfile& tensor) {
       "    histogram: [{}]\n",
       yaml::to_scalar(name), float_text(tensor.min), float_text(tensor.max), tensor.zeros,
       tensor.non_finite, fmt::join(tensor.histogram, ", "));
-  if (tensor.means.empty()) return text;
-  std::vector<std::string> means(tensor.means.size());
-  std::ranges::transform(tensor.means, means.begin(), float_text);
-  return text + fmt::format("    mean_axis: {}\n    means: [{}]\n", tensor.mean_axis,
-                            fmt::join(means, ", "));
+  const auto list = [](std::string_view key, const std::vector<float>& values) {
+    std::vector<std::string> items(values.size());
+    std::ranges::transform(values, items.begin(), float_text);
+    return values.empty() ? "" : fmt::format("    {}: [{}]\n", key, fmt::join(items, ", "));
+  };
+  return text + (tensor.means.empty() ? "" : fmt::format("    mean_axis: {}\n", tensor.mean_axis)) +
+         list("means", tensor.means) + list("mean_squares", tensor.mean_squares);
 }
 
 template <class T>
@@ -86,8 +88,8 @@ std::vector<T> read_each(const yaml::Record& record, std::string_view key,
 }
 
 void add_tensor(const yaml::Field& entry, Profile& profile) {
-  const yaml::Record record(
-      entry, {"name", "min", "max", "zeros", "non_finite", "histogram", "mean_axis", "means"});
+  const yaml::Record record(entry, {"name", "min", "max", "zeros", "non_finite", "histogram",
+                                    "mean_axis", "means", "mean_squares"});
   const auto count = [&](std::string_view key) {
     const yaml::Field* field = record.find(key);
     return field && !field->node().is_null() ? read_count(*field) : 0;
@@ -104,6 +106,10 @@ void add_tensor(const yaml::Field& entry, Profile& profile) {
   tensor.zeros = count("zeros");
   tensor.non_finite = count("non_finite");
   tensor.means = read_each(record, "means", read_float);
+  tensor.mean_squares = read_each(record, "mean_squares", read_float);
+  if (std::ranges::any_of(tensor.mean_squares, [](float square) { return square < 0; })) {
+    record.require("mean_squares").refuse("a square cannot be negative");
+  }
   if (!tensor.means.empty()) {
     tensor.mean_axis = static_cast<int>(read_count(record.require("mean_axis")));
   }

@@ -4,12 +4,14 @@
 #include <set>
 
 #include "common/base/interrupt.h"
+#include "common/op_defs/blocks.h"
 #include "common/op_defs/elementwise.h"
 #include "compiler/passes/cleanup.h"
 #include "compiler/passes/fold.h"
 #include "compiler/passes/fold_affine.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/stored_weights.h"
+#include "compiler/quantize/blocks.h"
 #include "compiler/quantize/layers.h"
 #include "compiler/quantize/weight_only.h"
 #include "kernels/portable/kernels.h"
@@ -47,6 +49,13 @@ void check(const QuantizeOptions& options) {
   if (options.calibration != Calibration::kPercentile &&
       options.percentile != QuantizeOptions().percentile) {
     fail("the quantization option 'percentile' has no effect unless 'calibration' is percentile");
+  }
+  if (asks_for_blocks(options) &&
+      (options.block_size % kActivationBlock != 0 || options.precision != kInt8)) {
+    fail(
+        "with integer weights and dynamic activations, 'block_size' must be a multiple of {} and "
+        "'precision' int8",
+        kActivationBlock);
   }
   if (options.activations == Activations::kStatic && !options.profile) {
     fail("static activations need a profile; make one with `kiln profile`");
@@ -146,8 +155,13 @@ void quantize_graph(Graph& graph, const QuantizeOptions& options) {
   if (options.profile) activations.round_between_layers(graph, plans);
   for (const LayerPlan& plan : plans) {
     poll_interrupt();
+    if (plan.treatment == Treatment::kBlocks) continue;
     with_context([origin = plan.node->origin()] { return origin.text(); },
                  [&] { quantize_layer(plan, options, activations); });
+  }
+  quantize_in_blocks(plans, options);
+  if (options.activations == Activations::kDynamic) {
+    for_each_graph(graph, [&](Graph& part) { round_inputs_of_blocks(part, options); });
   }
   quantize_tables(graph, options);
   for_each_graph(graph, &remove_dead_code);

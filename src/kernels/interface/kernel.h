@@ -14,6 +14,8 @@
 
 namespace kiln {
 
+struct RaggedBatch;
+
 /// One run of one instruction, as its kernel sees it. The op's type rule has been checked, and
 /// outputs have their shapes and their memory. A kernel is not called if it has outputs, all of
 /// them are empty tensors, and it binds no sizes.
@@ -47,6 +49,9 @@ class KernelCall {
                                                  std::span<const TensorView> arguments) = 0;
 
   virtual Workspace& workspace() const = 0;
+
+  /// Null unless the run is a generator's.
+  virtual const RaggedBatch* ragged_batch() const { return nullptr; }
 
  protected:
   ~KernelCall() = default;

@@ -83,6 +83,7 @@ class Context::Call final : public KernelCall {
   }
 
   Workspace& workspace() const override { return context_.workspace_; }
+  const RaggedBatch* ragged_batch() const override { return context_.batch_; }
 
  private:
   Context& context_;
@@ -111,8 +112,9 @@ Context::Context(const LoadedExecutable& loaded, ThreadPool* threads)
 }
 
 std::span<const TensorView> Context::run(std::span<const TensorView> arguments,
-                                         const Observers& observers) {
+                                         const Observers& observers, const RaggedBatch* batch) {
   observers_ = observers;
+  batch_ = batch;
   return run_routine(0, arguments);
 }
 

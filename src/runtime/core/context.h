@@ -49,8 +49,8 @@ class Context {
 
   /// Runs the program. The arguments must have their buffers' types and ranks. The results last
   /// until `finish`, which must follow even if this throws.
-  std::span<const TensorView> run(std::span<const TensorView> arguments,
-                                  const Observers& observers);
+  std::span<const TensorView> run(std::span<const TensorView> arguments, const Observers& observers,
+                                  const RaggedBatch* batch = nullptr);
 
   /// Has the next run compute a result in this host memory, if that turns out to suit it.
   void offer_result_memory(int index, const Tensor& memory);
@@ -110,6 +110,7 @@ class Context {
   const LoadedExecutable& loaded_;
   const Executable& executable_;
   Observers observers_;
+  const RaggedBatch* batch_ = nullptr;
   Workspace workspace_;
   Ints sizes_;
   std::vector<Ints> shapes_;

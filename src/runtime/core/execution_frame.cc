@@ -186,7 +186,7 @@ void ExecutionFrame::run_call(int index, const CallTarget& target, Context& cont
                             recorder ? &*recorder : nullptr, state.first_layer};
   std::span<const TensorView> results;
   try {
-    results = context.run(state.arguments, observers);
+    results = context.run(state.arguments, observers, control.batch);
   } catch (...) {
     // An error that the device still holds is the earlier one, and must not reach the next run.
     device.wait();

@@ -18,6 +18,8 @@ struct RunControl {
   /// Empty, or for each output the caller's memory to put it in, or a datum that is not a tensor.
   /// The memory must have the output's type and shape, and overlap no input or other output.
   std::span<const Datum> outputs;
+  /// For a decoder's step.
+  const RaggedBatch* batch = nullptr;
 };
 
 /// A datum, and where its elements are.

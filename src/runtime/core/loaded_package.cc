@@ -103,6 +103,13 @@ LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, Plugins pl
 
 LoadedPackage::~LoadedPackage() = default;
 
+std::unique_ptr<LoadedPackage> LoadedPackage::beside(Package package) const {
+  auto loaded = std::make_unique<LoadedPackage>(
+      std::move(package), [&](const Partition&) { return devices_.at(0); }, plugins_);
+  loaded->load_weights();
+  return loaded;
+}
+
 void LoadedPackage::load_copies(const LoadedPackage* original) {
   const LoadedProgram& main = programs_[contents_.main_program()];
   copies_.resize(devices_.size());

@@ -38,6 +38,9 @@ class LoadedPackage {
   /// One that has host threads of its own, and shares the weights, the state and other devices.
   std::unique_ptr<LoadedPackage> replica(const Registry& registry) const;
 
+  /// Another package on this one's first device, with its plugins. Its weights are loaded.
+  std::unique_ptr<LoadedPackage> beside(Package package) const;
+
   /// Runs the load program, if there is one, on the package's weights or copies of `overrides`.
   void load_weights(const std::map<std::string, Tensor>& overrides = {}) const;
 

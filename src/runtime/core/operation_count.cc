@@ -1,5 +1,6 @@
 #include "runtime/core/operation_count.h"
 
+#include "common/op_defs/cpu/blocks.h"
 #include "common/op_defs/cpu/float.h"
 #include "common/op_defs/cpu/int8.h"
 #include "common/op_defs/cpu/weight_only.h"
@@ -18,6 +19,7 @@ class MultiplyAdds {
   double operator()(const MatMul&) const { return results() * call_.input(0).dim(-1); }
   double operator()(const PackedMatMul&) const { return (*this)(MatMul()); }
   double operator()(const WeightOnlyMatMul&) const { return (*this)(MatMul()); }
+  double operator()(const PackedBlockMatMul&) const { return (*this)(MatMul()); }
   double operator()(const PackedIntegerMatMul&) const { return (*this)(MatMul()); }
   double operator()(const StridedMatMul& op) const { return of_views(op.a); }
   double operator()(const GpuMatMul& op) const { return of_views(op.a); }
@@ -76,10 +78,10 @@ double multiply_adds(const Instruction& instruction, const KernelCall& call) {
 }  // namespace
 
 double operation_count(const Instruction& instruction, const KernelCall& call) {
-  return 2 *
-         multiply_adds<MatMul, PackedMatMul, WeightOnlyMatMul, PackedIntegerMatMul, StridedMatMul,
-                       GpuMatMul, Conv, PackedConv, PackedIntegerConv, ConvChain, ConvConcat,
-                       StridedAttention, GpuAttention, PackedLstm, PackedGru>(instruction, call);
+  return 2 * multiply_adds<MatMul, PackedMatMul, WeightOnlyMatMul, PackedBlockMatMul,
+                           PackedIntegerMatMul, StridedMatMul, GpuMatMul, Conv, PackedConv,
+                           PackedIntegerConv, ConvChain, ConvConcat, StridedAttention, GpuAttention,
+                           PackedLstm, PackedGru>(instruction, call);
 }
 
 }  // namespace kiln

@@ -122,15 +122,33 @@ Engine::Replica& Engine::claim_replica() {
   }
 }
 
+const LoadedPackage& Engine::Replica::loaded_step() {
+  std::call_once(loads_step, [&] {
+    step = loaded->beside(make_package(*contents_of(loaded->package()).decoder->step));
+    has_step = true;
+  });
+  return *step;
+}
+
+void Engine::release_memory() const {
+  for (const Replica& replica : replicas_) {
+    replica.loaded->release_memory();
+    if (replica.has_step) replica.step->release_memory();
+  }
+}
+
 std::vector<Datum> Engine::run_main(std::span<const Datum> inputs, std::span<const Datum> memory,
-                                    const std::function<void()>* interrupt) {
+                                    const std::function<void()>* interrupt,
+                                    const RaggedBatch* batch) {
   const auto release = [](Replica* replica) { --replica->runs_in_progress; };
   const std::unique_ptr<Replica, decltype(release)> claimed(
       replicas_.size() > 1 ? &claim_replica() : nullptr, release);
-  const LoadedPackage& loaded = claimed ? *claimed->loaded : first_replica();
+  Replica& replica = claimed ? *claimed : replicas_[0];
+  const LoadedPackage& loaded = batch ? replica.loaded_step() : *replica.loaded;
+  const int program = batch ? contents_of(loaded.package()).main_program() : main_program_;
   ++counters_.runs;
   try {
-    return loaded.run(main_program_, inputs, {interrupt, trace_ ? &*trace_ : nullptr, memory});
+    return loaded.run(program, inputs, {interrupt, trace_ ? &*trace_ : nullptr, memory, batch});
   } catch (const Interruption& interruption) {
     std::rethrow_exception(interruption.reason);
   }
@@ -143,10 +161,10 @@ std::exception_ptr Engine::reason_to_drop(const RunOptions& options, bool is_job
 
 std::vector<Datum> Engine::run_alone(std::span<const Datum> inputs, const RunOptions& options,
                                      StreamState* stream, bool is_job) {
-  const auto run = [&](std::span<const Datum> completed) {
-    const std::vector<Datum> memory = output_memory(options);
+  const auto run = [&](std::span<const Datum> completed, const RaggedBatch* batch = nullptr) {
+    const std::vector<Datum> memory = batch ? std::vector<Datum>() : output_memory(options);
     if (!is_job && !options.deadline && !options.stop.stop_possible()) {
-      return run_main(completed, memory, nullptr);
+      return run_main(completed, memory, nullptr, batch);
     }
     if (const auto reason = reason_to_drop(options, is_job)) std::rethrow_exception(reason);
     if (has_state_) return run_main(completed, memory, nullptr);
@@ -154,11 +172,14 @@ std::vector<Datum> Engine::run_alone(std::span<const Datum> inputs, const RunOpt
     const std::function<void()> interrupt = [&] {
       if (auto reason = reason_to_drop(options, is_job)) throw Interruption(std::move(reason));
     };
-    std::vector<Datum> outputs = run_main(completed, memory, &interrupt);
+    std::vector<Datum> outputs = run_main(completed, memory, &interrupt, batch);
     if (const auto reason = reason_to_stop(options)) std::rethrow_exception(reason);
     return outputs;
   };
-  if (stream) return stream->step(inputs, options, run);
+  const auto run_step = [&](std::span<const Datum> operands, const RaggedBatch& batch) {
+    return run(operands, &batch);
+  };
+  if (stream) return stream->step(inputs, options, run, run_step);
   return batcher_ && batcher_->has_fixed_rows() ? run_without_rows(inputs, options) : run(inputs);
 }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <deque>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
@@ -50,9 +51,7 @@ class Engine {
   void interrupt_jobs() { are_jobs_interrupted_ = true; }
 
   /// Frees the memory that runs keep for the next, and has those in progress free theirs.
-  void release_memory() const {
-    for (const Replica& replica : replicas_) replica.loaded->release_memory();
-  }
+  void release_memory() const;
 
  private:
   /// A request with no rows joins no batch, but a package with a fixed one needs it filled.
@@ -61,6 +60,12 @@ class Engine {
     std::unique_ptr<LoadedPackage> loaded;
     /// Not counted if there is no other replica to choose.
     std::atomic<int> runs_in_progress = 0;
+    /// The decoder's step, which is loaded when a stream first takes it.
+    std::unique_ptr<LoadedPackage> step;
+    std::once_flag loads_step;
+    std::atomic<bool> has_step = false;
+
+    const LoadedPackage& loaded_step();
   };
 
   void freeze(const NamedData& values);
@@ -69,8 +74,10 @@ class Engine {
   std::vector<Datum> output_memory(const RunOptions& options) const;
 
   Replica& claim_replica();
+  /// With a `batch`, it runs the decoder's step instead.
   std::vector<Datum> run_main(std::span<const Datum> inputs, std::span<const Datum> memory,
-                              const std::function<void()>* interrupt);
+                              const std::function<void()>* interrupt,
+                              const RaggedBatch* batch = nullptr);
   std::vector<Datum> run_alone(std::span<const Datum> inputs, const RunOptions& options,
                                StreamState* stream, bool is_job);
   void run_batch(std::span<RequestPart> parts);

@@ -44,12 +44,32 @@ StreamState::StreamState(Package package, const std::vector<Anchor>& unfrozen,
     check_input(package_.inputs()[carried->input], value);
     carried->value = without_views(value);
   }
+  paged_ = PagedState::of(package_, feedback);
+}
+
+void StreamState::move_to_pages() {
+  std::vector<Datum> inputs(package_.inputs().size());
+  for (const Carried& carried : carried_) inputs[carried.input] = carried.value;
+  paged_->load(inputs);
+  for (Carried& carried : carried_) carried.value = {};
+}
+
+void StreamState::move_to_tensors() {
+  const std::vector<Datum> inputs = paged_->tensors();
+  for (Carried& carried : carried_) carried.value = inputs[carried.input];
+  paged_->unload();
 }
 
 std::vector<Datum> StreamState::step(std::span<const Datum> inputs, const RunOptions& options,
-                                     Run run) {
-  std::vector<Datum> completed(inputs.begin(), inputs.end());
+                                     Run run, PagedState::RunStep run_step) {
   const std::scoped_lock lock(mutex_);
+  if (paged_ && paged_->suits(inputs, options)) {
+    if (!paged_->is_loaded()) move_to_pages();
+    return paged_->step(inputs, options, run_step);
+  }
+  if (paged_ && paged_->is_loaded()) move_to_tensors();
+
+  std::vector<Datum> completed(inputs.begin(), inputs.end());
   for (const Carried& carried : carried_) {
     const std::string& output = package_.outputs()[carried.output].name;
     if (options.outputs.contains(output)) {
@@ -63,6 +83,7 @@ std::vector<Datum> StreamState::step(std::span<const Datum> inputs, const RunOpt
     }
   }
   std::vector<Datum> outputs = run(completed);
+  if (paged_) paged_->note_run(completed, outputs);
   for (Carried& carried : carried_) carried.value = std::exchange(outputs[carried.output], {});
   return outputs;
 }
@@ -73,10 +94,12 @@ bool StreamState::keeps(size_t output) const {
 
 NamedData StreamState::values() const {
   const std::scoped_lock lock(mutex_);
+  const bool is_paged = paged_ && paged_->is_loaded();
+  const std::vector<Datum> inputs = is_paged ? paged_->tensors() : std::vector<Datum>();
   NamedData values;
   for (const Carried& carried : carried_) {
-    if (carried.value.kind() == Kind::kNone) continue;
-    values.emplace(package_.inputs()[carried.input].name, carried.value);
+    const Datum& value = is_paged ? inputs[carried.input] : carried.value;
+    if (value.kind() != Kind::kNone) values.emplace(package_.inputs()[carried.input].name, value);
   }
   return values;
 }

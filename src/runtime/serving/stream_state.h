@@ -9,6 +9,7 @@
 
 #include "common/base/function_ref.h"
 #include "kiln/runner.h"
+#include "runtime/serving/paged_state.h"
 
 namespace kiln::serving {
 
@@ -25,7 +26,8 @@ class StreamState {
   const std::vector<Anchor>& inputs() const { return inputs_; }
 
   /// Completes `inputs`, which are in the package's order, runs, and keeps the new state.
-  std::vector<Datum> step(std::span<const Datum> inputs, const RunOptions& options, Run run);
+  std::vector<Datum> step(std::span<const Datum> inputs, const RunOptions& options, Run run,
+                          PagedState::RunStep run_step);
 
   NamedData values() const;
 
@@ -44,11 +46,16 @@ class StreamState {
     Datum value;
   };
 
+  void move_to_pages();
+  void move_to_tensors();
+
   Package package_;
   std::vector<Anchor> inputs_;
   /// Held for the whole of a step.
   mutable std::mutex mutex_;
   std::vector<Carried> carried_;
+  /// While it is loaded, `carried_` has no values.
+  std::optional<PagedState> paged_;
 };
 
 }  // namespace kiln::serving

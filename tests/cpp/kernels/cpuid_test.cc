@@ -16,10 +16,10 @@ TEST(Cpuid, FeatureBitsAloneChooseTheKernels) {
   EXPECT_EQ(x86_features({}), kNone);
 }
 
-TEST(Cpuid, TheFamilyTellsOfOneIntegerMultiplier) {
+TEST(Cpuid, TheFamilyTellsOfAnEarlyZen) {
   Cpuid cpu = kZen;
   cpu.leaf1_eax = 0x00830f10;  // Zen 2
-  EXPECT_EQ(x86_features(cpu), kSse4 | kAvx2 | kOneMultiplier);
+  EXPECT_EQ(x86_features(cpu), kSse4 | kAvx2 | kEarlyZen);
   cpu.leaf1_eax = 0x00a00f11;  // Zen 3
   EXPECT_EQ(x86_features(cpu), kSse4 | kAvx2);
 }

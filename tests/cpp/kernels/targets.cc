@@ -26,8 +26,7 @@ void for_each_target(FunctionRef<void()> body) {
   using enum Features;
   for_each_integer_target([&] {
     // These change only the integer kernels.
-    if (std::ranges::none_of(std::array{kNeonDot, kAvxVnni, kAvx512Vnni, kOneMultiplier},
-                             has_features))
+    if (std::ranges::none_of(std::array{kNeonDot, kAvxVnni, kAvx512Vnni, kEarlyZen}, has_features))
       body();
   });
 }

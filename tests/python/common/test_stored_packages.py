@@ -1,5 +1,7 @@
 """What earlier releases stored must open whole, and give the answers that it gave then."""
 
+import json
+
 import pytest
 import samples
 import tensorkiln as tk
@@ -22,6 +24,13 @@ def test_package(record, build_folder):
     assert_same([runner.run(feeds) for _ in range(runs)][-1], expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("record", sorted(STORED.glob("*/*.tokens")), ids=lambda path: path.stem)
+def test_generator(record):
+    prompt, tokens = json.loads(record.read_text())
+    generator = tk.Generator(package_files(record))
+    assert list(generator.generate(prompt, max_tokens=len(tokens))) == tokens
+
+
 def test_model_metadata():
     def stored(name):
         return tk.InferenceSession(STORED / "format1" / f"{name}.0.kiln").get_modelmeta()
@@ -36,7 +45,7 @@ def test_every_package_has_a_record():
     )
 
 
-@pytest.mark.parametrize("file", sorted(STORED.glob("*/profile.yaml")))
+@pytest.mark.parametrize("file", sorted(STORED.glob("*/profile*.yaml")))
 def test_profile(file, tmp_path):
     tk.Profile.load(file).save(tmp_path / "again.yaml")
     assert (tmp_path / "again.yaml").read_text() == file.read_text()

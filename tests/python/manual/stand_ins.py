@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import tensorkiln as tk
+from decoders import CHAT_FILES, write_folder
 from harness import make_model, node, random
 from PIL import Image
 
@@ -56,6 +57,7 @@ def write(folder):
     for name, model in {"model": classifier(), "encoder": encoder(), "decoder": decoder()}.items():
         tk.compile(model).save(folder / f"{name}.kiln")
 
+    write_folder(folder / "llm", **CHAT_FILES)
     np.save(folder / "x.npy", random(1, 3, 16, 16))
     np.save(folder / "labels.npy", np.array([3]))
     (folder / "labels.txt").write_text("3\n" * SAMPLES)

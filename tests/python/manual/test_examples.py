@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ EXAMPLES = [example for page in PAGES for example in examples(page)]
 HEADERS = {
     "c": ["stdio.h", "kiln/kiln.h"],
     "cpp": [
-        *("kiln/compiler.h", "kiln/io.h", "kiln/runner.h"),
+        *("kiln/compiler.h", "kiln/generator.h", "kiln/io.h", "kiln/runner.h", "iostream"),
         *(
             "compiler/ir/rewrite.h",
             "compiler/ir/type_rules.h",
@@ -80,6 +81,8 @@ def test_page(page, files, build_folder, tmp_path, monkeypatch):
         (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(build_folder / "bin"), prepend=os.pathsep)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(build_folder / "python"))
     variables = {}
     for example in examples(page):
         if not example.excuse:

@@ -23,11 +23,13 @@ CLASSES = {
     "DeviceManager": "acquire devices free_devices",
     "DeviceUsage": "device peak_bytes runs",
     "Forecast": "input_bytes output_bytes reason seconds weight_bytes",
+    "Generation": "cancel close ending reused_tokens",
+    "Generator": "context_length generate logits package stop_tokens threads vocabulary_size",
     "Layer": "inputs kernel node outputs partition type",
     "Metadata": "anchors partitions programs renamed",
     "Package": """
-        anchors blobs extract_partition from_blobs from_bytes has_assumptions inputs layers load
-        metadata outputs partitions plugins programs save to_bytes
+        anchors blobs extract_partition files from_blobs from_bytes has_assumptions inputs layers
+        load metadata outputs partitions plugins programs save to_bytes
     """,
     "Partition": "backend copy_of device forecast memory_bytes name placement",
     "Placement": "contexts cores execution_units index memory_limit threads",
@@ -40,7 +42,7 @@ CLASSES = {
         bind_empty bind_inputs bind_outputs input_queue output_queue package run run_flow skip stop
     """,
     "Stream": "run run_async state",
-    "TensorProfile": "histogram max mean_axis means min non_finite zeros",
+    "TensorProfile": "histogram max mean_axis mean_squares means min non_finite zeros",
     "Trace": "clear dropped json mark save span",
 }
 ERRORS = "Cancelled DeadlineExceeded Error NeedsSpecialization QueueFull"
@@ -64,9 +66,9 @@ SIGNATURES = {
     "Training": "loss weights optimizer * assign unit_rows",
     "Tuning": "* in_float layers profile tuned untuned",
     "compile": """
-        model * backend devices dims dynamic_shapes example_inputs favor_size frozen_inputs
-        gradients ignore_axis_names initializers input_shapes jobs max_dims plugins profile quantize
-        repeats replaceable seed training
+        model * backend devices dims dynamic_shapes example_inputs favor_size for_generation
+        frozen_inputs gradients ignore_axis_names initializers input_shapes jobs max_dims plugins
+        profile quantize repeats replaceable seed training
     """,
     "profile": "model feeds * bins dims frozen_inputs input_shapes plugins progress threads",
     "quantizable_layers": "model * dims frozen_inputs input_shapes plugins profile quantize",
@@ -93,7 +95,7 @@ def public(names):
 def test_the_module_has_exactly_these_names():
     expected = {*CLASSES, *SIGNATURES, *f"{ERRORS} {FUNCTIONS} {FROM_ONNX_RUNTIME}".split()}
     assert set(tk.__all__) == expected | {"__version__"}
-    assert set(public(dir(tk))) - {"capi", "onnx_backend", "ray", "transformers"} == expected
+    assert set(public(dir(tk))) - {"capi", "onnx_backend", "ray", "serve", "text", "transformers"} == expected
     assert all(getattr(tk, name).__name__ == name for name in expected)
 
 

@@ -173,7 +173,7 @@ def test_wrong_usage(refused, line, word):
     ("line", "words"),
     [
         ("compile absent.onnx -o out.kiln", ["absent.onnx", "No such file"]),
-        ("compile . -o out.kiln", ["folder"]),
+        ("compile /dev -o out.kiln", ["folder has no ONNX file"]),
         ("compile model.kiln -o out.kiln", ["model.kiln", "package"]),
         ("compile model.onnx -o ./model.onnx", ["overwrite"]),
         ("compile model.onnx -o absent/out.kiln", ["absent/out.kiln", "No such file"]),

@@ -6,6 +6,7 @@
 #include "common/op_defs/normalize.h"
 #include "common/op_defs/quantize.h"
 #include "common/op_defs/window.h"
+#include "compiler/backends/cpu/blocks.h"
 #include "compiler/backends/cpu/gradients.h"
 #include "compiler/backends/cpu/integer_passes.h"
 #include "compiler/backends/cpu/passes.h"
@@ -25,7 +26,7 @@ bool CpuBackend::supports(const Node& node) const {
   }
   if (op.as<MatMulInteger>() || op.as<ConvInteger>()) return cpu::has_tuned_integer_sums(node);
   if (const auto* rounding = op.as<FakeQuantizeRows>()) return rounding->to == DType::kUint8;
-  if (cpu::has_tuned_gradient(node)) return true;
+  if (cpu::has_tuned_gradient(node) || cpu::has_block_kernel(node)) return true;
   return op.name().starts_with("cpu.") || is_custom(op.name()) ||
          find_kernel(portable::kernels(), op.name());
 }
@@ -63,7 +64,9 @@ void CpuBackend::edit(GraphPipeline& pipeline) const {
                       {"merge_projections", cpu::merge_projections},
                       {"select_integer_layers", cpu::select_integer_layers},
                       {"select_weight_only_matmuls", cpu::select_weight_only_matmuls},
+                      {"select_block_layers", cpu::select_block_layers},
                       {"select_kernels", select_kernels},
+                      {"share_tied_tables", cpu::share_tied_tables},
                       {"fuse_threshold_backward", cpu::fuse_threshold_backward},
                       {"fuse_epilogues", cpu::fuse_epilogues},
                       {"propagate_quantization", cpu::propagate_quantization},

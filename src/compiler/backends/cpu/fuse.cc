@@ -1,5 +1,6 @@
 #include "compiler/passes/fuse.h"
 
+#include "compiler/backends/cpu/blocks.h"
 #include "compiler/backends/cpu/integer_ops.h"
 #include "compiler/backends/cpu/ops.h"
 #include "compiler/backends/cpu/passes.h"
@@ -10,8 +11,9 @@ namespace {
 
 bool is_float32(const Node& node) { return node.output().dtype() == DType::kFloat32; }
 
-constexpr FusedOps kFusedOps = FusedOps::of<Fused, PackedMatMul, WeightOnlyMatMul, PackedConv,
-                                            PackedIntegerMatMul, PackedIntegerConv>(is_float32);
+constexpr FusedOps kFusedOps =
+    FusedOps::of<Fused, PackedMatMul, WeightOnlyMatMul, PackedBlockMatMul, PackedConv,
+                 PackedIntegerMatMul, PackedIntegerConv>(is_float32);
 
 }  // namespace
 

@@ -27,6 +27,9 @@ bool has_tuned_conv(const Node& node);
 /// `common/op_defs/cpu/float.h`, and packs their constant weights.
 void select_kernels(Graph& graph, LargerWeights larger);
 
+/// Has an embedding read its rows from the packed weights of the layer that is tied to it.
+void share_tied_tables(Graph& graph);
+
 /// Moves biases, residuals and clamps into the matmul or convolution before them.
 void fuse_epilogues(Graph& graph);
 

@@ -13,6 +13,8 @@ ImportedModel import_graph(Model& model, const ImportOptions& options, ConstantF
   model.resolve_operators(Plugins(options.plugins));
   for (const auto& [name, value] : options.initializers) model.replace_initializer(name, value);
   model.set_seed(options.seed);
+  model.set_step(options.step);
+  model.set_spills_weights(options.spills_weights);
   const Names names = model.graph().output_names();
   if (names.empty()) fail("the model has no outputs");
   for (const std::string_view name : names) {

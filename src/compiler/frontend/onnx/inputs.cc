@@ -70,6 +70,7 @@ class InputBuilder {
   Value add(const ValueInfoProto& info) {
     const std::string name(info.name);
     Type type = declared_type(info.type);
+    if (options_.bind_input) return options_.bind_input(graph_, name, type);
     if (const auto given = options_.input_shapes.find(name); given != options_.input_shapes.end()) {
       apply_shape(given->second, type);
     }

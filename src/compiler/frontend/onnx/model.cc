@@ -1,4 +1,5 @@
 #include "compiler/frontend/onnx/model.h"
+#include "common/base/spill.h"
 
 #include <algorithm>
 
@@ -209,7 +210,11 @@ Tensor Model::tensor(const TensorProto& proto) {
         fail("the model's sparse tensors need more than {} bytes once dense", kMaxSparseBytes);
       }
     }
-    return tensors_[&proto] = decode_tensor(proto, file_, external_);
+    constexpr size_t kLeastSpilled = size_t{1} << 18;
+    const Tensor tensor = decode_tensor(proto, file_, external_);
+    const bool spills = spills_weights_ && !tensor.is_view() && is_float(tensor.dtype()) &&
+                        tensor.byte_size() >= kLeastSpilled;
+    return tensors_[&proto] = spills ? spilled(tensor) : tensor;
   } catch (const Error& error) {
     if (proto.name.empty()) refuse("its tensor: {}", error.what());
     refuse("tensor '{}': {}", proto.name, error.what());

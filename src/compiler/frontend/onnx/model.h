@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "common/plugins/plugins.h"
+#include "compiler/frontend/decoding_step.h"
 #include "compiler/frontend/onnx/model_file.h"
 #include "compiler/frontend/onnx/node_context.h"
 
@@ -46,6 +47,12 @@ class Model {
   void set_seed(std::optional<int64_t> seed) { seed_ = seed; }
   std::optional<int64_t> next_seed();
 
+  /// Null unless the model is imported as one.
+  DecodingStep* step() const { return step_; }
+  void set_step(DecodingStep* step) { step_ = step; }
+
+  void set_spills_weights(bool spills) { spills_weights_ = spills; }
+
   /// Counts one node's import against the limit on work.
   void count_import();
 
@@ -68,6 +75,8 @@ class Model {
   bool branches_on_sizes_;
   bool has_branched_ = false;
   std::optional<int64_t> seed_;
+  DecodingStep* step_ = nullptr;
+  bool spills_weights_ = false;
 };
 
 }  // namespace kiln::frontend::onnx

@@ -19,6 +19,8 @@ Operators loop_operators();
 Operators loss_operators();
 Operators math_operators();
 Operators microsoft_attention_operators();
+Operators microsoft_block_operators();
+Operators microsoft_expert_operators();
 Operators microsoft_fused_operators();
 Operators microsoft_quantized_operators();
 Operators ml_feature_operators();
@@ -61,6 +63,8 @@ const Operators& operators() {
         loss_operators(),
         math_operators(),
         microsoft_attention_operators(),
+        microsoft_block_operators(),
+        microsoft_expert_operators(),
         microsoft_fused_operators(),
         microsoft_quantized_operators(),
         ml_feature_operators(),

@@ -24,7 +24,7 @@ constexpr Exemption kAttributes[] = {
     {"L1Distance L1DistanceGrad L2Distance L2DistanceGrad", "root_path"},
     {"LinearAttention", "chunk_size"},
     {"LinearClassifier", "multi_class"},
-    {"MatMulNBits", "accuracy_level"},
+    {"MatMulBnb4", "training_mode"},
     {"TopK", "sorted"},
     {"TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor",
      "nodes_hitrates nodes_hitrates_as_tensor"},

@@ -16,11 +16,12 @@ struct WeightOnlyFormat;
 
 namespace kiln::cpu {
 
+struct BlockMicrokernelArgs;
 struct IntegerMicrokernelArgs;
 struct MicrokernelArgs;
 struct RowPacker;
 
-enum class ActivationType : uint8_t { kFloat32, kUint8 };
+enum class ActivationType : uint8_t { kFloat32, kUint8, kInt8Blocks };
 
 /// How the right operand is packed.
 enum class WeightLayout : uint8_t {
@@ -28,6 +29,8 @@ enum class WeightLayout : uint8_t {
   kInt8,            ///< See `int8/format.h`.
   kHalves,          ///< float16 or bfloat16. See `WeightOnlyFormat`.
   kScaledIntegers,  ///< int8 or int4, with a scale for each block. See `WeightOnlyFormat`.
+  kNibbleBlocks,    ///< See `BlockPacking`.
+  kByteBlocks,
 };
 
 struct GemmKernel {
@@ -51,6 +54,9 @@ struct GemmKernel {
   void (*accumulate)(const IntegerMicrokernelArgs&) = nullptr;
   const RowPacker* row_packer = nullptr;
 
+  /// Integer sums within each block, and float32 sums of those, through the epilogue.
+  void (*multiply_blocks)(const BlockMicrokernelArgs&) = nullptr;
+
   /// Turns panels of `k` rows into float32's layout, whose micro-kernel then multiplies them.
   void (*unpack)(const WeightOnlyFormat&, const uint8_t* packed, int64_t k, int64_t panels,
                  float* floats) = nullptr;
@@ -73,6 +79,7 @@ std::vector<GemmKernel> float_gemm_kernels();
 std::vector<GemmKernel> amx_gemm_kernels();
 std::vector<GemmKernel> integer_gemm_kernels();
 std::vector<GemmKernel> weight_only_gemm_kernels();
+std::vector<GemmKernel> block_gemm_kernels();
 
 /// Joins the entries of each instruction set, as `KILN_EACH_TARGET` lists them.
 std::vector<GemmKernel> join_targets(std::initializer_list<const GemmKernels*> targets);

@@ -160,17 +160,22 @@ struct WideStep {
 inline constexpr Features kDotFeatures =
     HWY_TARGET == HWY_AVX3 ? Features::kAvx512Vnni : Features::kAvxVnni;
 
+/// Adds to each lane the products of its four unsigned bytes and its four signed ones.
+HWY_INLINE Ints add_dots(Ints sums, Ints unsigned_bytes, Ints signed_bytes) {
+#if HWY_TARGET == HWY_AVX3
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
+#else
+  asm("%{vex%} vpdpbusd %2, %1, %0"
+      : "+x"(sums.raw)
+      : "x"(unsigned_bytes.raw), "x"(signed_bytes.raw));
+#endif
+  return sums;
+}
+
 template <int kCount>
 struct DotStep : Int16Step<kCount, 1> {
   HWY_INLINE Ints add(Ints sums, const Quads<kCount>& a) const {
-    for (int q = 0; q < kCount; ++q) {
-      const auto weights = this->weights[q].raw;
-#if HWY_TARGET == HWY_AVX3
-      asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a[q].raw), "v"(weights));
-#else
-      asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(a[q].raw), "x"(weights));
-#endif
-    }
+    for (int q = 0; q < kCount; ++q) sums = add_dots(sums, a[q], this->weights[q]);
     return sums;
   }
 };
@@ -184,6 +189,14 @@ struct DotStep : Int16Step<kCount, 1> {
 #endif
 
 inline constexpr Features kDotFeatures = Features::kNeonDot;
+
+/// Adds to each lane the products of its four bytes below 128 and its four signed ones.
+HWY_INLINE Ints add_dots(Ints sums, Ints small_bytes, Ints signed_bytes) {
+  asm(KILN_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sums.raw)
+      : "w"(small_bytes.raw), "w"(signed_bytes.raw));
+  return sums;
+}
 
 /// Both factors must be signed, so this lowers the bytes by 128 and makes up for it.
 template <int kCount>

@@ -256,7 +256,7 @@ constexpr GemmKernel kIntegerEntries[] = {
     integer_entry(kTargetFeatures | kDotFeatures, integer_microkernel<true>),
 #endif
 #if HWY_TARGET == HWY_AVX2
-    integer_entry(kTargetFeatures | Features::kOneMultiplier, paired_microkernel),
+    integer_entry(kTargetFeatures | Features::kEarlyZen, paired_microkernel),
 #endif
     integer_entry(kTargetFeatures, integer_microkernel<false>),
 };

@@ -3,7 +3,8 @@
 //   a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1
 //
 // The last two terms belong to a row and to a column, so they are computed once for a whole tile.
-// That trades half of the multiplications for additions: a gain where one port multiplies.
+// That trades half of the multiplications for additions: a gain on Zen and Zen 2, where one port
+// multiplies.
 
 #if defined(KILN_INT8_PAIRED_SUMS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KILN_INT8_PAIRED_SUMS_INL_H

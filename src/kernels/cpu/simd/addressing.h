@@ -23,6 +23,11 @@ template <class T>
 [[gnu::always_inline]] inline void prefetch_to_l2(const void* base, uintptr_t bytes = 0) {
   __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + bytes), 0, 2);
 }
+
+/// For what is read once, and need not stay in any cache.
+[[gnu::always_inline]] inline void prefetch_once(const void* base, uintptr_t bytes = 0) {
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + bytes), 0, 0);
+}
 // NOLINTEND(performance-no-int-to-ptr)
 
 }  // namespace kiln::cpu

@@ -56,7 +56,7 @@ Features x86_features(const Cpuid& cpu) {
   using enum Features;
   const auto bit = [](bool is_set, Features feature) { return is_set ? feature : kNone; };
   return bit(sse4, kSse4) | bit(avx2, kAvx2) | bit(avx_vnni, kAvxVnni) | bit(avx512, kAvx512) |
-         bit(avx512_vnni, kAvx512Vnni) | bit(amx, kAmxInt8) | bit(early_zen, kOneMultiplier);
+         bit(avx512_vnni, kAvx512Vnni) | bit(amx, kAmxInt8) | bit(early_zen, kEarlyZen);
 }
 
 }  // namespace kiln::cpu

@@ -33,7 +33,7 @@ std::vector<InstructionSet> supported_instruction_sets() {
       {"neon-dot", kNeon | kNeonDot},
       {"sse4", kSse4},
       {"avx2", kSse4 | kAvx2},
-      {"avx2-zen", kSse4 | kAvx2 | kOneMultiplier},
+      {"avx2-zen", kSse4 | kAvx2 | kEarlyZen},
       {"avx2-vnni", kSse4 | kAvx2 | kAvxVnni},
       {"avx512", kSse4 | kAvx2 | kAvx512},
       {"avx512-vnni", kSse4 | kAvx2 | kAvx512 | kAvx512Vnni},

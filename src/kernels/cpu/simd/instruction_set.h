@@ -20,8 +20,8 @@ enum class Features : uint32_t {
   kAvx512 = 1 << 5,
   kAvx512Vnni = 1 << 6,
   kAmxInt8 = 1 << 7,
-  /// Only one port multiplies integers, as on Zen and Zen 2. It adds no instructions.
-  kOneMultiplier = 1 << 8,
+  /// Zen or Zen 2, which some kernels are tuned for. It adds no instructions.
+  kEarlyZen = 1 << 8,
 };
 
 constexpr Features operator|(Features a, Features b) {

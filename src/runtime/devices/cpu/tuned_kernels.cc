@@ -12,7 +12,7 @@ const KernelList& tuned_kernels() {
     return join({layer_kernels(), image_kernels(), vector_kernels(), copy_kernels(),
                  index_kernels(), resampling_kernels(), packers, distance_kernels(),
                  integer_kernels(), integer_packing_kernels(), weight_only_kernels(),
-                 training_kernels()});
+                 decoder_kernels(), training_kernels()});
   }();
   return all;
 }

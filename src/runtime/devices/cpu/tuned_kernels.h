@@ -32,6 +32,8 @@ KernelList distance_kernels();
 KernelList integer_kernels();
 /// Embedding bags, and matmuls with compressed weights.
 KernelList weight_only_kernels();
+/// Matmuls with weights in blocks, and attention over a cache.
+KernelList decoder_kernels();
 /// The gradients of clamps and of window ops, and optimizer steps.
 KernelList training_kernels();
 

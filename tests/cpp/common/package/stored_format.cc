@@ -108,6 +108,9 @@ FormatEntries current_format() {
            kEnumerators<Relation>, kEnumerators<Assumption>, kEnumerators<Slot::Home>}) {
     add_enum(values);
   }
+  for (const Attribute& setting : to_attributes(Decoder())) {
+    entries["decoder " + setting.name] = std::visit(DefaultText(), setting.value);
+  }
   for (const auto& [kernel, schema] : schemas()) {
     entries[fmt::format("kernel {}", kernel)] = {};
     for (const Attribute& attribute : schema.defaults) {
@@ -124,7 +127,15 @@ std::set<std::string> entries_used_by(const std::vector<std::filesystem::path>& 
   for (const std::filesystem::path& file : files) {
     for (const Blob& blob : read_blobs(file)) used.add(blob.kind());
   }
-  used.add(contents_of(Package::load(files)));
+  const Package package = Package::load(files);
+  used.add(contents_of(package));
+  if (const std::optional<Decoder>& decoder = contents_of(package).decoder) {
+    for (const Attribute& setting : to_attributes(*decoder))
+      used.keys.insert("decoder " + setting.name);
+    for (const auto& part : {decoder->step, decoder->source}) {
+      if (part) used.add(*part);
+    }
+  }
   return used.keys;
 }
 

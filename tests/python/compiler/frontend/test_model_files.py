@@ -58,7 +58,7 @@ def test_paths_that_hold_no_model(tmp_path):
     tk.compile(weights_model()).save(tmp_path / "model.kiln")
     os.mkfifo(tmp_path / "pipe")
     assert_refused(tmp_path / "model.kiln", "Kiln package")
-    assert_refused(tmp_path, "a folder")
+    assert_refused(tmp_path, "the folder has no ONNX file")
     assert_refused(tmp_path / "pipe", "not a regular file")
     assert_refused(tmp_path / "absent.onnx", "absent.onnx.*No such file")
 

@@ -93,7 +93,11 @@ Values import_attention(const NodeContext& node) {
   const auto finish = [&](Value heads) {
     return cast(node.input(0).rank() == 3 ? merge_heads(heads) : heads, q.dtype());
   };
-  if (!node.has_output(3)) return {finish(attend(job)), k, v};
+  if (!node.has_output(3)) {
+    DecodingStep* step = node.scope().model().step();
+    if (step && job.softcap > 0 && step->cap_scores(k, job.softcap)) job.softcap = 0;
+    return {finish(attend(job)), k, v};
+  }
 
   const AttentionSteps steps(job);
   const Values shown = {steps.scaled, steps.capped, steps.masked, steps.weights};

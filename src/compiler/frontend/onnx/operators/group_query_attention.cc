@@ -2,6 +2,8 @@
 #include "compiler/frontend/expect.h"
 #include "compiler/frontend/onnx/arguments.h"
 #include "compiler/frontend/onnx/operators/microsoft_attention.h"
+#include "compiler/frontend/onnx/scope.h"
+#include "compiler/ops/cached_attention.h"
 #include "compiler/ops/constants.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/index.h"
@@ -18,9 +20,10 @@ namespace {
 /// before it, evicted or not. A slot is a row of the keys and values that the queries read.
 class CacheLayout {
  public:
-  CacheLayout(const NodeContext& node, const Dim& batch, const Dim& tokens)
+  CacheLayout(const NodeContext& node, const Dim& batch, const Dim& tokens, const Dim& added)
       : graph_(node.graph()),
         tokens_(tokens),
+        added_(added),
         window_(node.get_int("local_window_size", -1)),
         slides_(node.get_flag("sliding_window_cache")),
         is_causal_(node.get_flag("causal", true)) {
@@ -42,7 +45,8 @@ class CacheLayout {
       starts_ = (ends_ - number(tokens)) * number(if_zero(total - tokens, 0, 1));
     }
     const Dim longest_past = node.optional_input(16) ? total : total - tokens;
-    require_within(starts_, slides_ ? longest_past : min(old_capacity_, longest_past),
+    require_within(starts_,
+                   slides_ ? longest_past : min(old_capacity_ - tokens + added, longest_past),
                    "the past length that 'seqlens_k' implies");
     if (!slides_) return;
     if (!past || window_ < 1) fail("'sliding_window_cache' needs a past and 'local_window_size'");
@@ -64,8 +68,8 @@ class CacheLayout {
     if (past) parts.insert(parts.begin(), past);
 
     const Value slot = iota(graph_, slots_);
-    const Value resident = starts_ - evicted(starts_);
-    const Value token = minimum(slot - resident, number(tokens_));
+    const Value resident = starts_ - evicted(starts_) + number(tokens_ - added_);
+    const Value token = minimum(slot - resident, number(added_));
     return rows_of(concat(parts, 2),
                    select(less(slot, resident), slot, token + number(old_capacity_)));
   }
@@ -113,6 +117,7 @@ class CacheLayout {
 
   Graph& graph_;
   Dim tokens_;
+  Dim added_;       ///< The new keys: one for each token, or none.
   int64_t window_;  ///< Negative for no limit.
   bool slides_;
   bool is_causal_;
@@ -143,6 +148,45 @@ Value normalized_heads(const NodeContext& node, Value heads, int input, std::str
   return layer_norm(op, heads, gain, {});
 }
 
+/// Rotates a job's queries and keys, if the node says to.
+void rotate(const NodeContext& node, Value positions, AttentionJob& job) {
+  if (!node.get_flag("do_rotary")) return;
+  if (node.optional_input(9)) positions = node.input(9);
+  expect_shape(positions, {positions.dim(0), job.q.dim(2)}, "position_ids");
+  const Value cosines = angles_at(node.input(7), positions, 1);
+  const Value sines = angles_at(node.input(8), positions, 1);
+  for (Value* heads : {&job.q, &job.k}) {
+    const auto own = [&](Value angles) { return slice(angles, 2, 0, heads->dim(2)); };
+    *heads = rotate_pairs(*heads, own(cosines), own(sines), node.get_flag("rotary_interleaved"));
+  }
+}
+
+/// The pasts pass through as the presents, so that a later layer can borrow them.
+Values attend_in_step(const NodeContext& node, DecodingStep& step, AttentionJob job) {
+  refuse_if(node.optional_input(10) || !node.get_flag("causal", true),
+            "generating with 'attention_bias', or without 'causal',");
+  // A generator knows the lengths, and never evicts a token.
+  for (const int lengths : {5, 6, 16}) node.optional_input(lengths);
+  node.get_flag("sliding_window_cache");
+  rotate(node, unsqueeze(step.positions(), {1}), job);
+  const int64_t depth = job.q.dim(3).constant().value_or(0);
+  if (depth == 0 || job.q.dim(2) != 1)
+    fail("a generator needs heads of a fixed size, for one token at a time");
+  const CachedAttention op{
+      .slot = step.slot_of(node.input(3), node.input(4), {0, job.k.dim(1).offset(), depth, depth}),
+      .scale = job.scale.value_or(1 / std::sqrt(static_cast<float>(depth))),
+      .window = std::max<int64_t>(node.get_int("local_window_size", -1), 0),
+      .softcap = job.softcap};
+  const auto by_token = [](Value heads) {
+    return heads.dim(2) == 0 ? Value() : squeeze(cast(heads, DType::kFloat32), {2});
+  };
+  const Value sinks =
+      job.sinks ? expand(cast(job.sinks, DType::kFloat32), {job.q.dim(1)}) : Value();
+  const Value result =
+      node.graph().add(op, {by_token(job.q), by_token(job.k), by_token(job.v), {}, sinks});
+  return {cast(unsqueeze(flatten(result, 1, 3), {1}), job.q.dtype()), node.input(3), node.input(4)};
+}
+
 Values import_group_query_attention(const NodeContext& node) {
   refuse_if(node.get_string("k_quant_type", "NONE") != "NONE" ||
                 node.get_string("v_quant_type", "NONE") != "NONE" || node.optional_input(12) ||
@@ -150,32 +194,30 @@ Values import_group_query_attention(const NodeContext& node) {
             "a quantized cache");
   refuse_if(node.get_int("qk_output", 0) != 0 || node.has_output(3), "output 'output_qk'");
   const Values heads = read_grouped_heads(node);
-  Value q = normalized_heads(node, heads[0], 14, "q_norm_epsilon");
-  Value k = normalized_heads(node, heads[1], 15, "k_norm_epsilon");
-  expect_shape(k, {q.dim(0), k.dim(1), q.dim(2), q.dim(3)}, "key");
-  expect_shape(heads[2], Dims(k.shape()), "value");
-  const CacheLayout cache(node, q.dim(0), q.dim(2));
-
-  if (node.get_flag("do_rotary")) {
-    const Value positions = node.optional_input(9) ? node.input(9) : cache.positions();
-    expect_shape(positions, {positions.dim(0), q.dim(2)}, "position_ids");
-    const Value cosines = angles_at(node.input(7), positions, 1);
-    const Value sines = angles_at(node.input(8), positions, 1);
-    q = rotate_pairs(q, cosines, sines, node.get_flag("rotary_interleaved"));
-    k = rotate_pairs(k, cosines, sines, node.get_flag("rotary_interleaved"));
-  }
-
+  const Value q = normalized_heads(node, heads[0], 14, "q_norm_epsilon");
   AttentionJob job{.q = q,
-                   .k = cache.joined(node.optional_input(3), k),
-                   .v = cache.joined(node.optional_input(4), heads[2]),
-                   .visible = cache.visible(),
+                   .k = normalized_heads(node, heads[1], 15, "k_norm_epsilon"),
+                   .v = heads[2],
                    .scale = read_scale(node),
                    .softcap = node.get_float("softcap", 0),
                    .sinks = node.optional_input(11)};
+  // A layer that has no keys of its own borrows a cache which holds these tokens already.
+  const Dim added = job.k.dim(2);
+  node.graph().require(Relation::kEqual, added, if_zero(added, 0, q.dim(2)),
+                       "the numbers of keys and queries");
+  expect_shape(job.k, {q.dim(0), job.k.dim(1), added, q.dim(3)}, "key");
+  expect_shape(job.v, Dims(job.k.shape()), "value");
   expect_shape(job.sinks, {q.dim(1)}, "head_sink");
   if (!job.sinks && node.get_int("smooth_softmax", 0) == 1) {
     job.sinks = filled(node.graph(), {1}, 0, q.dtype());
   }
+  if (DecodingStep* step = node.scope().model().step()) return attend_in_step(node, *step, job);
+
+  const CacheLayout cache(node, q.dim(0), q.dim(2), added);
+  rotate(node, cache.positions(), job);
+  job.k = cache.joined(node.optional_input(3), job.k);
+  job.v = cache.joined(node.optional_input(4), job.v);
+  job.visible = cache.visible();
   if (const Value bias = node.optional_input(10)) {
     refuse_if(node.get_flag("sliding_window_cache"), "'attention_bias' with a sliding cache");
     expect_rank(bias, 4, "attention_bias");

@@ -4,6 +4,7 @@
 
 #include "compiler/frontend/expect.h"
 #include "compiler/frontend/onnx/arguments.h"
+#include "compiler/frontend/onnx/scope.h"
 #include "compiler/ops/constants.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/shape.h"
@@ -65,6 +66,11 @@ Values import_tensor_scatter(const NodeContext& node) {
       node.get_choice<bool>("mode", "linear", {{"linear", false}, {"circular", true}});
   if (axis == 0) fail("the sequence axis cannot be the batch axis");
   expect_rank(update, cache.rank(), "update");
+  if (const DecodingStep* step = node.scope().model().step(); step && step->is_past(cache)) {
+    if (circular || !node.optional_input(2))
+      fail("a generator needs mode 'linear' and 'write_indices'");
+    return {concat({cache, update}, axis)};
+  }
   graph.require(Relation::kAtMost, update.dim(axis), cache.dim(axis),
                 "the lengths of the update and of the cache");
 

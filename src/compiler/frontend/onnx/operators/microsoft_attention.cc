@@ -4,6 +4,7 @@
 #include "compiler/frontend/onnx/arguments.h"
 #include "compiler/ops/constants.h"
 #include "compiler/ops/elementwise.h"
+#include "compiler/ops/index.h"
 #include "compiler/ops/integer_linear.h"
 #include "compiler/ops/linear.h"
 #include "compiler/ops/shape.h"
@@ -155,9 +156,29 @@ Values unpack_inputs(const NodeContext& node) {
   return {q, k, node.input(2)};
 }
 
+/// The first `used` tokens of a past that has room to spare. In a beam search, `beams`
+/// [batch / width, width, room] says which of its sample's rows holds each token of a row.
+Value used_part(Value buffer, const Dim& used, Value beams) {
+  expect_rank(buffer, 4, "past_key or past_value");
+  buffer.graph().require(Relation::kAtMost, 0, used,
+                         "'past_sequence_length' cannot be negative, but is {b}");
+  const Value past = slice(buffer, 2, 0, used);
+  if (!beams) return past;
+  expect_rank(beams, 3, "cache_indirection");
+  const Dims by_beam = {beams.dim(0), beams.dim(1), past.dim(1), used, past.dim(3)};
+  const Value rows = expand(unsqueeze(slice(beams, 2, 0, used), {2, 4}), by_beam);
+  return reshape(gather_elements(reshape(past, by_beam), rows, 1), past.shape());
+}
+
+/// The buffer, with `heads` written after its first `used` tokens.
+Value written_after(Value buffer, const Dim& used, Value heads) {
+  const Dim end = used + heads.dim(2);
+  buffer.graph().require(Relation::kAtMost, end, buffer.dim(2),
+                         "the number of tokens and the room in the past's buffer");
+  return concat({slice(buffer, 2, 0, used), heads, slice(buffer, 2, end, buffer.dim(2) - end)}, 2);
+}
+
 Values import_multi_head_attention(const NodeContext& node) {
-  refuse_if(node.optional_input(8) || node.optional_input(9),
-            "sharing the buffers of the past and the present");
   refuse_if(node.has_output(3), "output 'qk'");
   const int64_t heads = positive_attribute(node, "num_heads");
   const Value bias = node.optional_input(3);
@@ -175,12 +196,19 @@ Values import_multi_head_attention(const NodeContext& node) {
   }
   expect_shape(bias, {offset}, "bias");
 
-  const Value past_keys = node.optional_input(6);
-  const Value k = with_past(past_keys, qkv[1]);
-  const Value v = with_past(node.optional_input(7), qkv[2]);
-  const AttentionJob job = padded_job(node, qkv[0], k, v, past_keys ? past_keys.dim(2) : Dim(0),
+  Values pasts = {node.optional_input(6), node.optional_input(7)};
+  Values presents;
+  if (node.optional_input(8) && pasts[0]) {
+    const Dim used = read_size(node.input(8));
+    presents = {written_after(pasts[0], used, qkv[1]), written_after(node.input(7), used, qkv[2])};
+    for (Value& past : pasts) past = used_part(past, used, node.optional_input(9));
+  }
+  const Value k = with_past(pasts[0], qkv[1]);
+  const Value v = with_past(pasts[1], qkv[2]);
+  const AttentionJob job = padded_job(node, qkv[0], k, v, pasts[0] ? pasts[0].dim(2) : Dim(0),
                                       node.optional_input(4), node.optional_input(5));
-  return {merge_heads(attend(job)), k, v};
+  return {merge_heads(attend(job)), presents.empty() ? k : presents[0],
+          presents.empty() ? v : presents[1]};
 }
 
 Values import_microsoft_rotary_embedding(const NodeContext& node) {

@@ -105,63 +105,6 @@ Values qlinear_conv(const NodeContext& node) {
   return {requantize(node, sums, single(node.input(1)), along(node.input(4), 1, sums.rank()))};
 }
 
-/// Splits each row of bytes into fields of `dtype`, lowest first, and keeps the first `count`.
-Value unpack(Value bytes, int64_t rows, int64_t count, DType dtype) {
-  if (bytes.dtype() != DType::kUint8) {
-    fail("packed weights must be uint8, but are {}", bytes.type().text());
-  }
-  Value fields = reshape(bytes, {rows, floor_div(bytes.type().size(), Dim(rows))});
-  const int bits = bit_width(dtype);
-  if (bits < 8) {
-    Ints table;
-    for (int byte = 0; byte < 256; ++byte) {
-      for (int shift = 0; shift < 8; shift += bits) table.push_back((byte >> shift) % (1 << bits));
-    }
-    const Tensor fields_of_byte = to_tensor(table, dtype).reshaped({256, 8 / bits});
-    fields = gather(bytes.graph().add_constant(fields_of_byte), cast(fields, DType::kInt32), 0);
-    fields = flatten(fields, 1, 3);
-  }
-  bytes.graph().require(Relation::kAtMost, count, fields.dim(1),
-                        "the numbers of fields needed and packed in a row");
-  return slice(fields, 1, 0, count);
-}
-
-/// `accuracy_level` permits coarser arithmetic, and never demands it.
-Values matmul_nbits(const NodeContext& node) {
-  const int64_t depth = positive_attribute(node, "K");
-  const int64_t columns = positive_attribute(node, "N");
-  const int64_t block_size = positive_attribute(node, "block_size");
-  const int64_t bits = node.get_int("bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) fail("bits must be 2, 4 or 8, but is {}", bits);
-  if (node.optional_input(4)) fail("the input g_idx is not supported");
-  if (node.get_int("weight_prepacked", 0) != 0) fail("prepacked weights are not supported");
-
-  const DType dtype = bits == 2 ? DType::kUint2 : bits == 4 ? DType::kUint4 : DType::kUint8;
-  const int64_t blocks = ceil_div(depth, Dim(block_size)).offset();
-  const Dequantize op{{1, block_size}};
-  const Value fields = unpack(node.input(1), columns, depth, dtype);
-  const Value scales = reshape(node.input(2), {columns, blocks});
-  const Value zero_points = node.optional_input(3);
-
-  Value weights;
-  if (!zero_points) {
-    const Value middle = filled(node.graph(), scales.shape(), 1 << (bits - 1), dtype);
-    weights = dequantize(op, fields, scales, middle);
-  } else if (is_float(zero_points.dtype())) {
-    const auto each_weight = [&](Value each_block) {
-      const Value column = reshape(widened(each_block), {columns, blocks, 1});
-      return slice(flatten(expand(column, {columns, blocks, block_size}), 1, 3), 1, 0, depth);
-    };
-    weights = (cast(fields, DType::kFloat32) - each_weight(zero_points)) * each_weight(scales);
-  } else {
-    weights = dequantize(op, fields, scales, unpack(zero_points, columns, blocks, dtype));
-  }
-  const Value a = node.input(0);
-  const Value result = matmul(a, transpose(cast(weights, a.dtype()), {1, 0}));
-  const Value bias = node.optional_input(5);
-  return {bias ? result + bias : result};
-}
-
 }  // namespace
 
 Operators quantize_operators() {
@@ -175,7 +118,6 @@ Operators quantize_operators() {
       {"QLinearConv", 10, qlinear_conv},
       {"QuantizeLinear", 1, quantize_linear, kMicrosoftDomain},
       {"DequantizeLinear", 1, dequantize_linear, kMicrosoftDomain},
-      {"MatMulNBits", 1, matmul_nbits, kMicrosoftDomain},
   };
 }
 

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "common/op_defs/cpu/cache.h"
+#include "compiler/ir/graph.h"
+
+namespace kiln {
+
+Types infer(const CachedAttention& op, TypeRules& rules);
+
+}  // namespace kiln

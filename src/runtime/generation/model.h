@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "kernels/interface/ragged_batch.h"
+#include "kiln/generator.h"
+#include "runtime/core/loaded_package.h"
+
+namespace kiln::generation {
+
+/// The keys and values that a decoder's layers read of one source.
+struct EncodedSource {
+  int64_t length = 0;
+  int64_t bytes = 0;
+  std::shared_ptr<std::byte> memory;
+  std::vector<std::byte*> pages;
+};
+
+/// A package's decoder, and its encoder if it has one, on one pool of threads.
+class Model {
+ public:
+  Model(const Package& package, const GeneratorOptions& options);
+
+  const Package& package() const { return package_; }
+  const Decoder& decoder() const { return decoder_; }
+  int threads() const { return step_->threads(); }
+  int64_t page_bytes() const { return page_bytes(decoder_.cache_width); }
+
+  /// The encoder's inputs for its tokens or features, which have no batch axis. Throws if they do
+  /// not suit it.
+  std::vector<Datum> encoder_inputs(const Tensor& source) const;
+  EncodedSource encode(std::span<const Datum> inputs) const;
+
+  /// Writes the tokens to the sequences' pages, and gives the logits of the `wanted` ones.
+  Tensor step(std::span<const RaggedBatch::Sequence> sequences, std::span<const int64_t> tokens,
+              std::span<const int64_t> wanted) const;
+
+ private:
+  int64_t page_bytes(int64_t width) const {
+    return width * kPageTokens * element_size(cache_dtype_);
+  }
+
+  Package package_;
+  const Decoder& decoder_;
+  DType cache_dtype_;
+  std::unique_ptr<LoadedPackage> step_;
+  std::unique_ptr<LoadedPackage> encoder_;
+  std::unique_ptr<LoadedPackage> source_;
+};
+
+}  // namespace kiln::generation
