@@ -39,7 +39,9 @@ LAYERS: dict[str, list[str]] = {
     "compiler/partition": ["compiler/lower", "compiler/passes", "compiler/yaml"],
     "compiler/backends": ["compiler/lower", "compiler/passes", "runtime/devices"],
     "compiler/generation": ["compiler/frontend", "compiler/passes"],
+    "compiler/padding": ["compiler/passes"],
     "compiler/driver": [
+        "compiler/padding",
         "compiler/generation",
         "compiler/backends",
         "compiler/io",

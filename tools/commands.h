@@ -10,6 +10,7 @@ namespace kiln::tool {
 void add_compile_command(const Command& program);
 void add_run_command(const Command& program);
 void add_chat_command(const Command& program);
+void add_serve_command(const Command& program);
 void add_bench_command(const Command& program);
 void add_inspect_command(const Command& program);
 void add_verify_command(const Command& program);

@@ -11,6 +11,7 @@ int main(int argc, char** argv) {
     add_compile_command(program);
     add_run_command(program);
     add_chat_command(program);
+    add_serve_command(program);
     add_bench_command(program);
     add_inspect_command(program);
     add_verify_command(program);

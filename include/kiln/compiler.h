@@ -89,6 +89,9 @@ struct CompileOptions {
   /// Whether a decoder also gets the program that a `Generator` runs. The two share their weights,
   /// but it takes as long again to compile.
   bool for_generation = true;
+  /// An input [batch, length] whose zeros mark the positions that are not wanted. They are not
+  /// computed, and outputs have zeros there. Compiling fails if real positions could depend on them.
+  std::optional<std::string> padding_mask;
 };
 
 /// The same model and options always give the same package.

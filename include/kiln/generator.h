@@ -28,6 +28,8 @@ struct GeneratorOptions {
   std::optional<DType> cache_type;
   /// The libraries that implement the package's custom operators.
   std::vector<std::filesystem::path> plugins;
+  /// As in `RunnerOptions`.
+  bool shares_cores = false;
 };
 
 /// For one request. The filters apply in the order of these members.

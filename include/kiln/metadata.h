@@ -62,6 +62,10 @@ struct Anchor {
   /// Whether an output's rank differs from run to run, as after a Squeeze of a dynamic axis.
   /// `shape` is then the one of the highest rank.
   bool rank_varies = false;
+  /// Whether it is the input that `CompileOptions::padding_mask` named.
+  bool is_padding_mask = false;
+  /// Whether it is that input, or one whose first two axes that one masks.
+  bool is_padded = false;
 };
 
 /// Something that a package can run.

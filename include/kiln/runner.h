@@ -47,13 +47,17 @@ struct Batching {
   /// The batch axis: its name, or its position in the inputs and outputs. Requests share a batch
   /// only if they agree on each input that lacks it.
   std::variant<std::string, int> axis;
-  /// Rows in one run. With 0: the package's size for the axis if that is fixed, and otherwise 32.
+  /// Rows in one run. With 0: the package's size for the axis if that is fixed, and otherwise 32,
+  /// or 1,024 if it has a padding mask.
   int64_t max_size = 0;
   /// The longest that a request waits for its batch to fill.
   std::chrono::nanoseconds timeout = std::chrono::milliseconds(1);
   /// By input: the value that pads its other dynamic axes at their ends. The model must ignore it.
   /// An input with none is never padded, so requests are grouped by its shape.
+  /// The inputs that a padding mask covers need none.
   std::map<std::string, double> padding;
+  /// For a package with a padding mask: the real tokens in one run. With 0, 2,048.
+  int64_t max_tokens = 0;
 };
 
 struct RunnerOptions {
@@ -71,6 +75,8 @@ struct RunnerOptions {
   std::optional<Trace> trace;
   /// The libraries that implement the package's custom operators.
   std::vector<std::filesystem::path> plugins;
+  /// Has each run wait its turn for cores, among the process's runners and generators that do so.
+  bool shares_cores = false;
 };
 
 /// For one request. A run notices its deadline and its token between instructions.

@@ -80,6 +80,8 @@ void bind_compile(nb::module_& module) {
              const std::string name = to_string(key);
              self.initializers[name] = to_owned_tensor("initializer '" + name + "'", value);
            })
+      .def("set_padding_mask",
+           [](CompileOptions& self, nb::handle name) { self.padding_mask = to_string(name); })
       .def("set_seed", [](CompileOptions& self, int64_t seed) { self.seed = seed; })
       .def("add_replaceable",
            [](CompileOptions& self, nb::handle name) { self.replaceable.insert(to_string(name)); })

@@ -20,9 +20,9 @@ const char* ending_name(Generation::Ending ending) {
 
 void make_generator(Generator* self, nb::handle source, int threads,
                     std::optional<int64_t> cache_bytes, std::optional<bool> has_half_cache,
-                    nb::handle plugins) {
+                    nb::handle plugins, bool shares_cores) {
   const Package package = to_package(source);
-  GeneratorOptions options{.threads = threads, .plugins = to_paths(plugins)};
+  GeneratorOptions options{.threads = threads, .plugins = to_paths(plugins), .shares_cores = shares_cores};
   options.cache_bytes = cache_bytes.value_or(options.cache_bytes);
   if (has_half_cache) options.cache_type = *has_half_cache ? DType::kFloat16 : DType::kFloat32;
   new (self) Generator(without_gil([&] { return Generator(package, options); }));
@@ -65,7 +65,7 @@ void bind_generator(nb::module_& module) {
 
   nb::class_<Generator>(module, "Generator")
       .def("__init__", &make_generator, "source"_a, "threads"_a, "cache_bytes"_a.none(),
-           "has_half_cache"_a.none(), "plugins"_a.none())
+           "has_half_cache"_a.none(), "plugins"_a.none(), "shares_cores"_a)
       .def("generate", &generate)
       .def("logits", &logits)
       .def_prop_ro("package", [](const Generator& self) { return self.package(); })

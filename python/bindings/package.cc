@@ -32,6 +32,7 @@ void bind_anchor(nb::module_& module) {
       .def_prop_ro("kind", [](const Anchor& self) { return kind_name(self.kind); })
       .def_ro("optional", &Anchor::optional)
       .def_ro("rank_varies", &Anchor::rank_varies)
+      .def_ro("is_padding_mask", &Anchor::is_padding_mask)
       .def_prop_ro("dtype", [](const Anchor& self) { return to_str(dtype_name(self.dtype)); })
       .def_prop_ro("key_dtype", &key_dtype_of)
       .def_prop_ro("shape", &declared_shape)

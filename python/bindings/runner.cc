@@ -206,9 +206,10 @@ void make_options(RunnerOptions* self, nb::handle threads, nb::handle replicas,
 }
 
 void set_batching(RunnerOptions& options, nb::handle axis, nb::handle max_size, nb::handle timeout,
-                  const nb::dict& padding) {
+                  const nb::dict& padding, nb::handle max_tokens) {
   Batching& batching = options.batching.emplace(Batching{
-      .max_size = to_integer<int64_t>(max_size, "max_size"), .timeout = to_duration(timeout)});
+      .max_size = to_integer<int64_t>(max_size, "max_size"), .timeout = to_duration(timeout),
+      .max_tokens = to_integer<int64_t>(max_tokens, "max_tokens")});
   if (PyUnicode_Check(axis.ptr())) {
     batching.axis = to_string(axis);
   } else {
@@ -274,7 +275,8 @@ void bind_runner(nb::module_& module) {
   nb::class_<RunnerOptions>(module, "RunnerOptions")
       .def("__init__", &make_options, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
            nb::arg().none())
-      .def("set_batching", &set_batching);
+      .def("set_batching", &set_batching)
+      .def_rw("shares_cores", &RunnerOptions::shares_cores);
 
   bind_endpoint<DictRunner>(module, "Runner")
       .def(nb::init<const Package&, const RunnerOptions&, nb::handle>())

@@ -5,11 +5,11 @@ from __future__ import annotations
 import signal
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tensorkiln._core import Error
 from tensorkiln._generator import Generator
-from tensorkiln.text import ChatTemplate, _json
+from tensorkiln.text import ChatTemplate, sampling_defaults
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -26,13 +26,7 @@ class _Chat:
         self._messages = (
             [{"role": "system", "content": given["system"]}] if "system" in given else []
         )
-        settings = _json(self._generator.package.files, "generation_config.json")
-        own = ["repetition_penalty"]
-        if settings.get("do_sample"):
-            settings.setdefault("temperature", 1)
-            own += ["temperature", "top_k", "top_p", "min_p"]
-        self._options: dict[str, Any] = {n: settings[n] for n in own if settings.get(n) is not None}
-        self._options |= {
+        self._options = sampling_defaults(self._generator.package) | {
             name: kind(given[name]) for name, kind in _SAMPLING.items() if name in given
         }
 

@@ -33,6 +33,7 @@ def compile(
     ignore_axis_names: bool = False,
     favor_size: bool = False,
     for_generation: bool = True,
+    padding_mask: str | None = None,
     replaceable: Literal["all"] | Iterable[str] = (),
     repeats: int = 1,
     devices: Devices | None = None,
@@ -63,6 +64,8 @@ def compile(
         ignore_axis_names: Lets two axes that the model gives one name differ where they meet.
         favor_size: Stores weights at their own size, and makes any larger form as they load.
         for_generation: Gives a decoder the program that a `Generator` runs, too.
+        padding_mask: An input of [batch, length] whose zeros mark the positions that are not
+            wanted. They are not computed, and outputs have zeros there.
         replaceable: Initializers that other values can replace with no recompiling, or "all" for
             every float one that is not a scalar.
         repeats: How many times a `Session` runs the main program each time that it is asked to.
@@ -88,6 +91,8 @@ def compile(
     options.ignore_axis_names = bool(ignore_axis_names)
     options.favor_size = bool(favor_size)
     options.for_generation = bool(for_generation)
+    if padding_mask is not None:
+        options.set_padding_mask(padding_mask)
     options.repeats = repeats
     if devices is not None:
         set_devices(options, devices)

@@ -60,6 +60,10 @@ class Anchor:
         """How many values pass through it when a `Session` runs its program once."""
 
     @property
+    def is_padding_mask(self) -> bool:
+        """Whether it is the input that `compile` was given as `padding_mask`."""
+
+    @property
     def stays_on_host(self) -> bool:
         """Whether the load program leaves the weight in host memory, to be read when needed."""
 
@@ -265,6 +269,7 @@ class StopSource:
 
 @final
 class RunnerOptions:
+    shares_cores: bool
     def __init__(
         self,
         threads: int,
@@ -275,7 +280,7 @@ class RunnerOptions:
         /,
     ) -> None: ...
     def set_batching(
-        self, axis: str | int, max_size: int, timeout: float, padding: dict[str, float], /
+        self, axis: str | int, max_size: int, timeout: float, padding: dict[str, float], max_tokens: int, /
     ) -> None: ...
 
 class _Endpoint:
@@ -411,6 +416,7 @@ class CompileOptions:
     jobs: int
     repeats: int
     def set_initializer(self, name: str, value: ArrayLike, /) -> None: ...
+    def set_padding_mask(self, name: str, /) -> None: ...
     def set_seed(self, seed: int, /) -> None: ...
     def set_backend(self, name: str, /) -> None: ...
     def set_shapes(
@@ -674,6 +680,7 @@ class Generator:
         cache_bytes: int | None,
         has_half_cache: bool | None,
         plugins: _Paths | None,
+        shares_cores: bool,
     ) -> None: ...
     def generate(self, prompt: NDArray[Any], options: GenerationOptions, /) -> Generation: ...
     def logits(self, tokens: NDArray[Any], /) -> NDArray[Any]: ...

@@ -64,6 +64,7 @@ class Generator:
         cache_type: By default it is float16 if the model's own cache is, or if its layers round
             their inputs to integers.
         plugins: The libraries that implement the package's custom operators.
+        shares_cores: As for a `Runner`.
 
     Raises:
         Error: The package cannot generate. The message says why.
@@ -77,6 +78,7 @@ class Generator:
         cache_bytes: int | None = None,
         cache_type: Literal["float32", "float16"] | None = None,
         plugins: Paths | None = None,
+        shares_cores: bool = False,
     ) -> None:
         if cache_type not in (None, "float32", "float16"):
             raise _core.Error(f"cache_type must be 'float32' or 'float16', not {cache_type!r}")
@@ -86,7 +88,7 @@ class Generator:
             package = compile(package, plugins=plugins)
         limit = None if cache_bytes is None else checked_size(cache_bytes)
         is_half = None if cache_type is None else cache_type == "float16"
-        self._core = _core.Generator(package, threads, limit, is_half, plugins)
+        self._core = _core.Generator(package, threads, limit, is_half, plugins, bool(shares_cores))
 
     def generate(
         self,

@@ -33,6 +33,7 @@ class Runner(_core.Runner):
         queue_size: int = 4096,
         trace: _core.Trace | None = None,
         plugins: Paths | None = None,
+        shares_cores: bool = False,
     ) -> None:
         """Loads the package. No thread starts until one is needed.
 
@@ -47,16 +48,20 @@ class Runner(_core.Runner):
             queue_size: How many requests may wait. One more is refused with `QueueFull`.
             trace: Receives the events of every run.
             plugins: The libraries that implement the package's custom operators.
+            shares_cores: Has each run wait its turn for cores, among the process's runners and
+                generators that do so.
         """
         if not isinstance(package, _core.Package):
             package = _core.Package.load(package)
         options = _core.RunnerOptions(
             index(threads), index(replicas), index(queue_size), trace, plugins
         )
+        options.shares_cores = bool(shares_cores)
         if batching is not None:
             axis = batching.axis if isinstance(batching.axis, str) else index(batching.axis)
             padding = {name: float(value) for name, value in batching.padding.items()}
-            options.set_batching(axis, index(batching.max_size), float(batching.timeout), padding)
+            rows, tokens = index(batching.max_size), index(batching.max_tokens)
+            options.set_batching(axis, rows, float(batching.timeout), padding, tokens)
         super().__init__(package, options, frozen_inputs or {})
 
     def run_async(

@@ -17,10 +17,12 @@ class Batching:
         axis: The batch axis: its name, or its position in the inputs and outputs. Requests share a
             batch only if they agree on each input that lacks it.
         max_size: Rows in one run. With 0: the package's size for the axis if that is fixed, and
-            otherwise 32.
+            otherwise 32, or 1,024 if it has a padding mask.
         timeout: The longest that a request waits for its batch to fill, in seconds.
         padding: By input, the value that pads its other dynamic axes at their ends. The model must
             ignore it. An input with none is never padded, so requests are grouped by its shape.
+            The inputs that a padding mask covers need none.
+        max_tokens: For a package with a padding mask: the real tokens in one run. With 0, 2,048.
     """
 
     axis: str | int
@@ -28,6 +30,7 @@ class Batching:
     max_size: int = 0
     timeout: float = 0.001
     padding: Mapping[str, float] = field(default_factory=dict)
+    max_tokens: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

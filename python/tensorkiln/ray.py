@@ -6,9 +6,9 @@ need no shared files, but plugins must be installed on each.
 
 from __future__ import annotations
 
-import asyncio
 import json
 import tempfile
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,13 +20,13 @@ from tensorkiln._runner import Runner
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
-    from os import PathLike
 
     from numpy.typing import NDArray
     from ray.data import Dataset
     from ray.serve import Application
     from starlette.requests import Request
     from starlette.responses import Response
+    from starlette.types import Receive, Scope, Send
 
     _Source = _core.Package | str | PathLike[str] | Sequence[str | PathLike[str]]
 
@@ -68,22 +68,36 @@ def application(
     *,
     threads: int = 1,
     runner_options: Mapping[str, Any] | None = None,
+    api_key: str | None = None,
     **deployment_options: Any,
 ) -> Application:
     """A deployment for `serve.run`.
 
-    Its handle has `run(feeds)`. Over HTTP it takes and gives a JSON object of nested lists by name.
+    Its handle has `run(feeds)`. Over HTTP it has the routes of `kiln serve`, and on any other path
+    takes and gives a JSON object of nested lists by name. The model is named after its file, or
+    "model" if it has none.
 
     Args:
         threads: The cores that each replica reserves and uses.
         runner_options: For each replica's `Runner`, such as `batching`.
+        api_key: What HTTP clients must send as a bearer token.
         deployment_options: For `serve.deployment`, such as `num_replicas`.
     """
     from ray import serve
 
-    options = {"name": "kiln", "ray_actor_options": {"num_cpus": threads}, **deployment_options}
+    from tensorkiln.serve import Limits
+    from tensorkiln.serve._application import name_of
+
+    whole = _load(package)
+    options = {"name": "kiln", "max_ongoing_requests": Limits().max_requests, **deployment_options}
+    options["ray_actor_options"] = {
+        "num_cpus": threads,
+        "num_gpus": len({part.device for part in whole.partitions if _needs_gpu(part)}),
+        **options.get("ray_actor_options", {}),
+    }
+    name = name_of(package) if isinstance(package, str | PathLike) else "model"
     deployment = serve.deployment(**options)(_Server)
-    return deployment.bind(_Shipment(package, threads, runner_options))
+    return deployment.bind(_Shipment(whole, threads, runner_options), name, api_key)
 
 
 class PartitionedRunner:
@@ -122,7 +136,7 @@ class PartitionedRunner:
             part = whole.extract_partition(partition.name)
             options = {
                 "num_cpus": threads,
-                "num_gpus": int(partition.backend not in _core.host_backends()),
+                "num_gpus": int(_needs_gpu(partition)),
                 "memory": partition.memory_bytes,
                 "max_restarts": -1,
                 "max_task_retries": -1,
@@ -171,6 +185,10 @@ def _load(source: _Source) -> _core.Package:
     return source if isinstance(source, _core.Package) else _core.Package.load(source)
 
 
+def _needs_gpu(partition: _core.Partition) -> bool:
+    return partition.backend not in _core.host_backends()
+
+
 class _Shipment:
     """A package in the object store, and how to run it."""
 
@@ -179,14 +197,17 @@ class _Shipment:
             file = Path(folder) / "package.kiln"
             _load(source).save(file)
             self._contents = ray.put(np.asarray(np.memmap(file, np.uint8, "r")))
-        self._options = {"threads": threads, **(options or {})}
+        self.options = {"threads": threads, **(options or {})}
 
-    def open(self) -> Runner:
-        # The runner's mapping outlives the file's name.
+    def load(self) -> _core.Package:
+        # The package's mapping outlives the file's name.
         with tempfile.NamedTemporaryFile(suffix=".kiln") as file:
             file.write(ray.get(self._contents).data)
             file.flush()
-            return Runner(file.name, **self._options)
+            return _core.Package.load(file.name)
+
+    def open(self) -> Runner:
+        return Runner(self.load(), **self.options)
 
 
 class _BatchWorker:
@@ -208,26 +229,45 @@ class _BatchWorker:
 
 
 class _Server:
-    def __init__(self, shipment: _Shipment) -> None:
-        self._runner = shipment.open()
-        self._dtypes = {anchor.name: anchor.dtype for anchor in self._runner.inputs}
+    def __init__(self, shipment: _Shipment, name: str, api_key: str | None) -> None:
+        from tensorkiln.serve import Limits
+        from tensorkiln.serve._application import PARTS, routed
+        from tensorkiln.serve._catalog import Catalog
+        from tensorkiln.serve._model import Model
+
+        self._model = Model(name, shipment.load(), shipment.options)
+        self._dtypes = {anchor.name: anchor.dtype for anchor in self._model.runner.inputs}
+        catalog = Catalog([self._model], None, PARTS)
+        self._application = routed(catalog, Limits(), api_key, True, self._run_lists)
 
     async def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        return await asyncio.wrap_future(self._runner.run_async(feeds))
+        return await self._model.run(feeds)
 
     async def __call__(self, request: Request) -> Response:
-        from starlette.responses import JSONResponse, Response
+        from starlette.responses import Response
+
+        application = self._application
+
+        # Ray calls a response as an application of its own.
+        class Mounted(Response):
+            async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+                await application(request.scope, request.receive, send)
+
+        return Mounted()
+
+    async def _run_lists(self, request: Request) -> Response:
+        from starlette.responses import Response
+
+        from tensorkiln.serve._requests import body_of
 
         try:
-            body = await request.json()
+            body = json.loads(body_of(request))
             if not isinstance(body, dict):
                 raise _core.Error("the body must be a JSON object of inputs by name")
-            outputs = await self.run({name: self._array(name, body[name]) for name in body})
-        except _core.QueueFull as error:
-            return JSONResponse({"error": str(error)}, status_code=503)
-        except (_core.Error, ValueError) as error:
-            return JSONResponse({"error": str(error)}, status_code=400)
-        text = json.dumps(outputs, default=np.ndarray.tolist)
+            feeds = {name: self._array(name, body[name]) for name in body}
+        except (ValueError, RecursionError) as error:
+            raise _core.Error(str(error)) from None
+        text = json.dumps(await self.run(feeds), default=np.ndarray.tolist)
         return Response(text, media_type="application/json")
 
     def _array(self, name: str, lists: object) -> NDArray[Any]:

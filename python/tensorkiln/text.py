@@ -21,13 +21,13 @@ __all__ = ["ChatTemplate", "Tokenizer"]
 
 
 class Tokenizer:
-    """Between text and tokens.
+    """Between text and tokens. With a `max_length`, longer texts lose their ends.
 
     Raises:
         Error: The package was not compiled from a folder with a tokenizer.json.
     """
 
-    def __init__(self, package: Package) -> None:
+    def __init__(self, package: Package, *, max_length: int | None = None) -> None:
         source = package.files.get("tokenizer.json")
         if source is None:
             raise Error(
@@ -37,29 +37,47 @@ class Tokenizer:
             loaded: Any = tokenizers.Tokenizer.from_str(source.decode("utf-8-sig"))
         except Exception as error:  # The library raises nothing narrower.
             raise Error(f"tokenizer.json cannot be read: {error}") from None
-        if hasattr(loaded, "compile"):  # From version 1, which transformers 4 cannot live with.
-            loaded.padding = loaded.truncation = None
+        # transformers 4 cannot live with version 1.
+        self._is_version_1 = hasattr(loaded, "compile")
+        if self._is_version_1:
+            loaded.padding = None
+            loaded.truncation = tokenizers.Truncation(max_length) if max_length else None
             loaded = loaded.compile()
         else:
             loaded.no_padding()
-            loaded.no_truncation()
+            loaded.enable_truncation(max_length) if max_length else loaded.no_truncation()
         self._tokenizer = loaded
 
     def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
+        return list(self._encode([text], add_special_tokens).ids)
+
+    def encode_segments(self, *texts: str) -> tuple[list[int], list[int]]:
+        """The tokens of one text or of a pair, and their type ids."""
+        encoding = self._encode(list(texts), True)
+        return list(encoding.ids), list(encoding.type_ids)
+
+    def _encode(self, texts: list[str], add_special_tokens: bool) -> Any:
         try:
-            text.encode()
+            "".join(texts).encode()
         except UnicodeEncodeError:
             raise Error("the text is not valid UTF-8") from None
-        return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
+        arguments = [texts] if self._is_version_1 and len(texts) > 1 else texts
+        return self._tokenizer.encode(*arguments, add_special_tokens=add_special_tokens)
 
     def decode(self, tokens: Iterable[int]) -> str:
         return str(self._tokenizer.decode(list(tokens)))
 
-    def stream(self, tokens: Iterable[int]) -> Iterator[str]:
-        """The text in pieces, as its tokens arrive. A character's tokens are held until its last."""
+    def stream(self, tokens: Iterable[int], *, after: Iterable[int] = ()) -> Iterator[str]:
+        """The text in pieces, as its tokens arrive. A character's tokens are held until its last.
+
+        Args:
+            after: The last tokens of the text that these continue.
+        """
         # The piece before stays in the window, since a token's spaces can depend on its neighbor.
-        window: list[int] = []
-        shown = 0
+        window = list(after)
+        while window and self.decode(window).startswith("\N{REPLACEMENT CHARACTER}"):
+            del window[0]
+        shown = len(window)
         for token in tokens:
             window.append(token)
             before, text = self.decode(window[:shown]), self.decode(window)
@@ -86,7 +104,7 @@ class ChatTemplate:
     def __init__(self, package: Package) -> None:
         self.tokenizer = Tokenizer(package)
         files = package.files
-        settings = _json(files, "special_tokens_map.json") | _json(files, "tokenizer_config.json")
+        settings = read_settings(files, "special_tokens_map.json") | read_settings(files, "tokenizer_config.json")
         self._names = {
             name: value["content"] if isinstance(value, dict) else value
             for name, value in settings.items()
@@ -115,14 +133,25 @@ class ChatTemplate:
         return [token for piece in pieces for token in piece]
 
 
-def _json(files: Mapping[str, bytes], name: str) -> dict[str, Any]:
+def read_settings(files: Mapping[str, bytes], name: str, kind: type = dict) -> Any:
+    """A JSON file among a package's `files`, or an empty `kind` if it is not there."""
     try:
-        value = json.loads(files.get(name, b"{}"))
-    except ValueError as error:
+        value = json.loads(files[name]) if name in files else kind()
+    except (ValueError, RecursionError) as error:
         raise Error(f"{name} is not valid JSON: {error}") from None
-    if not isinstance(value, dict):
-        raise Error(f"{name} does not hold a JSON object")
+    if not isinstance(value, kind):
+        raise Error(f"{name} does not hold a JSON {'object' if kind is dict else 'array'}")
     return value
+
+
+def sampling_defaults(package: Package) -> dict[str, Any]:
+    """The options of `Generator.generate` that the model's generation_config.json sets."""
+    settings = read_settings(package.files, "generation_config.json")
+    names = ["repetition_penalty"]
+    if settings.get("do_sample"):
+        settings.setdefault("temperature", 1)
+        names += ["temperature", "top_k", "top_p", "min_p"]
+    return {name: settings[name] for name in names if settings.get(name) is not None}
 
 
 def _template_text(files: Mapping[str, bytes], settings: Mapping[str, Any]) -> str:
@@ -131,7 +160,7 @@ def _template_text(files: Mapping[str, bytes], settings: Mapping[str, Any]) -> s
             return files["chat_template.jinja"].decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise Error(f"chat_template.jinja is not UTF-8: {error}") from None
-    found = _json(files, "chat_template.json").get("chat_template") or settings.get("chat_template")
+    found = read_settings(files, "chat_template.json").get("chat_template") or settings.get("chat_template")
     if isinstance(found, list):
         found = {each.get("name"): each.get("template") for each in found}.get("default")
     if not isinstance(found, str):

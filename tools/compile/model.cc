@@ -62,6 +62,8 @@ void add_package_options(const Command& command, CompileOptions& options) {
                  into_choice(options.backend, choices));
   command.flag("--favor-size", "Store weights at their own size, and enlarge them as they load",
                sets(options.favor_size));
+  command.option("--padding-mask", "INPUT", "Skip the positions at which this input is 0",
+                 [&](const std::string& name) { options.padding_mask = name; });
   const auto replace = [&](const std::string& name) {
     if (name == "all") {
       options.all_replaceable = true;

@@ -21,9 +21,7 @@ except ImportError as error:
 sys.exit(main(arguments))
 )";
 
-}  // namespace
-
-void hand_over_to_python(const std::string& module, const std::string& extra,
+[[noreturn]] void hand_over_to_python(const std::string& module, const std::string& extra,
                          const std::vector<std::string>& arguments) {
   const std::string advice = fmt::format("install it with `pip install 'tensorkiln[{}]'`", extra);
   std::error_code ignored;
@@ -37,6 +35,36 @@ void hand_over_to_python(const std::string& module, const std::string& extra,
     execvp(python.c_str(), pointers.data());
   }
   fail("this command needs python3, with Kiln's module; {}", advice);
+}
+
+}  // namespace
+
+PythonCommand::PythonCommand(const Command& command, const std::string& module,
+                             const std::string& extra)
+    : command_(command), arguments_(std::make_shared<std::vector<std::string>>()) {
+  command.on_run([=, given = arguments_] { hand_over_to_python(module, extra, *given); });
+}
+
+Option PythonCommand::text(const std::string& name, const std::string& form,
+                           const std::string& help, const Take& check) const {
+  return command_.option(name, form, help, [=, given = arguments_](const std::string& value) {
+    if (check) check(value);
+    given->insert(given->end(), {name, value});
+  });
+}
+
+Option PythonCommand::integer(const std::string& name, const std::string& help, int64_t low,
+                              int64_t high) const {
+  return text(name, "N", help, [=](const std::string& value) { parse_integer(value, low, high); });
+}
+
+Option PythonCommand::number(const std::string& name, const std::string& help, double high) const {
+  return text(name, "X", help, [=](const std::string& value) { parse_number(value, 0, high); });
+}
+
+Option PythonCommand::flag(const std::string& name, const std::string& help) const {
+  return command_.flag(name, help,
+                       [=, given = arguments_] { given->insert(given->end(), {name, ""}); });
 }
 
 }  // namespace kiln::tool

@@ -5,13 +5,19 @@
 #include "compiler/backends/builtin.h"
 #include "compiler/driver/decoder.h"
 #include "compiler/driver/differentiate.h"
+#include "compiler/driver/host_compiler.h"
 #include "compiler/driver/partitioned.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/driver/quantization.h"
 #include "compiler/frontend/onnx/import.h"
 #include "compiler/frontend/onnx/model_info.h"
+#include "compiler/padding/remove_padding.h"
 #include "compiler/passes/fold.h"
+#include "compiler/passes/hoist_slices.h"
 #include "compiler/passes/mixed_axes.h"
+#include "compiler/passes/recognize.h"
+#include "compiler/passes/simplify.h"
+#include "compiler/passes/widen.h"
 #include "kiln/profile.h"
 
 namespace kiln {
@@ -62,7 +68,13 @@ std::filesystem::path main_file(const std::filesystem::path& path) {
 PackageContents compile_main(const ModelSource& model, const CompileOptions& options) {
   const frontend::ImportedModel imported = read_model(model, options);
   const ByInputAxis mixed = find_mixed_axes(*imported.graph, imported.fixed_axes);
+  const std::vector<std::string> masked = skip_padding(*imported.graph, options);
   PackageContents contents = compile_for_devices(imported, options);
+  for (const int input : contents.programs[contents.main_program()].inputs) {
+    Anchor& anchor = contents.anchors[input];
+    anchor.is_padded = std::ranges::count(masked, anchor.name) > 0;
+    anchor.is_padding_mask = anchor.name == options.padding_mask;
+  }
   mark_mixed_axes(contents, mixed);
   set_repeats(contents, options.repeats);
   contents.model = imported.metadata;
@@ -131,6 +143,22 @@ frontend::ImportedModel read_model(const ModelSource& source, const CompileOptio
   frontend::ImportedModel model = read_float_model(source, options);
   quantize_model(model, options);
   return model;
+}
+
+std::vector<std::string> skip_padding(Graph& graph, const CompileOptions& options) {
+  if (!options.padding_mask) return {};
+  if (options.gradients || options.training || options.devices)
+    fail("a package with gradients, or for several devices, cannot have a padding mask");
+  const Values masked = padding::masked_inputs(graph, *options.padding_mask);
+  widen_half_floats(graph);
+  prepare(graph);
+  simplify(graph);
+  share_heads(graph);
+  hoist_slices(graph);
+  padding::remove_padding(graph, masked, host_compiler(options));
+  std::vector<std::string> names;
+  for (const Value input : masked) names.push_back(input.name());
+  return names;
 }
 
 Package compile(const ModelSource& model, const CompileOptions& options) {

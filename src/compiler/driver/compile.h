@@ -18,9 +18,13 @@ frontend::ImportOptions import_options(const CompileOptions& options);
 frontend::ImportedModel import_model(const ModelSource& source,
                                      const frontend::ImportOptions& options);
 
-/// Imports the model, and does all that the options ask for before a backend sees it.
+/// Imports the model, and does all that the options ask for before a backend sees it, but for
+/// skipping padding.
 frontend::ImportedModel read_model(const ModelSource& source, const CompileOptions& options);
 /// The same, but for quantizing.
 frontend::ImportedModel read_float_model(const ModelSource& source, const CompileOptions& options);
+
+/// If the options name a padding mask. Returns its name, and then those of the inputs that it masks.
+std::vector<std::string> skip_padding(Graph& graph, const CompileOptions& options);
 
 }  // namespace kiln

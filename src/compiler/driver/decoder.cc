@@ -7,13 +7,13 @@
 #include "common/op_defs/cpu/int8.h"
 #include "compiler/backends/builtin.h"
 #include "compiler/driver/compile.h"
+#include "compiler/driver/host_compiler.h"
 #include "compiler/driver/pipeline.h"
 #include "compiler/driver/quantization.h"
 #include "compiler/generation/step.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/passes/cleanup.h"
 #include "compiler/passes/widen.h"
-#include "kiln/runner.h"
 
 namespace kiln {
 namespace {
@@ -77,9 +77,7 @@ class DecoderCompiler {
     const bool has_half_cache = std::ranges::all_of(inputs_.pasts(), is_half);
     widen_half_floats(*model.graph);
     prepare(*model.graph);
-    generation::build_step(
-        model, inputs_, [&](std::unique_ptr<Graph> graph) { return evaluator(std::move(graph)); },
-        decoder);
+    generation::build_step(model, inputs_, host_compiler(options_), decoder);
     decoder.step = finish(model, "step/");
     if (has_half_cache || rounds_activations(*model.graph)) decoder.cache_dtype = DType::kFloat16;
   }
@@ -122,23 +120,6 @@ class DecoderCompiler {
     model.graph->set_outputs(std::move(outputs));
     model.output_names = names;
     remove_dead_code(*model.graph);
-  }
-
-  generation::Evaluate evaluator(std::unique_ptr<Graph> graph) const {
-    frontend::ImportedModel model{std::move(graph)};
-    for (size_t i = 0; i < model.graph->outputs().size(); ++i)
-      model.output_names.push_back(std::to_string(i));
-    optimize(*model.graph, *backend_);
-    const auto runner =
-        std::make_shared<Runner>(make_package(lower(model, *backend_)),
-                                 RunnerOptions{.threads = 1, .plugins = options_.plugins});
-    return [runner](const std::vector<Tensor>& inputs) {
-      std::vector<Tensor> outputs;
-      for (const Datum& output :
-           runner->run_in_order(std::vector<Datum>(inputs.begin(), inputs.end())))
-        outputs.push_back(output.tensor());
-      return outputs;
-    };
   }
 
   std::shared_ptr<const PackageContents> finish(const frontend::ImportedModel& model,

@@ -125,7 +125,11 @@ Verification verify_backend(const std::function<frontend::ImportedModel()>& read
 Verification verify(const ModelSource& model, const NamedData& inputs,
                     const VerifyOptions& options) {
   const std::shared_ptr<Backend> backend = make_backend(options.compile, compiler_registry());
-  const auto read = [&] { return read_model(model, options.compile); };
+  const auto read = [&] {
+    frontend::ImportedModel imported = read_model(model, options.compile);
+    skip_padding(*imported.graph, options.compile);
+    return imported;
+  };
   return with_model_context(model, [&] {
     if (options.compile.devices || !backend->shares_host_memory()) {
       if (auto result = verify_partitioned(read, inputs, options)) return *std::move(result);

@@ -1,18 +1,16 @@
 #pragma once
 
-#include <functional>
-#include <memory>
 #include <unordered_map>
 #include <vector>
 
 #include "compiler/generation/step_inputs.h"
+#include "compiler/ir/part.h"
 
 // Masks and position embeddings are spelled in endless ways, but depend only on a token's position.
 // So they are run, and not matched.
 
 namespace kiln::generation {
 
-/// Runs a graph on the host.
 using Evaluate = std::function<std::vector<Tensor>(const std::vector<Tensor>& inputs)>;
 using CompileGraph = std::function<Evaluate(std::unique_ptr<Graph>)>;
 

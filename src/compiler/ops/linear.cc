@@ -84,6 +84,20 @@ Value decompose(const Attention& op, const Values& inputs) {
   return cast(matmul(weights, v), inputs[0].dtype());
 }
 
+Types infer(const RaggedAttention& /*op*/, TypeRules& rules) {
+  const Dims q = rules.input(0).shape;
+  return {{rules.input(0).dtype, {1, q[1], q[2], rules.input(2).dim(3)}}};
+}
+
+Value decompose(const RaggedAttention& op, const Values& inputs) {
+  const Value slots = inputs[4], places = inputs[5];
+  const auto padded = [&](Value x) {
+    return swap_axes(gather(pad(squeeze(x, {0}), {0, 0, 0}, {0, 1, 0}), slots, 1), 0, 1);
+  };
+  const Value result = attention(op, padded(inputs[0]), padded(inputs[1]), padded(inputs[2]), inputs[3]);
+  return unsqueeze(gather(flatten(swap_axes(result, 0, 1), 1, 3), places, 1), {0});
+}
+
 Value matmul(Value a, Value b) {
   if (a.rank() == 1 && b.rank() > 0) {
     return squeeze(matmul(unsqueeze(a, {0}), b), {b.rank() == 1 ? -1 : -2});

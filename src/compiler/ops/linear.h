@@ -7,8 +7,10 @@ namespace kiln {
 
 Types infer(const MatMul& op, TypeRules& rules);
 Types infer(const Attention& op, TypeRules& rules);
+Types infer(const RaggedAttention& op, TypeRules& rules);
 
 Value decompose(const Attention& op, const Values& inputs);
+Value decompose(const RaggedAttention& op, const Values& inputs);
 
 /// As NumPy's matmul, so either operand may be a vector.
 Value matmul(Value a, Value b);

@@ -25,7 +25,7 @@ bool is_half(Value value) {
 bool is_smooth_arithmetic(const Op& op) {
   if (const auto* unary = op.as<Unary>()) return !has_jumps(unary->fn);
   if (const auto* binary = op.as<Binary>()) return is_fusable(binary->fn);
-  return op.is_any<MatMul, BlockMatMul, Attention, Conv, Pool, Reduce, Softmax, LayerNorm,
+  return op.is_any<MatMul, BlockMatMul, Attention, RaggedAttention, Conv, Pool, Reduce, Softmax, LayerNorm,
                    InstanceNorm, Resample, Lstm, Gru, Distance, DistanceGrad>();
 }
 

@@ -6,6 +6,7 @@
 #include "common/base/convert.h"
 #include "common/base/memory.h"
 #include "kernels/cpu/cache/pages.h"
+#include "runtime/core/core_turn.h"
 #include "runtime/core/inputs.h"
 #include "runtime/devices/builtin.h"
 
@@ -37,7 +38,8 @@ Tensor vector_of(std::span<const int64_t> values) {
 Model::Model(const Package& package, const GeneratorOptions& options)
     : package_(package),
       decoder_(decoder_of(package_)),
-      cache_dtype_(options.cache_type.value_or(decoder_.cache_dtype)) {
+      cache_dtype_(options.cache_type.value_or(decoder_.cache_dtype)),
+      shares_cores_(options.shares_cores) {
   if (cache_dtype_ != DType::kFloat32 && cache_dtype_ != DType::kFloat16) {
     fail("the cache's type must be float32 or float16, not {}", dtype_name(cache_dtype_));
   }
@@ -72,6 +74,7 @@ std::vector<Datum> Model::encoder_inputs(const Tensor& source) const {
 }
 
 EncodedSource Model::encode(std::span<const Datum> inputs) const {
+  const CoreTurn turn(shares_cores_ ? threads() : 0);
   const std::vector<Datum> encoded = run_main(*encoder_, inputs);
   const std::vector<Datum> outputs = run_main(*source_, std::span(encoded).first(1));
   EncodedSource source{.length = outputs.at(0).tensor().shape().at(2)};
@@ -103,6 +106,7 @@ Tensor Model::step(std::span<const RaggedBatch::Sequence> sequences,
   }
   const RaggedBatch batch{sequences, cache_dtype_, decoder_.cache_width, decoder_.source_width};
   const Datum inputs[] = {vector_of(positions), vector_of(tokens), vector_of(wanted)};
+  const CoreTurn turn(shares_cores_ ? threads() : 0);
   return run_main(*step_, inputs, {.batch = &batch}).at(0).tensor();
 }
 

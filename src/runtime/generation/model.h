@@ -46,6 +46,7 @@ class Model {
   Package package_;
   const Decoder& decoder_;
   DType cache_dtype_;
+  bool shares_cores_;
   std::unique_ptr<LoadedPackage> step_;
   std::unique_ptr<LoadedPackage> encoder_;
   std::unique_ptr<LoadedPackage> source_;

@@ -25,6 +25,15 @@ void append_elements(std::string& key, const Tensor& tensor) {
   }
 }
 
+Ints count_tokens(const Tensor& mask) {
+  const Tensor flags = converted(mask, DType::kBool);
+  const int64_t length = mask.shape()[1];
+  Ints counts;
+  for (int64_t row = 0; row < mask.shape()[0]; ++row)
+    counts.push_back(std::ranges::count(flags.elements<bool>().subspan(row * length, length), true));
+  return counts;
+}
+
 bool is_whole(const Rows& part) { return part.count() == part.shape->rows; }
 
 }  // namespace
@@ -71,6 +80,7 @@ BatchShape Batcher::shape_of(std::span<const Datum> inputs) const {
     const Layout& input = inputs_[i];
     if (input.is_frozen) continue;
     const Tensor& tensor = inputs[i].tensor();
+    if (input.anchor.is_padding_mask) shape.tokens = count_tokens(tensor);
     if (!is_padded || !input.padding) {
       for (int axis = 0; axis < std::ssize(tensor.shape()); ++axis) {
         if (axis != input.batch_axis) append_size(shape.key, tensor.shape()[axis]);

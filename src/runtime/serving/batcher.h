@@ -17,6 +17,8 @@ struct BatchShape {
   std::string key;
   /// The size of each axis that batches pad. Empty if this request is never padded.
   Ints lengths;
+  /// With a padding mask, the real tokens in each row. Otherwise empty.
+  Ints tokens;
 };
 
 /// The rows [begin, end) of one request.
@@ -37,6 +39,8 @@ class Batcher {
   Batcher(const Batching& options, Package package, std::span<const std::optional<Datum>> frozen);
 
   int64_t max_rows() const { return max_rows_; }
+  /// 0 unless the package has a padding mask.
+  int64_t max_tokens() const { return max_tokens_; }
   bool has_fixed_rows() const { return fixed_rows_ != Axis::kDynamic; }
 
   /// Checks a request's inputs, which may have any number of rows.
@@ -67,8 +71,9 @@ class Batcher {
 
   void find_axis_by_name(const std::string& name);
   void find_axis_by_position(int position);
+  void set_max_tokens(int64_t wanted);
   void set_max_rows(int64_t wanted);
-  void set_padding(const std::map<std::string, double>& padding);
+  void set_padding(std::map<std::string, double> padding);
   void plan_trimming();
 
   /// Empty if two axes with one name differ, since that leaves open what to trim an output to.
@@ -84,6 +89,7 @@ class Batcher {
   /// The package's size for the batch axis, or `Axis::kDynamic`.
   int64_t fixed_rows_ = Axis::kDynamic;
   int64_t max_rows_ = 0;
+  int64_t max_tokens_ = 0;
   std::vector<std::string> padded_axes_;
 };
 

@@ -10,6 +10,8 @@ namespace kiln::serving {
 namespace {
 
 constexpr int64_t kDefaultMaxRows = 32;
+constexpr int64_t kDefaultRaggedRows = 1024;
+constexpr int64_t kDefaultMaxTokens = 2048;
 
 std::string_view role(const Anchor& anchor) {
   return anchor.direction == Anchor::Direction::kInput ? "input" : "output";
@@ -86,6 +88,7 @@ Batcher::Batcher(const Batching& options, Package package,
     }
     axis = {Axis::kDynamic, axis.name.empty() ? "batch" : axis.name};
   }
+  set_max_tokens(options.max_tokens);
   set_max_rows(options.max_size);
   set_padding(options.padding);
   if (!padded_axes_.empty()) plan_trimming();
@@ -129,16 +132,36 @@ void Batcher::find_axis_by_position(int position) {
   }
 }
 
+void Batcher::set_max_tokens(int64_t wanted) {
+  const auto mask = std::ranges::find_if(
+      inputs_, [](const Layout& input) { return input.anchor.is_padding_mask; });
+  if (mask == inputs_.end()) {
+    if (wanted != 0) fail("max_tokens needs a package that was compiled with a padding mask");
+    return;
+  }
+  if (mask->batch_axis != 0)
+    fail("the batch axis must be the first of the padding mask '{}'", mask->anchor.name);
+  max_tokens_ = wanted != 0 ? wanted : kDefaultMaxTokens;
+  if (max_tokens_ < 1) fail("max_tokens must be at least 1, not {}", max_tokens_);
+}
+
 void Batcher::set_max_rows(int64_t wanted) {
+  const int64_t usual = max_tokens_ > 0 ? kDefaultRaggedRows : kDefaultMaxRows;
   const bool is_fixed = fixed_rows_ != Axis::kDynamic;
-  max_rows_ = wanted != 0 ? wanted : is_fixed ? fixed_rows_ : kDefaultMaxRows;
+  max_rows_ = wanted != 0 ? wanted : is_fixed ? fixed_rows_ : usual;
   if (max_rows_ < 1) fail("max_size must be at least 1, not {}", max_rows_);
   if (is_fixed && max_rows_ > fixed_rows_) {
     fail("max_size is {}, but the package's batch is fixed at {}", max_rows_, fixed_rows_);
   }
 }
 
-void Batcher::set_padding(const std::map<std::string, double>& padding) {
+void Batcher::set_padding(std::map<std::string, double> padding) {
+  for (const Layout& input : inputs_) {
+    if (!input.anchor.is_padded) continue;
+    const double value = padding.try_emplace(input.anchor.name, 0).first->second;
+    if (input.anchor.is_padding_mask && value != 0)
+      fail("the padding mask '{}' can be padded only with 0", input.anchor.name);
+  }
   for (const auto& entry : padding) {
     const std::string& name = entry.first;
     const auto input = std::ranges::find_if(

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "runtime/core/core_turn.h"
 #include "runtime/core/inputs.h"
 #include "runtime/devices/builtin.h"
 #include "runtime/serving/named_data.h"
@@ -33,6 +34,7 @@ int count_devices(const Package& package) {
 Engine::Engine(Package package, const RunnerOptions& options)
     : main_program_(contents_of(package).main_program()),
       has_state_(contents_of(package).plans[main_program_].mutates),
+      shares_cores_(options.shares_cores),
       queue_size_(options.queue_size),
       trace_(options.trace) {
   if (options.replicas < 1 || options.replicas > kMaxReplicas) {
@@ -146,6 +148,7 @@ std::vector<Datum> Engine::run_main(std::span<const Datum> inputs, std::span<con
   Replica& replica = claimed ? *claimed : replicas_[0];
   const LoadedPackage& loaded = batch ? replica.loaded_step() : *replica.loaded;
   const int program = batch ? contents_of(loaded.package()).main_program() : main_program_;
+  const CoreTurn turn(shares_cores_ ? loaded.threads() : 0);
   ++counters_.runs;
   try {
     return loaded.run(program, inputs, {interrupt, trace_ ? &*trace_ : nullptr, memory, batch});

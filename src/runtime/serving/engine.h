@@ -28,6 +28,7 @@ class Engine {
 
   bool is_batching() const { return batcher_.has_value(); }
   int64_t max_rows() const { return batcher_ ? batcher_->max_rows() : 0; }
+  int64_t max_tokens() const { return batcher_ ? batcher_->max_tokens() : 0; }
   std::chrono::nanoseconds batch_timeout() const { return batch_timeout_; }
   int64_t queue_size() const { return queue_size_; }
   /// How many jobs it takes to keep every device of every replica busy.
@@ -89,6 +90,7 @@ class Engine {
   int main_program_;
   /// Whether a run changes the weights. Once begun, such a run is never stopped.
   bool has_state_;
+  bool shares_cores_;
   /// By the package's inputs.
   std::vector<std::optional<Datum>> frozen_;
   std::vector<Anchor> inputs_;

@@ -10,6 +10,10 @@ namespace {
 /// within this multiple of its real elements.
 constexpr double kMaxPaddedSize = 1.15;
 
+/// Padding that is skipped still takes memory, so a batch with its padding stays within this
+/// multiple of the budget of tokens.
+constexpr double kMaxSkippedSize = 8;
+
 double volume(int64_t rows, IntsView lengths) {
   auto result = static_cast<double>(rows);
   for (const int64_t length : lengths) result *= static_cast<double>(length);
@@ -65,7 +69,8 @@ RequestQueue::Next RequestQueue::take(TimePoint now) {
   TimePoint ready_at = TimePoint::max();
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
     if (entry->group) {
-      if (entry->due <= now || entry->group->second >= max_rows_) return {take_batch(entry)};
+      if (entry->due <= now || entry->group->second >= max_rows_)
+        return {max_tokens_ > 0 ? take_ragged_batch(entry) : take_batch(entry)};
       ready_at = std::min(ready_at, entry->due);
       continue;
     }
@@ -87,13 +92,8 @@ Job RequestQueue::take_batch(Position first) {
     unseen -= left;
     // Only a request that no batch could hold is split.
     if (rows < left && left <= max_rows_) return;
-    if (!batch.try_add(rows, entry->request->batch->lengths, padding_worth)) return;
-    job.push_back({entry->request, entry->next_row, entry->next_row + rows});
-    if (rows == left) {
-      erase(entry);
-    } else {
-      consume(*entry, rows);
-    }
+    if (batch.try_add(rows, entry->request->batch->lengths, padding_worth))
+      take_rows(entry, rows, job);
   };
 
   // A deadline can make a request due before the older ones of its group, so start from the front.
@@ -105,6 +105,43 @@ Job RequestQueue::take_batch(Position first) {
     if (entry->group == group && entry->request.get() != leader) consider(entry);
   }
   return job;
+}
+
+Job RequestQueue::take_ragged_batch(Position first) {
+  Job job;
+  int64_t rows = 0, tokens = 0, longest = 0;
+  // Returns whether all its rows fit. Only the first request of a batch is split.
+  const auto consider = [&](Position entry) {
+    const BatchShape& shape = *entry->request->batch;
+    for (const int64_t length : shape.lengths) longest = std::max(longest, length);
+    int64_t taken = 0;
+    for (; taken < entry->rows_left(); ++taken, ++rows) {
+      tokens += shape.tokens[entry->next_row + taken];
+      if (rows > 0 && (rows == max_rows_ || tokens > max_tokens_ ||
+                       volume(rows + 1, {&longest, 1}) > kMaxSkippedSize * max_tokens_)) {
+        break;
+      }
+    }
+    const bool fits = taken == entry->rows_left();
+    if (fits || job.empty()) take_rows(entry, taken, job);
+    return fits;
+  };
+  const Groups::value_type* group = first->group;
+  bool has_room = consider(first);
+  for (auto next = entries_.begin(); has_room && next != entries_.end();) {
+    const auto entry = next++;
+    if (entry->group == group) has_room = consider(entry);
+  }
+  return job;
+}
+
+void RequestQueue::take_rows(Position entry, int64_t rows, Job& job) {
+  job.push_back({entry->request, entry->next_row, entry->next_row + rows});
+  if (rows == entry->rows_left()) {
+    erase(entry);
+  } else {
+    consume(*entry, rows);
+  }
 }
 
 void RequestQueue::record(const Job& job, std::chrono::duration<double> time) {

@@ -20,8 +20,9 @@ namespace kiln::serving {
 /// busy. One that is batched is ready once its batch is full, or its time to wait is up.
 class RequestQueue {
  public:
-  RequestQueue(int64_t max_rows, std::chrono::nanoseconds batch_timeout)
-      : max_rows_(max_rows), batch_timeout_(batch_timeout) {}
+  /// `max_tokens` is for requests that have `BatchShape::tokens`.
+  RequestQueue(int64_t max_rows, std::chrono::nanoseconds batch_timeout, int64_t max_tokens = 0)
+      : max_rows_(max_rows), max_tokens_(max_tokens), batch_timeout_(batch_timeout) {}
 
   size_t size() const { return entries_.size(); }
 
@@ -68,11 +69,15 @@ class RequestQueue {
   using Position = std::list<Entry>::iterator;
 
   Job take_batch(Position first);
+  Job take_ragged_batch(Position first);
+  /// Moves an entry's next rows to the job.
+  void take_rows(Position entry, int64_t rows, Job& job);
   /// Takes rows from an entry and from its group.
   void consume(Entry& entry, int64_t rows);
   std::shared_ptr<Request> erase(Position position);
 
   int64_t max_rows_;
+  int64_t max_tokens_;
   std::chrono::nanoseconds batch_timeout_;
   std::list<Entry> entries_;
   std::unordered_map<const Request*, Position> positions_;

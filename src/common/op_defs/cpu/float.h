@@ -146,6 +146,11 @@ struct StridedAttention {
   void fields(auto& visit) { visit("attention", attention), visit("views", views); }
 };
 
+/// The same for a `RaggedAttention`, whose slots follow the mask.
+struct StridedRaggedAttention : StridedAttention {
+  static constexpr std::string_view kName = "cpu.ragged_attention";
+};
+
 /// `MatMul` on views of its inputs, each with the result's rank.
 struct StridedMatMul {
   static constexpr std::string_view kName = "cpu.batched_matmul";

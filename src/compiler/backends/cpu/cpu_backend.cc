@@ -21,7 +21,7 @@ namespace kiln {
 
 bool CpuBackend::supports(const Node& node) const {
   const Op& op = node.op();
-  if (op.as<Attention>() || op.as<Softmax>() || op.as<LayerNorm>() || op.as<InstanceNorm>()) {
+  if (op.is_any<Attention, RaggedAttention, Softmax, LayerNorm, InstanceNorm>()) {
     return node.output().dtype() == DType::kFloat32;
   }
   if (op.as<MatMulInteger>() || op.as<ConvInteger>()) return cpu::has_tuned_integer_sums(node);

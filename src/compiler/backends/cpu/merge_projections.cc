@@ -38,7 +38,8 @@ std::optional<Projection> match_projection(Value value) {
   return found;
 }
 
-std::optional<Value> merge(Match<Attention> match) {
+template <class AnyAttention>
+std::optional<Value> merge(Match<AnyAttention> match) {
   std::vector<Projection> parts;
   for (int i = 0; i < 3; ++i) {
     std::optional<Projection> part = match_projection(match.input(i));
@@ -69,6 +70,6 @@ std::optional<Value> merge(Match<Attention> match) {
 
 }  // namespace
 
-void merge_projections(Graph& graph) { rewrite(graph, {fold_constants, merge}); }
+void merge_projections(Graph& graph) { rewrite(graph, {fold_constants, merge<Attention>, merge<RaggedAttention>}); }
 
 }  // namespace kiln::cpu

@@ -63,15 +63,18 @@ Value select_float_conv(Match<Conv> match, LargerWeights larger) {
   return x.graph().add(op, {x, packed, {}, {}});
 }
 
-Rewritten select_attention(Match<Attention> match) {
+template <class General, class Selected>
+Rewritten select_attention(Match<General> match) {
   if (!is_float32(match.output())) return std::nullopt;
-  StridedAttention op{match.op};
+  Selected op;
+  op.attention = match.op;
   Values bases;
   for (int i = 0; i < 4 && match.input(i); ++i) {
     const Strided found = find_view(match.input(i), i < 3);
     op.views.push_back(found.view);
     bases.push_back(found.base);
   }
+  if (const Value slots = match.input(4)) bases.push_back(slots);
   return simplest_transpose(match.node.graph().add(op, bases), {0, 2, 1, 3});
 }
 
@@ -139,7 +142,7 @@ void select_kernels(Graph& graph, LargerWeights larger) {
     return op && op->channels_last ? Values{select_float_conv({*op, node}, larger)} : Values();
   });
   // A selected attention ends in a transpose, which the model's own usually cancels.
-  rewrite(graph, {select_matmul, select_attention, select_recurrent, merge_transposes, select_conv,
+  rewrite(graph, {select_matmul, select_attention<Attention, StridedAttention>, select_attention<RaggedAttention, StridedRaggedAttention>, select_recurrent, merge_transposes, select_conv,
                   absorb_into_group_norm});
   // A weight is packed once, however many layers use it.
   merge_common_subexpressions(graph);

@@ -306,29 +306,50 @@ void attend_row(const AttentionParams& p, const QueryBlock& block, float* scores
   });
 }
 
-void run_attention(const AttentionParams& p, Workspace& workspace) {
+/// How each head's queries are cut into blocks, which are the tasks.
+struct QueryCut {
+  explicit QueryCut(const AttentionParams& p)
+      : by_row(p.queries == 1 || p.queries * 4 <= kLanes),
+        unit(by_row ? 1 : kLanes),
+        units(ceil_div(p.queries, unit)),
+        blocks(by_row ? units : ceil_div(units, kMaxVectors)),
+        tasks(p.batch * p.heads * blocks) {}
+
+  int64_t width() const { return ceil_div(units, blocks) * unit; }
+
+  /// A unit is the queries of one vector, or a single query if they would leave most lanes idle.
+  bool by_row;
+  int64_t unit, units, blocks, tasks;
+};
+
+void run_task(const AttentionParams& p, const QueryCut& cut, int64_t task, float* scratch) {
   using Kernel = void (*)(const AttentionParams&, const QueryBlock&, float*);
   constexpr Kernel kByVectors[kMaxVectors] = {attend_block<1>, attend_block<2>, attend_block<3>};
+  const int64_t head = task / cut.blocks, index = task % cut.blocks;
+  const int64_t first = cut.units * index / cut.blocks, last = cut.units * (index + 1) / cut.blocks;
+  const int64_t count = std::min(last * cut.unit, p.queries) - first * cut.unit;
+  const QueryBlock block = locate(p, head / p.heads, head % p.heads, first * cut.unit, count);
+  (cut.by_row ? attend_row : kByVectors[last - first - 1])(p, block, scratch);
+}
 
-  // A unit is the queries of one vector, or a single query if they would leave most lanes idle.
-  const bool by_row = p.queries == 1 || p.queries * 4 <= kLanes;
-  const int64_t unit = by_row ? 1 : kLanes, units = ceil_div(p.queries, unit);
-  const int64_t blocks = by_row ? units : ceil_div(units, kMaxVectors);
-  const int64_t width = ceil_div(units, blocks) * unit;
-  const PerWorker<float> scratch =
-      workspace.scratch_per_worker<float>((p.keys + std::max(p.depth, p.value_depth)) * width);
-
-  const int64_t work = std::max(width, kLanes / 4) * p.keys * (p.depth + p.value_depth);
+void run_attention(std::span<const AttentionParams> problems, Workspace& workspace) {
+  int64_t tasks = 0, floats = 0, work = 0;
+  for (const AttentionParams& p : problems) {
+    const QueryCut cut(p);
+    tasks += cut.tasks;
+    floats = std::max(floats, (p.keys + std::max(p.depth, p.value_depth)) * cut.width());
+    work = std::max(work, std::max(cut.width(), kLanes / 4) * p.keys * (p.depth + p.value_depth));
+  }
+  const PerWorker<float> scratch = workspace.scratch_per_worker<float>(floats);
   const auto run_tasks = [&](int64_t begin, int64_t end, int worker) {
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t head = task / blocks, index = task % blocks;
-      const int64_t first = units * index / blocks, last = units * (index + 1) / blocks;
-      const int64_t count = std::min(last * unit, p.queries) - first * unit;
-      const QueryBlock block = locate(p, head / p.heads, head % p.heads, first * unit, count);
-      (by_row ? attend_row : kByVectors[last - first - 1])(p, block, scratch[worker]);
+    for (auto p = problems.begin(); end > 0; ++p) {
+      const QueryCut cut(*p);
+      for (int64_t task = std::max<int64_t>(begin, 0); task < std::min(end, cut.tasks); ++task)
+        run_task(*p, cut, task, scratch[worker]);
+      begin -= cut.tasks, end -= cut.tasks;
     }
   };
-  workspace.parallel_ranges(p.batch * p.heads * blocks, kGrain / (work + 1), run_tasks);
+  workspace.parallel_ranges(tasks, kGrain / (work + 1), run_tasks);
 }
 
 }  // namespace
@@ -341,7 +362,11 @@ namespace kiln::cpu {
 void attention(const AttentionParams& params, Workspace& workspace) {
   if (params.batch * params.heads * params.queries * params.value_depth == 0) return;
   KILN_ASSERT(params.kv_heads > 0 && params.heads % params.kv_heads == 0);
-  KILN_DISPATCH(run_attention)(params, workspace);
+  attention({&params, 1}, workspace);
+}
+
+void attention(std::span<const AttentionParams> problems, Workspace& workspace) {
+  KILN_DISPATCH(run_attention)(problems, workspace);
 }
 
 }  // namespace kiln::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "common/base/workspace.h"
 
@@ -58,5 +59,8 @@ struct AttentionParams {
 /// output = softmax(scale * Q K^T + mask) V, in scratch memory that is linear in the length.
 /// The values of keys with no weight may go unread, so NaN among them need not reach the output.
 void attention(const AttentionParams& params, Workspace& workspace);
+
+/// Several at once, none of which is empty.
+void attention(std::span<const AttentionParams> problems, Workspace& workspace);
 
 }  // namespace kiln::cpu

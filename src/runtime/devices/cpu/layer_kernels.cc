@@ -1,5 +1,5 @@
 #include "kernels/cpu/gemm/matmul.h"
-#include "kernels/cpu/nn/attention.h"
+#include "kernels/cpu/nn/ragged_attention.h"
 #include "kernels/cpu/nn/recurrent.h"
 #include "kernels/cpu/weight_packers.h"
 #include "kernels/interface/bound_view.h"
@@ -25,7 +25,7 @@ HeadRows<const float> head_rows(const BoundView& view) {
   return {floats_of(view), view.strides[0], view.strides[1], view.strides[2]};
 }
 
-void run(const StridedAttention& op, KernelCall& call) {
+AttentionParams attention_params(const StridedAttention& op, KernelCall& call) {
   const BoundView q(op.views.at(0), call, 0);
   const BoundView k(op.views.at(1), call, 1);
   const BoundView v(op.views.at(2), call, 2);
@@ -53,7 +53,17 @@ void run(const StridedAttention& op, KernelCall& call) {
                    mask.strides[2],          mask.strides[3], op.attention.mask_hides,
                    op.attention.hidden_scale};
   }
-  attention(params, call.workspace());
+  return params;
+}
+
+void run(const StridedAttention& op, KernelCall& call) {
+  attention(attention_params(op, call), call.workspace());
+}
+
+void run(const StridedRaggedAttention& op, KernelCall& call) {
+  const TensorView slots = call.input(4);
+  ragged_attention(attention_params(op, call), std::span(slots.as<int64_t>(), slots.size),
+                   slots.dim(1), call.workspace());
 }
 
 void run(const StridedMatMul& op, KernelCall& call) {
@@ -113,6 +123,7 @@ KernelList layer_kernels() {
   return {
       epilogue_kernel<PackedMatMul, run>(kReadsFloats),
       kernel<StridedAttention, run>(kReadsFloats),
+      kernel<StridedRaggedAttention, run>(kReadsFloats),
       kernel<StridedMatMul, run>(kReadsFloats),
       kernel<PackedLstm, run>(kReadsFloats),
       kernel<PackedGru, run>(kReadsFloats),
