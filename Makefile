@@ -3,6 +3,7 @@
 #   make          builds build/bin/kiln and build/python/tensorkiln
 #   make demo     compiles a small model and classifies a digit
 #   make test     runs the C++ and Python tests
+#   make test-arm runs the kernels' tests on an emulated Arm processor
 #   make test-ray runs the tests that need a Ray cluster, which it starts off the network
 #   make test-clients runs fastembed, Optimum, sentence-transformers and PyTorch with Kiln
 #   make clients  runs every client library on ONNX Runtime and on Kiln, and compares them
@@ -30,7 +31,7 @@ TIDIED = ^(?!.*/site-packages/)
 export ORT_DISABLE_TELEMETRY := 1
 export PYTHONPATH := $(abspath $(BUILD))/python
 
-.PHONY: all demo testable test test-ray test-clients clients wheels sanitize fuzz gpu gpu-kit lint format docs packages configure
+.PHONY: all demo testable test test-arm test-ray test-clients clients wheels sanitize fuzz gpu gpu-kit lint format docs packages configure
 .NOTPARALLEL:
 
 # $(call build_sanitized,KIND,TARGETS) builds in $(BUILD)/KIND: see cmake/sanitizers.cmake.
@@ -92,6 +93,12 @@ gpu-kit: packages
 	    tests/python/kernels/gpu/*.py $(BUILD)/gpu-kit
 	cp benchmarks/gpu_kit/run $(BUILD)/gpu-kit
 	mv $(BUILD)/wheels/abi3/*.whl $(BUILD)/gpu-kit
+
+test-arm: packages
+	scripts/install_packages.sh requirements/debian-arm.txt
+	cmake -S tests/arm -B $(BUILD)/arm -G Ninja
+	cmake --build $(BUILD)/arm --parallel $(JOBS)
+	qemu-aarch64 -cpu max $(BUILD)/arm/bin/kiln_kernel_tests --gtest_brief=1
 
 test-ray: all $(VENV)/ray.installed
 	tests/ray/run $(BIN)/python

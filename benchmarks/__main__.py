@@ -6,12 +6,12 @@ import sys
 
 def main() -> int:
     # Imported here so that a missing requirement gets advice instead of a traceback.
-    from benchmarks import embedding, fetch, gpu, partition, scaling, startup, verify
+    from benchmarks import bfloat16, embedding, fetch, gpu, partition, scaling, startup, verify
     from benchmarks.common import BenchmarkError
     from benchmarks.distance import cdist, transe
     from benchmarks.generation import command as generation
     from benchmarks.gradients import command as gradients
-    from benchmarks.int8 import accuracy, calibration
+    from benchmarks.int8 import accuracy, calibration, image_model
     from benchmarks.int8 import speed as int8_speed
     from benchmarks.serving import overhead, throughput
     from benchmarks.speed import command as speed
@@ -23,6 +23,7 @@ def main() -> int:
         "fetch": fetch,
         "speed": speed,
         "wide": wide,
+        "bfloat16": bfloat16,
         "generation": generation,
         "startup": startup,
         "scaling": scaling,
@@ -33,6 +34,7 @@ def main() -> int:
         "throughput": throughput,
         "overhead": overhead,
         "int8-speed": int8_speed,
+        "int8-model": image_model,
         "int8-accuracy": accuracy,
         "int8-calibration": calibration,
         "distance": cdist,

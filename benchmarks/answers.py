@@ -28,6 +28,12 @@ def require_close(actual: Tensors, expected: Tensors, tolerance: float = TOLERAN
     return worst
 
 
+def rms_error(actual: Tensors, expected: Tensors) -> float:
+    """The worst output's root mean square error, over the root mean square of the answer."""
+    norm = np.linalg.norm
+    return max(float(norm(actual[name] - e) / (norm(e) or 1)) for name, e in expected.items())
+
+
 def require_same_bits(first: Tensors, second: Tensors) -> None:
     for name, array in first.items():
         if array.tobytes() != second[name].tobytes():

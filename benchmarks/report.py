@@ -35,6 +35,8 @@ def processor() -> str:
     lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
     facts = {key.strip(): value.strip() for key, _, value in lines}
     flags = facts.get("flags", facts.get("Features", "")).split()
-    vectors = [f for f in ("avx2", "avx512f", "amx_tile", "asimd", "sve") if f in flags]
+    vectors = [
+        f for f in ("avx2", "avx512f", "avx512_bf16", "amx_tile", "asimd", "sve") if f in flags
+    ]
     details = ", ".join([f"cores: {len(os.sched_getaffinity(0))}", *vectors])
     return f"{facts.get('model name', platform.machine())} ({details})"

@@ -31,6 +31,11 @@ function(kiln_compile_by_folder target)
     cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
     string(MAKE_C_IDENTIFIER ${folder} group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    # A source that Highway compiles for each instruction set includes itself, so it stands alone.
+    file(STRINGS ${source} repeated REGEX "hwy/foreach_target.h")
+    if(repeated)
+      set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    endif()
   endforeach()
 endfunction()
 

@@ -25,15 +25,6 @@ add_custom_target(kiln_schema DEPENDS ${schema})
 
 kiln_library(cpu_kernels OBJECT "${kiln_kernel_optimization}" kernels/cpu)
 
-# A source that Highway compiles for each instruction set includes itself, so it must stand alone.
-get_target_property(sources kiln_cpu_kernels SOURCES)
-foreach(source IN LISTS sources)
-  file(STRINGS ${source} repeated REGEX "hwy/foreach_target.h")
-  if(repeated)
-    set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  endif()
-endforeach()
-
 kiln_library(runtime STATIC $<$<CONFIG:Release>:-O2>
              common kernels/plugin kernels/portable kernels/gpu runtime)
 add_library(kiln::runtime ALIAS kiln_runtime)

@@ -14,11 +14,11 @@ def version() -> str:
     return str(getattr(tensorkiln, "__version__", "(unversioned)"))
 
 
-def compile_model(path: Path) -> Any:
+def compile_model(path: Path, **options: Any) -> Any:
     """A package in which every size that the model leaves dynamic stays dynamic."""
     import tensorkiln
 
-    return tensorkiln.compile(str(path))
+    return tensorkiln.compile(str(path), **options)
 
 
 def load(package: Any, threads: int) -> Run:

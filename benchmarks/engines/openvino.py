@@ -1,7 +1,11 @@
 """OpenVINO's CPU device."""
 
+import contextlib
 import importlib
+import logging
 import sys
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from benchmarks.common import Tensors
@@ -20,14 +24,31 @@ def version() -> str:
     return str(module().get_version()).partition("-")[0]
 
 
-def settings(workload: Workload) -> Settings:
-    found: Settings = {"static shapes": lambda threads: _load(workload, threads, static=True)}
+def settings(workload: Workload, *, in_fp32: bool = True) -> Settings:
+    """Unless it is held to fp32, it computes in bfloat16 where the processor has that."""
+    load = partial(_load, workload, in_fp32=in_fp32)
+    found: Settings = {"static shapes": partial(load, static=True)}
     if workload.transformer is not None:  # It chooses other attention kernels for dynamic shapes.
-        found["dynamic shapes"] = lambda threads: _load(workload, threads, static=False)
+        found["dynamic shapes"] = partial(load, static=False)
     return found
 
 
-def _load(workload: Workload, threads: int, *, static: bool) -> Run:
+def quantize(path: Path, feeds: list[Tensors], destination: Path, *, is_transformer: bool) -> None:
+    """NNCF's default post-training quantization."""
+    runtime = module()  # First, which turns off NNCF's telemetry too.
+    nncf = importlib.import_module("nncf")
+    nncf.set_log_level(logging.ERROR)
+    with contextlib.redirect_stdout(sys.stderr):  # Its progress bars.
+        quantized = nncf.quantize(
+            runtime.Core().read_model(path),
+            nncf.Dataset(feeds),
+            subset_size=len(feeds),
+            model_type=nncf.ModelType.TRANSFORMER if is_transformer else None,
+        )
+    runtime.save_model(quantized, destination, compress_to_fp16=False)
+
+
+def _load(workload: Workload, threads: int, *, static: bool, in_fp32: bool) -> Run:
     core = module().Core()
     model = core.read_model(workload.path)
     if static:
@@ -36,8 +57,9 @@ def _load(workload: Workload, threads: int, *, static: bool) -> Run:
         "PERFORMANCE_HINT": "LATENCY",
         "NUM_STREAMS": 1,
         "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",  # The default is bf16 where the processor has it.
     }
+    if in_fp32:
+        config["INFERENCE_PRECISION_HINT"] = "f32"
     compiled = core.compile_model(model, "CPU", config)
     request = compiled.create_infer_request()
     names = [(name, index) for index, port in enumerate(compiled.outputs) for name in port.names]

@@ -1,4 +1,4 @@
-"""Scores of int8 models on labeled data, against fp32 and against ONNX Runtime's int8."""
+"""Scores of int8 and bfloat16 models on labeled data, against fp32 and against ONNX Runtime's int8."""
 
 import argparse
 import json
@@ -86,6 +86,8 @@ def run(args: argparse.Namespace) -> bool:
             with cache.scratch() as folder:
                 package = models.kiln_package(model, args.data, folder)
                 scores["Kiln int8"] = task.score(model, args.data, kiln.load(package, args.threads))
+            halves = kiln.compile_model(MODELS[model].fetch(), compute_type="bfloat16")
+            scores["Kiln bfloat16"] = task.score(model, args.data, kiln.load(halves, args.threads))
         if "onnxruntime" in args.engines:
             for label, path in models.ort_models(model, args.data).items():
                 scores[f"ONNX Runtime, {label}"] = _ort_score(model, label, path, args)

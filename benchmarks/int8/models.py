@@ -1,9 +1,7 @@
 # mypy: disable-error-code="import-not-found, import-untyped"
 """Each engine's int8 form of a zoo model. What is slow to make is cached beside the model."""
 
-import contextlib
 import logging
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import metadata
@@ -78,22 +76,11 @@ def ort_models(model: str, data: Data) -> dict[str, Path]:
 
 
 def openvino_model(model: str, data: Data) -> Path:
-    """NNCF's default post-training quantization."""
-
     def quantize(folder: Path) -> None:
-        runtime = openvino.module()  # First, which turns off NNCF's telemetry too.
-        import nncf
-
-        nncf.set_log_level(logging.ERROR)
-        feeds = list(data.calibration(model))
-        with contextlib.redirect_stdout(sys.stderr):  # Its progress bars.
-            quantized = nncf.quantize(
-                runtime.Core().read_model(MODELS[model].fetch()),
-                nncf.Dataset(feeds),
-                subset_size=len(feeds),
-                model_type=None if takes_images(model) else nncf.ModelType.TRANSFORMER,
-            )
-        runtime.save_model(quantized, folder / "model.xml", compress_to_fp16=False)
+        source, feeds = MODELS[model].fetch(), list(data.calibration(model))
+        openvino.quantize(
+            source, feeds, folder / "model.xml", is_transformer=not takes_images(model)
+        )
 
     return cached(model, f"nncf-{metadata.version('nncf')}", data, quantize) / "model.xml"
 

@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks import options, reference, report
+from benchmarks.answers import rms_error
 from benchmarks.common import MIB, BenchmarkError, Tensors, progress
 from benchmarks.engines import Settings, Workload, kiln, openvino, ort
 from benchmarks.int8 import data as datasets
@@ -114,12 +113,7 @@ def _fastest(settings: Settings, threads: int, feeds: Tensors, expected: Tensors
     calls = {label: partial(load(threads), feeds) for label, load in settings.items()}
     heat = best_times(calls, 0, min_rounds=2) if len(calls) > 1 else dict.fromkeys(calls, 0.0)
     label = min(heat, key=heat.__getitem__)
-    return _Contender(calls[label], label, _error(calls[label](), expected))
-
-
-def _error(actual: Tensors, expected: Tensors) -> float:
-    norm = np.linalg.norm
-    return max(float(norm(actual[name] - e) / norm(e)) for name, e in expected.items())
+    return _Contender(calls[label], label, rms_error(calls[label](), expected))
 
 
 def _time(result: _Result, engine: str) -> str:

@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> bool:
-    folders = {name: _exported(name, args.models) for name in dict.fromkeys(args.sets)}
+    folders = {name: exported(name, args.models) for name in dict.fromkeys(args.sets)}
     if unknown := set(args.models) - {f.name for each in folders.values() for f in each}:
         raise BenchmarkError(f"these sets have no model called {', '.join(sorted(unknown))}")
     counts = sorted(set(args.threads))
@@ -57,7 +57,8 @@ def run(args: argparse.Namespace) -> bool:
     return all_right
 
 
-def _exported(name: str, models: list[str]) -> list[Path]:
+def exported(name: str, models: list[str]) -> list[Path]:
+    """The folders of a set's models, or of those that are named."""
     folder = cache.root() / "models" / "wide" / name
     command = [str(export_python()), "-m", "benchmarks.wide.export", name, str(folder), *models]
     if subprocess.run(command, cwd=REPOSITORY, stdout=subprocess.DEVNULL, check=False).returncode:

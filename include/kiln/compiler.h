@@ -90,8 +90,13 @@ struct CompileOptions {
   /// but it takes as long again to compile.
   bool for_generation = true;
   /// An input [batch, length] whose zeros mark the positions that are not wanted. They are not
-  /// computed, and outputs have zeros there. Compiling fails if real positions could depend on them.
+  /// computed, and outputs have zeros there. Compiling fails if real positions could depend on
+  /// them.
   std::optional<std::string> padding_mask;
+  /// With bfloat16, matmuls, convolutions and attention multiply in that and sum in float32, but
+  /// for those that are quantized or that `quantize` keeps in float. By default it is float32, or
+  /// what `tune` wrote in the profile.
+  std::optional<DType> compute_type;
 };
 
 /// The same model and options always give the same package.

@@ -30,6 +30,8 @@ struct DeviceInfo {
   uint64_t memory_bytes = 0;
   /// Of the host's cores, or 0 for another kind of device.
   int threads = 0;
+  /// float32, and those of bfloat16 and int8 in which it multiplies matrices faster.
+  std::vector<DType> fast_precisions = {DType::kFloat32};
 };
 
 /// Devices that are the holder's alone, until its last copy is gone.

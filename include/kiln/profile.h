@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "kiln/dtype.h"
+
 namespace kiln {
 
 /// The values that one float tensor took over a data set.
@@ -44,6 +46,10 @@ struct Profile {
   std::map<std::string, TensorProfile, std::less<>> tensors;
   /// Layers that stay in float, beside those of `QuantizeOptions::float_layers`. `tune` sets them.
   std::vector<std::string> float_layers;
+  /// Layers that are not quantized, but compute in the compute type.
+  std::vector<std::string> bfloat16_layers;
+  /// The default for `CompileOptions::compute_type`.
+  DType compute_type = DType::kFloat32;
 
   bool operator==(const Profile&) const = default;
 };

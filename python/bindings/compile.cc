@@ -22,6 +22,15 @@ void set_shapes(CompileOptions& options, const nb::dict& dims, const nb::dict& i
   }
 }
 
+void set_compute_type(CompileOptions& options, nb::handle name) {
+  for (const DType dtype : {DType::kFloat32, DType::kBfloat16}) {
+    if (to_string(name) != dtype_name(dtype)) continue;
+    options.compute_type = dtype;
+    return;
+  }
+  throw Error("the compute type must be float32 or bfloat16, not '" + to_string(name) + "'");
+}
+
 Package compile_model(nb::handle model, const CompileOptions& options) {
   const ModelSource source = to_model(model);
   return without_gil([&] { return compile(source, options); });
@@ -74,6 +83,7 @@ void bind_compile(nb::module_& module) {
       .def(nb::init())
       .def("set_backend",
            [](CompileOptions& self, nb::handle name) { self.backend = to_string(name); })
+      .def("set_compute_type", &set_compute_type)
       .def("set_shapes", &set_shapes)
       .def("set_initializer",
            [](CompileOptions& self, nb::handle key, nb::handle value) {

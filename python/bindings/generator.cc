@@ -22,7 +22,8 @@ void make_generator(Generator* self, nb::handle source, int threads,
                     std::optional<int64_t> cache_bytes, std::optional<bool> has_half_cache,
                     nb::handle plugins, bool shares_cores) {
   const Package package = to_package(source);
-  GeneratorOptions options{.threads = threads, .plugins = to_paths(plugins), .shares_cores = shares_cores};
+  GeneratorOptions options{
+      .threads = threads, .plugins = to_paths(plugins), .shares_cores = shares_cores};
   options.cache_bytes = cache_bytes.value_or(options.cache_bytes);
   if (has_half_cache) options.cache_type = *has_half_cache ? DType::kFloat16 : DType::kFloat32;
   new (self) Generator(without_gil([&] { return Generator(package, options); }));

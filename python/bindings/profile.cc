@@ -58,6 +58,10 @@ void bind_profile_data(nb::module_& module) {
       .def_prop_ro("model", [](const Profile& self) { return to_str(self.model); })
       .def_ro("runs", &Profile::runs)
       .def_prop_ro("tensors", &tensors_of)
+      .def_prop_ro("compute_type",
+                   [](const Profile& self) { return to_str(dtype_name(self.compute_type)); })
+      .def_prop_ro("bfloat16_layers",
+                   [](const Profile& self) { return to_list(self.bfloat16_layers); })
       .def_prop_ro("float_layers", [](const Profile& self) { return to_list(self.float_layers); });
 }
 

@@ -207,9 +207,10 @@ void make_options(RunnerOptions* self, nb::handle threads, nb::handle replicas,
 
 void set_batching(RunnerOptions& options, nb::handle axis, nb::handle max_size, nb::handle timeout,
                   const nb::dict& padding, nb::handle max_tokens) {
-  Batching& batching = options.batching.emplace(Batching{
-      .max_size = to_integer<int64_t>(max_size, "max_size"), .timeout = to_duration(timeout),
-      .max_tokens = to_integer<int64_t>(max_tokens, "max_tokens")});
+  Batching& batching = options.batching.emplace(
+      Batching{.max_size = to_integer<int64_t>(max_size, "max_size"),
+               .timeout = to_duration(timeout),
+               .max_tokens = to_integer<int64_t>(max_tokens, "max_tokens")});
   if (PyUnicode_Check(axis.ptr())) {
     batching.axis = to_string(axis);
   } else {

@@ -122,6 +122,13 @@ void bind_devices(nb::module_& module) {
       .def_prop_ro("backend", [](const DeviceInfo& self) { return to_str(self.backend); })
       .def_prop_ro("description", [](const DeviceInfo& self) { return to_str(self.description); })
       .def_ro("memory_bytes", &DeviceInfo::memory_bytes)
+      .def_prop_ro("fast_precisions",
+                   [](const DeviceInfo& self) {
+                     nb::list names;
+                     for (const DType dtype : self.fast_precisions)
+                       names.append(to_str(dtype_name(dtype)));
+                     return names;
+                   })
       .def_ro("threads", &DeviceInfo::threads);
   nb::class_<DeviceLease>(module, "DeviceLease", "Devices that are the holder's alone.")
       .def_prop_ro("devices", [](const DeviceLease& self) {

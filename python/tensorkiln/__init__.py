@@ -63,7 +63,7 @@ if _typing.TYPE_CHECKING:
     from tensorkiln._profile import profile
     from tensorkiln._quantize import QuantizableLayer, QuantizeOptions, quantizable_layers
     from tensorkiln._serving import Batching, Latency, Statistics
-    from tensorkiln._tune import LayerHarm, Quality, Tuning, tune
+    from tensorkiln._tune import LayerHarm, Quality, TradeOff, Tuning, tune
 else:
     _LAZY_MODULES = (
         *("_serving", "_quantize", "_gradients", "_compile", "_profile", "_generator"),
@@ -136,6 +136,7 @@ __all__ = [
     "Stream",
     "TensorProfile",
     "Trace",
+    "TradeOff",
     "Training",
     "Tuning",
     "__version__",

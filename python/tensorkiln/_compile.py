@@ -25,6 +25,7 @@ def compile(
     example_inputs: Any = None,
     dynamic_shapes: Any = None,
     backend: str = "cpu",
+    compute_type: Literal["float32", "bfloat16"] | None = None,
     dims: Mapping[str, int] | None = None,
     input_shapes: Mapping[str, Sequence[int | None]] | None = None,
     frozen_inputs: Mapping[str, ArrayLike] | None = None,
@@ -55,6 +56,8 @@ def compile(
         example_inputs: For a module: its arguments, as a tuple, a dict by name, or one tensor.
         dynamic_shapes: For a module: the axes that may vary, as `torch.onnx.export` takes them.
         backend: "cpu", "opencl", "cuda", or "reference" for plain kernels and no optimization.
+        compute_type: What matmuls, convolutions and attention multiply in. They sum in float32. The
+            default is float32, or what `tune` wrote in the profile.
         dims: Fixes dynamic axes by name. An axis with no name is called "INPUT:AXIS".
         input_shapes: Shapes of inputs whose rank the model does not give, with None for any size.
         frozen_inputs: Inputs that become constants. They are copied.
@@ -84,6 +87,8 @@ def compile(
     """
     options = reading_options(dims, input_shapes, frozen_inputs, plugins)
     options.set_backend(backend)
+    if compute_type is not None:
+        options.set_compute_type(compute_type)
     for name, value in (initializers or {}).items():
         options.set_initializer(name, value)
     if seed is not None:

@@ -280,7 +280,13 @@ class RunnerOptions:
         /,
     ) -> None: ...
     def set_batching(
-        self, axis: str | int, max_size: int, timeout: float, padding: dict[str, float], max_tokens: int, /
+        self,
+        axis: str | int,
+        max_size: int,
+        timeout: float,
+        padding: dict[str, float],
+        max_tokens: int,
+        /,
     ) -> None: ...
 
 class _Endpoint:
@@ -397,7 +403,13 @@ class Profile:
 
     @property
     def float_layers(self) -> list[str]:
-        """The layers that `tune` chose to keep in float."""
+        """The layers that `tune` chose to keep in float32."""
+    @property
+    def bfloat16_layers(self) -> list[str]:
+        """The layers that `tune` chose to compute in bfloat16."""
+    @property
+    def compute_type(self) -> str:
+        """The default for `compile`'s option of that name."""
 
 @final
 class Profiler:
@@ -419,6 +431,7 @@ class CompileOptions:
     def set_padding_mask(self, name: str, /) -> None: ...
     def set_seed(self, seed: int, /) -> None: ...
     def set_backend(self, name: str, /) -> None: ...
+    def set_compute_type(self, name: str, /) -> None: ...
     def set_shapes(
         self,
         dims: dict[str, int],
@@ -453,6 +466,9 @@ def set_quantize(options: CompileOptions, quantize: object, profile: Profile | N
 def quantizable_layers(
     model: _Path | bytes, options: CompileOptions, /
 ) -> list[tuple[str, str, int, str]]: ...
+
+_Quality: TypeAlias = tuple[float, float | None, float | None, float]
+
 def tune(
     model: _Path | bytes,
     feeds: Iterable[Mapping[str, Any]],
@@ -460,10 +476,19 @@ def tune(
     options: CompileOptions,
     max_error: float | None,
     max_top1_drop: float | None,
+    max_metric_drop: float | None,
     ranking_runs: int,
     threads: int,
     progress: Callable[[int, int], None],
-) -> tuple[Profile, list[tuple[str, str, float, bool]], list[tuple[float, float | None]]]: ...
+    metric: Callable[[list[dict[str, Any]]], float] | None,
+    timer: Callable[[Package], float] | None,
+) -> tuple[
+    Profile,
+    list[tuple[str, str, float, bool, str]],
+    tuple[_Quality, _Quality, _Quality],
+    list[tuple[str, int, int, int, _Quality]],
+    Package | None,
+]: ...
 def read_weights(model: _Path) -> dict[str, NDArray[Any]]:
     """An ONNX file's initializers, which are a checkpoint for a package of that model."""
 
@@ -541,6 +566,9 @@ class Trace:
 class DeviceInfo:
     """One device of this machine."""
 
+    @property
+    def fast_precisions(self) -> list[str]:
+        """float32, and those of bfloat16 and int8 in which it multiplies matrices faster."""
     @property
     def name(self) -> str: ...
     @property

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from tensorkiln import _core
@@ -10,9 +10,9 @@ from tensorkiln._quantize import set_quantize
 from tensorkiln._reading import model_source, reading_options
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping, Sequence
+    from collections.abc import Callable, Iterable, Mapping, Sequence
     from os import PathLike
-    from typing import Any
+    from typing import Any, Literal
 
     from numpy.typing import ArrayLike
 
@@ -28,29 +28,52 @@ class Quality:
         error: The root mean square of an output's difference from the float model's, over that of
             the float model's. For integers, the share that differ. The worst output counts.
         top1: In percent. None without labels.
+        score: Of the metric, if one was given.
+        seconds: For one run, at best.
     """
 
     error: float
     top1: float | None
+    score: float | None = None
+    seconds: float = field(default=0, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LayerHarm:
-    """`harm` is `Quality.error` when only this layer is quantized."""
+    """What one layer costs in accuracy, and what became of it.
+
+    Attributes:
+        harm: `Quality.error` when only this layer is quantized or, if it cannot be, in bfloat16.
+        keeps_float: Whether its precision is "float32" or "bfloat16".
+    """
 
     name: str
     kind: str
     harm: float
     keeps_float: bool
+    precision: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class TradeOff:
+    """One way to compile the model. Its title is Float, bfloat16, Mixed, Quantized or Tuned."""
+
+    title: str
+    float32_layers: int
+    bfloat16_layers: int
+    integer_layers: int
+    quality: Quality
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
-    """What `tune` found. Printing it gives the table.
+    """What `tune` found. Printing it gives the tables.
+
+    With no budget there is no package, and `profile` and `tuned` are of the wholly quantized model.
 
     Attributes:
-        profile: The one that was given, with the layers to keep in float. Pass it to `compile`.
-        layers: Those that the options would quantize, the most harmful first.
+        profile: It holds each layer's precision, so `compile` makes the package from it.
+        layers: Those whose harm was measured, the most harmful first.
     """
 
     profile: _core.Profile
@@ -58,31 +81,45 @@ class Tuning:
     in_float: Quality
     untuned: Quality
     tuned: Quality
+    trade_offs: list[TradeOff]
+    package: _core.Package | None = field(compare=False)
 
     def __str__(self) -> str:
         layers = [("Rank", "Layer", "Kind", "Error alone", "Precision")]
         for rank, layer in enumerate(self.layers, start=1):
-            precision = "float" if layer.keeps_float else "quantized"
-            layers.append((str(rank), layer.name, layer.kind, f"{layer.harm:.3g}", precision))
-        totals = [("Model", "Layers in float", "Error", "" if self.tuned.top1 is None else "Top-1")]
-        for title, count, quality in (
-            ("Float", len(self.layers), self.in_float),
-            ("Quantized", 0, self.untuned),
-            ("Tuned", sum(layer.keeps_float for layer in self.layers), self.tuned),
-        ):
-            top1 = "" if quality.top1 is None else f"{quality.top1:.2f}%"
-            totals.append((title, str(count), f"{quality.error:.3g}", top1))
-        return f"{_table('><<><', layers)}\n\n{_table('<>>>', totals)}"
+            layers.append((str(rank), layer.name, layer.kind, f"{layer.harm:.3g}", layer.precision))
+        header = ["Model", "Layers: float32", "bfloat16", "integer", "Time, ms", "Speed", "Error"]
+        header += ["Top-1"] * (self.tuned.top1 is not None) + ["Metric"] * (
+            self.tuned.score is not None
+        )
+        rows = [header, *map(self._cells, self.trade_offs)]
+        totals = _table("<".ljust(len(header), ">"), rows)
+        return totals if self.package is None else f"{_table('><<><', layers)}\n\n{totals}"
+
+    def _cells(self, row: TradeOff) -> list[str]:
+        quality = row.quality
+        return [
+            row.title,
+            *map(str, (row.float32_layers, row.bfloat16_layers, row.integer_layers)),
+            f"{quality.seconds * 1e3:.3f}",
+            f"{self.in_float.seconds / quality.seconds:.2f}x",
+            f"{quality.error:.3g}",
+            *([] if quality.top1 is None else [f"{quality.top1:.2f}%"]),
+            *([] if quality.score is None else [f"{quality.score:.4g}"]),
+        ]
 
 
 def tune(
     model: Model,
     feeds: Iterable[Mapping[str, Any]],
     *,
-    profile: _core.Profile | str | PathLike[str],
+    profile: _core.Profile | str | PathLike[str] | None = None,
     max_error: float | None = None,
     max_top1_drop: float | None = None,
     labels: Iterable[ArrayLike] = (),
+    metric: Callable[[list[dict[str, Any]]], float] | None = None,
+    max_metric_drop: float | None = None,
+    compute_type: Literal["float32", "bfloat16"] | None = None,
     quantize: QuantizeOptions | None = None,
     dims: Mapping[str, int] | None = None,
     input_shapes: Mapping[str, Sequence[int | None]] | None = None,
@@ -90,39 +127,70 @@ def tune(
     plugins: Paths | None = None,
     ranking_runs: int = 8,
     threads: int = 0,
+    timer: Callable[[_core.Package], float] | None = None,
     progress: bool | None = None,
 ) -> Tuning:
-    """Finds the fewest layers to keep in float that bring a quantized model within a budget.
+    """Chooses float32, bfloat16 or int8 for each layer, for the least time within the budgets.
+
+    If nothing is faster than float32, it chooses that. With no budget, it reports the trade-offs.
 
     Args:
-        model: As for `compile`, and so are `profile`, `quantize`, `dims`, `input_shapes`,
-            `frozen_inputs` and `plugins`.
-        feeds: Dicts of inputs by name. All are kept in memory, since they are run many times.
+        model: As for `compile`, and so are `quantize`, `dims`, `input_shapes`, `frozen_inputs` and
+            `plugins`.
+        feeds: Dicts of inputs by name. All are kept in memory, and the first is timed.
+        profile: By default, one is made from the feeds.
         max_error: The most that `Quality.error` may be.
         max_top1_drop: The most that top-1 may fall, in percentage points. It needs labels.
         labels: For each dict, the right class of each row of the model's first output.
+        metric: Scores a model by its outputs, which are a dict for each feed. Higher is better.
+        max_metric_drop: The most that the metric may fall.
+        compute_type: Rules bfloat16 in or out. By default it is used if it is fast here.
         ranking_runs: Layers are ranked on this many dicts. Budgets are always checked on all.
         threads: That share each run. With 0, every core that the process may use.
+        timer: Gives a package's seconds for one run, in place of timing it on this machine.
         progress: Whether to draw a bar on standard error. By default, if that is a terminal.
 
     Raises:
-        Error: There is no budget, or the profile, the feeds or the labels do not suit the model.
+        Error: The profile, the feeds or the labels do not suit the model.
     """
     require_many(feeds)
     options = reading_options(dims, input_shapes, frozen_inputs, plugins)
     set_quantize(options, profile, quantize)
-    budgets = max_error, max_top1_drop
-    source = model_source(model)
+    if compute_type is not None:
+        options.set_compute_type(compute_type)
+    data = model_source(model), feeds, _classes(labels)
+    budgets = max_error, max_top1_drop, max_metric_drop
     with ProgressBar("Tuning", progress) as bar:
-        tuned, layers, qualities = _core.tune(
-            source, feeds, _classes(labels), options, *budgets, ranking_runs, threads, bar.show
+        tuned, layers, qualities, rows, package = _core.tune(
+            *data, options, *budgets, ranking_runs, threads, bar.show, metric, timer
         )
-    in_float, untuned, after = (Quality(error=error, top1=top1) for error, top1 in qualities)
-    harms = [
-        LayerHarm(name=name, kind=kind, harm=harm, keeps_float=keeps_float)
-        for name, kind, harm, keeps_float in layers
-    ]
-    return Tuning(profile=tuned, layers=harms, in_float=in_float, untuned=untuned, tuned=after)
+    in_float, untuned, after = map(_quality, qualities)
+    return Tuning(
+        profile=tuned,
+        layers=[
+            LayerHarm(name=name, kind=kind, harm=harm, keeps_float=kept, precision=precision)
+            for name, kind, harm, kept, precision in layers
+        ],
+        in_float=in_float,
+        untuned=untuned,
+        tuned=after,
+        trade_offs=[
+            TradeOff(
+                title=title,
+                float32_layers=floats,
+                bfloat16_layers=halves,
+                integer_layers=integers,
+                quality=_quality(quality),
+            )
+            for title, floats, halves, integers, quality in rows
+        ],
+        package=package,
+    )
+
+
+def _quality(fields: tuple[float, float | None, float | None, float]) -> Quality:
+    error, top1, score, seconds = fields
+    return Quality(error=error, top1=top1, score=score, seconds=seconds)
 
 
 def _classes(labels: Iterable[ArrayLike]) -> list[int]:

@@ -104,7 +104,9 @@ class ChatTemplate:
     def __init__(self, package: Package) -> None:
         self.tokenizer = Tokenizer(package)
         files = package.files
-        settings = read_settings(files, "special_tokens_map.json") | read_settings(files, "tokenizer_config.json")
+        settings = read_settings(files, "special_tokens_map.json") | read_settings(
+            files, "tokenizer_config.json"
+        )
         self._names = {
             name: value["content"] if isinstance(value, dict) else value
             for name, value in settings.items()
@@ -160,7 +162,9 @@ def _template_text(files: Mapping[str, bytes], settings: Mapping[str, Any]) -> s
             return files["chat_template.jinja"].decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise Error(f"chat_template.jinja is not UTF-8: {error}") from None
-    found = read_settings(files, "chat_template.json").get("chat_template") or settings.get("chat_template")
+    found = read_settings(files, "chat_template.json").get("chat_template") or settings.get(
+        "chat_template"
+    )
     if isinstance(found, list):
         found = {each.get("name"): each.get("template") for each in found}.get("default")
     if not isinstance(found, str):

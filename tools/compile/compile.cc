@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 #include <filesystem>
+#include <map>
 #include <memory>
 
 #include "commands.h"
@@ -18,11 +19,17 @@ struct CompileArguments {
   std::string weights_file;
 };
 
-/// A folder's name may end in a slash, and a dot in it begins no extension.
-std::string package_name(const std::filesystem::path& model) {
-  if (std::error_code ignored; !is_directory(model, ignored))
-    return model.filename().replace_extension(".kiln");
-  return canonical(model).filename().string() + ".kiln";
+void report_quantized_layers(const std::string& file, const CompileOptions& options) {
+  const std::vector<QuantizableLayer> layers = quantizable_layers(file, options);
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const QuantizableLayer& layer : layers) by_reason[layer.reason].push_back(layer.name);
+  fmt::print(stderr, "Quantized {} of {} layers.\n", by_reason[""].size(), layers.size());
+  for (const auto& [reason, names] : by_reason) {
+    if (reason.empty()) continue;
+    fmt::print(stderr, "  {}{}: {}.\n", printable(names[0]),
+               names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "",
+               printable(reason));
+  }
 }
 
 void compile_command(CompileArguments& arguments) {
@@ -30,12 +37,14 @@ void compile_command(CompileArguments& arguments) {
   if (arguments.output.empty()) arguments.output = package_name(file);
   check_output(arguments.output, {file});
   check_output(arguments.weights_file, {file});
-  const Package package = compile(file, compile_options(arguments.model));
+  const CompileOptions options = compile_options(arguments.model);
+  const Package package = compile(file, options);
   while_writing([&] {
     if (arguments.weights_file.empty()) return package.save(arguments.output);
     package.save(arguments.output, arguments.weights_file);
   });
   if (!isatty(STDERR_FILENO)) return;
+  if (options.quantize.profile) report_quantized_layers(file, options);
   for (const std::string& written : {arguments.output, arguments.weights_file}) {
     if (written.empty()) continue;
     fmt::print(stderr, "Wrote {} ({}).\n", printable(written),

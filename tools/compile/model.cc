@@ -60,6 +60,10 @@ void add_package_options(const Command& command, CompileOptions& options) {
   }
   command.option("--backend", "NAME", "One of " + names + "; the default is " + options.backend,
                  into_choice(options.backend, choices));
+  command.option(
+      "--compute-type", "TYPE", "What layers multiply in: float32 (the default) or bfloat16",
+      into_choice<DType>(options.compute_type,
+                         {{"float32", DType::kFloat32}, {"bfloat16", DType::kBfloat16}}));
   command.flag("--favor-size", "Store weights at their own size, and enlarge them as they load",
                sets(options.favor_size));
   command.option("--padding-mask", "INPUT", "Skip the positions at which this input is 0",
@@ -120,6 +124,13 @@ CompileOptions compile_options(const ModelArguments& model) {
   CompileOptions options = model.options;
   for (const auto& complete : model.deferred) complete(options);
   return options;
+}
+
+std::string package_name(const std::filesystem::path& model) {
+  // A folder's name may end in a slash, and a dot in it begins no extension.
+  if (std::error_code ignored; !is_directory(model, ignored))
+    return model.filename().replace_extension(".kiln");
+  return canonical(model).filename().string() + ".kiln";
 }
 
 Package open_model(const ModelArguments& model, bool for_generation) {

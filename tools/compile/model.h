@@ -33,6 +33,9 @@ const std::string& onnx_file(const ModelArguments& model);
 
 CompileOptions compile_options(const ModelArguments& model);
 
+/// The default for a model's package, in the current folder.
+std::string package_name(const std::filesystem::path& model);
+
 /// Loads or compiles it.
 Package open_model(const ModelArguments& model, bool for_generation = false);
 

@@ -63,9 +63,9 @@ void add_exemptions(const Command& command, QuantizeOptions& options) {
   const auto add_kinds = [&](const std::string& text) {
     for (const std::string& kind : split(text, ',')) options.float_kinds.push_back(kind);
   };
-  command.option("--float-kinds", "KIND,...", "Operators to keep in float", add_kinds).repeated();
+  command.option("--float-kinds", "KIND,...", "Operators to keep in float32", add_kinds).repeated();
   const auto add_layer = [&](const std::string& name) { options.float_layers.push_back(name); };
-  command.option("--float-layer", "NAME", "A layer to keep in float", add_layer).repeated();
+  command.option("--float-layer", "NAME", "A layer to keep in float32", add_layer).repeated();
   command.flag("--assert-all-quantized", "Fail if any other layer with weights stays in float",
                sets(options.assert_all_quantized));
 }

@@ -7,12 +7,16 @@ namespace {
 
 void devices_command() {
   const DeviceManager manager;
-  std::vector<Row> rows = {{"Device", "Backend", "Memory", "Description"}};
+  std::vector<Row> rows = {{"Device", "Backend", "Memory", "Fast precisions", "Description"}};
   for (const DeviceInfo& device : manager.devices()) {
-    rows.push_back(
-        {device.name, device.backend, bytes_text(device.memory_bytes), device.description});
+    std::string precisions;
+    for (const DType dtype : device.fast_precisions) {
+      precisions.append(precisions.empty() ? "" : ", ").append(dtype_name(dtype));
+    }
+    rows.push_back({device.name, device.backend, bytes_text(device.memory_bytes), precisions,
+                    device.description});
   }
-  print_table("<<><", std::move(rows));
+  print_table("<<><<", std::move(rows));
 }
 
 }  // namespace

@@ -27,11 +27,20 @@ struct TuneArguments {
   TuneOptions options;
 };
 
+bool has_budget(const TuneOptions& options) { return options.max_error || options.max_top1_drop; }
+
+/// A profile and a package are told by their extensions. Under any other name, the command writes a
+/// profile if it was given one.
+bool writes_package(const TuneArguments& arguments) {
+  const std::string extension = lowercase(std::filesystem::path(arguments.output).extension());
+  if (extension == ".yaml" || extension == ".yml") return false;
+  return extension == ".kiln" || !arguments.model.given.contains("--profile");
+}
+
 void check_usage(const TuneArguments& arguments) {
   const TuneOptions& options = arguments.options;
-  if (!arguments.model.given.contains("--profile")) throw UsageError("--profile is required");
-  if (!options.max_error && !options.max_top1_drop) {
-    throw UsageError("a budget is required: --max-error or --max-top1-drop");
+  if (!has_budget(options) && !arguments.output.empty()) {
+    throw UsageError("-o needs a budget: --max-error or --max-top1-drop");
   }
   if (options.max_top1_drop && arguments.labels.empty()) {
     throw UsageError("--max-top1-drop needs --labels");
@@ -46,26 +55,27 @@ void check_files(const DataSet& data, const Profiler& profiler) {
   }
 }
 
-void print_tuning(const Tuning& tuning) {
-  std::vector<Row> layers{{"Rank", "Layer", "Kind", "Error alone", "Precision"}};
+void print_layers(const Tuning& tuning) {
+  std::vector<Row> rows{{"Rank", "Layer", "Kind", "Error alone", "Precision"}};
   for (const LayerHarm& layer : tuning.layers) {
-    layers.push_back({std::to_string(layers.size()), layer.name, layer.kind,
-                      fmt::format("{:.3g}", layer.harm),
-                      layer.keeps_float ? "float" : "quantized"});
+    rows.push_back({std::to_string(rows.size()), layer.name, layer.kind,
+                    fmt::format("{:.3g}", layer.harm), std::string(dtype_name(layer.precision))});
   }
-  print_table("><<><", std::move(layers));
-
-  const bool has_labels = tuning.in_float.top1.has_value();
-  std::vector<Row> totals{{"Model", "Layers in float", "Error", has_labels ? "Top-1" : ""}};
-  const auto add = [&](const char* title, size_t in_float, const Quality& quality) {
-    totals.push_back({title, std::to_string(in_float), fmt::format("{:.3g}", quality.error),
-                      quality.top1 ? fmt::format("{:.2f}%", *quality.top1) : ""});
-  };
-  add("Float", tuning.layers.size(), tuning.in_float);
-  add("Quantized", 0, tuning.untuned);
-  add("Tuned", std::ranges::count(tuning.layers, true, &LayerHarm::keeps_float), tuning.tuned);
+  print_table("><<><", std::move(rows));
   fmt::print("\n");
-  print_table("<>>>", std::move(totals));
+}
+
+void print_trade_offs(const Tuning& tuning) {
+  std::vector<Row> rows{{"Model", "Layers: float32", "bfloat16", "integer", "Time, ms", "Speed",
+                         "Error", tuning.in_float.top1 ? "Top-1" : ""}};
+  for (const auto& [title, floats, halves, integers, quality] : tuning.trade_offs) {
+    rows.push_back({title, std::to_string(floats), std::to_string(halves), std::to_string(integers),
+                    fmt::format("{:.3f}", quality.seconds * 1e3),
+                    fmt::format("{:.2f}x", tuning.in_float.seconds / quality.seconds),
+                    fmt::format("{:.3g}", quality.error),
+                    quality.top1 ? fmt::format("{:.2f}%", *quality.top1) : ""});
+  }
+  print_table("<>>>>>>>", std::move(rows));
 }
 
 Tuning tune_on(const std::string& file, const TuneArguments& arguments) {
@@ -86,15 +96,24 @@ Tuning tune_on(const std::string& file, const TuneArguments& arguments) {
   return tune(file, runs, options);
 }
 
-void tune_command(const TuneArguments& arguments) {
+void tune_command(TuneArguments& arguments) {
   check_usage(arguments);
   const std::string& file = onnx_file(arguments.model);
+  if (arguments.output.empty() && has_budget(arguments.options) && writes_package(arguments)) {
+    arguments.output = package_name(file);
+  }
   std::vector<std::string> inputs = files_read(file, arguments.data);
   inputs.push_back(arguments.labels);
   check_output(arguments.output, inputs);
   const Tuning tuning = tune_on(file, arguments);
-  if (!arguments.output.empty()) while_writing([&] { tuning.profile.save(arguments.output); });
-  print_tuning(tuning);
+  if (tuning.package) print_layers(tuning);
+  print_trade_offs(tuning);
+  if (arguments.output.empty() || !tuning.package) return;
+  while_writing([&] {
+    writes_package(arguments) ? tuning.package->save(arguments.output)
+                              : tuning.profile.save(arguments.output);
+  });
+  fmt::print("\nWrote {}.\n", printable(arguments.output));
 }
 
 }  // namespace
@@ -102,8 +121,8 @@ void tune_command(const TuneArguments& arguments) {
 void add_tune_command(const Command& program) {
   const auto arguments = std::make_shared<TuneArguments>();
   TuneOptions& options = arguments->options;
-  const Command command =
-      program.subcommand("tune", "Find the fewest layers to keep in float, for an error budget");
+  const Command command = program.subcommand(
+      "tune", "Find the fastest precision for each layer, within an error budget");
   add_model_options(command, Takes::kOnnx, arguments->model);
   add_data_options(command, arguments->data);
   command.option("--max-error", "X", "The error allowed, as a share of the float outputs' size",
@@ -115,11 +134,11 @@ void add_tune_command(const Command& program) {
   command.option(
       "--ranking-runs", "N", "How many inputs rank the layers (default: 8)",
       [&](const std::string& text) { options.ranking_runs = parse_integer(text, 1, INT32_MAX); });
-  command.option("-o,--output", "FILE", "Write a profile that keeps those layers in float",
+  command.option("-o,--output", "FILE", "The package to write, or with .yaml, the tuned profile",
                  into(arguments->output));
   command.examples(
-      {"tune model.onnx --profile p.yaml --input-dataset x,npy,dir,data --max-error 0.02 -o "
-       "t.yaml"});
+      {"tune model.onnx --input-dataset x,npy,dir,data",
+       "tune model.onnx --input-dataset x,npy,dir,data --max-error 0.02 -o model.kiln"});
   command.on_run([arguments] { tune_command(*arguments); });
 }
 

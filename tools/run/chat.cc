@@ -10,7 +10,8 @@ void add_chat_command(const Command& program) {
   takes.text("--prompt", "TEXT", "Answer this and exit, in place of reading lines");
   takes.text("--system", "TEXT", "The system's message");
   takes.integer("--max-tokens", "The most tokens in one answer");
-  takes.number("--temperature", "0 takes the likeliest token (default: the model's own, or 0)", 1e6);
+  takes.number("--temperature", "0 takes the likeliest token (default: the model's own, or 0)",
+               1e6);
   takes.integer("--top-k", "Choose among so many tokens");
   takes.number("--top-p", "Choose among the tokens that hold this share of the probability", 1);
   takes.integer("--seed", "Makes the choices repeatable");

@@ -22,7 +22,7 @@ sys.exit(main(arguments))
 )";
 
 [[noreturn]] void hand_over_to_python(const std::string& module, const std::string& extra,
-                         const std::vector<std::string>& arguments) {
+                                      const std::vector<std::string>& arguments) {
   const std::string advice = fmt::format("install it with `pip install 'tensorkiln[{}]'`", extra);
   std::error_code ignored;
   const std::string beside =

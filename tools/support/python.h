@@ -8,10 +8,10 @@
 
 namespace kiln::tool {
 
-/// A command that checks its options, and then replaces this process by Python. That calls `main` of
-/// one of the package's modules, with the options' names and values in turn. It is the Python beside
-/// this program, as in a virtual environment, or else the one on the path. If it or a requirement is
-/// missing, the error names the package's `extra` to install.
+/// A command that checks its options, and then replaces this process by Python. That calls `main`
+/// of one of the package's modules, with the options' names and values in turn. It is the Python
+/// beside this program, as in a virtual environment, or else the one on the path. If it or a
+/// requirement is missing, the error names the package's `extra` to install.
 class PythonCommand {
  public:
   PythonCommand(const Command& command, const std::string& module, const std::string& extra);

@@ -73,7 +73,9 @@ def _bind(host: str, port: int, may_leave_loopback: bool) -> socket.socket:
             f"anyone who can reach '{host}' could use the server; set KILN_API_KEY, or give "
             "--api-key or --no-api-key"
         )
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    listener = socket.socket(
+        socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP
+    )
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((host, port))

@@ -245,5 +245,7 @@ def _read_stops(given: str | list[Any]) -> list[str]:
     stops = [given] if isinstance(given, str) else given
     are_texts = all(isinstance(stop, str) and 0 < len(stop) <= _LONGEST_STOP for stop in stops)
     if len(stops) > _MOST_STOPS or not are_texts:
-        raise Refusal(f"'stop' must be up to {_MOST_STOPS} texts of 1 to {_LONGEST_STOP} characters")
+        raise Refusal(
+            f"'stop' must be up to {_MOST_STOPS} texts of 1 to {_LONGEST_STOP} characters"
+        )
     return stops

@@ -66,7 +66,9 @@ class Embeddings:
         items = await off_the_loop(lambda: [*map(encode, inputs)], len(body_of(request)))
         vectors = await embedder.embed(model, items, given.get("dimensions"))
         is_text = given["encoding_format"] == "base64"
-        values = [base64.b64encode(v.tobytes()).decode() if is_text else v.tolist() for v in vectors]
+        values = [
+            base64.b64encode(v.tobytes()).decode() if is_text else v.tolist() for v in vectors
+        ]
         data = [{"object": "embedding", "index": i, "embedding": v} for i, v in enumerate(values)]
         usage = dict.fromkeys(["prompt_tokens", "total_tokens"], sum(len(ids) for ids, _ in items))
         return reply({"object": "list", "model": model.name, "data": data, "usage": usage})

@@ -57,7 +57,10 @@ class Encoder:
         return self._tokenizer.encode_segments(*(t.lower() if self._lowers else t for t in texts))
 
     async def run(
-        self, model: Model, items: Sequence[Encoded], read: Callable[[dict[str, Any], int, int], Any]
+        self,
+        model: Model,
+        items: Sequence[Encoded],
+        read: Callable[[dict[str, Any], int, int], Any],
     ) -> list[Any]:
         """Gives `read(outputs, row, length)` for each item."""
         for tokens, _ in items:

@@ -83,7 +83,10 @@ class Gate:
                 raise Refusal("send the API key, as 'Authorization: Bearer KEY'", 401)
         elif not self._any_host:
             # A web page can have a browser send requests to its user's own machine.
-            urls = b"//" + headers.get(b"host", b"localhost"), headers.get(b"origin", b"//localhost")
+            urls = (
+                b"//" + headers.get(b"host", b"localhost"),
+                headers.get(b"origin", b"//localhost"),
+            )
             if not all(map(_names_loopback, urls)):
                 raise Refusal("a server with no API key answers only requests for localhost", 403)
         if self._requests > self._limits.max_requests:

@@ -144,7 +144,10 @@ def _read_inputs(
         elif size > len(binary):
             raise Refusal(f"{what} should have {size} bytes, but the body has only {len(binary)}")
         else:
-            feeds[anchor.name], binary = _tensors.from_binary(anchor, shape, binary[:size]), binary[size:]
+            feeds[anchor.name], binary = (
+                _tensors.from_binary(anchor, shape, binary[:size]),
+                binary[size:],
+            )
     if binary:
         raise Refusal(f"the body has {len(binary)} bytes that belong to no input")
     return feeds
@@ -157,7 +160,9 @@ def _describe_bare(model: Model, size: int) -> dict[str, Any]:
     if model.max_batch_size and shape:
         shape[0] = 1
     if others or anchor.dtype == "string" or shape.count(-1) > 1 or 0 in shape:
-        raise Refusal("a body with no JSON needs a model with one input, of one unknown size at most")
+        raise Refusal(
+            "a body with no JSON needs a model with one input, of one unknown size at most"
+        )
     if -1 in shape:
         shape[shape.index(-1)] = size // (-math.prod(shape) * _tensors.numpy_type(anchor).itemsize)
     entry = {"name": anchor.name, "datatype": _tensors.datatype(anchor), "shape": shape}

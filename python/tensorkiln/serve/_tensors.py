@@ -22,7 +22,9 @@ _DATATYPES |= {f"float{bits}": f"FP{bits}" for bits in (16, 32, 64)}
 
 def datatype(anchor: Anchor) -> str:
     """What is no tensor, such as a sequence of maps, goes out as one string of JSON."""
-    return _DATATYPES.get(anchor.dtype, anchor.dtype.upper()) if anchor.kind == "tensor" else "BYTES"
+    return (
+        _DATATYPES.get(anchor.dtype, anchor.dtype.upper()) if anchor.kind == "tensor" else "BYTES"
+    )
 
 
 def config_type(anchor: Anchor) -> str:
@@ -77,7 +79,9 @@ def from_binary(anchor: Anchor, shape: list[int], data: memoryview) -> NDArray[A
             return np.array(strings, object).reshape(shape)
     elif len(data) == count * dtype.itemsize:
         is_bool = dtype.kind == "b"
-        return (np.frombuffer(data, "u1") != 0 if is_bool else np.frombuffer(data, dtype)).reshape(shape)
+        return (np.frombuffer(data, "u1") != 0 if is_bool else np.frombuffer(data, dtype)).reshape(
+            shape
+        )
     raise Refusal(
         f"input '{anchor.name}' has {len(data)} bytes, which are not {datatype(anchor)} {shape}"
     )

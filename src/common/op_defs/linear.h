@@ -36,9 +36,9 @@ struct Attention {
 };
 
 /// `Attention` among the real tokens of each row of a padded batch [B, L], from
-/// (q, k, v, mask, slots, places). The first three have all T real tokens, in order, as one row. The
-/// mask is the padded batch's. Int64 places [T] has each token's index in the flattened batch, and
-/// slots [B, L] has each position's token, or T. `causal_offset` is 0.
+/// (q, k, v, mask, slots, places). The first three have all T real tokens, in order, as one row.
+/// The mask is the padded batch's. Int64 places [T] has each token's index in the flattened batch,
+/// and slots [B, L] has each position's token, or T. `causal_offset` is 0.
 struct RaggedAttention : Attention {
   static constexpr std::string_view kName = "ragged_attention";
 };

@@ -84,7 +84,8 @@ struct Reader {
             list(x.shape()),       x.handle()->str(),
             list(x.programs()),    x.per_replica(),
             x.repeats(),           x.stays_on_host(),
-            x.rank_varies(), x.is_padding_mask(), x.is_padded()};
+            x.rank_varies(),       x.is_padding_mask(),
+            x.is_padded()};
   }
 
   static Program read(const schema::Program& x) {

@@ -52,7 +52,8 @@ class Writer {
     const auto handle = write(x.handle);
     return schema::CreateAnchor(builder_, name, code(x.direction), code(x.kind), x.optional,
                                 code(x.dtype), code(x.key_dtype), shape, handle, list(x.programs),
-                                x.per_replica, x.repeats, x.stays_on_host, x.rank_varies, x.is_padding_mask, x.is_padded);
+                                x.per_replica, x.repeats, x.stays_on_host, x.rank_varies,
+                                x.is_padding_mask, x.is_padded);
   }
 
   fb::Offset<schema::Program> write(const Program& x) {

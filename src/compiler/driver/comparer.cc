@@ -63,7 +63,10 @@ void Comparer::add(const std::string& name, const Datum& actual, const Datum& ex
   if (result_.difference) return;
   names_.insert(name);
   result_.tensors_compared = static_cast<int>(names_.size());
-  if (const Mismatch mismatch = compare(actual, expected)) result_.difference = {name, *mismatch};
+  const Mismatch mismatch = quantized_.contains(name)
+                                ? compare(actual.tensor(), expected.tensor(), true)
+                                : compare(actual, expected);
+  if (mismatch) result_.difference = {name, *mismatch};
 }
 
 Mismatch Comparer::compare(const Datum& actual, const Datum& expected) {
@@ -81,20 +84,21 @@ Mismatch Comparer::compare(const Datum& actual, const Datum& expected) {
   return std::nullopt;
 }
 
-Mismatch Comparer::compare(const Tensor& actual, const Tensor& expected) {
+Mismatch Comparer::compare(const Tensor& actual, const Tensor& expected, bool is_quantized) {
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
     return fmt::format("it is {}{}, and should be {}{}", dtype_name(actual.dtype()),
                        shape_text(actual.shape()), dtype_name(expected.dtype()),
                        shape_text(expected.shape()));
   }
-  return is_float(actual.dtype()) ? compare_floats(actual, expected)
-                                  : compare_exactly(actual, expected);
+  if (is_float(actual.dtype())) return compare_numbers(actual, expected, kSmallestScale);
+  return is_quantized ? compare_numbers(actual, expected,
+                                        std::ldexp(1.0, std::max(bit_width(actual.dtype()), 8)))
+                      : compare_exactly(actual, expected);
 }
 
-Mismatch Comparer::compare_floats(const Tensor& actual, const Tensor& expected) {
+Mismatch Comparer::compare_numbers(const Tensor& actual, const Tensor& expected, double scale) {
   const std::vector<double> found = to_vector<double>(actual);
   const std::vector<double> wanted = to_vector<double>(expected);
-  double scale = kSmallestScale;
   double worst = 0;
   int64_t worst_index = 0;
   for (int64_t i = 0; i < actual.size(); ++i) {

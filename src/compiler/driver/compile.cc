@@ -136,12 +136,13 @@ frontend::ImportedModel read_float_model(const ModelSource& source, const Compil
   check_replaceable(model, options);
   differentiate(model, options);
   check_profile(model, options.quantize.profile.get());
+  check_float_layers(model, options);
   return model;
 }
 
 frontend::ImportedModel read_model(const ModelSource& source, const CompileOptions& options) {
   frontend::ImportedModel model = read_float_model(source, options);
-  quantize_model(model, options);
+  reduce_precision(model, options);
   return model;
 }
 

@@ -24,7 +24,8 @@ frontend::ImportedModel read_model(const ModelSource& source, const CompileOptio
 /// The same, but for quantizing.
 frontend::ImportedModel read_float_model(const ModelSource& source, const CompileOptions& options);
 
-/// If the options name a padding mask. Returns its name, and then those of the inputs that it masks.
+/// If the options name a padding mask. Returns its name, and then those of the inputs that it
+/// masks.
 std::vector<std::string> skip_padding(Graph& graph, const CompileOptions& options);
 
 }  // namespace kiln

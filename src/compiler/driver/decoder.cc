@@ -61,6 +61,7 @@ class DecoderCompiler {
       weights_.insert(weights_.end(), executable.constants.begin(), executable.constants.end());
     }
     // A profile describes the main program alone.
+    options_.compute_type = compute_type_of(options);
     if (has_encoder && std::exchange(options_.quantize.profile, nullptr))
       options_.quantize.activations = Activations::kDynamic;
   }
@@ -124,13 +125,7 @@ class DecoderCompiler {
 
   std::shared_ptr<const PackageContents> finish(const frontend::ImportedModel& model,
                                                 std::string_view prefix) const {
-    CompileOptions options = options_;
-    // The main program has checked these names, and some of its layers are not in this graph.
-    std::erase_if(options.quantize.float_layers, [&](const std::string& name) {
-      return std::ranges::none_of(*model.graph,
-                                  [&](const Node& node) { return node.origin().name == name; });
-    });
-    quantize_model(model, options);
+    reduce_precision(model, options_);
     optimize(*model.graph, *backend_);
     auto contents = std::make_shared<PackageContents>(lower(model, *backend_));
     for (Executable& executable : contents->executables) executable.name.insert(0, prefix);

@@ -12,6 +12,7 @@
 #include "compiler/passes/cleanup.h"
 #include "compiler/passes/fold.h"
 #include "compiler/passes/fold_affine.h"
+#include "compiler/passes/hoist_elementwise.h"
 #include "compiler/passes/hoist_slices.h"
 #include "compiler/passes/layout.h"
 #include "compiler/passes/recognize.h"
@@ -56,6 +57,7 @@ GraphPipeline graph_pipeline(const Backend& backend) {
           {"shrink_pointwise_convs", shrink_pointwise_convs},
           {"layout", [=](Graph& graph) { use_channels_last(graph, wants_channels_last); }},
           tidy,
+          {"hoist_elementwise", hoist_elementwise},
           {"merge_linear_layers", merge_linear_layers},
           {"fold_affine", fold_affine},
           {"bypass_traced_transposes", bypass_traced_transposes},

@@ -82,12 +82,18 @@ void QualityMeter::classify(const Datum& scores) {
   }
 }
 
-Quality QualityMeter::quality() const {
-  Quality result;
+std::vector<double> QualityMeter::errors() const {
+  std::vector<double> each;
   for (const Tally& tally : tallies_) {
     const double share = tally.difference == 0 ? 0 : tally.difference / tally.size;
-    result.error = std::max(result.error, tally.is_float ? std::sqrt(share) : share);
+    each.push_back(tally.is_float ? std::sqrt(share) : share);
   }
+  return each;
+}
+
+Quality QualityMeter::quality() const {
+  Quality result;
+  for (const double error : errors()) result.error = std::max(result.error, error);
   if (labels_.empty()) return result;
   if (rows_ != std::ssize(labels_)) {
     fail("there are {} labels, but the model's first output has {} rows over the data",

@@ -15,6 +15,9 @@ class QualityMeter {
 
   void add(std::span<const Datum> outputs, std::span<const Datum> expected);
 
+  /// Of each output, as `Quality::error`.
+  std::vector<double> errors() const;
+
   /// Throws unless there were as many rows as labels.
   Quality quality() const;
 

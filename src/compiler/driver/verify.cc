@@ -2,11 +2,15 @@
 
 #include <map>
 
+#include "common/op_defs/blocks.h"
+#include "common/op_defs/quantize.h"
 #include "compiler/backends/builtin.h"
+#include "compiler/driver/accuracy.h"
 #include "compiler/driver/comparer.h"
 #include "compiler/driver/compile.h"
 #include "compiler/driver/partitioned.h"
 #include "compiler/driver/pipeline.h"
+#include "compiler/driver/quantization.h"
 #include "compiler/ir/structure.h"
 #include "compiler/ops/shape.h"
 #include "kiln/io.h"
@@ -76,19 +80,93 @@ Package to_package(const frontend::ImportedModel& model, const Backend& backend)
   return make_package(lower(model, backend));
 }
 
+NamedData run_reference(const frontend::ImportedModel& reference, const NamedData& feeds,
+                        const VerifyOptions& options) {
+  return Runner(to_package(reference, *reference_backend()),
+                {.threads = 1, .plugins = options.compile.plugins})
+      .run(feeds);
+}
+
+NamedData run_candidate(const Package& package, const NamedData& feeds,
+                        const VerifyOptions& options) {
+  return Runner(package, {.threads = options.threads, .plugins = options.compile.plugins})
+      .run(feeds);
+}
+
 Verification compare(const frontend::ImportedModel& reference, const std::vector<Package>& packages,
                      const NamedData& inputs, const VerifyOptions& options) {
   const NamedData feeds = generate_inputs(packages.back(), inputs);
-  const RunnerOptions runner{.threads = options.threads, .plugins = options.compile.plugins};
-  const NamedData expected =
-      Runner(to_package(reference, *reference_backend()), {.threads = 1, .plugins = runner.plugins})
-          .run(feeds);
+  const NamedData expected = run_reference(reference, feeds, options);
   Comparer comparer(options.tolerance);
   for (const Package& package : packages) {
-    const NamedData actual = Runner(package, runner).run(feeds);
+    const NamedData actual = run_candidate(package, feeds, options);
     for (const Anchor& output : package.outputs()) {
       comparer.add(output.name, actual.at(output.name), expected.at(output.name));
     }
+  }
+  return comparer.result();
+}
+
+/// Whether its layers round what they read. A difference in the last bit may then round the other
+/// way, and grow from layer to layer until it is as large as the rounding itself.
+bool rounds_activations(const frontend::ImportedModel& model) {
+  return std::ranges::any_of(*model.graph, [](const Node& node) {
+    return node.origin().allows_bfloat16 ||
+           node.op().is_any<Quantize, FakeQuantizeRows, BlockMatMul>();
+  });
+}
+
+/// Names the quantized tensors, which are all that integer layers keep. Returns their names.
+std::vector<std::string> name_quantized_values(Graph& graph) {
+  std::vector<std::string> names;
+  for (const Node& node : graph) {
+    if (!node.op().as<Quantize>()) continue;
+    if (node.output().name().empty()) {
+      node.output().set_name(
+          fmt::format("quantized tensor {}, at {}", names.size() + 1, node.origin().text()));
+    }
+    names.push_back(node.output().name());
+  }
+  return names;
+}
+
+/// Has all that reads an output of the reference read the candidate's value for it instead.
+void restart_from(const NamedData& values, const frontend::ImportedModel& reference) {
+  Graph& graph = *reference.graph;
+  const Values outputs = graph.outputs();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Datum& given = values.at(reference.output_names[i]);
+    if (!outputs[i].type().is_tensor() || outputs[i].is_invariant() ||
+        !outputs[i].node().new_sizes().empty())
+      continue;
+    for (const Value::Use use : std::vector(outputs[i].uses())) {
+      if (use.user->op().as<Return>()) continue;
+      graph.insert_before(*use.user);
+      graph.replace_input(*use.user, use.input,
+                          reshape(graph.add_constant(given.tensor()), outputs[i].shape()));
+    }
+  }
+  graph.insert_at_end();
+}
+
+/// Compares each tensor with what the reference makes of the candidate's own earlier tensors.
+Verification compare_step_by_step(const frontend::ImportedModel& reference, const Package& exposed,
+                                  const Package& unexposed,
+                                  const std::vector<std::string>& quantized,
+                                  const NamedData& inputs, const VerifyOptions& options) {
+  // A few steps of 8 bits, as one step through a steep function can become.
+  constexpr double kRoundingTolerance = 0.05;
+  const NamedData feeds = generate_inputs(unexposed, inputs);
+  const NamedData actual = run_candidate(exposed, feeds, options);
+  restart_from(actual, reference);
+  const NamedData expected = run_reference(reference, feeds, options);
+  Comparer comparer(options.tolerance.value_or(kRoundingTolerance));
+  for (const std::string& name : quantized) comparer.allow_rounding_in(name);
+  for (const Anchor& output : exposed.outputs()) {
+    comparer.add(output.name, actual.at(output.name), expected.at(output.name));
+  }
+  for (const auto& [name, output] : run_candidate(unexposed, feeds, options)) {
+    comparer.add(name, output, actual.at(name));
   }
   return comparer.result();
 }
@@ -102,7 +180,9 @@ std::optional<Verification> verify_partitioned(const std::function<frontend::Imp
   if (package.partitions()[0].forecast.reason.empty()) return std::nullopt;
   const frontend::ImportedModel reference = read();
   optimize(*reference.graph, *reference_backend());
-  return compare(reference, {package}, inputs, options);
+  VerifyOptions whole = options;
+  if (!whole.tolerance && loses_precision(options.compile)) whole.tolerance = error_budget(options);
+  return compare(reference, {package}, inputs, whole);
 }
 
 }  // namespace
@@ -111,15 +191,20 @@ Verification verify_backend(const std::function<frontend::ImportedModel()>& read
                             const Backend& backend, const NamedData& inputs,
                             const VerifyOptions& options) {
   frontend::ImportedModel reference = read_model();
-  optimize(*reference.graph, *reference_backend());
   frontend::ImportedModel candidate = read_model();
+  const bool rounds = rounds_activations(reference);
+  const std::vector<std::string> quantized = name_quantized_values(*reference.graph);
+  name_quantized_values(*candidate.graph);
+  optimize(*reference.graph, *reference_backend());
   optimize(*candidate.graph, backend);
 
   // Extra outputs come after the graph's passes, and so cannot hide their faults. They do change
   // how memory is shared, so the package is also run as a user would get it.
   const Package unexposed = to_package(candidate, backend);
   expose_common_values(reference, candidate);
-  return compare(reference, {to_package(candidate, backend), unexposed}, inputs, options);
+  const Package exposed = to_package(candidate, backend);
+  return rounds ? compare_step_by_step(reference, exposed, unexposed, quantized, inputs, options)
+                : compare(reference, {exposed, unexposed}, inputs, options);
 }
 
 Verification verify(const ModelSource& model, const NamedData& inputs,
@@ -130,12 +215,32 @@ Verification verify(const ModelSource& model, const NamedData& inputs,
     skip_padding(*imported.graph, options.compile);
     return imported;
   };
-  return with_model_context(model, [&] {
-    if (options.compile.devices || !backend->shares_host_memory()) {
-      if (auto result = verify_partitioned(read, inputs, options)) return *std::move(result);
-    }
-    return verify_backend(read, *backend, inputs, options);
-  });
+  const auto check_kernels = [&](const NamedData& feeds) {
+    return with_model_context(model, [&] {
+      if (options.compile.devices || !backend->shares_host_memory()) {
+        if (auto result = verify_partitioned(read, feeds, options)) return *std::move(result);
+      }
+      return verify_backend(read, *backend, feeds, options);
+    });
+  };
+  if (!loses_precision(options.compile)) {
+    if (options.max_error)
+      fail("a budget for the error needs quantization options or a compute type");
+    return check_kernels(inputs);
+  }
+  if (options.max_error && !(*options.max_error >= 0))
+    fail("a budget must be 0 or more, not {}", *options.max_error);
+  CompileOptions plain = options.compile;
+  plain.quantize = {};
+  plain.for_generation = false;
+  const NamedData feeds =
+      typical_inputs(compile(model, plain), inputs, options.compile.quantize.profile.get());
+  Verification result = check_kernels(feeds);
+  // A trained model is much less steady on noise than on its own data.
+  VerifyOptions budgeted = options;
+  if (inputs.empty() && !options.max_error) budgeted.max_error = 2 * error_budget(options);
+  result.accuracy = measure_accuracy(model, feeds, budgeted);
+  return result;
 }
 
 }  // namespace kiln

@@ -12,12 +12,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kKeptFiles[] = {
-    "tokenizer.json",         "tokenizer_config.json",     "special_tokens_map.json",
-    "chat_template.jinja",    "chat_template.json",        "config.json",
-    "generation_config.json", "genai_config.json",         "preprocessor_config.json",
-    "modules.json",           "sentence_bert_config.json", "1_Pooling/config.json",
-    "config_sentence_transformers.json"};
+constexpr std::string_view kKeptFiles[] = {"tokenizer.json",
+                                           "tokenizer_config.json",
+                                           "special_tokens_map.json",
+                                           "chat_template.jinja",
+                                           "chat_template.json",
+                                           "config.json",
+                                           "generation_config.json",
+                                           "genai_config.json",
+                                           "preprocessor_config.json",
+                                           "modules.json",
+                                           "sentence_bert_config.json",
+                                           "1_Pooling/config.json",
+                                           "config_sentence_transformers.json"};
 
 /// The folder's JSON files. A setting is written as its file's name and a JSON pointer.
 class Settings {

@@ -29,8 +29,7 @@ Dependences::Dependences(const Graph& graph, const StepInputs& inputs) {
   for (const Node& node : graph) {
     Dependence found =
         mentions_any(node, inputs.lengths().node().new_sizes()) ? kPastLength : kNothing;
-    for (const Node* source : sources.of(node))
-      found = std::max(found, by_node_.at(source));
+    for (const Node* source : sources.of(node)) found = std::max(found, by_node_.at(source));
     by_node_.emplace(&node, found);
   }
 }

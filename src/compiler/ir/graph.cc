@@ -243,6 +243,7 @@ void Graph::replace_input(Node& user, int index, Value to) {
 }
 
 Values Graph::add_all(Op op, Values inputs, Regions regions) {
+  for (const auto& region : regions) region->is_region_ = true;
   Node& node = append(std::move(op), std::move(inputs), std::move(regions), insertion_point_);
   Values folded = folder_ ? folder_(node) : Values();
   if (folded.empty()) return node.outputs();

@@ -75,6 +75,8 @@ class Value {
 struct Origin {
   std::string name;
   std::string op_type;
+  /// Whether the user lets its products be of bfloat16. Whatever replaces the node inherits this.
+  bool allows_bfloat16 = false;
 
   /// Such as "node 'conv1' (Conv)".
   std::string text() const;
@@ -92,6 +94,7 @@ class Node {
   Graph& graph() const { return *graph_; }
   const Op& op() const { return op_; }
   const Origin& origin() const { return origin_; }
+  void allow_bfloat16() { origin_.allows_bfloat16 = true; }
 
   const Values& inputs() const { return inputs_; }
   /// Null beyond the last.
@@ -169,6 +172,9 @@ class Graph {
   /// An empty graph to become a region of one of this graph's nodes.
   std::unique_ptr<Graph> new_region();
 
+  /// Whether it is a node's body or branch.
+  bool is_region() const { return is_region_; }
+
   /// `new_sizes` are fresh symbols that stand bare in the shape, and take the actual sizes.
   Value add_input(Type type, std::string name = {}, UnbackedSymbols new_sizes = {});
   /// An input of fixed shape that is set when the package loads.
@@ -238,6 +244,7 @@ class Graph {
   static void unlink(Node& node);
 
   ConstantFolder folder_;
+  bool is_region_ = false;
   SizeFacts facts_;
   std::list<Node> nodes_;
   Values inputs_;

@@ -94,7 +94,8 @@ Value decompose(const RaggedAttention& op, const Values& inputs) {
   const auto padded = [&](Value x) {
     return swap_axes(gather(pad(squeeze(x, {0}), {0, 0, 0}, {0, 1, 0}), slots, 1), 0, 1);
   };
-  const Value result = attention(op, padded(inputs[0]), padded(inputs[1]), padded(inputs[2]), inputs[3]);
+  const Value result =
+      attention(op, padded(inputs[0]), padded(inputs[1]), padded(inputs[2]), inputs[3]);
   return unsqueeze(gather(flatten(swap_axes(result, 0, 1), 1, 3), places, 1), {0});
 }
 

@@ -4,9 +4,9 @@
 #include <limits>
 #include <map>
 
-#include "common/op_defs/control_flow.h"
 #include "compiler/ir/structure.h"
 #include "compiler/ops/constants.h"
+#include "compiler/ops/control_flow.h"
 #include "compiler/ops/index.h"
 #include "compiler/ops/linear.h"
 #include "compiler/ops/math.h"
@@ -128,7 +128,8 @@ class PaddingRemover {
         x = tokens->packed;
       } else if (is_elementwise(op) || op.as<Concat>()) {
         x = packer_.pack_operand(x, shape, *layout);
-      } else if (x && !op.as<Gather>() && x.rank() > (x.is_invariant() && !op.as<MatMul>() ? 4 : 2)) {
+      } else if (x && !op.as<Gather>() &&
+                 x.rank() > (x.is_invariant() && !op.as<MatMul>() ? 4 : 2)) {
         return false;
       }
     }
@@ -266,7 +267,8 @@ class PaddingRemover {
     const Value result = graph_.add(
         RaggedAttention{op}, {in_one_row(queries->packed), in_one_row(keys->packed),
                               in_one_row(values->packed), mask, packer_.slots(), packer_.places()});
-    const Value packed = reshape(result, packer_.packed_shape(packer_.shape_of(node.output()), layout));
+    const Value packed =
+        reshape(result, packer_.packed_shape(packer_.shape_of(node.output()), layout));
     set(node.output(), {packed, layout});
   }
 

@@ -10,8 +10,8 @@ namespace kiln::padding {
 /// be equal.
 Values masked_inputs(Graph& graph, const std::string& mask);
 
-/// Has the graph compute only the tokens that the mask marks, as one ragged batch. Its attention must
-/// have been recognized. Throws, naming the node, if those tokens could depend on the others.
+/// Has the graph compute only the tokens that the mask marks, as one ragged batch. Its attention
+/// must have been recognized. Throws, naming the node, if those tokens could depend on the others.
 void remove_padding(Graph& graph, const Values& masked, const CompileGraph& compile);
 
 }  // namespace kiln::padding

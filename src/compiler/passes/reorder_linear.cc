@@ -130,8 +130,9 @@ Values merge_with_layer_before(Node& second) {
   const Biased input = x.rank() > 0 ? without_bias(x, x.rank() - 1) : Biased{x};
   const Node& first = input.sums.node();
   const std::optional<Ints> inner = is_used_once(input.sums) ? matrix_shape(first) : std::nullopt;
-  if (!inner || inner->at(1) != outer->at(0) || !is_ordinary(first.input(1)) ||
-      !is_ordinary(second.input(1)) ||
+  if (!inner || inner->at(1) != outer->at(0) ||
+      first.origin().allows_bfloat16 != second.origin().allows_bfloat16 ||
+      !is_ordinary(first.input(1)) || !is_ordinary(second.input(1)) ||
       (input.bias && !(input.bias.constant() && largest_magnitude(input.bias) < 1e4))) {
     return {};
   }

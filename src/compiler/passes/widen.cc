@@ -25,8 +25,8 @@ bool is_half(Value value) {
 bool is_smooth_arithmetic(const Op& op) {
   if (const auto* unary = op.as<Unary>()) return !has_jumps(unary->fn);
   if (const auto* binary = op.as<Binary>()) return is_fusable(binary->fn);
-  return op.is_any<MatMul, BlockMatMul, Attention, RaggedAttention, Conv, Pool, Reduce, Softmax, LayerNorm,
-                   InstanceNorm, Resample, Lstm, Gru, Distance, DistanceGrad>();
+  return op.is_any<MatMul, BlockMatMul, Attention, RaggedAttention, Conv, Pool, Reduce, Softmax,
+                   LayerNorm, InstanceNorm, Resample, Lstm, Gru, Distance, DistanceGrad>();
 }
 
 }  // namespace
@@ -53,6 +53,9 @@ void widen_half_floats(Graph& graph) {
       const Value rounded = cast(results[output.index()], output.dtype());
       if (rounded.match<Cast>()) roundings.insert(&rounded.node());
       graph.replace_uses(output, rounded);
+      // Layers read the wide value, and find it in a profile by its name.
+      if (is_rounded(rounded) && results[output.index()].name().empty())
+        results[output.index()].set_name(output.name(), output.name_perm());
     }
     graph.erase(node);
   }

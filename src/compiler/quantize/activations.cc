@@ -40,6 +40,14 @@ bool is_shortcut(Value x, const NodeSet& layers) {
   return sum && sum->b == x && sum->a.shape() == x.shape() && is_convolution(sum->a, layers);
 }
 
+/// Whether one of `layers` reads it, directly or through pools, moves and concatenations.
+bool reaches_layer(Value::Use use, const NodeSet& layers) {
+  if (layers.contains(use.user)) return true;
+  return (picks_elements(use.user->op()) || use.user->op().as<Concat>()) &&
+         std::ranges::any_of(use.user->output().uses(),
+                             [&](Value::Use next) { return reaches_layer(next, layers); });
+}
+
 /// Makes the users of `x` read `change(x)`.
 void interpose(Value x, FunctionRef<Value()> change) {
   Graph& graph = x.graph();
@@ -63,6 +71,12 @@ void StaticActivations::round_between_layers(Graph& graph, const std::vector<Lay
     return use.user->op().as<Return>() || other_layers.contains(use.user) ||
            is_exempt(*use.user, options_);
   };
+  // As a U-Net's skip connection does. With one use, the backend moves the rounding up by itself.
+  const auto forks_to_layers = [&](Value x) {
+    return x.uses().size() > 1 && std::ranges::all_of(x.uses(), [&](Value::Use use) {
+             return reaches_layer(use, layers);
+           });
+  };
 
   for (auto position = graph.begin(); position != graph.end();) {
     Node& node = *position++;
@@ -70,10 +84,11 @@ void StaticActivations::round_between_layers(Graph& graph, const std::vector<Lay
     const Value x = node.output();
     const TensorProfile* entry = find_entry(*options_.profile, x);
     if (!entry || entry->non_finite > 0 || std::ranges::any_of(x.uses(), needs_floats) ||
-        !(std::ranges::any_of(x.uses(), needs_integers) || is_shortcut(x, layers))) {
+        !(std::ranges::any_of(x.uses(), needs_integers) || is_shortcut(x, layers) ||
+          forks_to_layers(x))) {
       continue;
     }
-    const QuantGrid grid = grid_for(x, *entry);
+    const QuantGrid grid = grid_for(x, joint_entry(x, *entry));
     if (flat_below(node.op()) && is_convolution(node.input(0), layers) &&
         !is_exempt(node, options_)) {
       round_operand(node, *entry);
@@ -100,6 +115,22 @@ void StaticActivations::round_operand(Node& activation, const TensorProfile& res
 Value StaticActivations::rounded_input(const LayerPlan& plan) {
   const Value x = plan.node->input(0);
   return made_.contains(&x.node()) ? x : rounded(x, grid_for(x, *plan.input));
+}
+
+const TensorProfile& StaticActivations::joint_entry(Value x, const TensorProfile& own) {
+  // Such a grid costs less accuracy than rounding twice.
+  constexpr float kSlightlyWider = 1.5F;
+  for (const Value::Use use : x.uses()) {
+    const TensorProfile* joint =
+        use.user->op().as<Concat>() ? find_entry(*options_.profile, use.user->output()) : nullptr;
+    if (!joint || joint->non_finite > 0) continue;
+    const CalibratedRange theirs = range_of(*joint), ours = range_of(own);
+    const float span = ours.max - ours.min, slack = span / 4;
+    if (theirs.max - theirs.min <= kSlightlyWider * span && theirs.min <= ours.min + slack &&
+        theirs.max >= ours.max - slack)
+      return *joint;
+  }
+  return own;
 }
 
 QuantGrid StaticActivations::grid_for(Value x, const TensorProfile& entry) {

@@ -25,6 +25,9 @@ class StaticActivations {
   /// With bytes on both sides, an activation function becomes a table of 256 entries, which is
   /// quicker and the same on every processor.
   void round_operand(Node& activation, const TensorProfile& result);
+  /// The entry of a `Concat` that reads `x`, if its range suits `x` too, so that bytes need only be
+  /// copied. Otherwise `own`.
+  const TensorProfile& joint_entry(Value x, const TensorProfile& own);
   QuantGrid grid_for(Value x, const TensorProfile& entry);
   CalibratedRange range_of(const TensorProfile& entry);
   Value rounded(Value x, QuantGrid grid);

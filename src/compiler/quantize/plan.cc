@@ -29,7 +29,7 @@ Value named_source(Value x) {
   while (x.name().empty()) {
     const auto padded = x.match<Pad>();
     const bool adds_zeros = padded && (!padded->input(1) || scalar_value(padded->input(1)) == 0.0);
-    if (!adds_zeros && !x.match<Reshape>() && !x.match<Transpose>()) return {};
+    if (!adds_zeros && !x.match<Reshape>() && !x.match<Transpose>() && !x.match<Cast>()) return {};
     x = x.node().input(0);
   }
   return x;

@@ -79,6 +79,15 @@ std::string read_name(const yaml::Field& field) {
   return yaml::to_name(field.node());
 }
 
+DType read_compute_type(const yaml::Field* field) {
+  if (!field || field->node().is_null()) return DType::kFloat32;
+  const std::string name = read_name(*field);
+  for (const DType dtype : {DType::kFloat32, DType::kBfloat16}) {
+    if (yaml::folded(name) == dtype_name(dtype)) return dtype;
+  }
+  field->refuse(fmt::format("expected float32 or bfloat16, and found '{}'", name));
+}
+
 template <class T>
 std::vector<T> read_each(const yaml::Record& record, std::string_view key,
                          T (*read)(const yaml::Field&)) {
@@ -144,10 +153,13 @@ Profile read_profile(const std::vector<yaml::Node>& documents) {
     fail("its format is version {}, and this Kiln reads version {}; upgrade Kiln", version,
          kFormatVersion);
   }
-  const yaml::Record record({root, ""}, {kVersionKey, "model", "runs", "float_layers", "tensors"});
+  const yaml::Record record({root, ""}, {kVersionKey, "model", "runs", "compute_type",
+                                         "float_layers", "bfloat16_layers", "tensors"});
   Profile profile{.model = read_name(record.require("model")),
                   .runs = read_count(record.require("runs")),
-                  .float_layers = read_each(record, "float_layers", read_name)};
+                  .float_layers = read_each(record, "float_layers", read_name),
+                  .bfloat16_layers = read_each(record, "bfloat16_layers", read_name),
+                  .compute_type = read_compute_type(record.find("compute_type"))};
   for (const yaml::Field& entry : record.items("tensors")) add_tensor(entry, profile);
   return profile;
 }
@@ -167,9 +179,15 @@ void Profile::save(const std::filesystem::path& file) const {
   AtomicFile output(file);
   output.write(fmt::format("{}: {}\nmodel: {}\nruns: {}\n", kVersionKey, kFormatVersion,
                            yaml::to_scalar(model), runs));
-  if (!float_layers.empty()) output.write("float_layers:\n");
-  for (const std::string& layer : float_layers)
-    output.write(fmt::format("  - {}\n", yaml::to_scalar(layer)));
+  if (compute_type != DType::kFloat32)
+    output.write(fmt::format("compute_type: {}\n", dtype_name(compute_type)));
+  const auto write_layers = [&](std::string_view key, const std::vector<std::string>& layers) {
+    if (!layers.empty()) output.write(fmt::format("{}:\n", key));
+    for (const std::string& layer : layers)
+      output.write(fmt::format("  - {}\n", yaml::to_scalar(layer)));
+  };
+  write_layers("float_layers", float_layers);
+  write_layers("bfloat16_layers", bfloat16_layers);
   output.write(tensors.empty() ? "tensors: []\n" : "tensors:\n");
   for (const auto& [name, tensor] : tensors) output.write(entry_text(name, tensor));
   output.commit();

@@ -1,11 +1,11 @@
 #include "compiler/quantize/quantize.h"
 
 #include <algorithm>
-#include <set>
 
 #include "common/base/interrupt.h"
 #include "common/op_defs/blocks.h"
 #include "common/op_defs/elementwise.h"
+#include "compiler/ir/walk.h"
 #include "compiler/passes/cleanup.h"
 #include "compiler/passes/fold.h"
 #include "compiler/passes/fold_affine.h"
@@ -62,41 +62,10 @@ void check(const QuantizeOptions& options) {
   }
 }
 
-/// Calls `visit` on each region, and then on the graph.
-void for_each_graph(Graph& graph, FunctionRef<void(Graph&)> visit) {
-  for (const Node& node : graph) {
-    for (const auto& region : node.regions()) for_each_graph(*region, visit);
-  }
-  visit(graph);
-}
-
-void check_layer_names(Graph& graph, const QuantizeOptions& options) {
-  std::set<std::string> unknown(options.float_layers.begin(), options.float_layers.end());
-  for_each_graph(graph, [&](const Graph& part) {
-    for (const Node& node : part) unknown.erase(node.origin().name);
-  });
-  if (!unknown.empty()) {
-    fail("'{}' is to stay in float, but the model has no layer of that name", *unknown.begin());
-  }
-}
-
 Values widen_half_weights(Node& node) {
   return node.op().as<Cast>() && is_stored_weight(node.output())
              ? fold_with(portable::kernels(), node)
              : Values();
-}
-
-std::vector<LayerPlan> prepare_plans(Graph& graph, const QuantizeOptions& options) {
-  check(options);
-  check_layer_names(graph, options);
-  for_each_graph(graph, [&](Graph& part) {
-    if (options.profile || options.weights || options.activations == Activations::kDynamic) {
-      rewrite(part, {widen_half_weights});
-    }
-    fold_affine(part);
-    simplify(part);
-  });
-  return plan_layers(graph, options);
 }
 
 /// Throws one error that lists the layers with this treatment, if there are any.
@@ -120,28 +89,46 @@ bool quantizes(const QuantizeOptions& options) {
          options.tables || options.assert_all_quantized;
 }
 
-void refuse_idle_options(const QuantizeOptions& options) {
-  const auto require_default = [&](std::string_view name, auto member) {
-    if (options.*member == QuantizeOptions().*member) return;
-    fail(
-        "the quantization option '{}' has no effect, since nothing is to be quantized; give a "
-        "profile, dynamic activations, or a type for weights or tables",
-        name);
+void refuse_idle_options(const QuantizeOptions& options, bool loses_precision) {
+  const auto require_default = [&](std::string_view name, auto member, bool has_effect,
+                                   std::string_view need) {
+    if (has_effect || options.*member == QuantizeOptions().*member) return;
+    if (quantizes(options))
+      fail("the quantization option '{}' has no effect without {}", name, need);
+    fail("the quantization option '{}' has no effect, since nothing is to be quantized; give {}",
+         name, need);
   };
-  require_default("schema", &QuantizeOptions::schema);
-  require_default("precision", &QuantizeOptions::precision);
-  require_default("bias_precision", &QuantizeOptions::bias_precision);
-  require_default("per_channel", &QuantizeOptions::per_channel);
-  require_default("calibration", &QuantizeOptions::calibration);
-  require_default("percentile", &QuantizeOptions::percentile);
-  require_default("correct_bias", &QuantizeOptions::correct_bias);
-  require_default("block_size", &QuantizeOptions::block_size);
+  using Options = QuantizeOptions;
+  const bool is_static = options.profile != nullptr;
+  const bool is_integer = is_static || options.activations != Activations::kAuto;
+  const bool rounds_weights = is_integer || (options.weights && !is_float(*options.weights));
+  require_default("schema", &Options::schema, is_static, "a profile");
+  require_default("bias_precision", &Options::bias_precision, is_static, "a profile");
+  require_default("calibration", &Options::calibration, is_static, "a profile");
+  require_default("percentile", &Options::percentile, is_static, "a profile");
+  require_default("correct_bias", &Options::correct_bias, is_static, "a profile");
+  require_default("precision", &Options::precision, is_integer, "a profile or dynamic activations");
+  require_default("per_channel", &Options::per_channel, rounds_weights,
+                  "a profile, dynamic activations or integer weights");
+  require_default("block_size", &Options::block_size,
+                  options.weights == DType::kInt4 || asks_for_blocks(options),
+                  "int4 weights, or int8 weights with dynamic activations");
+  require_default("float_kinds", &Options::float_kinds, loses_precision,
+                  "a way to quantize, or bfloat16");
+  require_default("float_layers", &Options::float_layers, loses_precision,
+                  "a way to quantize, or bfloat16");
 }
 
-std::vector<QuantizableLayer> list_layers(Graph& graph, const QuantizeOptions& options) {
-  std::vector<QuantizableLayer> layers;
-  for (LayerPlan& plan : prepare_plans(graph, options)) layers.push_back(std::move(plan.summary));
-  return layers;
+std::vector<LayerPlan> prepare_plans(Graph& graph, const QuantizeOptions& options) {
+  check(options);
+  for_each_graph(graph, [&](Graph& part) {
+    if (options.profile || options.weights || options.activations == Activations::kDynamic) {
+      rewrite(part, {widen_half_weights});
+    }
+    fold_affine(part);
+    simplify(part);
+  });
+  return plan_layers(graph, options);
 }
 
 void quantize_graph(Graph& graph, const QuantizeOptions& options) {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "compiler/ir/graph.h"
+#include "compiler/quantize/plan.h"
 #include "kiln/quantize.h"
 
 // A graph given to these is a float one that is simplified and still has its channels first.
@@ -12,11 +12,11 @@ namespace kiln {
 /// Whether the options ask for anything.
 bool quantizes(const QuantizeOptions& options);
 
-/// For options that ask for nothing: throws if one of them says how to quantize.
-void refuse_idle_options(const QuantizeOptions& options);
+/// Throws if an option says how to do what none asks for. `loses_precision` also counts bfloat16.
+void refuse_idle_options(const QuantizeOptions& options, bool loses_precision);
 
 /// What `quantize_graph` would do to each layer. It folds BatchNorms, as that does.
-std::vector<QuantizableLayer> list_layers(Graph& graph, const QuantizeOptions& options);
+std::vector<LayerPlan> prepare_plans(Graph& graph, const QuantizeOptions& options);
 
 /// Puts `Quantize`, `Dequantize` and `FakeQuantizeRows` around the layers, and narrows their
 /// weights.

@@ -6,6 +6,7 @@
 #include "common/op_defs/window.h"
 #include "compiler/quantize/plan.h"
 #include "kernels/cpu/int8/format.h"
+#include "kernels/cpu/simd/instruction_set.h"
 
 namespace kiln {
 namespace {
@@ -43,7 +44,7 @@ double count_rows(const Node& layer) {
 
 }  // namespace
 
-bool is_faster_in_float(const Node& layer, Surroundings around) {
+LayerTimes estimate_times(const Node& layer, Surroundings around) {
   const auto* conv = layer.op().as<Conv>();
   const Value weights = layer.input(1);
   const int64_t groups = conv ? conv->groups : 1;
@@ -63,15 +64,27 @@ bool is_faster_in_float(const Node& layer, Surroundings around) {
     in_float = depth * (conv && groups == 1 ? std::min(lanes, kWidening * outputs) : lanes);
     in_integers = (kIntegerGemm * round_up(depth, cpu::kDepthGrain) + kEpilogue) * lanes;
   }
-  if (around.is_dynamic) {
-    in_integers += kDynamicElement * inputs + kDynamicRow;
-  } else if (around.gets_bytes) {
-    in_float += kWideElement * inputs;
-  } else {
-    in_integers += kQuantizeElement * inputs;
-  }
-  if (around.gives_bytes) in_float += kQuantizeElement * outputs;
-  return (in_integers - in_float) * count_rows(layer) > kNegligible;
+  double conversions = around.is_dynamic   ? kDynamicElement * inputs + kDynamicRow
+                       : around.gets_bytes ? -kWideElement * inputs
+                                           : kQuantizeElement * inputs;
+  if (around.gives_bytes) conversions -= kQuantizeElement * outputs;
+  const double rows = count_rows(layer);
+  return {in_float * rows, in_integers * rows, conversions * rows};
+}
+
+double integer_speedup() {
+  using enum cpu::Features;
+  // Measured on Emerald Rapids and on Zen 5.
+  if (cpu::has_features(kAmxInt8)) return 4;
+  return cpu::has_features(kAvx512Vnni) || cpu::has_features(kAvxVnni) ||
+                 cpu::has_features(kNeonDot)
+             ? 2
+             : 1;
+}
+
+bool is_faster_in_float(const Node& layer, Surroundings around) {
+  const LayerTimes times = estimate_times(layer, around);
+  return times.in_integers + times.conversions - times.in_float > kNegligible;
 }
 
 }  // namespace kiln

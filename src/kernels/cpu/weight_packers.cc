@@ -5,15 +5,16 @@
 namespace kiln::cpu {
 namespace {
 
-void run(const PackMatrix& /*op*/, KernelCall& call) {
+void run(const PackMatrix& op, KernelCall& call) {
   const TensorView matrix = call.input(0);
-  pack_matrix(matrix.dim(0), matrix.dim(1), matrix.as<float>(), {.row = matrix.dim(1)},
-              call.output(0).as<float>());
+  const auto pack = op.in_bfloat16 ? pack_paired_matrix : pack_matrix;
+  pack(matrix.dim(0), matrix.dim(1), matrix.as<float>(), {.row = matrix.dim(1)},
+       call.output(0).as<float>());
 }
 
 void run(const PackFilter& op, KernelCall& call) {
   const ConvFilter filter = conv_filter(op.format);
-  pack_filter(filter, conv_algorithm(op.format), call.input(0).as<float>(), oihw_strides(filter),
+  pack_filter(filter, running_algorithm(op.format), call.input(0).as<float>(), oihw_strides(filter),
               call.output(0).as<float>());
 }
 
@@ -35,6 +36,12 @@ ConvAlgorithm conv_algorithm(const FilterFormat& format) {
     fail("convolution algorithm {} does not suit its filter", static_cast<int>(format.algorithm));
   }
   return format.algorithm;
+}
+
+ConvAlgorithm running_algorithm(const FilterFormat& format) {
+  const ConvAlgorithm algorithm = conv_algorithm(format);
+  const bool yields = format.bfloat16_from > 0 && bfloat16_speedup() >= format.bfloat16_from;
+  return yields ? ConvAlgorithm::kDirectBfloat16 : algorithm;
 }
 
 const KernelList& packing_kernels() {

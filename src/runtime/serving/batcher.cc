@@ -30,7 +30,8 @@ Ints count_tokens(const Tensor& mask) {
   const int64_t length = mask.shape()[1];
   Ints counts;
   for (int64_t row = 0; row < mask.shape()[0]; ++row)
-    counts.push_back(std::ranges::count(flags.elements<bool>().subspan(row * length, length), true));
+    counts.push_back(
+        std::ranges::count(flags.elements<bool>().subspan(row * length, length), true));
   return counts;
 }
 

@@ -15,8 +15,8 @@ namespace kiln::serving {
 namespace {
 
 bool is_all(const Tensor& tensor, const Tensor::Shape& shape, int64_t value) {
-  return tensor.shape() == shape && std::ranges::all_of(to_vector<int64_t>(tensor),
-                                                        [&](int64_t x) { return x == value; });
+  return tensor.shape() == shape &&
+         std::ranges::all_of(to_vector<int64_t>(tensor), [&](int64_t x) { return x == value; });
 }
 
 }  // namespace
@@ -34,7 +34,8 @@ std::optional<PagedState> PagedState::of(const Package& package,
   const std::vector<Anchor>& outputs = package.outputs();
   std::map<std::string, std::string> cache;
   for (const AppendedCache& layer : decoder->appended) {
-    cache.insert({{layer.present_keys, layer.past_keys}, {layer.present_values, layer.past_values}});
+    cache.insert(
+        {{layer.present_keys, layer.past_keys}, {layer.present_values, layer.past_values}});
   }
   const auto tokens = std::ranges::find(inputs, "input_ids", &Anchor::name);
   const auto logits =

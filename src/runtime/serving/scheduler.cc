@@ -22,7 +22,8 @@ void wait_until(std::condition_variable& condition, std::unique_lock<std::mutex>
 }  // namespace
 
 Scheduler::Scheduler(std::shared_ptr<Engine> engine)
-    : engine_(std::move(engine)), queue_(engine_->max_rows(), engine_->batch_timeout(), engine_->max_tokens()) {}
+    : engine_(std::move(engine)),
+      queue_(engine_->max_rows(), engine_->batch_timeout(), engine_->max_tokens()) {}
 
 Scheduler::~Scheduler() { join_threads(); }
 

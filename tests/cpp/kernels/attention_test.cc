@@ -56,7 +56,7 @@ void expect_attention(AttentionParams p, const AttentionMask& mask = {}) {
       for (int64_t head = 0; head < p.heads; ++head) append_row(p, batch, head, query, expected);
     }
   }
-  expect_kernel(expected, 2e-6, 0, [&](float* y, Workspace& workspace) {
+  expect_kernel(expected, p.in_bfloat16 ? 1e-2 : 2e-6, 0, [&](float* y, Workspace& workspace) {
     p.output = rows(y, p.queries, p.heads, p.value_depth);
     attention(p, workspace);
   });
@@ -70,6 +70,19 @@ TEST(Attention, AwkwardShapes) {
   expect_attention({1, 3, 3, 16, 16, 32, 32, 0.2f});
   expect_attention({1, 2, 1, 33, 5, 3, 2, -1});
   expect_attention({2, 4, 2, 69, 77, 21, 13, 0.7f});
+}
+
+TEST(Attention, InBfloat16) {
+  const GuardedFloats mask(random_floats(69 * 77, 4, -3, 3));
+  for (AttentionParams p : {AttentionParams{1, 2, 2, 7, 0, 4, 4},
+                            {1, 3, 3, 16, 16, 32, 32, 0.2f},
+                            {1, 2, 1, 33, 5, 3, 2, -1},
+                            {1, 2, 2, 53, 61, 8, 8, 0.5f, true, -1, true},
+                            {2, 4, 2, 69, 77, 21, 13, 0.7f}}) {
+    p.in_bfloat16 = true;
+    expect_attention(p);
+    expect_attention(p, {mask.data(), 0, 0, p.keys, 1});
+  }
 }
 
 TEST(Attention, Causal) {

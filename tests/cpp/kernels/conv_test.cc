@@ -61,6 +61,7 @@ class Layer {
                              1 / std::sqrt(static_cast<float>(strides_.output)))),
         packed_(std::vector<float>(packed_filter_size(conv.filter, conv.algorithm), NAN)),
         epilogue_(conv.batch * conv.output_size.volume(), conv.filter.output_channels, dice) {
+    if (conv.in_bfloat16()) weights_ = as_bfloat16(weights_);
     pack_filter(conv.filter, conv.algorithm, weights_.data(), strides_, packed_.data());
     EXPECT_TRUE(std::ranges::none_of(packed_.span(), [](float x) { return std::isnan(x); }));
     conv_.packed_filter = packed_.data();
@@ -134,7 +135,9 @@ std::vector<float> random_input(ConvParams& conv, Dice& dice) {
   conv.input_is_planar = (conv.algorithm == kDirect || conv.algorithm == kPixelFolded) &&
                          conv.is_flat() && dice.between(0, 3) == 0;
   conv.input_stride = channels + (conv.input_is_planar || dice.flip() ? 0 : 5);
-  return dice.floats(span_of(conv.batch * conv.input_size.volume(), channels, conv.input_stride));
+  const std::vector<float> input =
+      dice.floats(span_of(conv.batch * conv.input_size.volume(), channels, conv.input_stride));
+  return conv.in_bfloat16() ? as_bfloat16(input) : input;
 }
 
 std::string describe(const ConvParams& conv) {
@@ -183,6 +186,21 @@ TEST(Conv, DirectMatchesWhenCutIntoBlocks) {
   check({1100, 18, 1, {1, 2}}, kDirect, {2, 7}, dice);
   check({52, 39, 13, {3, 3}}, kDirect, {12, 13}, dice);
   check({.input_channels = 12, .output_channels = 9, .groups = 3}, kDirect, {4, 4}, dice);
+}
+
+TEST(Conv, Bfloat16MatchesOnAnyFilter) {
+  Dice dice(20);
+  for (int round = 0; round < 30; ++round) {
+    const int64_t groups = dice.flip() ? 1 : dice.between(2, 3);
+    const ConvFilter filter = {
+        groups * dice.between(1, 40), groups * dice.between(1, 24), groups,
+        random_extent(1, 3, dice),    random_extent(1, 2, dice),    random_extent(1, 2, dice)};
+    check(filter, kDirectBfloat16, random_extent(1, 9, dice), dice);
+  }
+  check({200, 18, 1, {3, 3}}, kDirectBfloat16, {4, 4}, dice);
+  check({17, 20, 1, {2, 3, 2}}, kDirectBfloat16, {4, 4, 3}, dice);
+  for (int round = 0; round < 4; ++round)
+    check({65, 9, 1, {3, 3}, {}, {9, 9}}, kDirectBfloat16, {14, 14}, dice);
 }
 
 TEST(Conv, VolumesMatch) {

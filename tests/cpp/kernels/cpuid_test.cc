@@ -1,6 +1,6 @@
 #include "kernels/cpu/simd/cpuid.h"
 
-#include <gmock/gmock.h>
+#include <gtest/gtest.h>
 
 namespace kiln::cpu {
 namespace {
@@ -32,6 +32,16 @@ TEST(Cpuid, TheSystemMustSaveTheRegisters) {
   EXPECT_EQ(x86_features(cpu), kSse4 | kAvx2 | kAvx512);
   cpu.xcr0 = 0x3;
   EXPECT_EQ(x86_features(cpu), kSse4);
+}
+
+TEST(Cpuid, FindsTheBfloat16Instructions) {
+  Cpuid cpu = kZen;
+  cpu.leaf7_ebx |= 0xd0030000, cpu.leaf7_ecx = 1 << 11, cpu.leaf7_1_eax = 1 << 5, cpu.xcr0 = 0xe7;
+  cpu.leaf7_edx = 1 << 22 | 1 << 24 | 1 << 25;
+  const Features vectors = kSse4 | kAvx2 | kAvx512 | kAvx512Vnni | kAvx512Bf16;
+  EXPECT_EQ(x86_features(cpu), vectors);
+  cpu.xcr0 |= 0x60000;
+  EXPECT_EQ(x86_features(cpu), vectors | kAmxInt8 | kAmxBf16);
 }
 
 #ifdef __x86_64__

@@ -26,8 +26,9 @@ void for_each_target(FunctionRef<void()> body) {
   using enum Features;
   for_each_integer_target([&] {
     // These change only the integer kernels.
-    if (std::ranges::none_of(std::array{kNeonDot, kAvxVnni, kAvx512Vnni, kEarlyZen}, has_features))
-      body();
+    const bool is_repeat =
+        std::ranges::any_of(std::array{kNeonDot, kAvxVnni, kAvx512Vnni, kEarlyZen}, has_features);
+    if (!is_repeat || has_features(kNeonBf16) || has_features(kAvx512Bf16)) body();
   });
 }
 
@@ -35,6 +36,12 @@ std::vector<float> random_floats(int64_t count, uint32_t seed, float low, float 
   std::mt19937 generator(seed);
   std::vector<float> values(count);
   for (float& value : values) value = low + (high - low) * 0x1p-24f * (generator() >> 8);
+  return values;
+}
+
+std::vector<float> as_bfloat16(std::vector<float> values) {
+  for (float& value : values)
+    value = std::bit_cast<float>(std::bit_cast<uint32_t>(value) & 0xFFFF0000);
   return values;
 }
 

@@ -19,6 +19,9 @@ void for_each_target(FunctionRef<void()> body);
 /// Uniform in [low, high), and the same on every platform.
 std::vector<float> random_floats(int64_t count, uint32_t seed, float low = -1, float high = 1);
 
+/// Cuts off the bits that bfloat16 lacks, so that a kernel's rounding loses nothing.
+std::vector<float> as_bfloat16(std::vector<float> values);
+
 /// Whether each element is within `absolute + relative * |expected|`. NaN and infinities must
 /// match.
 testing::AssertionResult all_close(std::span<const float> actual, std::span<const double> expected,

@@ -18,7 +18,7 @@ CLASSES = {
         byte_size executable kind metadata name of_feed of_metadata of_opaque of_tensor payload
         tensor
     """,
-    "DeviceInfo": "backend description memory_bytes name threads",
+    "DeviceInfo": "backend description fast_precisions memory_bytes name threads",
     "DeviceLease": "devices",
     "DeviceManager": "acquire devices free_devices",
     "DeviceUsage": "device peak_bytes runs",
@@ -33,7 +33,7 @@ CLASSES = {
     """,
     "Partition": "backend copy_of device forecast memory_bytes name placement",
     "Placement": "contexts cores execution_units index memory_limit threads",
-    "Profile": "float_layers load model runs save tensors",
+    "Profile": "bfloat16_layers compute_type float_layers load model runs save tensors",
     "Program": "inputs name outputs role",
     "Runner": """
         close device_usage inputs package run run_async save_checkpoint statistics stream threads
@@ -50,31 +50,32 @@ ERRORS = "Cancelled DeadlineExceeded Error NeedsSpecialization QueueFull"
 SIGNATURES = {
     "Adagrad": "learning_rate * epsilon weight_decay",
     "Adam": "learning_rate * beta1 beta2 decoupled_weight_decay epsilon weight_decay",
-    "Batching": "axis * max_size padding timeout",
+    "Batching": "axis * max_size max_tokens padding timeout",
     "Gradients": "of wrt *",
     "Latency": "* max mean p50 p90 p99",
-    "LayerHarm": "* harm keeps_float kind name",
-    "Quality": "* error top1",
+    "LayerHarm": "* harm keeps_float kind name precision",
+    "Quality": "* error score seconds top1",
     "QuantizableLayer": "* kind name reason weight_count",
     "QuantizeOptions": """
         * activations assert_all_quantized bias_precision block_size calibration correct_bias
         float_kinds float_layers per_channel percentile precision schema tables weights
     """,
-    "Runner": "package * batching frozen_inputs plugins queue_size replicas threads trace",
+    "Runner": "package * batching frozen_inputs plugins queue_size replicas shares_cores threads trace",
     "SGD": "learning_rate * momentum nesterov weight_decay",
     "Statistics": "* cancelled completed expired failed latency queue_time refused runs waiting",
+    "TradeOff": "* bfloat16_layers float32_layers integer_layers quality title",
     "Training": "loss weights optimizer * assign unit_rows",
-    "Tuning": "* in_float layers profile tuned untuned",
+    "Tuning": "* in_float layers package profile trade_offs tuned untuned",
     "compile": """
-        model * backend devices dims dynamic_shapes example_inputs favor_size for_generation
-        frozen_inputs gradients ignore_axis_names initializers input_shapes jobs max_dims plugins
-        profile quantize repeats replaceable seed training
+        model * backend compute_type devices dims dynamic_shapes example_inputs favor_size
+        for_generation frozen_inputs gradients ignore_axis_names initializers input_shapes jobs
+        max_dims padding_mask plugins profile quantize repeats replaceable seed training
     """,
     "profile": "model feeds * bins dims frozen_inputs input_shapes plugins progress threads",
     "quantizable_layers": "model * dims frozen_inputs input_shapes plugins profile quantize",
     "tune": """
-        model feeds * dims frozen_inputs input_shapes labels max_error max_top1_drop plugins profile
-        progress quantize ranking_runs threads
+        model feeds * compute_type dims frozen_inputs input_shapes labels max_error max_metric_drop
+        max_top1_drop metric plugins profile progress quantize ranking_runs threads timer
     """,
 }
 FUNCTIONS = "read_blobs read_weights write_blobs"
@@ -95,7 +96,10 @@ def public(names):
 def test_the_module_has_exactly_these_names():
     expected = {*CLASSES, *SIGNATURES, *f"{ERRORS} {FUNCTIONS} {FROM_ONNX_RUNTIME}".split()}
     assert set(tk.__all__) == expected | {"__version__"}
-    assert set(public(dir(tk))) - {"capi", "onnx_backend", "ray", "serve", "text", "transformers"} == expected
+    assert (
+        set(public(dir(tk))) - {"capi", "onnx_backend", "ray", "serve", "text", "transformers"}
+        == expected
+    )
     assert all(getattr(tk, name).__name__ == name for name in expected)
 
 

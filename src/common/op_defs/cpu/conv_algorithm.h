@@ -14,6 +14,7 @@ enum class ConvAlgorithm : uint8_t {
   kWinogradWidth = 5,  ///< F(4, r) along one axis alone. Weights grow by up to 3.
   kWinogradHeight = 6,
   kWinogradDepth = 7,
+  kDirectBfloat16 = 8,  ///< Any filter. It multiplies in bfloat16.
 };
 
 }  // namespace kiln

@@ -8,24 +8,32 @@
 #include "common/op_defs/window.h"
 #include "kiln/dtype.h"
 
-// The ops that only the cpu backend makes. They compute in float32. Most state their result's
-// shape, since the nodes that they replace have already required what must hold of the sizes.
+// The ops that only the cpu backend makes. They compute in float32, or with `in_bfloat16` multiply
+// in that and sum in float32. Most state their result's shape, since the nodes that they replace
+// have already required what must hold of the sizes.
 
 namespace kiln {
 
 /// [K, N] to a vector of 16-column panels.
 struct PackMatrix {
   static constexpr std::string_view kName = "cpu.pack_matrix";
+  bool in_bfloat16 = false;
+  void fields(auto& visit) { visit("in_bfloat16", in_bfloat16); }
 };
 
 /// (a [..., K], packed, bias, residual). The last two are optional, and a residual has as many
-/// elements as the result.
+/// elements as the result. In bfloat16, `a` and the result may have that type too.
 struct PackedMatMul {
   static constexpr std::string_view kName = "cpu.matmul";
   static constexpr std::array kInPlace = {3};
   Dims shape;
   EpilogueAttrs epilogue;
-  void fields(auto& visit) { visit("shape", shape), visit("finish", epilogue); }
+  bool in_bfloat16 = false;
+  DType to = DType::kFloat32;
+  void fields(auto& visit) {
+    visit("shape", shape), visit("finish", epilogue), visit("in_bfloat16", in_bfloat16),
+        visit("to", to);
+  }
 };
 
 /// A convolution's filter, and the form that it is packed in. Lists are (height, width) or (depth,
@@ -38,11 +46,15 @@ struct FilterFormat {
   Ints strides;
   Ints dilations;
   ConvAlgorithm algorithm = ConvAlgorithm::kDirect;
+  /// If positive, a processor that multiplies at least so many times as fast in bfloat16 as in
+  /// float32 uses `kDirectBfloat16` instead. Only the load program may pack such a filter.
+  float bfloat16_from = 0;
 
   void fields(auto& visit) {
     visit("input_channels", input_channels), visit("output_channels", output_channels);
     visit("groups", groups), visit("size", size), visit("strides", strides);
-    visit("dilations", dilations), visit("algorithm", algorithm);
+    visit("dilations", dilations), visit("algorithm", algorithm),
+        visit("bfloat16_from", bfloat16_from);
   }
 };
 
@@ -64,10 +76,12 @@ struct PackedConv {
   bool planar_input = false;
   Dims shape;
   EpilogueAttrs epilogue;
+  /// Only float32 in a chain.
+  DType to = DType::kFloat32;
 
   void fields(auto& visit) {
     visit("format", format), visit("padding", padding), visit("planar_input", planar_input);
-    visit("shape", shape), visit("finish", epilogue);
+    visit("shape", shape), visit("finish", epilogue), visit("to", to);
   }
 };
 
@@ -143,7 +157,11 @@ struct StridedAttention {
   static constexpr std::string_view kName = "cpu.attention";
   Attention attention;
   std::vector<StridedView> views;
-  void fields(auto& visit) { visit("attention", attention), visit("views", views); }
+  /// Only on processors with instructions for it.
+  bool in_bfloat16 = false;
+  void fields(auto& visit) {
+    visit("attention", attention), visit("views", views), visit("in_bfloat16", in_bfloat16);
+  }
 };
 
 /// The same for a `RaggedAttention`, whose slots follow the mask.
@@ -157,7 +175,10 @@ struct StridedMatMul {
   StridedView a;
   StridedView b;
   Dims shape;
-  void fields(auto& visit) { visit("a", a), visit("b", b), visit("shape", shape); }
+  bool in_bfloat16 = false;
+  void fields(auto& visit) {
+    visit("a", a), visit("b", b), visit("shape", shape), visit("in_bfloat16", in_bfloat16);
+  }
 };
 
 /// (projection, packed weights, initial_h, initial_c, lengths): a standard `Lstm`.

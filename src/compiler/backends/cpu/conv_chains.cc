@@ -27,7 +27,9 @@ bool is_depthwise(const PackedConv& op) {
 }
 
 bool is_dense(const PackedConv& op) {
-  return op.shape.size() <= 4 && conv_algorithm(op.format) == ConvAlgorithm::kDirect &&
+  const ConvAlgorithm algorithm = conv_algorithm(op.format);
+  return op.shape.size() <= 4 &&
+         (algorithm == ConvAlgorithm::kDirect || algorithm == ConvAlgorithm::kDirectBfloat16) &&
          op.format.groups == 1;
 }
 

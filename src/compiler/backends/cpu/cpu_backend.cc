@@ -6,6 +6,7 @@
 #include "common/op_defs/normalize.h"
 #include "common/op_defs/quantize.h"
 #include "common/op_defs/window.h"
+#include "compiler/backends/cpu/bfloat16.h"
 #include "compiler/backends/cpu/blocks.h"
 #include "compiler/backends/cpu/gradients.h"
 #include "compiler/backends/cpu/integer_passes.h"
@@ -67,6 +68,7 @@ void CpuBackend::edit(GraphPipeline& pipeline) const {
                       {"select_block_layers", cpu::select_block_layers},
                       {"select_kernels", select_kernels},
                       {"share_tied_tables", cpu::share_tied_tables},
+                      {"narrow_tables", cpu::narrow_tables},
                       {"fuse_threshold_backward", cpu::fuse_threshold_backward},
                       {"fuse_epilogues", cpu::fuse_epilogues},
                       {"propagate_quantization", cpu::propagate_quantization},
@@ -74,6 +76,7 @@ void CpuBackend::edit(GraphPipeline& pipeline) const {
                       {"fuse_conversions", cpu::fuse_conversions},
                       {"fuse_conv_chains", cpu::fuse_conv_chains},
                       {"fuse_copies", cpu::fuse_copies},
+                      {"keep_bfloat16_between_layers", cpu::keep_bfloat16_between_layers},
                       {"remove_dead_code", remove_dead_code},
                   });
 }

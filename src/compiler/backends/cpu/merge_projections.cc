@@ -14,6 +14,7 @@ struct Projection {
   Value x;
   Value weights;
   Value bias;
+  bool allows_bfloat16 = false;
   /// From the last to the first.
   std::vector<Node*> moves;
 };
@@ -29,6 +30,7 @@ std::optional<Projection> match_projection(Value value) {
   if (!product || !is_used_once(value)) return std::nullopt;
   const Dims& shape = product->output().shape();
   found.x = product->input(0);
+  found.allows_bfloat16 = product->node.origin().allows_bfloat16;
   found.weights = product->input(1);
   found.bias = biased ? biased->b : Value();
   if (!found.weights.is_invariant() || found.weights.rank() != 2 ||
@@ -43,7 +45,9 @@ std::optional<Value> merge(Match<AnyAttention> match) {
   std::vector<Projection> parts;
   for (int i = 0; i < 3; ++i) {
     std::optional<Projection> part = match_projection(match.input(i));
-    if (!part || (i > 0 && part->x != parts[0].x)) return std::nullopt;
+    if (!part ||
+        (i > 0 && (part->x != parts[0].x || part->allows_bfloat16 != parts[0].allows_bfloat16)))
+      return std::nullopt;
     parts.push_back(*std::move(part));
   }
   Graph& graph = match.node.graph();
@@ -54,7 +58,10 @@ std::optional<Value> merge(Match<AnyAttention> match) {
     biases.push_back(
         as_vector(part.bias ? part.bias : scalar_like(part.x, 0), part.weights.dim(1)));
   }
+  const Origin& origin = match.node.origin();
+  graph.set_origin({origin.name, origin.op_type, parts[0].allows_bfloat16});
   const Value merged = matmul(parts[0].x, join_columns(weights)) + concat(biases, 0);
+  graph.set_origin(origin);
 
   Values inputs = match.node.inputs();
   Dim start = 0;
@@ -70,6 +77,8 @@ std::optional<Value> merge(Match<AnyAttention> match) {
 
 }  // namespace
 
-void merge_projections(Graph& graph) { rewrite(graph, {fold_constants, merge<Attention>, merge<RaggedAttention>}); }
+void merge_projections(Graph& graph) {
+  rewrite(graph, {fold_constants, merge<Attention>, merge<RaggedAttention>});
+}
 
 }  // namespace kiln::cpu

@@ -19,18 +19,22 @@ Types recurrent_results(int64_t hidden, int finals, TypeRules& rules) {
 
 }  // namespace
 
-Types infer(const PackMatrix& /*op*/, TypeRules& rules) {
+Types infer(const PackMatrix& op, TypeRules& rules) {
   const Type& matrix = rules.input(0);
-  return {floats({matrix.dim(0) * ceil_div(matrix.dim(1), cpu::kPanelWidth) * cpu::kPanelWidth})};
+  const Dim columns = ceil_div(matrix.dim(1), cpu::kPanelWidth) * cpu::kPanelWidth;
+  if (op.in_bfloat16) return {{DType::kBfloat16, {ceil_div(matrix.dim(0), 2) * 2 * columns}}};
+  return {floats({matrix.dim(0) * columns})};
 }
 
 Types infer(const PackFilter& op, TypeRules& /*rules*/) {
-  return {floats(
-      {cpu::packed_filter_size(cpu::conv_filter(op.format), cpu::conv_algorithm(op.format))})};
+  const ConvAlgorithm algorithm = cpu::conv_algorithm(op.format);
+  const int64_t size = cpu::packed_filter_size(cpu::conv_filter(op.format), algorithm);
+  if (algorithm == ConvAlgorithm::kDirectBfloat16) return {{DType::kBfloat16, {2 * size}}};
+  return {floats({size})};
 }
 
-Types infer(const PackedMatMul& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
-Types infer(const PackedConv& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
+Types infer(const PackedMatMul& op, TypeRules& /*rules*/) { return {{op.to, op.shape}}; }
+Types infer(const PackedConv& op, TypeRules& /*rules*/) { return {{op.to, op.shape}}; }
 Types infer(const ConvChain& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
 Types infer(const ConvConcat& op, TypeRules& /*rules*/) { return {floats(op.shape)}; }
 Types infer(const Fused& op, TypeRules& /*rules*/) { return {{op.to, op.shape}}; }

@@ -1,5 +1,6 @@
 #include "common/op_defs/recurrent.h"
 #include "common/op_defs/window.h"
+#include "compiler/backends/cpu/bfloat16.h"
 #include "compiler/backends/cpu/filter_format.h"
 #include "compiler/backends/cpu/ops.h"
 #include "compiler/backends/cpu/passes.h"
@@ -22,31 +23,48 @@ using Rewritten = std::optional<Value>;
 
 bool is_float32(Value x) { return x.dtype() == DType::kFloat32; }
 
-Value packed_matrix(Value matrix) { return matrix.graph().add(PackMatrix{}, {matrix}); }
+Value packed_matrix(Value matrix, bool in_bfloat16 = false) {
+  return matrix.graph().add(PackMatrix{in_bfloat16}, {matrix});
+}
 
 Rewritten select_matmul(Match<MatMul> match) {
   const Value a = match.input(0);
   const Value b = match.input(1);
   if (!is_float32(a)) return std::nullopt;
   const Dims shape = match.output().shape();
+  const bool in_bfloat16 = suits_bfloat16(match.node);
   if (b.is_invariant() && b.type().size() == b.dim(-2) * b.dim(-1) && b.type().size() != 0) {
-    return a.graph().add(PackedMatMul{shape},
-                         {a, packed_matrix(reshape(b, {b.dim(-2), b.dim(-1)})), {}, {}});
+    const Value matrix = reshape(in_bfloat16 ? unstored_halves(b) : b, {b.dim(-2), b.dim(-1)});
+    return a.graph().add(PackedMatMul{shape, {}, in_bfloat16},
+                         {a, packed_matrix(matrix, in_bfloat16), {}, {}});
   }
   const int rank = match.output().rank();
   const Strided left = find_view(with_rank(a, rank), false);
   const Strided right = find_view(with_rank(b, rank), false);
-  return a.graph().add(StridedMatMul{left.view, right.view, shape}, {left.base, right.base});
+  return a.graph().add(StridedMatMul{left.view, right.view, shape, in_bfloat16},
+                       {left.base, right.base});
 }
 
 FilterFormat choose_format(Match<Conv> match, LargerWeights larger) {
   const Value filter = match.input(1);
   FilterFormat format = filter_format(match.op, filter);
   const Dims shape = match.output().shape();
+  const Extent size = known_extent({shape.begin() + 1, shape.end() - 1});
   // Weights that are packed on every run are not worth transforming.
-  format.algorithm =
-      choose_conv_algorithm(conv_filter(format), known_extent({shape.begin() + 1, shape.end() - 1}),
-                            larger == LargerWeights::kNever || !filter.is_invariant());
+  format.algorithm = choose_conv_algorithm(
+      conv_filter(format), size, larger == LargerWeights::kNever || !filter.is_invariant());
+  if (!suits_bfloat16(match.node) || format.algorithm == ConvAlgorithm::kDepthwise) return format;
+
+  // Where Winograd gains much, which is faster depends on the processor, so the load program
+  // chooses. That does not reach into a region, which gets what suits AVX512-BF16.
+  constexpr double kSlightGain = 1.25, kUsualSpeedup = 2;
+  const double break_even = bfloat16_break_even(conv_filter(format), format.algorithm, size);
+  const bool can_wait = is_winograd(format.algorithm) && !match.node.graph().is_region();
+  if (break_even < (can_wait ? kSlightGain : kUsualSpeedup)) {
+    format.algorithm = ConvAlgorithm::kDirectBfloat16;
+  } else if (can_wait) {
+    format.bfloat16_from = static_cast<float>(break_even);
+  }
   return format;
 }
 
@@ -59,7 +77,10 @@ Value select_float_conv(Match<Conv> match, LargerWeights larger) {
   op.planar_input =
       planes && (algorithm == ConvAlgorithm::kDirect || algorithm == ConvAlgorithm::kPixelFolded);
   const Value x = op.planar_input ? planes : match.input(0);
-  const Value packed = x.graph().add(PackFilter{op.format}, {match.input(1)});
+  Value filter = match.input(1);
+  if (op.format.bfloat16_from > 0) filter = stored_as_bfloat16(filter);
+  if (algorithm == ConvAlgorithm::kDirectBfloat16) filter = unstored_halves(filter);
+  const Value packed = x.graph().add(PackFilter{op.format}, {filter});
   return x.graph().add(op, {x, packed, {}, {}});
 }
 
@@ -68,6 +89,7 @@ Rewritten select_attention(Match<General> match) {
   if (!is_float32(match.output())) return std::nullopt;
   Selected op;
   op.attention = match.op;
+  op.in_bfloat16 = suits_bfloat16(match.node);
   Values bases;
   for (int i = 0; i < 4 && match.input(i); ++i) {
     const Strided found = find_view(match.input(i), i < 3);
@@ -113,7 +135,10 @@ Rewritten select_roi_align(Match<RoiPool> match) {
   return with_channels_last(RoiAlign{match.op}, match.node);
 }
 
-Values pack_constants(Node& node) { return fold_with(packing_kernels(), node); }
+Values pack_constants(Node& node) {
+  const auto* filter = node.op().as<PackFilter>();
+  return filter && filter->format.bfloat16_from > 0 ? Values() : fold_with(packing_kernels(), node);
+}
 
 Values pack_all_but_winograd(Node& node) {
   const auto* filter = node.op().as<PackFilter>();
@@ -142,8 +167,9 @@ void select_kernels(Graph& graph, LargerWeights larger) {
     return op && op->channels_last ? Values{select_float_conv({*op, node}, larger)} : Values();
   });
   // A selected attention ends in a transpose, which the model's own usually cancels.
-  rewrite(graph, {select_matmul, select_attention<Attention, StridedAttention>, select_attention<RaggedAttention, StridedRaggedAttention>, select_recurrent, merge_transposes, select_conv,
-                  absorb_into_group_norm});
+  rewrite(graph, {select_matmul, select_attention<Attention, StridedAttention>,
+                  select_attention<RaggedAttention, StridedRaggedAttention>, select_recurrent,
+                  merge_transposes, select_conv, absorb_into_group_norm});
   // A weight is packed once, however many layers use it.
   merge_common_subexpressions(graph);
   rewrite(graph, {larger == LargerWeights::kAtLoad ? pack_all_but_winograd : pack_constants});

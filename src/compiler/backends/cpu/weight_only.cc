@@ -3,6 +3,7 @@
 #include "common/base/convert.h"
 #include "common/base/integer.h"
 #include "common/op_defs/linear.h"
+#include "compiler/backends/cpu/bfloat16.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/stored_weights.h"
 #include "kernels/cpu/weight_only/packing.h"
@@ -83,6 +84,7 @@ std::optional<Value> select_weight_only(Match<MatMul> match) {
   if (weights.dtype() != DType::kFloat32 || weights.rank() != 2 || !is_stored_weight(weights)) {
     return std::nullopt;
   }
+  if (weights.match<Cast>() && suits_bfloat16(match.node)) return std::nullopt;
   const std::optional<Packed> packed = pack_stored(weights);
   if (!packed) return std::nullopt;
   Graph& graph = match.node.graph();

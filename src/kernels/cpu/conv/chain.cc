@@ -9,7 +9,7 @@
 #include "kernels/cpu/conv/depthwise.h"
 #include "kernels/cpu/conv/direct.h"
 #include "kernels/cpu/conv/first_layer.h"
-#include "kernels/cpu/gemm/blocking.h"
+#include "kernels/cpu/gemm/block_multiplier.h"
 #include "kernels/cpu/gemm/packing.h"
 
 namespace kiln::cpu {
@@ -128,7 +128,13 @@ class BandRunner {
     if (is_first_layer(first.conv)) {
       first_layer_.emplace(first.conv, workspace);
     } else if (!first.depthwise) {
+      if (first.conv.in_bfloat16() && !is_matmul(first.conv)) {
+        first.conv = with_paired_input(first.conv, workspace);
+      }
       windows_.emplace(first.conv, first.step_lines * first.size.width, workspace);
+    }
+    for (Stage& stage : std::span(stages_).first(chain.convs.size())) {
+      if (stage.conv.in_bfloat16()) stage.multiplier = bfloat16_multiplier(stage, workspace);
     }
   }
 
@@ -151,6 +157,7 @@ class BandRunner {
   struct Stage {
     ConvParams conv;  ///< Unused by a pool.
     std::optional<DepthwiseRunner> depthwise;
+    BlockMultiplier multiplier;
     LineWindow window;
     Extent size;  ///< Of the output.
     int64_t line_size = 0;
@@ -168,6 +175,15 @@ class BandRunner {
     /// For each stage with a ring, the first line that it has yet to compute.
     std::array<int64_t, kMaxStages> next_line = {};
   };
+
+  static BlockMultiplier bfloat16_multiplier(const Stage& stage, Workspace& workspace) {
+    const ConvFilter& filter = stage.conv.filter;
+    const int64_t floats = stage.conv.input_is_paired ? 0 : filter.input_channels;
+    const GemmShape block = {
+        stage.step_lines * stage.size.width, filter.output_channels,
+        floats > 0 ? pair_count(floats) : filter.kernel.area() * filter.input_channels};
+    return {real_gemm_kernel(true, block), {block, floats}, workspace};
+  }
 
   bool is_pool(int64_t index) const { return pool_ && index == last_; }
 
@@ -258,13 +274,14 @@ class BandRunner {
       produce(index - 1, lines, kept, band);
       input = {.data = kept, .stride = conv.input_stride, .depth = conv.filter.input_channels};
     }
-    multiply_block({.rows = pixels.size(),
-                    .columns = conv.filter.output_channels,
-                    .a = input,
-                    .packed_b = conv.packed_filter,
-                    .c = output,
-                    .c_stride = conv.output_stride,
-                    .epilogue = conv.epilogue.at(pixels.begin, 0)});
+    stage.multiplier.multiply({.rows = pixels.size(),
+                               .columns = conv.filter.output_channels,
+                               .a = input,
+                               .packed_b = conv.packed_filter,
+                               .c = output,
+                               .c_stride = conv.output_stride,
+                               .epilogue = conv.epilogue.at(pixels.begin, 0)},
+                              band.worker);
   }
 
   const PoolParams* pool_;
@@ -298,7 +315,8 @@ void convolve_chain(const ConvChainParams& chain, Workspace& workspace) {
   const ConvParams& first = chain.convs[0];
   if (chain.convs.size() == 1 && !chain.pool) return convolve(first, workspace);
   for (const ConvParams& conv : chain.convs) {
-    const bool is_dense = conv.algorithm == ConvAlgorithm::kDirect && conv.filter.groups == 1;
+    const bool is_direct = conv.algorithm == ConvAlgorithm::kDirect || conv.in_bfloat16();
+    const bool is_dense = is_direct && conv.filter.groups == 1;
     KILN_ASSERT(conv.is_flat());
     KILN_ASSERT(is_depthwise(conv) ? !conv.input_is_planar
                                    : is_dense && (&conv == &first || is_pointwise(conv)));

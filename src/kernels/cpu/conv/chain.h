@@ -16,7 +16,7 @@ namespace kiln::cpu {
 struct ConvChainParams {
   static constexpr size_t kMaxConvs = 8;
 
-  /// Each is flat, and `kDepthwise` with groups of one channel, or `kDirect` of one group. All but
+  /// Each is flat, and `kDepthwise` with groups of one channel, or direct and of one group. All but
   /// the first of the latter kind are 1x1, with no stride or padding. A convolution that is alone,
   /// with no pool, may be of any kind.
   std::span<const ConvParams> convs;

@@ -18,6 +18,8 @@ namespace {
 /// Of bringing a weight from main memory, which overlaps with arithmetic. It is about 24 with a
 /// core to itself, and 13 when another thread shares the core.
 constexpr double kWeightCost = 17;
+/// The same on Zen 5, which multiplies faster and has bfloat16.
+constexpr double kWeightCostWithBfloat16 = 28;
 /// Of transforming one channel of a tile at one sample point, either way.
 constexpr double kTransformCost = 14;
 /// Of listing a line tile and checking it for outliers.
@@ -89,9 +91,10 @@ double share_inside(const ConvFilter& filter, Extent output) {
   return share;
 }
 
-double estimated_time(const ConvFilter& filter, ConvAlgorithm algorithm, Extent output) {
+double estimated_time(const ConvFilter& filter, ConvAlgorithm algorithm, Extent output,
+                      double weight_cost = kWeightCost) {
   const ConvWork work = work_of(filter, algorithm, output);
-  const double rows = std::max(work.rows, kWeightCost);
+  const double rows = std::max(work.rows, weight_cost);
   if (algorithm == ConvAlgorithm::kPixelFolded) {
     const int64_t factor = folding_factor(filter);
     return rows * pixel_folded_cost(filter, factor) * factor;
@@ -105,6 +108,12 @@ double estimated_time(const ConvFilter& filter, ConvAlgorithm algorithm, Extent 
 bool is_winograd(ConvAlgorithm algorithm) {
   return algorithm == ConvAlgorithm::kWinograd2 || algorithm == ConvAlgorithm::kWinograd4 ||
          is_line_winograd(algorithm);
+}
+
+double bfloat16_break_even(const ConvFilter& filter, ConvAlgorithm algorithm, Extent output) {
+  const Extent size = with_typical_sides(output, filter);
+  return estimated_time(filter, ConvAlgorithm::kDirect, size, kWeightCostWithBfloat16) /
+         estimated_time(filter, algorithm, size, kWeightCostWithBfloat16);
 }
 
 double conv_work(const ConvFilter& filter, ConvAlgorithm algorithm, Extent output) {

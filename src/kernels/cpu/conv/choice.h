@@ -9,6 +9,10 @@ namespace kiln::cpu {
 ConvAlgorithm choose_conv_algorithm(const ConvFilter& filter, Extent output,
                                     bool keeps_weights = false);
 
+/// How many times as fast as float32's a bfloat16 GEMM must be, for `kDirectBfloat16` to beat this
+/// algorithm.
+double bfloat16_break_even(const ConvFilter& filter, ConvAlgorithm algorithm, Extent output);
+
 bool is_winograd(ConvAlgorithm algorithm);
 
 /// The arithmetic for one image, in the time of one multiply-add of a large GEMM.

@@ -28,6 +28,7 @@ ConvParams with_planes_as_images(ConvParams conv) {
 bool supports(ConvAlgorithm algorithm, const ConvFilter& filter) {
   switch (algorithm) {
     case ConvAlgorithm::kDirect:
+    case ConvAlgorithm::kDirectBfloat16:
     case ConvAlgorithm::kDepthwise: return true;
     case ConvAlgorithm::kWinograd2:
     case ConvAlgorithm::kWinograd4:
@@ -50,6 +51,7 @@ int64_t packed_filter_size(const ConvFilter& filter, ConvAlgorithm algorithm) {
   KILN_ASSERT(supports(algorithm, filter));
   switch (algorithm) {
     case ConvAlgorithm::kDirect: return packed_direct_size(filter);
+    case ConvAlgorithm::kDirectBfloat16: return packed_direct_size(in_pairs(filter));
     case ConvAlgorithm::kDepthwise: return packed_depthwise_size(filter);
     case ConvAlgorithm::kPixelFolded: return packed_pixel_folded_size(filter);
     case ConvAlgorithm::kWinograd2:
@@ -63,6 +65,7 @@ void pack_filter(const ConvFilter& filter, ConvAlgorithm algorithm, const float*
   KILN_ASSERT(supports(algorithm, filter));
   switch (algorithm) {
     case ConvAlgorithm::kDirect: return pack_direct(filter, weights, strides, packed);
+    case ConvAlgorithm::kDirectBfloat16: return pack_direct(filter, weights, strides, packed, true);
     case ConvAlgorithm::kDepthwise: return pack_depthwise(filter, weights, strides, packed);
     case ConvAlgorithm::kPixelFolded: return pack_pixel_folded(filter, weights, strides, packed);
     case ConvAlgorithm::kWinograd2:
@@ -77,8 +80,10 @@ void convolve(const ConvParams& params, Workspace& workspace) {
   KILN_ASSERT(supports(conv.algorithm, conv.filter));
   if (conv.batch == 0 || conv.output_size.volume() == 0) return;
   if (is_first_layer(conv)) return convolve_first_layer(conv, workspace);
-  if (conv.algorithm == ConvAlgorithm::kDirect) {
-    return (gains_from_regions(conv) ? convolve_by_regions : convolve_direct)(conv, workspace);
+  if (conv.algorithm == ConvAlgorithm::kDirect || conv.in_bfloat16()) {
+    if (is_matmul(conv)) return matmul(as_matmul(conv), workspace);
+    const ConvParams direct = conv.in_bfloat16() ? with_paired_input(conv, workspace) : conv;
+    return (gains_from_regions(direct) ? convolve_by_regions : convolve_direct)(direct, workspace);
   }
   if (conv.algorithm == ConvAlgorithm::kPixelFolded) return convolve_pixel_folded(conv, workspace);
   KILN_ASSERT(!conv.input_is_planar);

@@ -58,6 +58,7 @@ struct FilterStrides {
 /// The strides of ONNX's dense layout.
 FilterStrides oihw_strides(const ConvFilter& filter);
 
+/// In floats, or in pairs.
 int64_t packed_filter_size(const ConvFilter& filter, ConvAlgorithm algorithm);
 
 /// Writes all `packed_filter_size` elements, with the same bits on every processor.
@@ -84,6 +85,12 @@ struct ConvParams {
   float* output = nullptr;
   int64_t output_stride = 0;
   Epilogue epilogue;
+  /// For `kDirectBfloat16`: whether an image holds pairs, which its stride then counts. Each of its
+  /// groups has an even number of channels.
+  bool input_is_paired = false;
+  bool output_is_paired = false;
+
+  bool in_bfloat16() const { return algorithm == ConvAlgorithm::kDirectBfloat16; }
 
   /// Whether nothing of it has a depth.
   bool is_flat() const {

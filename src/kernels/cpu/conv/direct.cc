@@ -4,8 +4,7 @@
 #include <utility>
 
 #include "common/base/integer.h"
-#include "kernels/cpu/gemm/kernel_table.h"
-#include "kernels/cpu/gemm/matmul.h"
+#include "kernels/cpu/gemm/block_multiplier.h"
 #include "kernels/cpu/gemm/packing.h"
 
 namespace kiln::cpu {
@@ -47,23 +46,70 @@ bool is_pointwise(const ConvParams& conv) {
          conv.padding == Padding() && conv.input_size == conv.output_size;
 }
 
+bool is_matmul(const ConvParams& conv) {
+  return conv.filter.groups == 1 && is_pointwise(conv) && !conv.input_is_planar;
+}
+
+Matmul as_matmul(const ConvParams& conv) {
+  return {conv.batch * conv.output_size.volume(),
+          conv.filter.output_channels,
+          conv.filter.input_channels,
+          conv.input,
+          conv.input_stride,
+          conv.packed_filter,
+          conv.output,
+          conv.output_stride,
+          conv.epilogue,
+          conv.in_bfloat16(),
+          conv.input_is_paired,
+          conv.output_is_paired};
+}
+
+ConvFilter in_pairs(ConvFilter filter) {
+  filter.input_channels = filter.groups * pair_count(filter.group_inputs());
+  return filter;
+}
+
+ConvParams with_paired_input(ConvParams conv, Workspace& workspace) {
+  KILN_ASSERT(!conv.input_is_planar);
+  const ConvFilter filter = std::exchange(conv.filter, in_pairs(conv.filter));
+  if (std::exchange(conv.input_is_paired, true)) return conv;
+  // Groups of an even size are rounded together.
+  const int64_t runs = filter.group_inputs() % 2 == 0 ? 1 : filter.groups;
+  const int64_t length = filter.input_channels / runs, stride = conv.filter.input_channels;
+  const int64_t pixels = conv.batch * conv.input_size.volume();
+  Pair* rounded = workspace.scratch<Pair>(checked_mul(pixels, stride));
+  workspace.parallel_ranges(
+      pixels, ceil_div(kCopyGrain, stride), [&](int64_t begin, int64_t end, int) {
+        for (int64_t run = 0; run < runs; ++run) {
+          round_to_pairs(end - begin, length, conv.input + begin * conv.input_stride + run * length,
+                         conv.input_stride, rounded + begin * stride + run * pair_count(length),
+                         stride);
+        }
+      });
+  conv.input = rounded;
+  conv.input_stride = stride;
+  return conv;
+}
+
 int64_t packed_direct_size(const ConvFilter& filter) {
   return checked_mul(filter.groups,
                      packed_matrix_size(window_size(filter), filter.group_outputs()));
 }
 
 void pack_direct(const ConvFilter& filter, const float* weights, FilterStrides strides,
-                 float* packed) {
+                 float* packed, bool in_bfloat16) {
+  const auto pack = in_bfloat16 ? pack_paired_matrix : pack_matrix;
   const int64_t inputs = filter.group_inputs();
+  const int64_t depth = in_bfloat16 ? pair_count(inputs) : inputs;
   const int64_t outputs = filter.group_outputs();
   for (int64_t group = 0; group < filter.groups; ++group) {
     for (int64_t column = 0; column < outputs; column += kPanelWidth) {
       const float* panel = weights + (group * outputs + column) * strides.output;
       for (int64_t y = 0; y < filter.kernel.lines(); ++y) {
-        for (int64_t x = 0; x < filter.kernel.width; ++x, packed += inputs * kPanelWidth) {
-          pack_matrix(inputs, std::min(outputs - column, kPanelWidth),
-                      panel + y * strides.y + x * strides.x, {strides.input, strides.output},
-                      packed);
+        for (int64_t x = 0; x < filter.kernel.width; ++x, packed += depth * kPanelWidth) {
+          pack(inputs, std::min(outputs - column, kPanelWidth),
+               panel + y * strides.y + x * strides.x, {strides.input, strides.output}, packed);
         }
       }
     }
@@ -181,32 +227,34 @@ void convolve_direct(const ConvParams& conv, Workspace& workspace) {
   const int64_t m = conv.batch * conv.output_size.volume();
   const int64_t n = filter.group_outputs();
   const int64_t k = window_size(filter);
-  if (filter.groups == 1 && is_pointwise(conv) && !conv.input_is_planar) {
-    return matmul({m, n, k, conv.input, conv.input_stride, conv.packed_filter, conv.output,
-                   conv.output_stride, conv.epilogue},
-                  workspace);
-  }
-
   const int64_t padded_n = round_up(n, kPanelWidth);
   const int64_t num_threads =
       useful_workers(static_cast<double>(m) * padded_n * k * filter.groups, workspace.workers());
-  const BlockGrid grid = float_gemm_kernel().split({m, n, k, filter.groups}, num_threads);
+  const GemmKernel& kernel = real_gemm_kernel(conv.in_bfloat16(), {m, n, k});
+  const BlockGrid grid = kernel.split({m, n, k, filter.groups}, num_threads);
+  const BlockMultiplier multiplier(
+      kernel,
+      {.block = {grid.row_split.largest(), grid.column_split.largest(), k},
+       .rounds_output = conv.output_is_paired},
+      workspace);
   const WindowMatrix windows(conv, grid.row_split.largest(), workspace);
   for_each_block(grid, workspace, [&](int64_t group, int64_t index, int worker) {
     const IndexRange rows = grid.rows(index);
     const IndexRange columns = grid.columns(index);
     const int64_t channel = group * n + columns.begin;
     const float* weights = conv.packed_filter + (group * padded_n + columns.begin) * k;
-    multiply_block({.rows = rows.size(),
-                    .columns = columns.size(),
-                    .a = windows.view(group, rows, worker),
-                    .packed_b = weights,
-                    .c = conv.output + rows.begin * conv.output_stride + channel,
-                    .c_stride = conv.output_stride,
-                    .epilogue = conv.epilogue.at(rows.begin, channel),
-                    .prefetch_b = group + 1 < filter.groups
-                                      ? weights + padded_n * k
-                                      : upcoming_weights(grid, index, k, conv.packed_filter)});
+    multiplier.multiply(
+        {.rows = rows.size(),
+         .columns = columns.size(),
+         .a = windows.view(group, rows, worker),
+         .packed_b = weights,
+         .c = conv.output + rows.begin * conv.output_stride + multiplier.output_offset(channel),
+         .c_stride = conv.output_stride,
+         .epilogue = conv.epilogue.at(rows.begin, channel),
+         .prefetch_b = group + 1 < filter.groups
+                           ? weights + padded_n * k
+                           : upcoming_weights(grid, index, k, conv.packed_filter)},
+        worker);
   });
 }
 

@@ -5,6 +5,7 @@
 #include "common/base/workspace.h"
 #include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/gemm/blocking.h"
+#include "kernels/cpu/gemm/matmul.h"
 
 // Convolution as a GEMM whose rows are the windows of the input, read where they lie.
 // Each group's weights are one packed matrix, with rows in the order [z][y][x][input channel].
@@ -14,9 +15,20 @@ namespace kiln::cpu {
 /// Whether output pixel `i` depends on input pixel `i` alone.
 bool is_pointwise(const ConvParams& conv);
 
+/// Whether it is pointwise, of one group, and has its channels last.
+bool is_matmul(const ConvParams& conv);
+Matmul as_matmul(const ConvParams& conv);
+
+/// The filter whose input channels are this one's pairs. Each group's last may be half empty.
+ConvFilter in_pairs(ConvFilter filter);
+
+/// A convolution in bfloat16 as `convolve_direct` takes it: with its filter `in_pairs`, and its
+/// input rounded into scratch memory unless it holds pairs.
+ConvParams with_paired_input(ConvParams conv, Workspace& workspace);
+
 int64_t packed_direct_size(const ConvFilter& filter);
 void pack_direct(const ConvFilter& filter, const float* weights, FilterStrides strides,
-                 float* packed);
+                 float* packed, bool in_bfloat16 = false);
 void convolve_direct(const ConvParams& conv, Workspace& workspace);
 
 /// A convolution's input, seen as a matrix with a row for each output pixel of the batch.

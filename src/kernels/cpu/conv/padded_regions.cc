@@ -4,7 +4,7 @@
 #include <span>
 
 #include "kernels/cpu/conv/box_grid.h"
-#include "kernels/cpu/gemm/blocking.h"
+#include "kernels/cpu/gemm/block_multiplier.h"
 #include "kernels/cpu/gemm/packing.h"
 
 namespace kiln::cpu {
@@ -73,6 +73,8 @@ struct RegionScratch {
   int64_t* pixels;
   const float** table;
   IndexRange* runs;
+  const BlockMultiplier& multiplier;
+  int worker;
 };
 
 void multiply_region_block(const ConvParams& conv, const WindowAxes& axes, const RegionBlock& block,
@@ -117,17 +119,18 @@ void multiply_region_block(const ConvParams& conv, const WindowAxes& axes, const
   }
   const int64_t first_column =
       group * round_up(filter.group_outputs(), kPanelWidth) + columns.begin;
-  multiply_segments({.rows = rows,
-                     .columns = width,
-                     .a = {.stride = rows,
-                           .indirection = scratch.table,
-                           .segments = kernel.volume(),
-                           .depth = depth},
-                     .packed_b = conv.packed_filter + first_column * kernel.volume() * depth,
-                     .c = scratch.sums,
-                     .c_stride = width,
-                     .epilogue = epilogue},
-                    {scratch.runs, runs});
+  scratch.multiplier.multiply(
+      {.rows = rows,
+       .columns = width,
+       .a = {.stride = rows,
+             .indirection = scratch.table,
+             .segments = kernel.volume(),
+             .depth = depth},
+       .packed_b = conv.packed_filter + first_column * kernel.volume() * depth,
+       .c = scratch.sums,
+       .c_stride = width,
+       .epilogue = epilogue},
+      {scratch.runs, runs}, scratch.worker);
   for (int64_t row = 0; row < rows; ++row) {
     std::copy_n(scratch.sums + row * width, width,
                 conv.output + scratch.pixels[row] * conv.output_stride + channel);
@@ -138,7 +141,8 @@ void multiply_region_block(const ConvParams& conv, const WindowAxes& axes, const
 
 bool gains_from_regions(const ConvParams& conv) {
   constexpr int64_t kLeastDepth = 32;
-  if (conv.input_is_planar || conv.filter.group_inputs() < kLeastDepth) return false;
+  if (conv.input_is_planar || conv.output_is_paired || conv.filter.group_inputs() < kLeastDepth)
+    return false;
   const WindowAxes axes = window_axes(conv);
   double inside = 1;
   for (const WindowAxis& axis : axes) {
@@ -179,10 +183,15 @@ void convolve_by_regions(const ConvParams& conv, Workspace& workspace) {
   const auto pixels = workspace.scratch_per_worker<int64_t>(kRegionBlockRows);
   const auto tables = workspace.scratch_per_worker<const float*>(kRegionBlockRows * taps);
   const auto runs = workspace.scratch_per_worker<IndexRange>(taps);
+  const GemmShape largest = {kRegionBlockRows, columns.largest(),
+                             taps * conv.filter.group_inputs()};
+  const BlockMultiplier multiplier(real_gemm_kernel(conv.in_bfloat16(), largest), {largest},
+                                   workspace);
   workspace.parallel_for(count * groups * columns.parts, [&](int64_t task, int worker) {
-    multiply_region_block(conv, axes, blocks[task % count],
-                          columns.part(task / count % columns.parts), task / count / columns.parts,
-                          {sums[worker], pixels[worker], tables[worker], runs[worker]});
+    multiply_region_block(
+        conv, axes, blocks[task % count], columns.part(task / count % columns.parts),
+        task / count / columns.parts,
+        {sums[worker], pixels[worker], tables[worker], runs[worker], multiplier, worker});
   });
 }
 

@@ -253,9 +253,12 @@ void transform_outputs(const WinogradJob& job, const WinogradTiles& from) {
 }  // namespace
 
 void winograd_input(const WinogradJob& job, const WinogradTiles& to) {
-  const bool is_large = job.conv.algorithm == ConvAlgorithm::kWinograd4;
   for (int64_t z = 0; z < job.conv.filter.kernel.depth; ++z) {
-    (is_large ? transform_inputs<4> : transform_inputs<2>)(job, to, z);
+    if (job.conv.algorithm == ConvAlgorithm::kWinograd4) {
+      transform_inputs<4>(job, to, z);
+    } else {
+      transform_inputs<2>(job, to, z);
+    }
   }
 }
 

@@ -11,8 +11,7 @@ namespace kiln::cpu {
 namespace {
 
 // Sizes count elements. All were measured on Skylake-SP, which has 1 MB of L2 cache.
-/// The longest stretch of a sum that one strip takes. Two strips of weights then fill 400 KB.
-constexpr int64_t kMaxDepth = 768;
+constexpr int64_t kMaxDepth = GemmKernel{}.max_depth;
 /// Of the left operand, in one block.
 constexpr int64_t kMaxLeftElements = 104 * 1024;
 constexpr int64_t kMaxBlockRows = 258;
@@ -43,13 +42,21 @@ int64_t strip_panels(int64_t rows, int64_t left, int64_t widest) {
   return left % 3 == 0 || left == 5 || rows <= 3 * kTileRows ? 3 : 4;
 }
 
+const GemmKernel& kernel_of(const GemmBlock& block) {
+  return block.kernel ? *block.kernel : float_gemm_kernel();
+}
+
+/// The most that a copy makes of one row, or of one column of weights: it may widen pairs, or fill
+/// out two cache lines.
+int64_t copied_size(int64_t depth) { return 2 * round_up(depth + 1, kPanelWidth); }
+
 /// In place of the row where a further pass starts.
 constexpr int64_t kNoMoreRows = -1;
 
 /// Adds the terms that `a` holds, from row `k` of the weights on, to all of a block's sums.
 void multiply_pass(const GemmBlock& block, const LeftOperand& a, int64_t k, bool is_first,
                    int64_t next_k) {
-  const GemmKernel& kernel = float_gemm_kernel();
+  const GemmKernel& kernel = kernel_of(block);
   const int64_t total_depth = block.a.segments * block.a.depth;
   const bool is_last = next_k == kNoMoreRows;
 
@@ -70,11 +77,18 @@ void multiply_pass(const GemmBlock& block, const LeftOperand& a, int64_t k, bool
                           .a = a,
                           .panel_stride = total_depth * kPanelWidth,
                           .c_stride = block.c_stride};
+  if (kernel.copy_rows) {
+    args.scratch = block.scratch;
+    const int64_t strip_size = kernel.panels * kPanelWidth * copied_size(a.segments * a.depth);
+    args.a = kernel.copy_rows(a, block.rows, block.scratch + strip_size);
+  }
   const float* weights = block.packed_b + k * kPanelWidth;
   const bool posts_whole_block = block.rows * block.columns <= kResidentOutputs;
   for (int64_t column = 0; column < block.columns; column += args.columns) {
     const int64_t left = block.columns - column;
-    const int64_t panels = strip_panels(block.rows, ceil_div(left, kPanelWidth), kernel.panels);
+    const int64_t panels =
+        kernel.copy_rows ? kernel.panels
+                         : strip_panels(block.rows, ceil_div(left, kPanelWidth), kernel.panels);
     args.columns = std::min(left, panels * kPanelWidth);
     args.b = weights + column * total_depth;
     args.c = block.c + column;
@@ -94,9 +108,14 @@ void multiply_pass(const GemmBlock& block, const LeftOperand& a, int64_t k, bool
 
 }  // namespace
 
+int64_t block_scratch_size(const GemmKernel& kernel, int64_t rows, int64_t depth) {
+  return (round_up(rows, kPanelWidth) + kernel.panels * kPanelWidth) *
+         copied_size(std::min(depth, kernel.max_depth));
+}
+
 void multiply_block(const GemmBlock& block) {
   if (block.rows == 0) return;
-  if (block.a.segments * block.a.depth <= kMaxDepth) {
+  if (block.a.segments * block.a.depth <= kernel_of(block).max_depth) {
     return multiply_pass(block, block.a, 0, true, kNoMoreRows);
   }
   const IndexRange all = {0, block.a.segments};
@@ -107,10 +126,10 @@ void multiply_segments(const GemmBlock& block, std::span<const IndexRange> runs)
   const LeftOperand& whole = block.a;
   if (runs.empty()) return multiply_pass(block, {.segments = 0}, 0, true, kNoMoreRows);
   // A pass takes several whole segments, or a piece of one.
-  const int64_t depth = even_piece(whole.depth, kMaxDepth);
+  const int64_t max_depth = kernel_of(block).max_depth, depth = even_piece(whole.depth, max_depth);
   for (size_t i = 0; i < runs.size(); ++i) {
     const IndexRange run = runs[i];
-    const int64_t segments = even_piece(run.size(), depth < whole.depth ? 1 : kMaxDepth / depth);
+    const int64_t segments = even_piece(run.size(), depth < whole.depth ? 1 : max_depth / depth);
     for (int64_t segment = run.begin; segment < run.end; segment += segments) {
       for (int64_t done = 0; done < whole.depth; done += depth) {
         LeftOperand part = whole;

@@ -7,9 +7,12 @@
 #include "kernels/cpu/gemm/epilogue.h"
 #include "kernels/cpu/gemm/microkernel.h"
 
-// How a float32 GEMM is cut: into blocks for threads, and each block into strips for the caches.
+// How a GEMM of floats or pairs is cut: into blocks for threads, and each block into strips for the
+// caches.
 
 namespace kiln::cpu {
+
+struct GemmKernel;
 
 /// Weights this small stay in the cache from one block to the next.
 inline constexpr int64_t kResidentWeightElements = 64 * 1024;
@@ -25,7 +28,13 @@ struct GemmBlock {
 
   /// The packed matrix of the same depth that this thread is likely to need next, if any.
   const float* prefetch_b = nullptr;
+
+  /// Null for float32's. If it copies rows, `scratch` has `block_scratch_size` elements.
+  const GemmKernel* kernel = nullptr;
+  float* scratch = nullptr;
 };
+
+int64_t block_scratch_size(const GemmKernel& kernel, int64_t rows, int64_t depth);
 
 /// The order of each sum depends only on the block's segments and depth.
 void multiply_block(const GemmBlock& block);

@@ -39,4 +39,8 @@ struct Epilogue {
   }
 };
 
+/// For a micro-kernel that leaves bare sums in memory. `post` is left to the caller.
+void finish_sums(int64_t rows, int64_t columns, const float* sums, int64_t sums_stride,
+                 const Epilogue& epilogue, float* c, int64_t c_stride);
+
 }  // namespace kiln::cpu

@@ -18,8 +18,9 @@ const GemmKernel& choose_gemm_kernel(ActivationType activations, WeightLayout we
                                      const GemmShape& shape) {
   static const std::vector<GemmKernel> table = [] {
     std::vector<GemmKernel> entries;
-    for (const auto family : {float_gemm_kernels, amx_gemm_kernels, integer_gemm_kernels,
-                              weight_only_gemm_kernels, block_gemm_kernels}) {
+    for (const auto family :
+         {float_gemm_kernels, amx_bfloat16_gemm_kernels, bfloat16_gemm_kernels, amx_gemm_kernels,
+          integer_gemm_kernels, weight_only_gemm_kernels, block_gemm_kernels}) {
       std::ranges::copy(family(), std::back_inserter(entries));
     }
     return entries;

@@ -18,14 +18,16 @@ namespace kiln::cpu {
 
 struct BlockMicrokernelArgs;
 struct IntegerMicrokernelArgs;
+struct LeftOperand;
 struct MicrokernelArgs;
 struct RowPacker;
 
-enum class ActivationType : uint8_t { kFloat32, kUint8, kInt8Blocks };
+enum class ActivationType : uint8_t { kFloat32, kBfloat16, kUint8, kInt8Blocks };
 
 /// How the right operand is packed.
 enum class WeightLayout : uint8_t {
   kFloat32,         ///< See `gemm/packing.h`.
+  kPairs,           ///< Likewise, in bfloat16.
   kInt8,            ///< See `int8/format.h`.
   kHalves,          ///< float16 or bfloat16. See `WeightOnlyFormat`.
   kScaledIntegers,  ///< int8 or int4, with a scale for each block. See `WeightOnlyFormat`.
@@ -49,6 +51,12 @@ struct GemmKernel {
   /// width, and sums in an order of its own.
   void (*multiply)(const MicrokernelArgs&) = nullptr;
   void (*multiply_row)(const MicrokernelArgs&) = nullptr;
+  /// The longest stretch of a sum that one call takes. Two strips of weights then fill 400 KB.
+  /// Measured on Skylake-SP, which has 1 MB of L2 cache.
+  int64_t max_depth = 768;
+  /// If set, it first turns each stretch of a block's rows into the plain matrix that `multiply`
+  /// takes, in the memory that `block_scratch_size` counts.
+  LeftOperand (*copy_rows)(const LeftOperand& a, int64_t rows, float* scratch) = nullptr;
 
   /// Exact int32 sums. If there is a `row_packer`, it first copies each block's rows.
   void (*accumulate)(const IntegerMicrokernelArgs&) = nullptr;
@@ -71,11 +79,19 @@ inline const GemmKernel& float_gemm_kernel() {
   return choose_gemm_kernel(ActivationType::kFloat32, WeightLayout::kFloat32, {});
 }
 
+/// `shape.k` counts pairs in bfloat16.
+inline const GemmKernel& real_gemm_kernel(bool in_bfloat16, const GemmShape& shape) {
+  return in_bfloat16 ? choose_gemm_kernel(ActivationType::kBfloat16, WeightLayout::kPairs, shape)
+                     : float_gemm_kernel();
+}
+
 // Each family's entries, with the fastest first, are defined beside its micro-kernels.
 
 using GemmKernels = std::span<const GemmKernel>;
 
 std::vector<GemmKernel> float_gemm_kernels();
+std::vector<GemmKernel> amx_bfloat16_gemm_kernels();
+std::vector<GemmKernel> bfloat16_gemm_kernels();
 std::vector<GemmKernel> amx_gemm_kernels();
 std::vector<GemmKernel> integer_gemm_kernels();
 std::vector<GemmKernel> weight_only_gemm_kernels();

@@ -3,10 +3,7 @@
 #include <algorithm>
 
 #include "common/base/integer.h"
-#include "kernels/cpu/gemm/blocking.h"
-#include "kernels/cpu/gemm/kernel_table.h"
-#include "kernels/cpu/gemm/microkernel.h"
-#include "kernels/cpu/nn/elementwise.h"
+#include "kernels/cpu/gemm/block_multiplier.h"
 #include "kernels/cpu/nn/transpose.h"
 
 namespace kiln::cpu {
@@ -15,33 +12,45 @@ namespace {
 /// A single row waits on its loads: a weight costs as much as this many multiply-adds of a tile.
 constexpr int64_t kRowCostPerWeight = 4;
 
-/// `columns` starts at a panel.
-void multiply_single_row(const Matmul& gemm, IndexRange columns) {
-  float* c = gemm.c + columns.begin;
-  float_gemm_kernel().multiply_row({.rows = 1,
-                                    .columns = columns.size(),
-                                    .a = {.data = gemm.a, .depth = gemm.k},
-                                    .b = gemm.packed_b + columns.begin * gemm.k,
-                                    .panel_stride = gemm.k * kPanelWidth,
-                                    .c = c,
-                                    .epilogue = gemm.epilogue.at(0, columns.begin)});
-  if (gemm.epilogue.post) {
-    apply_in_place(*gemm.epilogue.post, c, 1, columns.size(), columns.size());
-  }
+/// In the elements of the packed matrix.
+GemmShape shape_of(const Matmul& gemm) {
+  return {gemm.m, gemm.n, gemm.in_bfloat16 ? pair_count(gemm.k) : gemm.k};
 }
 
-void multiply_grid_block(const Matmul& gemm, const BlockGrid& grid, int64_t index) {
-  const IndexRange rows = grid.rows(index);
-  const IndexRange columns = grid.columns(index);
-  multiply_block(
-      {.rows = rows.size(),
-       .columns = columns.size(),
-       .a = {.data = gemm.a + rows.begin * gemm.a_stride, .stride = gemm.a_stride, .depth = gemm.k},
-       .packed_b = gemm.packed_b + columns.begin * gemm.k,
-       .c = gemm.c + rows.begin * gemm.c_stride + columns.begin,
-       .c_stride = gemm.c_stride,
-       .epilogue = gemm.epilogue.at(rows.begin, columns.begin),
-       .prefetch_b = upcoming_weights(grid, index, gemm.k, gemm.packed_b)});
+/// For blocks of up to so many rows and columns.
+BlockMultiplier multiplier_for(const Matmul& gemm, const GemmKernel& kernel, int64_t rows,
+                               int64_t columns, Workspace& workspace) {
+  const bool rounds_a = gemm.in_bfloat16 && !gemm.a_is_paired;
+  return {kernel,
+          {{rows, columns, shape_of(gemm).k}, rounds_a ? gemm.k : 0, gemm.c_is_paired, gemm.m == 1},
+          workspace};
+}
+
+/// `columns` starts at a panel.
+GemmBlock block_of(const Matmul& gemm, IndexRange rows, IndexRange columns) {
+  const int64_t depth = shape_of(gemm).k;
+  return {
+      .rows = rows.size(),
+      .columns = columns.size(),
+      .a = {.data = gemm.a + rows.begin * gemm.a_stride, .stride = gemm.a_stride, .depth = depth},
+      .packed_b = gemm.packed_b + columns.begin * depth,
+      .c = gemm.c + rows.begin * gemm.c_stride + columns.begin / (gemm.c_is_paired ? 2 : 1),
+      .c_stride = gemm.c_stride,
+      .epilogue = gemm.epilogue.at(rows.begin, columns.begin)};
+}
+
+GemmBlock block_of(const Matmul& gemm, const BlockGrid& grid, int64_t index) {
+  GemmBlock block = block_of(gemm, grid.rows(index), grid.columns(index));
+  block.prefetch_b = upcoming_weights(grid, index, block.a.depth, gemm.packed_b);
+  return block;
+}
+
+void multiply_serially(const Matmul& gemm, const BlockMultiplier& multiplier, int worker) {
+  if (gemm.m == 1) return multiplier.multiply(block_of(gemm, {0, 1}, {0, gemm.n}), worker);
+  const BlockGrid grid = multiplier.kernel().split(shape_of(gemm), 1);
+  for (int64_t index = 0; index < grid.count(); ++index) {
+    multiplier.multiply(block_of(gemm, grid, index), worker);
+  }
 }
 
 /// Of the right operand, packed at one time: few enough to stay in the L2 cache of Skylake-SP.
@@ -62,25 +71,29 @@ void gather_rows(int64_t rows, int64_t columns, const float* from, MatrixStrides
 
 void matmul_serial(const Matmul& gemm) {
   if (gemm.m == 0 || gemm.n == 0) return;
-  if (gemm.m == 1) return multiply_single_row(gemm, {0, gemm.n});
-  const BlockGrid grid = float_gemm_kernel().split({gemm.m, gemm.n, gemm.k}, 1);
-  for (int64_t index = 0; index < grid.count(); ++index) multiply_grid_block(gemm, grid, index);
+  multiply_serially(gemm, BlockMultiplier(gemm.m == 1), 0);
 }
 
 void matmul(const Matmul& gemm, Workspace& workspace) {
-  const double cost = static_cast<double>(std::max(gemm.m, kRowCostPerWeight)) * gemm.n * gemm.k;
-  if (gemm.m == 0 || useful_workers(cost, workspace.workers()) == 1) {
-    return matmul_serial(gemm);
-  }
+  if (gemm.m == 0 || gemm.n == 0) return;
+  const GemmShape shape = shape_of(gemm);
+  const GemmKernel& kernel = real_gemm_kernel(gemm.in_bfloat16, shape);
+  const double cost = static_cast<double>(std::max(shape.m, kRowCostPerWeight)) * shape.n * shape.k;
+  const int workers = useful_workers(cost, workspace.workers()) == 1 ? 1 : workspace.workers();
   if (gemm.m == 1) {
-    const int64_t width = float_gemm_kernel().panels * kPanelWidth;
-    return workspace.parallel_ranges(gemm.n, width, [&](int64_t begin, int64_t end, int) {
-      multiply_single_row(gemm, {begin, end});
-    });
+    const BlockMultiplier multiplier = multiplier_for(gemm, kernel, 1, gemm.n, workspace);
+    if (workers == 1) return multiply_serially(gemm, multiplier, 0);
+    return workspace.parallel_ranges(
+        gemm.n, kernel.panels * kPanelWidth, [&](int64_t begin, int64_t end, int worker) {
+          multiplier.multiply(block_of(gemm, {0, 1}, {begin, end}), worker);
+        });
   }
-  const BlockGrid grid = float_gemm_kernel().split({gemm.m, gemm.n, gemm.k}, workspace.workers());
-  for_each_block(grid, workspace,
-                 [&](int64_t, int64_t block, int) { multiply_grid_block(gemm, grid, block); });
+  const BlockGrid grid = kernel.split(shape, workers);
+  const BlockMultiplier multiplier = multiplier_for(gemm, kernel, grid.row_split.largest(),
+                                                    grid.column_split.largest(), workspace);
+  for_each_block(grid, workspace, [&](int64_t, int64_t block, int worker) {
+    multiplier.multiply(block_of(gemm, grid, block), worker);
+  });
 }
 
 void batched_matmul(const BatchedMatmul& gemms,
@@ -113,6 +126,11 @@ void batched_matmul(const BatchedMatmul& gemms,
   const auto packed = workspace.scratch_per_worker<float>(packed_matrix_size(k, width));
   const auto gathered =
       workspace.scratch_per_worker<float>(gathers ? ceil_div(m, row_parts) * k : 0);
+  const Matmul each = {.m = m, .n = n, .k = k, .in_bfloat16 = gemms.in_bfloat16};
+  const BlockMultiplier multiplier =
+      multiplier_for(each, real_gemm_kernel(each.in_bfloat16, shape_of(each)),
+                     ceil_div(m, row_parts), width, workspace);
+  const auto pack = gemms.in_bfloat16 ? pack_paired_matrix : pack_matrix;
 
   const auto run_task = [&](int64_t task, int worker) {
     const BatchedMatmul::Operands operands = locate(task / (row_parts * column_parts));
@@ -127,7 +145,8 @@ void batched_matmul(const BatchedMatmul& gemms,
                    .a = operands.a + rows.begin * a_strides.row,
                    .a_stride = a_strides.row,
                    .packed_b = packed[worker],
-                   .c_stride = gemms.c_stride};
+                   .c_stride = gemms.c_stride,
+                   .in_bfloat16 = gemms.in_bfloat16};
     if (gathers) {
       gather_rows(part.m, k, part.a, a_strides, gathered[worker]);
       part.a = gathered[worker];
@@ -137,8 +156,8 @@ void batched_matmul(const BatchedMatmul& gemms,
       part.n = std::min(width, end - column);
       part.c = operands.c + rows.begin * part.c_stride + column;
       part.epilogue = whole.at(rows.begin, column);
-      pack_matrix(k, part.n, operands.b + column * b_strides.column, b_strides, packed[worker]);
-      matmul_serial(part);
+      pack(k, part.n, operands.b + column * b_strides.column, b_strides, packed[worker]);
+      multiply_serially(part, multiplier, worker);
     }
   };
   run_tasks(count * row_parts * column_parts, num_threads > 1, workspace, run_task);

@@ -20,12 +20,18 @@ struct Matmul {
   float* c = nullptr;
   int64_t c_stride = 0;
   Epilogue epilogue;
+
+  /// Whether it multiplies in bfloat16, with `packed_b` from `pack_paired_matrix`. Then `a` or `c`
+  /// may hold pairs too, which its stride counts.
+  bool in_bfloat16 = false;
+  bool a_is_paired = false;
+  bool c_is_paired = false;
 };
 
 /// Gives the same bits on any number of threads.
 void matmul(const Matmul& gemm, Workspace& workspace);
 
-/// Stays on the calling thread and needs no scratch memory, so a parallel loop may call it.
+/// For float32. Stays on the calling thread and needs no scratch, so a parallel loop may call it.
 void matmul_serial(const Matmul& gemm);
 
 /// `count` matmuls of like shape, whose operands are not packed.
@@ -46,6 +52,7 @@ struct BatchedMatmul {
   MatrixStrides b_strides;
   int64_t c_stride = 0;
   Epilogue epilogue;
+  bool in_bfloat16 = false;
 };
 
 /// Any thread may call `locate`, with an index below `count`. Broadcasting is its business.

@@ -23,10 +23,15 @@ struct LeftOperand {
   int64_t depth = 0;
   /// Elements to pass over at the start of each segment.
   int64_t skip = 0;
+
+  const float* run(int64_t row, int64_t segment) const {
+    return (indirection ? indirection[segment * stride + row] : data + row * stride) + skip;
+  }
 };
 
-/// One call of a float32 micro-kernel. It computes a strip, which is a GEMM only as wide as the
-/// tile. An element's sum runs in the order of `k`, whatever the strip's shape.
+/// One call of a micro-kernel with float32 sums. It computes a strip, which is a GEMM only as wide
+/// as the tile. An element's sum runs in the order of `k`, whatever the strip's shape. In bfloat16,
+/// each element of `a` and `b` is a `Pair`.
 struct MicrokernelArgs {
   int64_t rows = 0;     ///< Positive.
   int64_t columns = 0;  ///< Positive, and at most `GemmKernel::panels` panels.
@@ -39,6 +44,8 @@ struct MicrokernelArgs {
 
   /// Like `b`, for the strip that comes next. It is fetched while this one is computed.
   const float* prefetch_b = nullptr;
+  /// With `GemmKernel::copy_rows`, room for a copy of the strip's weights.
+  float* scratch = nullptr;
 };
 
 }  // namespace kiln::cpu

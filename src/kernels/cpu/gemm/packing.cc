@@ -42,4 +42,19 @@ void pack_matrix(int64_t k, int64_t n, const float* source, MatrixStrides stride
   }
 }
 
+void pack_paired_matrix(int64_t k, int64_t n, const float* source, MatrixStrides strides,
+                        Pair* packed) {
+  constexpr int64_t kBand = 64;
+  float band[kBand * kPanelWidth];
+  for (int64_t row = 0; row < k; row += kBand) {
+    const int64_t rows = std::min(k - row, kBand);
+    for (int64_t column = 0; column < n; column += kPanelWidth) {
+      pack_matrix(rows, std::min(n - column, kPanelWidth),
+                  source + row * strides.row + column * strides.column, strides, band);
+      round_row_pairs(rows, kPanelWidth, band,
+                      packed + column * pair_count(k) + row / 2 * kPanelWidth);
+    }
+  }
+}
+
 }  // namespace kiln::cpu

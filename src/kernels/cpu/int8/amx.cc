@@ -5,10 +5,7 @@
 
 #if defined(__x86_64__) && defined(__linux__)
 
-#include <asm/prctl.h>
 #include <immintrin.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -16,42 +13,14 @@
 #include "kernels/cpu/int8/blocking.h"
 #include "kernels/cpu/int8/format.h"
 #include "kernels/cpu/simd/addressing.h"
+#include "kernels/cpu/simd/amx.h"
 
 namespace kiln::cpu {
 namespace {
 
-constexpr int64_t kMatrixRows = 16;
 /// The bytes of a matrix's row, and so the depth of one step.
 constexpr int64_t kStepDepth = 64;
 constexpr int64_t kMatrixBytes = kMatrixRows * kStepDepth;
-/// With fewer rows, a GEMM waits for its weights whatever multiplies them.
-constexpr int64_t kMinAmxRows = 4;
-
-// The instructions are in assembly, because g++ 12's intrinsics do not tell the optimizer which
-// memory they touch.
-
-/// What `ldtilecfg` reads: eight registers of the full size.
-struct alignas(64) MatrixShapes {
-  uint8_t palette = 1;
-  uint8_t reserved[15] = {};
-  uint16_t row_bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
-  uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
-};
-
-template <int kRegister>
-[[gnu::always_inline]] inline void load_matrix(const void* from, int64_t stride) {
-  asm volatile("tileloadd (%0,%1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(kRegister) : "memory");
-}
-
-template <int kRegister>
-[[gnu::always_inline]] inline void store_matrix(void* to, int64_t stride) {
-  asm volatile("tilestored %%tmm%c2, (%0,%1)" : : "r"(to), "r"(stride), "i"(kRegister) : "memory");
-}
-
-template <int kSums, int kBytes, int kWeights>
-[[gnu::always_inline]] inline void add_matrix_product() {
-  asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kBytes), "i"(kWeights));
-}
 
 /// Walks through memory that is needed later, a few cache lines with each step of a GEMM.
 struct Fetcher {
@@ -70,37 +39,37 @@ template <bool kIsTall, bool kIsWide>
 void sum_square(const IntegerMicrokernelArgs& args, const uint8_t* a, int64_t padded_depth,
                 int64_t row, int64_t column, Fetcher& fetcher) {
   const int32_t* initial_sums = args.initial_sums + column;
-  load_matrix<0>(initial_sums, 0);
-  if (kIsWide) load_matrix<1>(initial_sums + kPanelWidth, 0);
-  if (kIsTall) load_matrix<2>(initial_sums, 0);
-  if (kIsTall && kIsWide) load_matrix<3>(initial_sums + kPanelWidth, 0);
+  Amx::load<0>(initial_sums, 0);
+  if (kIsWide) Amx::load<1>(initial_sums + kPanelWidth, 0);
+  if (kIsTall) Amx::load<2>(initial_sums, 0);
+  if (kIsTall && kIsWide) Amx::load<3>(initial_sums + kPanelWidth, 0);
 
   const int8_t* panel = args.b + column / kPanelWidth * args.panel_stride;
   const int64_t panel_stride = args.panel_stride;
   const int64_t lower = round_up(padded_depth, kStepDepth) * kMatrixRows;
   for (int64_t k = 0; k < padded_depth; k += kStepDepth, a += kMatrixBytes) {
     const int8_t* b = panel + std::min(k, padded_depth - kStepDepth) * kPanelWidth;
-    load_matrix<4>(a, kStepDepth);
-    load_matrix<6>(b, kStepDepth);
-    add_matrix_product<0, 4, 6>();
+    Amx::load<4>(a, kStepDepth);
+    Amx::load<6>(b, kStepDepth);
+    Amx::add_bytes<0, 4, 6>();
     if (kIsWide) {
-      load_matrix<7>(b + panel_stride, kStepDepth);
-      add_matrix_product<1, 4, 7>();
+      Amx::load<7>(b + panel_stride, kStepDepth);
+      Amx::add_bytes<1, 4, 7>();
     }
     if (kIsTall) {
-      load_matrix<5>(a + lower, kStepDepth);
-      add_matrix_product<2, 5, 6>();
-      if (kIsWide) add_matrix_product<3, 5, 7>();
+      Amx::load<5>(a + lower, kStepDepth);
+      Amx::add_bytes<2, 5, 6>();
+      if (kIsWide) Amx::add_bytes<3, 5, 7>();
     }
     fetcher.step();
   }
 
   constexpr int64_t kStride = kSumColumns * sizeof(int32_t), kBelow = kMatrixRows * kSumColumns;
   int32_t* sums = args.sums + row * kSumColumns + column;
-  store_matrix<0>(sums, kStride);
-  if (kIsWide) store_matrix<1>(sums + kPanelWidth, kStride);
-  if (kIsTall) store_matrix<2>(sums + kBelow, kStride);
-  if (kIsTall && kIsWide) store_matrix<3>(sums + kBelow + kPanelWidth, kStride);
+  Amx::store<0>(sums, kStride);
+  if (kIsWide) Amx::store<1>(sums + kPanelWidth, kStride);
+  if (kIsTall) Amx::store<2>(sums + kBelow, kStride);
+  if (kIsTall && kIsWide) Amx::store<3>(sums + kBelow + kPanelWidth, kStride);
 }
 
 /// The copy is [16 rows][step][row][byte]. A depth that is no multiple of a step ends with one that
@@ -130,13 +99,9 @@ void sum_square(const IntegerMicrokernelArgs& args, const uint8_t* a, int64_t pa
   }
 }
 
-/// The first GEMM that could run on AMX asks Linux for the use of its registers, and none does if
-/// that is refused.
 bool suits_amx(const GemmShape& shape) {
-  if (shape.m < kMinAmxRows || round_up(shape.k, kDepthGrain) < kStepDepth) return false;
-  constexpr int kTileDataState = 18;
-  static const bool is_allowed = syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, kTileDataState) == 0;
-  return is_allowed;
+  return shape.m >= kMinAmxRows && round_up(shape.k, kDepthGrain) >= kStepDepth &&
+         Amx::is_allowed();
 }
 
 int64_t amx_rows_size(int64_t rows, int64_t padded_depth) {
@@ -144,12 +109,9 @@ int64_t amx_rows_size(int64_t rows, int64_t padded_depth) {
 }
 
 void pack_amx_rows(const Uint8Rows& a, int64_t rows, int64_t padded_depth, uint8_t* memory) {
-  static constexpr MatrixShapes kShapes;
-  asm volatile("ldtilecfg %0" : : "m"(kShapes));
+  Amx::configure();
   copy_for_amx(a, rows, padded_depth, memory);
 }
-
-void release_amx() { asm volatile("tilerelease"); }
 
 /// Also fetches one part of the next strip's weights.
 void amx_microkernel(const IntegerMicrokernelArgs& args) {
@@ -177,7 +139,7 @@ void amx_microkernel(const IntegerMicrokernelArgs& args) {
 }  // namespace
 
 std::vector<GemmKernel> amx_gemm_kernels() {
-  static constexpr RowPacker kPacker = {amx_rows_size, pack_amx_rows, release_amx};
+  static constexpr RowPacker kPacker = {amx_rows_size, pack_amx_rows, Amx::release};
   return {{.activations = ActivationType::kUint8,
            .weights = WeightLayout::kInt8,
            .features = Features::kAvx512 | Features::kAmxInt8,

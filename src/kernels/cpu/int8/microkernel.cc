@@ -133,18 +133,24 @@ HWY_NOINLINE void sum_in_passes(const IntegerMicrokernelArgs& args, int64_t row,
 /// The shortest sums that are computed in bands.
 constexpr int64_t kMinBandDepth = 64;
 
-/// Computes `kRows` rows of `kPanels` panels, and fetches what lies `ahead` of their weights.
+constexpr int kStripPanels = kSumColumns / kPanelWidth;
+/// So many bands of a whole strip share the fetching of the next one.
+constexpr int64_t kFetchingBands = 8;
+
+/// Computes `kRows` rows of `kPanels` panels. It fetches what lies `ahead` of their weights or, in
+/// a whole strip, its share of the memory from there on.
 template <class Step, int kRows, int kPanels>
 HWY_NOINLINE void sum_band(const IntegerMicrokernelArgs& args, int64_t row, uint64_t column,
                            uintptr_t ahead) {
   const int8_t* b[kPanels];
   Ints sums[kRows][kPanels];
-  HWY_UNROLL(2)
+  HWY_UNROLL(4)
   for (int j = 0; j < kPanels; ++j) {
     b[j] = args.b + (column / kPanelWidth + j) * args.panel_stride;
     HWY_UNROLL(8)
     for (int i = 0; i < kRows; ++i) sums[i][j] = load_ints(args.initial_sums + column + j * kLanes);
   }
+  const int8_t* weights = args.b;
   int32_t* output = args.sums + row * kSumColumns + column;
   const uint8_t* const* indirection = args.a.indirection + row;
   int64_t segments = args.a.segments;
@@ -155,20 +161,24 @@ HWY_NOINLINE void sum_band(const IntegerMicrokernelArgs& args, int64_t row, uint
     int64_t k = 0;
     do {
       Step steps[kPanels];
-      HWY_UNROLL(2)
+      HWY_UNROLL(4)
       for (int j = 0; j < kPanels; ++j) {
         steps[j].load(b[j]);
-        prefetch_to_l2(b[j], ahead);
+        if (kPanels < kStripPanels) prefetch_to_l2(b[j], ahead);
         advance(b[j], Step::kQuads * kLine);
       }
       HWY_UNROLL(8)
       for (int i = 0; i < kRows; ++i) {
         const auto factors = Step::read(a[i] + k);
-        HWY_UNROLL(2)
+        HWY_UNROLL(4)
         for (int j = 0; j < kPanels; ++j) {
           sums[i][j] = steps[j].add(sums[i][j], factors);
           keep_in_order(sums[i][j]);
         }
+      }
+      if (kPanels == kStripPanels) {
+        prefetch_to_l2(weights, ahead);
+        ahead += Step::kQuads * kLine * kStripPanels / kFetchingBands;
       }
       k += Step::kQuads * kQuad;
       asm volatile("" : "+r"(k));
@@ -177,17 +187,19 @@ HWY_NOINLINE void sum_band(const IntegerMicrokernelArgs& args, int64_t row, uint
   } while (--segments > 0);
   HWY_UNROLL(8)
   for (int i = 0; i < kRows; ++i) {
-    HWY_UNROLL(2)
+    HWY_UNROLL(4)
     for (int j = 0; j < kPanels; ++j) store_ints(sums[i][j], output + i * kSumColumns + j * kLanes);
   }
+}
+
+bool suits_bands(const IntegerMicrokernelArgs& args) {
+  return args.a.depth % kInt16StepsDepth == 0 && args.a.segments * args.a.depth >= kMinBandDepth;
 }
 
 /// Computes the rows that make whole bands, of seven or eight, and returns their number.
 template <class Step>
 int64_t sum_in_bands(const IntegerMicrokernelArgs& args) {
-  if (args.a.depth % kInt16StepsDepth != 0 || args.a.segments * args.a.depth < kMinBandDepth) {
-    return 0;
-  }
+  if (!suits_bands(args)) return 0;
   int64_t row = 0;
   for (int64_t column = 0; column < args.columns; column += 2 * kPanelWidth) {
     const bool is_pair = args.columns - column > kPanelWidth;
@@ -207,6 +219,21 @@ int64_t sum_in_bands(const IntegerMicrokernelArgs& args) {
   return row;
 }
 
+/// The same for a whole strip, in bands of five or six rows. They load less for each product, which
+/// on Zen 5 gains 5% when another thread shares the core.
+int64_t sum_in_wide_bands(const IntegerMicrokernelArgs& args) {
+  const int64_t strip = kStripPanels * args.panel_stride;
+  int64_t row = 0;
+  for (int64_t band = 0; args.rows - row >= 5; ++band) {
+    const uintptr_t ahead = band < kFetchingBands ? strip + band * strip / kFetchingBands : 0;
+    const bool is_tall = (args.rows - row) % 5 != 0;
+    (is_tall ? sum_band<DotStep<1>, 6, kStripPanels>
+             : sum_band<DotStep<1>, 5, kStripPanels>)(args, row, 0, ahead);
+    row += is_tall ? 6 : 5;
+  }
+  return row;
+}
+
 #endif
 
 template <bool kHasDot>
@@ -221,7 +248,8 @@ void integer_microkernel(const IntegerMicrokernelArgs& args) {
   int64_t row = 0;
 #if HWY_TARGET == HWY_AVX3
   if constexpr (kHasDot) {
-    row = sum_in_bands<DotStep<4>>(args);
+    const bool is_whole = args.columns > kSumColumns - kPanelWidth && suits_bands(args);
+    row = is_whole ? sum_in_wide_bands(args) : sum_in_bands<DotStep<4>>(args);
   } else if (args.min_int16_steps == 4) {
     row = sum_in_bands<Int16Step<4, 4>>(args);
   } else if (args.min_int16_steps == 2) {

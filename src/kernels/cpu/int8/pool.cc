@@ -1,9 +1,11 @@
 #include "kernels/cpu/int8/pool.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "common/base/error.h"
 #include "common/base/integer.h"
+#include "kernels/cpu/gemm/block_grid.h"
 #include "kernels/cpu/simd/axis_view.h"
 
 // Plain loops: with sixteen bytes to the narrowest vector, these take little time on any processor.
@@ -11,15 +13,45 @@
 namespace kiln::cpu {
 namespace {
 
+/// Where the taps of one window lie in the input, as every `axis.dilation`th place of a range.
+IndexRange taps_inside(const PoolAxis& axis, int64_t output) {
+  int64_t first = output * axis.stride - axis.pad_begin;
+  const int64_t end = std::min(first + (axis.window - 1) * axis.dilation + 1, axis.input);
+  while (first < 0) first += axis.dilation;
+  return {first, end};
+}
+
 /// `to` becomes the maximum of the cells under one window. A cell is `count` bytes.
 void max_along(const PoolAxis& axis, int64_t output, const uint8_t* from, int64_t count,
                uint8_t* __restrict to) {
   std::fill_n(to, count, 0);
-  for (int64_t tap = 0; tap < axis.window; ++tap) {
-    const int64_t position = output * axis.stride - axis.pad_begin + tap * axis.dilation;
-    if (position < 0 || position >= axis.input) continue;
+  const IndexRange taps = taps_inside(axis, output);
+  for (int64_t position = taps.begin; position < taps.end; position += axis.dilation) {
     const uint8_t* cell = from + position * count;
     for (int64_t i = 0; i < count; ++i) to[i] = std::max(to[i], cell[i]);
+  }
+}
+
+/// A pixel is too short to repay a general loop, so it is taken a vector at a time. The last may
+/// overlap the one before.
+void max_across(const PoolAxis axis, const uint8_t* line, int64_t channels, uint8_t* to) {
+  using Piece [[gnu::vector_size(16)]] = uint8_t;
+  constexpr int64_t kPiece = sizeof(Piece);
+  for (int64_t i = 0; i < axis.output; ++i, to += channels) {
+    if (channels < kPiece) {
+      max_along(axis, i, line, channels, to);
+      continue;
+    }
+    const IndexRange taps = taps_inside(axis, i);
+    for (int64_t done = 0; done < channels; done += kPiece) {
+      const int64_t first = std::min(done, channels - kPiece);
+      Piece best = {}, cell;
+      for (int64_t position = taps.begin; position < taps.end; position += axis.dilation) {
+        std::memcpy(&cell, line + position * channels + first, kPiece);
+        best = best > cell ? best : cell;
+      }
+      std::memcpy(to + first, &best, kPiece);
+    }
   }
 }
 
@@ -35,10 +67,7 @@ void max_pool_bytes(const PoolParams& params, const uint8_t* x, uint8_t* y, Work
     for (int64_t line = begin; line < end; ++line) {
       const uint8_t* image = x + line / params.height.output * params.height.input * line_size;
       max_along(params.height, line % params.height.output, image, line_size, merged[worker]);
-      for (int64_t i = 0; i < params.width.output; ++i) {
-        max_along(params.width, i, merged[worker], channels,
-                  y + (line * params.width.output + i) * channels);
-      }
+      max_across(params.width, merged[worker], channels, y + line * params.width.output * channels);
     }
   };
   workspace.parallel_ranges(params.batch * params.height.output,

@@ -12,6 +12,9 @@ namespace {
 
 /// Windows are gathered this many bytes at a time, which may run past their ends.
 constexpr int64_t kChunk = 16;
+/// With so few channels, finding each tap's pixel takes as long as multiplying it. Measured on
+/// Zen 5.
+constexpr int64_t kNarrowPixel = 32;
 /// Of a copy, in bytes: some microseconds.
 constexpr int64_t kCopyGrainBytes = 8192;
 
@@ -31,6 +34,10 @@ Uint8Windows::Uint8Windows(const IntegerConv& conv, int64_t max_rows, Workspace&
       gathered_stride_ = round_up(checked_mul(taps, channels_), kChunk) + kChunk;
       gathered_ = workspace.scratch_per_worker<uint8_t>(checked_mul(max_rows, gathered_stride_));
     }
+  } else if (channels_ <= kNarrowPixel && conv.filter.kernel.width > 1 &&
+             conv.filter.dilation.width == 1) {
+    copy_input(workspace);
+    joined_taps_ = conv.filter.kernel.width;
   } else {
     uint8_t* pixel = workspace.scratch<uint8_t>(channels_);
     std::fill_n(pixel, channels_, conv.input_scale.zero_point);
@@ -60,9 +67,11 @@ void Uint8Windows::copy_input(Workspace& workspace) {
   const auto copy_lines = [&](int64_t begin, int64_t end, int) {
     for (int64_t line = begin; line < end; ++line) {
       uint8_t* to = copy + line * line_size;
-      std::fill_n(to, line_size, conv_.input_scale.zero_point);
       const int64_t y = line % padded.height - conv_.padding.height;
-      if (y < 0 || y >= size.height) continue;
+      const bool is_inside = y >= 0 && y < size.height;
+      std::fill_n(to, is_inside ? left * channels_ : line_size, conv_.input_scale.zero_point);
+      if (!is_inside) continue;
+      std::fill(to + (left + kept) * channels_, to + line_size, conv_.input_scale.zero_point);
       const int64_t image = line % group_lines / padded.height;
       const int64_t channel = line / group_lines * channels_;
       to += left * channels_;
@@ -110,13 +119,15 @@ void Uint8Windows::point_to_taps(const uint8_t* input, Stretch stretch, const ui
   const uint8_t* padding = padding_pixel_;
   for (int64_t i = 0; i < filter.kernel.height; ++i) {
     const int64_t y = stretch.top + i * filter.dilation.height;
-    const uint64_t width = y >= 0 && y < size.height ? size.width : 0;
-    const int64_t line = (stretch.image * size.height + y) * size.width;
-    for (int64_t j = 0; j < filter.kernel.width; ++j, table += table_stride) {
-      int64_t x = stretch.left + j * filter.dilation.width;
-      for (int64_t p = 0; p < stretch.count; ++p, x += filter.stride.width) {
-        table[p] = static_cast<uint64_t>(x) < width ? input + (line + x) * pixel_stride : padding;
-      }
+    const int64_t line = (stretch.image * size.height + y) * size.width, step = filter.stride.width;
+    for (int64_t j = 0; j < filter.kernel.width; j += joined_taps_, table += table_stride) {
+      const int64_t x = stretch.left + j * filter.dilation.width;
+      int64_t begin = 0, end = y >= 0 && y < size.height ? stretch.count : 0;
+      std::fill(table + end, table + stretch.count, padding);
+      while (begin < end && x + begin * step < 0) table[begin++] = padding;
+      while (begin < end && x + (end - 1) * step >= size.width) table[--end] = padding;
+      const int64_t first = (line + x) * pixel_stride, distance = step * pixel_stride;
+      for (int64_t p = begin; p < end; ++p) table[p] = input + (first + p * distance);
     }
   }
 }
@@ -163,7 +174,10 @@ Uint8Rows Uint8Windows::view(int64_t group, IndexRange rows, int worker) const {
   }
   const int64_t taps = conv_.filter.kernel.area();
   if (gathered_stride_) return evenly_spaced(gathered_[worker], gathered_stride_, taps * channels_);
-  return {.indirection = table, .stride = rows.size(), .segments = taps, .depth = channels_};
+  return {.indirection = table,
+          .stride = rows.size(),
+          .segments = taps / joined_taps_,
+          .depth = joined_taps_ * channels_};
 }
 
 }  // namespace kiln::cpu

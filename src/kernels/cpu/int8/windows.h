@@ -12,7 +12,8 @@ namespace kiln::cpu {
 /// The input of a convolution of bytes, seen as a matrix with a row for each output pixel.
 ///
 /// Pixels that the kernels can take whole are read where they lie. Others are first copied, with
-/// their padding, and each view then gathers its windows into contiguous rows.
+/// their padding, and each view then gathers its windows into contiguous rows. Narrow pixels are
+/// copied too, so that each row of a window is one run.
 class Uint8Windows {
  public:
   /// Takes scratch memory for views of up to `max_rows`, and may copy the input in parallel.
@@ -41,6 +42,8 @@ class Uint8Windows {
   int64_t channels_;
   int64_t group_stride_;
   bool is_plain_matrix_;
+  /// How many taps of a window's row make one run.
+  int64_t joined_taps_ = 1;
   /// Of gathered rows, or zero if there are none.
   int64_t gathered_stride_ = 0;
   PerWorker<uint8_t> gathered_ = {};

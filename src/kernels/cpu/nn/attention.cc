@@ -1,6 +1,7 @@
 #include "kernels/cpu/nn/attention.h"
 
 #include <algorithm>
+#include <array>
 
 #include "common/op_defs/linear.h"
 #include "kernels/cpu/nn/transpose.h"
@@ -10,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/nn/attention.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/simd/bfloat16-inl.h"
 #include "kernels/cpu/simd/fold-inl.h"
 #include "kernels/cpu/simd/math-inl.h"
 
@@ -39,8 +41,9 @@ struct QueryBlock {
   int64_t queries;
   int64_t later_queries;  ///< How many follow in the head.
   bool starts_head;
-  int64_t keys;      ///< How many the last query sees.
-  int64_t diagonal;  ///< Query i of the block sees the keys up to `diagonal + i`.
+  bool has_next_head;  ///< Of keys and values, in the same sequence.
+  int64_t keys;        ///< How many the last query sees.
+  int64_t diagonal;    ///< Query i of the block sees the keys up to `diagonal + i`.
   const float* q;
   const float* k;
   const float* v;
@@ -57,6 +60,7 @@ QueryBlock locate(const AttentionParams& p, int64_t batch, int64_t head, int64_t
   return {count,
           p.queries - query - count,
           query == 0,
+          kv_head + 1 < p.kv_heads,
           std::clamp<int64_t>(diagonal + count, 0, p.keys),
           diagonal,
           p.q.at(batch, head, query),
@@ -108,7 +112,7 @@ struct BlockMatmul {
   float hidden_scale = 1;
 };
 
-template <int kRows, int kVectors, bool kTransposeA>
+template <class Product, int kRows, int kVectors, bool kTransposeA>
 HWY_INLINE void multiply_tile(const BlockMatmul& p, int64_t first_row) {
   constexpr int64_t kWidth = kVectors * kLanes;
   const int64_t row_step = kTransposeA ? 1 : p.a_stride, depth_step = kTransposeA ? p.a_stride : 1;
@@ -124,7 +128,7 @@ HWY_INLINE void multiply_tile(const BlockMatmul& p, int64_t first_row) {
     HWY_UNROLL(8)
     for (int row = 0; row < kRows; ++row) {
       const Floats left = splat(a[row * row_step]);
-      for (int i = 0; i < kVectors; ++i) sums[row][i] = hn::MulAdd(left, right[i], sums[row][i]);
+      for (int i = 0; i < kVectors; ++i) sums[row][i] = Product::add(sums[row][i], left, right[i]);
     }
   }
   HWY_UNROLL(8)
@@ -144,16 +148,16 @@ HWY_INLINE void multiply_tile(const BlockMatmul& p, int64_t first_row) {
   }
 }
 
-template <int kVectors, bool kTransposeA>
+template <class Product, int kVectors, bool kTransposeA>
 HWY_NOINLINE void multiply(const BlockMatmul p, int64_t rows, RowPrefetcher first,
                            RowPrefetcher second) {
   int64_t row = 0;
   for (; row + kTileRows <= rows; row += kTileRows) {
     first.fetch(kTileRows), second.fetch(kTileRows);
-    multiply_tile<kTileRows, kVectors, kTransposeA>(p, row);
+    multiply_tile<Product, kTileRows, kVectors, kTransposeA>(p, row);
   }
-  for (; row + 3 <= rows; row += 3) multiply_tile<3, kVectors, kTransposeA>(p, row);
-  for (; row < rows; ++row) multiply_tile<1, kVectors, kTransposeA>(p, row);
+  for (; row + 3 <= rows; row += 3) multiply_tile<Product, 3, kVectors, kTransposeA>(p, row);
+  for (; row < rows; ++row) multiply_tile<Product, 1, kVectors, kTransposeA>(p, row);
 }
 
 /// Writes the block's mask as [keys, width].
@@ -236,7 +240,7 @@ void attend_block(const AttentionParams& p, const QueryBlock& block, float* scra
   std::fill_n(factors, kWidth, p.scale);
   const bool prefetch = p.keys > kCachedKeys;
   const int64_t cold_keys = prefetch && block.starts_head ? block.keys : 0;
-  multiply<kVectors, false>(
+  multiply<FloatProduct, kVectors, false>(
       {block.k, p.k.row_stride, p.depth, features, factors, scores, block.mask != nullptr,
        p.mask.hides, p.mask.hidden_scale},
       block.keys,
@@ -245,7 +249,7 @@ void attend_block(const AttentionParams& p, const QueryBlock& block, float* scra
   hide_future_keys(block, kWidth, scores);
 
   const int64_t keys = weigh_keys<kVectors>(p, block.keys, scores, factors);
-  multiply<kVectors, true>(
+  multiply<FloatProduct, kVectors, true>(
       {block.v, p.v.row_stride, keys, scores, factors, features, false}, p.value_depth,
       {block.output, p.output.row_stride, p.value_depth, prefetch ? block.queries : 0},
       {block.q + block.queries * p.q.row_stride, p.q.row_stride, p.depth,
@@ -253,6 +257,64 @@ void attend_block(const AttentionParams& p, const QueryBlock& block, float* scra
   transpose_matrix(p.value_depth, block.queries, features, kWidth, block.output,
                    p.output.row_stride);
 }
+
+/// A head's keys and values in bfloat16, which a worker keeps for the head's next block.
+struct PairedHead {
+  /// [keys, pairs along the depth], and then [pairs of keys, value depth].
+  Pair* pairs;
+  const float* k = nullptr;
+  const float* v = nullptr;
+
+  static int64_t size(const AttentionParams& p) {
+    return p.keys * pair_count(p.depth) + pair_count(p.keys) * p.value_depth;
+  }
+};
+
+#ifdef KILN_HAS_NATIVE_PAIRS
+
+/// As `attend_block`.
+template <int kVectors>
+void attend_in_pairs(const AttentionParams& p, const QueryBlock& block, float* scratch,
+                     PairedHead& head) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const int64_t depth = pair_count(p.depth);
+  Pair* values = head.pairs + p.keys * depth;
+  if (head.k != block.k || head.v != block.v) {
+    round_to_pairs(p.keys, p.depth, block.k, p.k.row_stride, head.pairs, depth);
+    pair_rows<NativePairs>(p.keys, p.value_depth, block.v, p.v.row_stride, values);
+    head.k = block.k, head.v = block.v;
+  }
+  float* scores = scratch;
+  float* features = scratch + p.keys * kWidth;
+  Pair* queries = features + depth * kWidth;
+  HWY_ALIGN float factors[kWidth];
+
+  round_to_pairs(block.queries, p.depth, block.q, p.q.row_stride, queries, depth);
+  if (block.queries < kWidth) std::fill_n(features, depth * kWidth, 0.0f);
+  transpose_matrix(block.queries, depth, queries, depth, features, kWidth);
+  if (block.mask) transpose_mask(p.mask, block, kWidth, scores);
+  std::fill_n(factors, kWidth, p.scale);
+  // The last block of a head fetches the next one's keys and values.
+  const int64_t next_keys =
+      p.keys > kCachedKeys && block.later_queries == 0 && block.has_next_head ? p.keys : 0;
+  multiply<NativePairs, kVectors, false>(
+      {head.pairs, depth, depth, features, factors, scores, block.mask != nullptr, p.mask.hides,
+       p.mask.hidden_scale},
+      block.keys, {block.k + (next_keys ? p.k.head_stride : 0), p.k.row_stride, p.depth, next_keys},
+      {block.v + (next_keys ? p.v.head_stride : 0), p.v.row_stride, p.value_depth, next_keys});
+  hide_future_keys(block, kWidth, scores);
+
+  const int64_t keys = weigh_keys<kVectors>(p, block.keys, scores, factors);
+  pair_rows<NativePairs>(keys, kWidth, scores, kWidth, scores);
+  multiply<NativePairs, kVectors, true>(
+      {values, p.value_depth, pair_count(keys), scores, factors, features, false}, p.value_depth,
+      {block.output, p.output.row_stride, p.value_depth, block.queries},
+      {block.q + block.queries * p.q.row_stride, p.q.row_stride, p.depth, block.later_queries});
+  transpose_matrix(p.value_depth, block.queries, features, kWidth, block.output,
+                   p.output.row_stride);
+}
+
+#endif
 
 template <int kVectors>
 HWY_INLINE void mix_values(const float* weights, int64_t keys, const float* v, int64_t stride,
@@ -322,30 +384,40 @@ struct QueryCut {
   int64_t unit, units, blocks, tasks;
 };
 
-void run_task(const AttentionParams& p, const QueryCut& cut, int64_t task, float* scratch) {
+void run_task(const AttentionParams& p, const QueryCut& cut, int64_t task, float* scratch,
+              [[maybe_unused]] PairedHead& paired) {
   using Kernel = void (*)(const AttentionParams&, const QueryBlock&, float*);
   constexpr Kernel kByVectors[kMaxVectors] = {attend_block<1>, attend_block<2>, attend_block<3>};
   const int64_t head = task / cut.blocks, index = task % cut.blocks;
   const int64_t first = cut.units * index / cut.blocks, last = cut.units * (index + 1) / cut.blocks;
   const int64_t count = std::min(last * cut.unit, p.queries) - first * cut.unit;
   const QueryBlock block = locate(p, head / p.heads, head % p.heads, first * cut.unit, count);
+#ifdef KILN_HAS_NATIVE_PAIRS
+  if (p.in_bfloat16 && !cut.by_row && has_features(kPairFeatures)) {
+    constexpr std::array kInPairs = {attend_in_pairs<1>, attend_in_pairs<2>, attend_in_pairs<3>};
+    return kInPairs[last - first - 1](p, block, scratch, paired);
+  }
+#endif
   (cut.by_row ? attend_row : kByVectors[last - first - 1])(p, block, scratch);
 }
 
 void run_attention(std::span<const AttentionParams> problems, Workspace& workspace) {
-  int64_t tasks = 0, floats = 0, work = 0;
+  int64_t tasks = 0, floats = 0, pairs = 0, work = 0;
   for (const AttentionParams& p : problems) {
     const QueryCut cut(p);
     tasks += cut.tasks;
-    floats = std::max(floats, (p.keys + std::max(p.depth, p.value_depth)) * cut.width());
+    floats = std::max(floats, (p.keys + std::max(p.depth + 1, p.value_depth)) * cut.width());
+    if (p.in_bfloat16) pairs = std::max(pairs, PairedHead::size(p));
     work = std::max(work, std::max(cut.width(), kLanes / 4) * p.keys * (p.depth + p.value_depth));
   }
   const PerWorker<float> scratch = workspace.scratch_per_worker<float>(floats);
+  const PerWorker<Pair> heads = workspace.scratch_per_worker<Pair>(pairs);
   const auto run_tasks = [&](int64_t begin, int64_t end, int worker) {
     for (auto p = problems.begin(); end > 0; ++p) {
       const QueryCut cut(*p);
+      PairedHead paired = {heads[worker]};
       for (int64_t task = std::max<int64_t>(begin, 0); task < std::min(end, cut.tasks); ++task)
-        run_task(*p, cut, task, scratch[worker]);
+        run_task(*p, cut, task, scratch[worker], paired);
       begin -= cut.tasks, end -= cut.tasks;
     }
   };

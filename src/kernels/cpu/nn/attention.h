@@ -54,6 +54,8 @@ struct AttentionParams {
   HeadRows<const float> v;
   AttentionMask mask;
   HeadRows<float> output;  ///< Must not overlap an input.
+  /// Lets both matmuls round their operands to bfloat16, where that is faster.
+  bool in_bfloat16 = false;
 };
 
 /// output = softmax(scale * Q K^T + mask) V, in scratch memory that is linear in the length.

@@ -36,21 +36,29 @@ HWY_INLINE void copy_row(int64_t count, const float* x, int64_t step, float* y) 
   for (; i < count; ++i) std::memcpy(y + i, x + i * step, sizeof(float));
 }
 
+/// For rows of `kPiece` to twice that many floats: two pieces that overlap are quicker than a mask.
+template <int kPiece>
+void copy_short_rows(int64_t rows, int64_t columns, const float* x, int64_t x_stride, float* y,
+                     int64_t y_stride) {
+  const int64_t rest = columns - kPiece;
+  for (int64_t row = 0; row < rows; ++row) {
+    std::memcpy(y + row * y_stride, x + row * x_stride, kPiece * sizeof(float));
+    if (rest > 0)
+      std::memcpy(y + row * y_stride + rest, x + row * x_stride + rest, kPiece * sizeof(float));
+  }
+}
+
 void copy_rows(int64_t rows, int64_t columns, const float* x, MatrixStrides strides, float* y,
                int64_t y_stride) {
-  const auto for_each_row = [&](const auto& copy) KILN_SIMD_LAMBDA {
-    for (int64_t row = 0; row < rows; ++row) copy(x + row * strides.row, y + row * y_stride);
-  };
-  if (strides.column == 1 && columns == 2) {
-    return for_each_row(
-        [](const float* from, float* to) { std::memcpy(to, from, 2 * sizeof(float)); });
+  if (strides.column == 1 && columns >= 2 && columns < 16) {
+    const auto copy = columns < 4   ? copy_short_rows<2>
+                      : columns < 8 ? copy_short_rows<4>
+                                    : copy_short_rows<8>;
+    return copy(rows, columns, x, strides.row, y, y_stride);
   }
-  if (strides.column == 1 && columns == 4) {
-    return for_each_row(
-        [](const float* from, float* to) { std::memcpy(to, from, 4 * sizeof(float)); });
+  for (int64_t row = 0; row < rows; ++row) {
+    copy_row(columns, x + row * strides.row, strides.column, y + row * y_stride);
   }
-  for_each_row([&](const float* from, float* to)
-                   KILN_SIMD_LAMBDA { copy_row(columns, from, strides.column, to); });
 }
 
 /// Splits the dense pixels of a color image into three planes.
@@ -92,6 +100,16 @@ void copy_tile(Loop rows, Loop columns, bool transposes, DType dtype, std::byte*
     }
     return KILN_DISPATCH(copy_rows)(rows.count, columns.count, x,
                                     {rows.strides[1], columns.strides[1]}, y, rows.strides[0]);
+  }
+  // Runs of narrow elements move as floats, if they line up as those do.
+  const int64_t per_float = size < sizeof(float) ? sizeof(float) / size : 0;
+  if (per_float > 0 && columns.strides[0] == 1 && columns.strides[1] == 1 &&
+      (columns.count | rows.strides[0] | rows.strides[1]) % per_float == 0 &&
+      (reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) % sizeof(float) == 0) {
+    return KILN_DISPATCH(copy_rows)(rows.count, columns.count / per_float,
+                                    reinterpret_cast<const float*>(from),
+                                    {rows.strides[1] / per_float, 1}, reinterpret_cast<float*>(to),
+                                    rows.strides[0] / per_float);
   }
   if (size == 1 && transposes && rows.count == 3 && columns.strides[1] == 3) {
     return KILN_DISPATCH(split_colors)(columns.count, reinterpret_cast<const uint8_t*>(from),

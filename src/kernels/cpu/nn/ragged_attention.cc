@@ -20,7 +20,8 @@ AttentionMask mask_at(AttentionMask mask, int64_t row, int64_t heads, const Ints
   storage.reserve(planes * lines * count);
   for (int64_t plane = 0; plane < planes; ++plane) {
     for (int64_t line = 0; line < lines; ++line) {
-      const float* from = mask.data + plane * mask.head_stride + positions[line] * mask.query_stride;
+      const float* from =
+          mask.data + plane * mask.head_stride + positions[line] * mask.query_stride;
       for (const int64_t key : positions) storage.push_back(from[key * mask.key_stride]);
     }
   }

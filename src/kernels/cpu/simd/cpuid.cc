@@ -47,6 +47,8 @@ Features x86_features(const Cpuid& cpu) {
   const bool avx512_vnni = avx512 && has_bits<11>(cpu.leaf7_ecx);
   // AMX-TILE and AMX-INT8; and the tile states.
   const bool amx = avx512_vnni && has_bits<24, 25>(cpu.leaf7_edx) && has_bits<17, 18>(cpu.xcr0);
+  const bool avx512_bf16 = avx512 && has_bits<5>(cpu.leaf7_1_eax);
+  const bool amx_bf16 = amx && has_bits<22>(cpu.leaf7_edx);
 
   const bool avx_vnni = avx2 && has_bits<4>(cpu.leaf7_1_eax);
   // AMD's family from Zen to Zen 2, and Hygon's.
@@ -56,7 +58,8 @@ Features x86_features(const Cpuid& cpu) {
   using enum Features;
   const auto bit = [](bool is_set, Features feature) { return is_set ? feature : kNone; };
   return bit(sse4, kSse4) | bit(avx2, kAvx2) | bit(avx_vnni, kAvxVnni) | bit(avx512, kAvx512) |
-         bit(avx512_vnni, kAvx512Vnni) | bit(amx, kAmxInt8) | bit(early_zen, kEarlyZen);
+         bit(avx512_vnni, kAvx512Vnni) | bit(amx, kAmxInt8) | bit(early_zen, kEarlyZen) |
+         bit(avx512_bf16, kAvx512Bf16) | bit(amx_bf16, kAmxBf16);
 }
 
 }  // namespace kiln::cpu

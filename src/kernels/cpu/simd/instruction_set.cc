@@ -16,7 +16,9 @@ namespace {
 Features processor_features() {
 #ifdef __aarch64__
   const bool has_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-  return Features::kNeon | (has_dot ? Features::kNeonDot : Features::kNone);
+  const bool has_bf16 = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+  return Features::kNeon | (has_dot ? Features::kNeonDot : Features::kNone) |
+         (has_bf16 ? Features::kNeonBf16 : Features::kNone);
 #else
   return x86_features(read_cpuid());
 #endif
@@ -31,13 +33,16 @@ std::vector<InstructionSet> supported_instruction_sets() {
       {"scalar", kNone},
       {"neon", kNeon},
       {"neon-dot", kNeon | kNeonDot},
+      {"neon-bf16", kNeon | kNeonDot | kNeonBf16},
       {"sse4", kSse4},
       {"avx2", kSse4 | kAvx2},
       {"avx2-zen", kSse4 | kAvx2 | kEarlyZen},
       {"avx2-vnni", kSse4 | kAvx2 | kAvxVnni},
       {"avx512", kSse4 | kAvx2 | kAvx512},
       {"avx512-vnni", kSse4 | kAvx2 | kAvx512 | kAvx512Vnni},
+      {"avx512-bf16", kSse4 | kAvx2 | kAvx512 | kAvx512Vnni | kAvx512Bf16},
       {"amx", kSse4 | kAvx2 | kAvx512 | kAvx512Vnni | kAmxInt8},
+      {"amx-bf16", kSse4 | kAvx2 | kAvx512 | kAvx512Vnni | kAvx512Bf16 | kAmxInt8 | kAmxBf16},
   };
   std::erase_if(sets, [](const InstructionSet& set) { return !has_all(features, set.features); });
   return sets;

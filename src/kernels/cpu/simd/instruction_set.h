@@ -22,6 +22,9 @@ enum class Features : uint32_t {
   kAmxInt8 = 1 << 7,
   /// Zen or Zen 2, which some kernels are tuned for. It adds no instructions.
   kEarlyZen = 1 << 8,
+  kNeonBf16 = 1 << 9,
+  kAvx512Bf16 = 1 << 10,
+  kAmxBf16 = 1 << 11,
 };
 
 constexpr Features operator|(Features a, Features b) {

@@ -100,6 +100,11 @@ HWY_INLINE Floats in_register(Floats v) {
   return v;
 }
 
+/// The step of a float32 matmul. `simd/bfloat16-inl.h` has those of bfloat16.
+struct FloatProduct {
+  static HWY_INLINE Floats add(Floats sums, Floats a, Floats b) { return hn::MulAdd(a, b, sums); }
+};
+
 /// Accesses a whole vector. With `PartialVector`, it lets one body serve a loop and its tail.
 struct WholeVector {
   HWY_INLINE Floats load(const float* from) const { return HWY_NAMESPACE::load(from); }

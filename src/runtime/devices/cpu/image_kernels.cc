@@ -15,7 +15,7 @@ namespace {
 class ConvStage {
  public:
   explicit ConvStage(PackedConv op)
-      : op_(std::move(op)), fixed_{conv_filter(op_.format), conv_algorithm(op_.format)} {
+      : op_(std::move(op)), fixed_{conv_filter(op_.format), running_algorithm(op_.format)} {
     check_program(op_.epilogue.post);
   }
 
@@ -48,6 +48,11 @@ class ConvStage {
     ConvParams conv = describe(call, input_size(x), 1, floats_or_null(call, 3));
     conv.input = x.as<float>();
     conv.output = call.output(0).as<float>();
+    if (conv.in_bfloat16()) {
+      conv.input_is_paired = is_paired(x), conv.input_stride = row_stride(x);
+      conv.output_is_paired = is_paired(call.output(0)),
+      conv.output_stride = row_stride(call.output(0));
+    }
     convolve(conv, call.workspace());
   }
 
@@ -131,7 +136,7 @@ class ConcatKernel {
 
 KernelList image_kernels() {
   return {
-      prepared_kernel<PackedConv, ConvStage>(kReadsFloats),
+      prepared_kernel<PackedConv, ConvStage>(reads_floats_or_pairs),
       prepared_kernel<ConvChain, ChainKernel>(kReadsFloats),
       prepared_kernel<ConvConcat, ConcatKernel>(kReadsFloats),
   };

@@ -14,8 +14,9 @@ void run(const PackedMatMul& op, KernelCall& call) {
   const TensorView c = call.output(0);
   const int64_t n = c.dim(-1);
   const int64_t k = a.dim(-1);
-  matmul({c.size / n, n, k, a.as<float>(), k, call.input(1).as<float>(), c.as<float>(), n,
-          epilogue(op.epilogue, floats_or_null(call, 2), floats_or_null(call, 3), n)},
+  matmul({c.size / n, n, k, a.as<float>(), row_stride(a), call.input(1).as<float>(), c.as<float>(),
+          row_stride(c), epilogue(op.epilogue, floats_or_null(call, 2), floats_or_null(call, 3), n),
+          op.in_bfloat16, is_paired(a), is_paired(c)},
          call.workspace());
 }
 
@@ -46,7 +47,8 @@ AttentionParams attention_params(const StridedAttention& op, KernelCall& call) {
                          .q = head_rows(q),
                          .k = head_rows(k),
                          .v = head_rows(v),
-                         .output = {call.output(0).as<float>(), q.shape[2] * row, head, row}};
+                         .output = {call.output(0).as<float>(), q.shape[2] * row, head, row},
+                         .in_bfloat16 = op.in_bfloat16};
   if (op.views.size() > 3) {
     const BoundView mask(op.views[3], call, 3);
     params.mask = {floats_of(mask),          mask.strides[0], mask.strides[1],
@@ -75,7 +77,8 @@ void run(const StridedMatMul& op, KernelCall& call) {
     return MatrixStrides{x.strides[rows], x.shape.back() == 1 ? 1 : x.strides.back()};
   };
   const BatchedMatmul gemms{c.size_between(0, rows), c.dim(-2),         c.dim(-1), a.shape.back(),
-                            matrix_strides(a),       matrix_strides(b), c.dim(-1)};
+                            matrix_strides(a),       matrix_strides(b), c.dim(-1), {},
+                            op.in_bfloat16};
   const auto locate = [&](int64_t index) {
     BatchedMatmul::Operands found{floats_of(a), floats_of(b),
                                   c.as<float>() + index * gemms.m * gemms.n};
@@ -121,7 +124,7 @@ void run(const PackedGru& op, KernelCall& call) {
 
 KernelList layer_kernels() {
   return {
-      epilogue_kernel<PackedMatMul, run>(kReadsFloats),
+      epilogue_kernel<PackedMatMul, run>(reads_floats_or_pairs),
       kernel<StridedAttention, run>(kReadsFloats),
       kernel<StridedRaggedAttention, run>(kReadsFloats),
       kernel<StridedMatMul, run>(kReadsFloats),

@@ -51,6 +51,15 @@ bool reads(const KernelQuery& query) {
 
 inline constexpr KernelEntry::Accepts kReadsFloats = reads<DType::kFloat32>;
 
+inline bool reads_floats_or_pairs(const KernelQuery& query) {
+  return reads<DType::kFloat32>(query) || reads<DType::kBfloat16>(query);
+}
+
+inline bool is_paired(const TensorView& x) { return x.dtype == DType::kBfloat16; }
+
+/// The floats or pairs of a row.
+inline int64_t row_stride(const TensorView& x) { return x.dim(-1) / (is_paired(x) ? 2 : 1); }
+
 /// The axes in [begin, end) as the middle of three.
 inline AxisView around(const TensorView& x, int64_t begin, int64_t end) {
   return {x.size_between(0, begin), x.size_between(begin, end), x.size_between(end, x.rank())};

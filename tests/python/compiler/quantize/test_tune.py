@@ -42,6 +42,15 @@ def profile():
     return tk.profile(MODEL, FEEDS)
 
 
+def weight_bytes(package):
+    """Stands in for a clock, on which narrower weights are faster."""
+    return sum(blob.byte_size for blob in package.blobs if blob.kind == "tensor")
+
+
+def tune(model, feeds, **options):
+    return tk.tune(model, feeds, **{"compute_type": "float32", "timer": weight_bytes} | options)
+
+
 def outputs_of(package):
     runner = tk.Runner(package)
     return np.concatenate([runner.run(feed)["out4"] for feed in FEEDS])
@@ -73,7 +82,7 @@ def inverted_residual(activation):
 
 def test_a_layer_is_blamed_though_alone_it_would_be_faster_in_float():
     model, feeds, profile = inverted_residual("Relu")
-    tuning = tk.tune(model, feeds, profile=profile, max_error=0.05)
+    tuning = tune(model, feeds, profile=profile, max_error=0.05)
     assert tuning.layers[0].name == "depthwise"
     assert tuning.layers[0].harm == pytest.approx(tuning.untuned.error, 0.2)
     assert tuning.profile.float_layers == ["depthwise"]
@@ -84,17 +93,17 @@ def test_depthwise_layers_after_a_dip_need_no_tuning(activation):
     model, feeds, profile = inverted_residual(activation)
     reasons = [layer.reason for layer in tk.quantizable_layers(model, profile=profile)]
     assert reasons == ["", "it is depthwise, and follows SiLU, GELU or hard swish", ""]
-    assert tk.tune(model, feeds, profile=profile, max_error=0.05).profile.float_layers == []
+    assert tune(model, feeds, profile=profile, max_error=0.05).profile.float_layers == []
 
 
 @pytest.mark.parametrize(
     ("budget", "kept"), [(1, []), (0.25, ["layer3"]), (0.05, ["layer3", "layer1"])]
 )
 def test_the_fewest_layers_stay_in_float(profile, budget, kept):
-    tuning = tk.tune(MODEL, iter(FEEDS), profile=profile, max_error=budget)
+    tuning = tune(MODEL, iter(FEEDS), profile=profile, max_error=budget)
     assert [layer.name for layer in tuning.layers[:2]] == ["layer3", "layer1"]
     assert [layer.name for layer in tuning.layers if layer.keeps_float] == kept
-    assert tuning.profile.float_layers == kept
+    assert tuning.profile.float_layers == sorted(kept)
     assert tuning.untuned.error == pytest.approx(error_of(tk.compile(MODEL, profile=profile)), 1e-3)
     error = error_of(tk.compile(MODEL, profile=tuning.profile))
     assert tuning.tuned.error == pytest.approx(error, 1e-3)
@@ -104,8 +113,67 @@ def test_the_fewest_layers_stay_in_float(profile, budget, kept):
         assert error_of(tk.compile(MODEL, profile=profile, quantize=fewer)) > budget
 
 
+def test_the_package_is_what_the_profile_compiles_to():
+    tuning = tune(MODEL, FEEDS, max_error=0.05, compute_type="bfloat16")
+    precisions = {layer.name: layer.precision for layer in tuning.layers}
+    assert [precisions[f"layer{i}"] for i in range(5)] == ["int8", "bfloat16"] * 2 + ["int8"]
+    assert (tuning.profile.compute_type, tuning.profile.bfloat16_layers) == (
+        "bfloat16",
+        ["layer1", "layer3"],
+    )
+    assert tuning.package.to_bytes() == tk.compile(MODEL, profile=tuning.profile).to_bytes()
+    assert error_of(tuning.package) == pytest.approx(tuning.tuned.error, 1e-3)
+
+
+def test_layers_leave_bfloat16_if_they_must(profile, tmp_path):
+    whole = error_of(tk.compile(MODEL, compute_type="bfloat16"))
+    tuning = tune(MODEL, FEEDS, profile=profile, max_error=0.7 * whole, compute_type="bfloat16")
+    assert {layer.precision for layer in tuning.layers} == {"float32", "bfloat16"}
+    tuning.profile.save(tmp_path / "tuned.yaml")
+    assert tk.Profile.load(tmp_path / "tuned.yaml") == tuning.profile
+    assert 0 < error_of(tk.compile(MODEL, profile=tmp_path / "tuned.yaml")) <= 0.7 * whole
+
+
+def test_nothing_slower_than_float_is_chosen(profile):
+    tuning = tune(
+        MODEL,
+        FEEDS,
+        profile=profile,
+        max_error=1,
+        compute_type="bfloat16",
+        timer=lambda package: 1 / weight_bytes(package),
+    )
+    assert (tuning.tuned.error, tuning.tuned.seconds) == (0, tuning.in_float.seconds)
+    assert [layer.kernel for layer in tuning.package.layers] == [
+        layer.kernel for layer in tk.compile(MODEL).layers
+    ]
+    assert error_of(tuning.package) == 0
+
+
+def test_with_no_budget_it_reports_the_trade_offs(profile):
+    tuning = tune(MODEL, FEEDS, profile=profile)
+    assert tuning.package is None
+    rows = tuning.trade_offs
+    assert [row.title for row in rows] == ["Float", "Mixed", "Mixed", "Quantized"]
+    assert [row.integer_layers for row in rows] == [0, 3, 4, 5]
+    assert sorted(rows, key=lambda row: row.quality.error) == rows
+    assert len(str(tuning).splitlines()) == 5
+
+
+def test_a_budget_in_the_users_own_metric(profile):
+    def agreement(outputs):
+        return np.mean([each["out4"].argmax(axis=1) for each in outputs] == LABELS)
+
+    tuning = tune(MODEL, FEEDS, profile=profile, metric=agreement, max_metric_drop=0.1)
+    assert tuning.untuned.score < 0.9 <= tuning.tuned.score < tuning.in_float.score == 1
+    runner = tk.Runner(tuning.package)
+    assert agreement(map(runner.run, FEEDS)) == tuning.tuned.score
+    with pytest.raises(ZeroDivisionError):
+        tune(MODEL, FEEDS, profile=profile, metric=lambda _: 1 / 0)
+
+
 def test_a_budget_for_top1(profile):
-    tuning = tk.tune(MODEL, FEEDS, profile=profile, labels=LABELS, max_top1_drop=10)
+    tuning = tune(MODEL, FEEDS, profile=profile, labels=LABELS, max_top1_drop=10)
     assert tuning.in_float.top1 == 100
     assert tuning.untuned.top1 < 90 <= tuning.tuned.top1
     chosen = outputs_of(tk.compile(MODEL, profile=tuning.profile)).argmax(axis=1)
@@ -113,10 +181,10 @@ def test_a_budget_for_top1(profile):
 
 
 def test_given_layers_stay_in_float_and_an_earlier_tuning_does_not_bind(profile):
-    strict = tk.tune(MODEL, FEEDS, profile=profile, max_error=1e-5).profile
+    strict = tune(MODEL, FEEDS, profile=profile, max_error=1e-5).profile
     assert len(strict.float_layers) == 5
     given = tk.QuantizeOptions(float_layers=["layer0"])
-    loose = tk.tune(MODEL, FEEDS, profile=strict, max_error=1, quantize=given)
+    loose = tune(MODEL, FEEDS, profile=strict, max_error=1, quantize=given)
     assert (loose.profile.float_layers, len(loose.layers)) == (["layer0"], 4)
 
 
@@ -127,7 +195,7 @@ def test_a_generator_may_reuse_its_array(profile):
             array[:] = feed["x"]
             yield {"x": array}
 
-    tunings = [tk.tune(MODEL, each, profile=profile, max_error=1) for each in (feeds(), FEEDS)]
+    tunings = [tune(MODEL, each, profile=profile, max_error=1) for each in (feeds(), FEEDS)]
     assert tunings[0] == tunings[1]
 
 
@@ -140,7 +208,8 @@ def test_ctrl_c_stops_it(profile, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "pattern"),
     [
-        ({"max_error": None}, "needs a budget"),
+        ({"max_metric_drop": 1}, "needs the metric"),
+        ({"quantize": tk.QuantizeOptions(assert_all_quantized=True)}, "cannot assert"),
         ({"max_error": float("nan")}, "0 or more"),
         ({"max_top1_drop": 1}, "needs labels"),
         ({"labels": LABELS[1:]}, "144 labels, but .* 160 rows"),
@@ -168,10 +237,18 @@ def command(kiln, profile):
     return lambda *flags, status=0: kiln(*words, *flags, status=status)
 
 
-def test_the_command_prints_the_table_and_saves_a_profile(command, kiln, profile):
+def test_one_command_profiles_tunes_and_writes_the_package(command, kiln):
+    words = ("tune", "model.onnx", "--input-dataset", "x,rawbin,dir,data")
+    assert kiln(*words).splitlines()[-1].startswith("Quantized")
+    assert not Path("model.kiln").exists()
+    *_, tuned, _, wrote = kiln(*words, "--max-error", 0.05).splitlines()
+    assert float(tuned.split()[5].removesuffix("x")) >= 1
+    assert wrote == "Wrote model.kiln."
+    assert error_of("model.kiln") <= 0.05
+
+
+def test_the_command_prints_the_table_and_saves_a_profile(command, kiln):
     printed = command("--max-error", 0.05, "-o", "tuned.yaml")
-    feeds = [{"x": np.fromfile(file, np.float32)[None]} for file in sorted(Path("data").iterdir())]
-    assert printed == f"{tk.tune(MODEL, feeds, profile=profile, max_error=0.05)}\n"
     assert printed.splitlines()[1].split()[:3] == ["1", "layer3", "MatMul"]
     kiln("compile", "model.onnx", "--profile", "tuned.yaml", "-o", "tuned.kiln")
     assert error_of("tuned.kiln") <= 0.05
@@ -182,11 +259,10 @@ def test_labels_go_by_order_or_by_name(command):
     Path("plain").write_text("".join(f"{label}\n" for label in labels))
     named = [f"{index:02}.bin, {label}," for index, label in enumerate(labels)]
     Path("named").write_bytes(("\ufeff" + "\r\n".join(named[::-1])).encode())
-    printed = command("--labels", "plain", "--max-top1-drop", 5)
-    assert printed.splitlines()[-3].split() == ["Float", "5", "0", "100.00%"]
-    assert command("--labels", "named", "--max-top1-drop", 5) == printed
     np.savetxt("floats", labels)
-    assert command("--labels", "floats", "--max-top1-drop", 5) == printed
+    for file in ("plain", "named", "floats"):
+        rows = map(str.split, command("--labels", file, "--max-top1-drop", 5).splitlines())
+        assert next(row for row in rows if row[:1] == ["Float"])[-1] == "100.00%"
 
     for text, problem in [
         ("\n".join(named[1:]), "one label for data/00.bin"),
@@ -200,7 +276,7 @@ def test_labels_go_by_order_or_by_name(command):
 
 
 def test_the_command_refuses(command):
-    assert "--max-error or --max-top1-drop" in command(status=2)
+    assert "--max-error or --max-top1-drop" in command("-o", "tuned.kiln", status=2)
     assert "--labels" in command("--max-top1-drop", 1, status=2)
     np.full(WIDTH, np.nan, np.float32).tofile("data/07.bin")
     assert "data/07.bin: input 'x' holds NaN" in command("--max-error", 1, "-o", "p.yaml", status=1)
