@@ -5,7 +5,7 @@
 #   make test     runs the C++ and Python tests
 #   make test-arm runs the kernels' tests on an emulated Arm processor
 #   make test-ray runs the tests that need a Ray cluster, which it starts off the network
-#   make test-clients runs fastembed, Optimum, sentence-transformers and PyTorch with Kiln
+#   make test-clients runs fastembed, Optimum, PyTorch, tritonclient and others with Kiln
 #   make clients  runs every client library on ONNX Runtime and on Kiln, and compares them
 #   make wheels   builds portable wheels in dist/; it needs micromamba
 #   make sanitize runs the C++ tests and 100,000 mixed requests under the sanitizers
@@ -108,7 +108,7 @@ CLIENTS := $(VENV)/clients
 
 test-clients: all
 	$(call install_into,$(CLIENTS),requirements/clients.txt)
-	$(CLIENTS)/bin/python -m pytest -q tests/pytorch
+	$(CLIENTS)/bin/python -m pytest -q tests/pytorch tests/clients
 	$(CLIENTS)/bin/python -m benchmarks.clients --clients fastembed optimum sentence-transformers
 
 clients: all

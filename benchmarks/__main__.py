@@ -13,7 +13,7 @@ def main() -> int:
     from benchmarks.gradients import command as gradients
     from benchmarks.int8 import accuracy, calibration, image_model
     from benchmarks.int8 import speed as int8_speed
-    from benchmarks.serving import overhead, throughput
+    from benchmarks.serving import overhead, padding, server, throughput
     from benchmarks.speed import command as speed
     from benchmarks.wide import command as wide
 
@@ -33,6 +33,8 @@ def main() -> int:
         "embedding": embedding,
         "throughput": throughput,
         "overhead": overhead,
+        "padding": padding,
+        "server": server,
         "int8-speed": int8_speed,
         "int8-model": image_model,
         "int8-accuracy": accuracy,

@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> bool:
     if (command := shutil.which(args.command)) is None:
         raise BenchmarkError(f"'{args.command}' is not a program; give kiln's path with --command")
     with cache.scratch() as folder:
-        path = _write_model(folder / "relu.onnx")
+        path = write_relu(folder / "relu.onnx")
         peer = ort.open_session(path, ort.session_options(1))
         session = tk.InferenceSession(path)
         runner = tk.Runner(kiln.compile_model(path))
@@ -65,7 +65,7 @@ def _repeated(call: Callable[[], object]) -> Callable[[], None]:
     return repeat
 
 
-def _write_model(path: Path) -> Path:
+def write_relu(path: Path) -> Path:
     x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 4]) for name in "xy")
     graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "relu", [x], [y])
     opsets = [helper.make_opsetid("", 21)]

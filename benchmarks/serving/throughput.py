@@ -45,6 +45,11 @@ def run(args: argparse.Namespace) -> bool:
         "Kiln, batching, a replica for each thread": tk.Runner(
             package, threads=1, replicas=args.threads, batching=shared_out
         ).run,
+        "Kiln, padding_mask and batching": tk.Runner(
+            kiln.compile_model(path, padding_mask="attention_mask"),
+            threads=args.threads,
+            batching=tk.Batching("batch_size", timeout=0),
+        ).run,
     }
 
     rows = []

@@ -15,6 +15,7 @@ import tensorkiln as tk
 import tensorkiln.ray as kiln_ray
 from harness import assert_same, random
 from partitioning import cpus, layers
+from server import inference
 
 SMALL = tk.compile(layers(2, 8))
 
@@ -75,8 +76,8 @@ def test_killing_a_worker_loses_and_repeats_no_row(tmp_path):
     assert_same(np.concatenate(results), tk.Runner(SMALL).run({"x": x[rows]})["relu1"])
 
 
-def post(body):
-    request = urllib.request.Request("http://127.0.0.1:8000/", json.dumps(body).encode())
+def post(body, path="/"):
+    request = urllib.request.Request(f"http://127.0.0.1:8000{path}", json.dumps(body).encode())
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
             return reply.status, json.load(reply)
@@ -99,4 +100,17 @@ def test_a_deployment_serves_handles_and_http():
     for body, words in [({"x": [[1]]}, "input 'x' has shape"), ([], "JSON object"), ({}, "'x'")]:
         status, answer = post(body)
         assert (status, words in answer["error"]) == (400, True)
+    status, answer = post(inference(**feeds), "/v2/models/model/infer")
+    assert_same(np.float32(answer["outputs"][0]["data"]), expected["relu1"].ravel())
+    serve.shutdown()
+
+
+def test_a_replica_takes_enough_requests_to_batch():
+    from ray import serve
+
+    # Only a full batch runs before the test's patience ends.
+    options = {"batching": tk.Batching("n", max_size=24, timeout=3600)}
+    handle = serve.run(kiln_ray.application(SMALL, runner_options=options))
+    pending = [handle.run.remote({"x": random(1, 8)}) for _ in range(24)]
+    assert {each.result(timeout_s=60)["relu1"].shape for each in pending} == {(1, 8)}
     serve.shutdown()

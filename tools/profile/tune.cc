@@ -88,6 +88,8 @@ Tuning tune_on(const std::string& file, const TuneArguments& arguments) {
     check_files(found, profiler);
     return found;
   }();
+  // The profile and the data's files have been read by now.
+  check_output(arguments.output, {});
   TuneData runs{data.size(), [&](int64_t index) { return data.read(index); }};
   if (!arguments.labels.empty()) runs.labels = read_labels(arguments.labels, data.first_files());
 

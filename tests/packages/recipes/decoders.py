@@ -1,4 +1,4 @@
-"""Weights in blocks, and packages that generate."""
+"""Weights in blocks, and packages that generate or that skip their padding."""
 
 import json
 import tempfile
@@ -54,3 +54,11 @@ def profile_of_squares(store):
     add = Sheet()
     add("MatMul", random(2, 3), weights(3, 2))
     tk.profile(add.model(), [add.feeds], bins=4).save(store.folder / "profile-squares.yaml")
+
+
+def skipped_padding(store):
+    add = Sheet()
+    x, mask = add.input(random(2, 4, 8)), add.input(np.bool_([[0, 1, 1, 1], [1, 0, 1, 0]]))
+    keys = add("Expand", add("Unsqueeze", mask, const([1, 2])), const([4, 1]))
+    add("Attention", x, add("Sin", x), x, keys, q_num_heads=2, kv_num_heads=2)
+    store("skipped-padding", add, padding_mask=mask)

@@ -34,6 +34,28 @@ def bfloat16_layers(store):
     store("bfloat16-layers", add, compute_type="bfloat16")
 
 
+def bfloat16_chains(store):
+    add = Sheet()
+    x = add.input(_small(1, 16, 4, 4))
+
+    def block(seed):
+        wide = add("Relu", add("Conv", x, const(_small(32, 16, 1, 1, seed=seed))))
+        filtered = add("Conv", wide, const(_small(32, 1, 3, 3)), group=32, pads=[1] * 4)
+        return add("Conv", _bounded(add, filtered), const(_small(16, 32, 1, 1)))
+
+    block(0)
+    add("Concat", block(1), x, axis=1)
+    store("bfloat16-chains", add, compute_type="bfloat16")
+
+
+def bfloat16_packing(store):
+    add = Sheet()
+    add("MatMul", _small(5, 17), const(_small(17, 18)))
+    add("Conv", _small(1, 17, 3, 3), const(_small(16, 17, 2, 2)))
+    add("ConvInteger", _small(1, 6, 3, 3).astype(np.int8), _small(4, 6, 2, 2).astype(np.int8))
+    store("bfloat16-packing", add, compute_type="bfloat16", replaceable="all")
+
+
 def profile_of_precisions(store):
     add = Sheet()
     add(

@@ -54,6 +54,7 @@ def write(folder):
     onnx.save(classifier(seed=1), folder / "retrained.onnx")
     onnx.save(classifier(with_loss=True), folder / "loss.onnx")
     onnx.save(scaled(), folder / "scaled.onnx")
+    onnx.save(encoder(), folder / "encoder.onnx")
     for name, model in {"model": classifier(), "encoder": encoder(), "decoder": decoder()}.items():
         tk.compile(model).save(folder / f"{name}.kiln")
 

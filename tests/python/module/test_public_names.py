@@ -9,8 +9,8 @@ from tensorkiln import onnx_backend
 # Each class that is no dataclass, and its public members.
 CLASSES = {
     "Anchor": """
-        direction dtype handle key_dtype kind name optional per_replica programs rank_varies repeats
-        shape stays_on_host
+        direction dtype handle is_padding_mask key_dtype kind name optional per_replica programs
+        rank_varies repeats shape stays_on_host
     """,
     "AnchorFilter": "all by_flow by_name by_program unassigned",
     "AnchorQueue": "close pop push",

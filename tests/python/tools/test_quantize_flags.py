@@ -1,5 +1,8 @@
 """The flags of `kiln compile` that quantize, in Kiln's spelling and in Glow's."""
 
+import os
+import pty
+import subprocess
 from pathlib import Path
 
 import onnx
@@ -63,6 +66,17 @@ def test_flags_with_a_profile(kiln, flags, options):
 def test_flags_without_one(kiln, flags, options):
     kiln("compile", "-model=model.onnx", "-o", "out.kiln", *flags.split())
     assert Path("out.kiln").read_bytes() == compiled(None, **options)
+
+
+def test_a_terminal_is_told_which_layers_stay_in_float(build_folder):
+    screen, terminal = pty.openpty()
+    flags = ["--profile", "p.yaml", "--float-layer", "second"]
+    subprocess.run([build_folder / "bin/kiln", "compile", "model.onnx", *flags], stderr=terminal)
+    text = os.read(screen, 4096).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert "2 of 3" in text
+    assert "second" in text
 
 
 def test_a_profile_suits_any_batch_size():

@@ -37,6 +37,18 @@ def test_batch_norm_residual_and_clamp_join_the_convolution():
     assert kernels_of(nodes, {"x": IMAGE}, constants) == expected
 
 
+def test_batch_norm_and_relu_join_a_transposed_convolution():
+    vectors = {name: random(8, low=0.5, seed=i) for i, name in enumerate(["g", "b", "m", "v"])}
+    nodes = [
+        node("ConvTranspose", "x w", "c", strides=[2, 2]),
+        node("BatchNormalization", "c g b m v", "n"),
+        node("Relu", "n", "r"),
+        conv("r", "y"),
+    ]
+    constants = vectors | {"w": random(8, 8, 2, 2)}
+    assert set(kernels_of(nodes, {"x": IMAGE}, constants)) == {"transpose", "cpu.conv"}
+
+
 ATAN2 = [
     node("Div", "b a", "slope"),
     node("Atan", "slope", "angle"),

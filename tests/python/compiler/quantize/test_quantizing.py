@@ -207,6 +207,40 @@ def test_a_smooth_activation_between_convolutions_is_a_table(activation):
     assert case.error() < 0.05
 
 
+def test_a_u_net_stays_in_bytes_from_its_first_layer_to_its_last():
+    nodes = [
+        node("Conv", "x w1", "a", pads=[1] * 4),
+        node("Relu", "a", "skip"),
+        node("MaxPool", "skip", "p", kernel_shape=[2, 2], strides=[2, 2]),
+        node("Conv", "p w2", "c", pads=[1] * 4),
+        node("ConvTranspose", "c w3 b", "t", strides=[2, 2]),
+        node("Relu", "t", "up"),
+        node("Concat", "skip up", "j", axis=1),
+        node("Conv", "j w4", "y", pads=[1] * 4),
+    ]
+    shapes = [(32, 3, 3, 3), (32, 32, 3, 3), (32, 32, 2, 2), (32, 64, 3, 3)]
+    constants = {f"w{i}": weights(*shape, seed=i) for i, shape in enumerate(shapes, 1)}
+    feeds = {"x": random(1, 3, 16, 16)}
+    model = make_model(nodes, feeds, "y", constants | {"b": random(32)})
+    package = tk.compile(model, profile=tk.profile(model, [feeds]))
+    assert [layer.kernel for layer in package.layers].count(CONV) == 4
+    in_float = [layer.kernel for layer in package.layers if "float" in layer.type]
+    assert in_float == [CONV, "transpose"]
+    found, expected = tk.Runner(package).run(feeds)["y"], run(model, feeds)["y"]
+    assert np.linalg.norm(found - expected) < 0.04 * np.linalg.norm(expected)
+
+
+def test_a_float16_model_is_quantized():
+    nodes = [node("Conv", "x w", "c"), node("Flatten", "c", "f"), node("MatMul", "f m", "y")]
+    constants = {"w": np.float16(weights(32, 32, 3, 3)), "m": np.float16(weights(128, 40))}
+    feeds = {"x": random(2, 32, 4, 4, dtype=np.float16)}
+    model = make_model(nodes, feeds, "y", constants)
+    package = tk.compile(model, profile=tk.profile(model, [feeds]))
+    assert {CONV, MATMUL} <= {layer.kernel for layer in package.layers}
+    found = tk.Runner(package).run(feeds)["y"]
+    np.testing.assert_allclose(found, run(model, feeds)["y"], atol=0.05, strict=True)
+
+
 def test_int16_is_far_more_accurate(images, texts):
     for case in (images, texts):
         assert 0 < case.error(precision="int16", calibration="min_max") < case.error() / 10
@@ -302,7 +336,10 @@ def test_layers_are_listed_with_reasons(images):
         ({"precision": "int32"}, "'precision' must be int8 or int16, not int32"),
         ({"weights": "half"}, "'weights' must be the name of an element type, not 'half'"),
         ({"schema": "affine"}, "'schema' must be one of asymmetric, "),
-        ({"block_size": 0}, "'block_size' cannot be 0"),
+        ({"weights": "int4", "block_size": 0}, "'block_size' cannot be 0"),
+        ({"block_size": 16}, "'block_size' has no effect without int4 weights"),
+        ({"profiled": False, "weights": "float16", "per_channel": False}, "'per_channel' has no"),
+        ({"profiled": False, "float_layers": ["stem"]}, "nothing is to be quantized"),
         ({"percentile": float("nan")}, "'percentile' must be"),
         ({"percentile": 0.999}, "'percentile' must be above 50"),
         ({"percentile": 99}, "'percentile' has no effect unless 'calibration' is"),

@@ -44,7 +44,7 @@ def profile():
 
 def weight_bytes(package):
     """Stands in for a clock, on which narrower weights are faster."""
-    return sum(blob.byte_size for blob in package.blobs if blob.kind == "tensor")
+    return sum(blob.byte_size for blob in package.blobs() if blob.kind == "tensor")
 
 
 def tune(model, feeds, **options):
@@ -93,7 +93,8 @@ def test_depthwise_layers_after_a_dip_need_no_tuning(activation):
     model, feeds, profile = inverted_residual(activation)
     reasons = [layer.reason for layer in tk.quantizable_layers(model, profile=profile)]
     assert reasons == ["", "it is depthwise, and follows SiLU, GELU or hard swish", ""]
-    assert tune(model, feeds, profile=profile, max_error=0.05).profile.float_layers == []
+    tuning = tune(model, feeds, profile=profile, max_error=0.05)
+    assert (tuning.profile.float_layers, tuning.tuned) == (["depthwise"], tuning.untuned)
 
 
 @pytest.mark.parametrize(
