@@ -3,7 +3,7 @@
 #   make          builds build/bin/kiln and build/python/tensorkiln
 #   make demo     compiles a small model and classifies a digit
 #   make test     runs the C++ and Python tests
-#   make test-arm runs the kernels' tests on an emulated Arm processor
+#   make test-arm runs the kernels' tests and a bundle on an emulated Arm processor
 #   make test-ray runs the tests that need a Ray cluster, which it starts off the network
 #   make test-clients runs fastembed, Optimum, PyTorch, tritonclient and others with Kiln
 #   make clients  runs every client library on ONNX Runtime and on Kiln, and compares them
@@ -94,11 +94,13 @@ gpu-kit: packages
 	cp benchmarks/gpu_kit/run $(BUILD)/gpu-kit
 	mv $(BUILD)/wheels/abi3/*.whl $(BUILD)/gpu-kit
 
-test-arm: packages
+test-arm: all $(VENV)/test.installed
 	scripts/install_packages.sh requirements/debian-arm.txt
-	cmake -S tests/arm -B $(BUILD)/arm -G Ninja
-	cmake --build $(BUILD)/arm --parallel $(JOBS)
-	qemu-aarch64 -cpu max $(BUILD)/arm/bin/kiln_kernel_tests --gtest_brief=1
+	cmake -S cmake/aarch64 -B $(BUILD)/aarch64 -G Ninja -DKILN_HOST_BUILD=$(abspath $(BUILD)) \
+	    -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DKILN_TESTS=ON -DKILN_WERROR=ON
+	cmake --build $(BUILD)/aarch64 --parallel $(JOBS)
+	qemu-aarch64 -cpu max $(BUILD)/aarch64/bin/kiln_kernel_tests --gtest_brief=1
+	$(BIN)/python -m pytest -q tests/arm
 
 test-ray: all $(VENV)/ray.installed
 	tests/ray/run $(BIN)/python
@@ -139,6 +141,7 @@ docs: all
 	$(BUILD)/bin/kiln operators >>docs/operators.md
 
 configure: packages $(VENV)/build.installed
+	@scripts/fetch_onnxruntime.sh $(BUILD)/onnxruntime
 	cmake -S . -B $(BUILD) -G Ninja -DKILN_TESTS=ON -DKILN_PYTHON=ON \
 	    -DPython_EXECUTABLE=$(BIN)/python $(CMAKE_FLAGS)
 

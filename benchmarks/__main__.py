@@ -13,6 +13,7 @@ def main() -> int:
     from benchmarks.gradients import command as gradients
     from benchmarks.int8 import accuracy, calibration, image_model
     from benchmarks.int8 import speed as int8_speed
+    from benchmarks.reach import bundle, provider
     from benchmarks.serving import overhead, padding, server, throughput
     from benchmarks.speed import command as speed
     from benchmarks.wide import command as wide
@@ -35,6 +36,8 @@ def main() -> int:
         "overhead": overhead,
         "padding": padding,
         "server": server,
+        "bundle": bundle,
+        "provider": provider,
         "int8-speed": int8_speed,
         "int8-model": image_model,
         "int8-accuracy": accuracy,

@@ -54,14 +54,13 @@ kiln_need(OPENCL CL/cl.h opencl-c-headers)
 kiln_need(PROTOZERO protozero/pbf_reader.hpp libprotozero-dev)
 kiln_need(RE2 re2/re2.h libre2-dev LIBRARY re2 COMPANIONS absl)
 kiln_need(STB stb/stb_image.h libstb-dev)
-kiln_need(XXHASH xxhash.h libxxhash-dev LIBRARY xxhash COMPANIONS xxh_x86dispatch.h)
-# Only some builds of xxHash can choose their vectors at run time. An empty header then keeps that of
-# another prefix from being found.
-if(NOT EXISTS ${kiln_header_links}/xxh_x86dispatch.h)
-  file(REMOVE ${kiln_header_links}/xxh_x86dispatch.h)  # It may be a link that dangles.
-  file(WRITE ${kiln_header_links}/xxh_x86dispatch.h "")
-endif()
+kiln_need(XXHASH xxhash.h libxxhash-dev)
 kiln_need(YAML yaml-cpp/yaml.h libyaml-cpp-dev LIBRARY yaml-cpp)
+
+# The provider for ONNX Runtime is built only if its headers are found.
+find_path(KILN_ONNXRUNTIME_INCLUDE onnxruntime_ep_c_api.h
+          PATHS ${PROJECT_BINARY_DIR}/onnxruntime/include $ENV{CONDA_PREFIX}/include
+          PATH_SUFFIXES onnxruntime onnxruntime/core/session NO_SYSTEM_ENVIRONMENT_PATH)
 
 if(KILN_PYTHON)
   find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)

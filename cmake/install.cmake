@@ -10,7 +10,11 @@ set_target_properties(kiln_plugin PROPERTIES EXPORT_NAME plugin)
 target_compile_features(kiln_runtime INTERFACE cxx_std_20)
 
 install(TARGETS kiln_command)
-install(PROGRAMS tools/model-profiler TYPE BIN)
+install(PROGRAMS tools/model-compiler tools/model-profiler TYPE BIN)
+kiln_install_bundle_runtimes(lib Unspecified)
+if(TARGET kiln_provider)
+  install(TARGETS kiln_provider DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 install(TARGETS kiln_runtime kiln_c kiln_compiler kiln_plugin EXPORT kiln_targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/kiln TYPE INCLUDE)

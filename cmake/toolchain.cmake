@@ -16,6 +16,8 @@ add_compile_options(
   -ffunction-sections -fdata-sections -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # GCC takes a source that is compiled with its folder for a header.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+# A unique symbol could not be made private to a bundle.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
 # Clang 19 finds a deprecated call inside libstdc++ 12's stable_sort. GCC still checks our own calls.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-deprecated-declarations>)
 add_link_options(-Wl,--gc-sections)
@@ -38,6 +40,9 @@ function(kiln_compile_by_folder target)
     endif()
   endforeach()
 endfunction()
+
+# The runtime compiles fmt in, with no locales, so that it links statically and stays small.
+set(kiln_private_fmt FMT_HEADER_ONLY FMT_USE_LOCALE=0 "FMT_STATIC_THOUSANDS_SEPARATOR=','")
 
 find_program(KILN_CCACHE ccache)
 if(KILN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

@@ -13,8 +13,13 @@ set_target_properties(kiln_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 target_link_options(kiln_python PRIVATE LINKER:--disable-new-dtags)
 
 install(TARGETS kiln_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
-install(PROGRAMS ${PROJECT_SOURCE_DIR}/tools/model-profiler DESTINATION ${SKBUILD_SCRIPTS_DIR}
-        COMPONENT wheel)
+install(PROGRAMS ${PROJECT_SOURCE_DIR}/tools/model-compiler ${PROJECT_SOURCE_DIR}/tools/model-profiler
+        DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+kiln_install_bundle_runtimes(${SKBUILD_DATA_DIR}/lib wheel)
+if(TARGET kiln_provider)
+  set_target_properties(kiln_provider PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+  install(TARGETS kiln_provider DESTINATION tensorkiln COMPONENT wheel)
+endif()
 install(TARGETS kiln_python DESTINATION tensorkiln COMPONENT wheel)
 install(FILES ${PROJECT_SOURCE_DIR}/include/kiln/plugin.h
               ${PROJECT_SOURCE_DIR}/include/kiln/plugin_wrapper.h

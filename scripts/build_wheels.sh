@@ -54,14 +54,7 @@ build_dependencies() {
   with_cmake re2 -DRE2_BUILD_TESTING=OFF
   with_cmake yaml-cpp -DYAML_CPP_BUILD_TESTS=OFF -DYAML_CPP_BUILD_TOOLS=OFF \
     -DCMAKE_CXX_FLAGS="-include cstdint"
-  (
-    cd "$work"/sources/xxhash-*/
-    local parts=(xxhash)
-    if [ "$machine" = x86_64 ]; then parts+=(xxh_x86dispatch); fi
-    "$CC" -O3 -fPIC -c "${parts[@]/%/.c}"
-    ar rcs "$work/static/lib/libxxhash.a" "${parts[@]/%/.o}"
-    cp "${parts[@]/%/.h}" "$work/static/include"
-  )
+  cp "$work"/sources/xxhash-*/xxhash.h "$work/static/include"
   (
     cd "$work"/sources/libexif-*/
     autoreconf --install
@@ -84,6 +77,22 @@ export CXX=$work/compiler/bin/$machine-conda-linux-gnu-g++
 sed -i -E 's/-rpath [^ }]+//g' "$("$CC" -print-file-name=specs)"
 [ -f "$work/static/complete" ] || build_dependencies
 
+"$root/scripts/fetch_onnxruntime.sh" "$work/objects/kiln/onnxruntime"
+
+# Bundles are linked by a user's compiler, whose libstdc++ may be older. So they get this one's.
+lend_libstdcxx() {
+  mkdir -p "$work/objects/kiln/lib/kiln/$1"
+  "$("$2" -print-prog-name=objcopy)" --strip-debug "$("$2" -print-file-name=libstdc++.a)" \
+    "$work/objects/kiln/lib/kiln/$1/libstdc++.a"
+}
+lend_libstdcxx "$machine" "$CXX"
+cross=
+if [ "$machine" = x86_64 ]; then
+  "$root/scripts/install_packages.sh" "$root/requirements/debian-arm.txt"
+  cross=aarch64-linux-gnu-g++
+  lend_libstdcxx aarch64 "$cross"
+fi
+
 rm -rf "$work/unrepaired"
 for version in "${pythons[@]}"; do
   environment "python$version" "python=$version" pip
@@ -91,7 +100,8 @@ for version in "${pythons[@]}"; do
   # One build folder serves them all, so only the bindings are compiled again.
   LDFLAGS=-static-libstdc++ "$python" -m pip wheel --quiet --no-deps "$root" \
     --wheel-dir "$work/unrepaired" -C "build-dir=$work/objects/kiln" -C wheel.py-api=cp312 \
-    -C "cmake.define.CMAKE_PREFIX_PATH=$work/static" -C "cmake.define.KILN_LICENSES=$work/licenses"
+    -C "cmake.define.CMAKE_PREFIX_PATH=$work/static" -C "cmake.define.KILN_LICENSES=$work/licenses" \
+    -C "cmake.define.KILN_AARCH64_COMPILER=$cross"
 done
 
 "$python" -m pip install --quiet -r "$root/requirements/wheels.txt"

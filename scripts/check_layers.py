@@ -20,6 +20,7 @@ LAYERS: dict[str, list[str]] = {
     "kernels/cpu": ["kernels/portable"],
     "kernels/gpu": ["kernels/portable"],
     "runtime/core": ["kernels/plugin", "common/registry"],
+    "runtime/bundle": ["kernels/interface"],
     "runtime/devices": ["runtime/core", "kernels/cpu", "kernels/gpu"],
     "runtime/serving": ["runtime/devices"],
     "runtime/session": ["runtime/devices"],
@@ -40,6 +41,8 @@ LAYERS: dict[str, list[str]] = {
     "compiler/backends": ["compiler/lower", "compiler/passes", "runtime/devices"],
     "compiler/generation": ["compiler/frontend", "compiler/passes"],
     "compiler/padding": ["compiler/passes"],
+    "compiler/bundle": ["runtime/bundle", "runtime/devices"],
+    "provider": ["compiler/frontend/onnx", "common/package"],
     "compiler/driver": [
         "compiler/padding",
         "compiler/generation",
@@ -55,6 +58,7 @@ LAYERS: dict[str, list[str]] = {
 COMPILER_HEADERS = {
     f"kiln/{name}.h"
     for name in (
+        "bundle",
         "compiler",
         "io",
         "model_info",
@@ -91,7 +95,7 @@ def may_include(layer: str | None, header: str) -> bool:
     if ".." in header.split("/"):
         return False
     if header in COMPILER_HEADERS:
-        return layer is None or layer.startswith("compiler/")
+        return layer is None or layer.startswith(("compiler/", "provider"))
     target = layer_of(header)
     return target is None or (layer is not None and target in reachable(layer))
 

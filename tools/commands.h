@@ -8,6 +8,7 @@
 namespace kiln::tool {
 
 void add_compile_command(const Command& program);
+void add_bundle_command(const Command& program);
 void add_run_command(const Command& program);
 void add_chat_command(const Command& program);
 void add_serve_command(const Command& program);

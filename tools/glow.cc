@@ -32,6 +32,17 @@ const std::map<std::string_view, std::string_view> kWithValues = {
     {"quantization-calibration", "--calibration"},
     {"keep-original-precision-for-nodes", "--float-kinds"},
     {"fp16-format", "FORMAT"},
+    {"emit-bundle", "--output"},
+    {"network-name", "--name"},
+    {"main-entry-name", "--entry"},
+    {"target", "--target"},
+    {"bundle-api", "--bundle-api"},
+    {"bundle-objects", "--bundle-objects"},
+    {"relocation-model", "--relocation-model"},
+    {"mcpu", "--mcpu"},
+    {"mattr", "--mattr"},
+    {"mabi", "--mabi"},
+    {"float-abi", "--float-abi"},
 };
 
 /// What a switch becomes when it is on and when it is off.
@@ -44,6 +55,7 @@ const std::map<std::string_view, Switch> kSwitches = {
     {"enable-channelwise", {"", "--per-tensor"}},
     {"enable-rowwise", {"", "--per-tensor"}},
     {"assert-all-nodes-quantized", {"--assert-all-quantized", ""}},
+    {"bundle-api-verbose", {"--bundle-api-verbose", ""}},
     {"convert-to-fp16", {"--weight-type", ""}},
 };
 
@@ -97,7 +109,9 @@ class Translation {
 
 Arguments translate_glow_flags(const Arguments& arguments) {
   const std::string command = arguments.empty() ? "" : arguments[0];
-  if (command != "compile" && command != "profile" && command != "tune") return arguments;
+  if (command != "bundle" && command != "compile" && command != "profile" && command != "tune") {
+    return arguments;
+  }
   Translation result;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const std::string& argument = arguments[i];

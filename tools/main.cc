@@ -9,6 +9,7 @@ int main(int argc, char** argv) {
   kiln::protect_inputs();
   const auto declare = [](const Command& program) {
     add_compile_command(program);
+    add_bundle_command(program);
     add_run_command(program);
     add_chat_command(program);
     add_serve_command(program);

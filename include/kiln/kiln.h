@@ -71,6 +71,9 @@ typedef struct kiln_runner kiln_runner;
 typedef struct kiln_options kiln_options;
 typedef struct kiln_result kiln_result;
 
+/// The release, such as "0.1.0".
+const char* kiln_version(void);
+
 /// The message of this thread's latest failure. It lasts until the next.
 const char* kiln_last_error(void);
 
@@ -107,6 +110,14 @@ const char* kiln_runner_metadata(const kiln_runner* runner, const char* key);
 /// A `timeout_ns` of 0 sets no deadline.
 kiln_status kiln_runner_run(const kiln_runner* runner, const kiln_tensor* inputs,
                             size_t input_count, int64_t timeout_ns, kiln_result** result);
+
+/// The same, into the caller's memory. `outputs` go by their names, or if none has a name, by their
+/// order, and those that are left out are dropped. Each must have exactly its output's type and
+/// shape, hold no strings, and overlap no input or other output. After a failure their contents are
+/// undefined.
+kiln_status kiln_runner_run_into(const kiln_runner* runner, const kiln_tensor* inputs,
+                                 size_t input_count, const kiln_tensor* outputs,
+                                 size_t output_count, int64_t timeout_ns);
 
 /// The outputs in the model's order, which last as long as the result.
 const kiln_tensor* kiln_result_outputs(const kiln_result* result, size_t* count);

@@ -38,7 +38,8 @@ struct Profile {
   /// Writes a file that appears whole or not at all.
   void save(const std::filesystem::path& file) const;
 
-  /// A fingerprint of the model's nodes and weights, but not of its input sizes.
+  /// A fingerprint of the model's nodes and weights, but not of its input sizes. If it is empty,
+  /// the profile is taken for any model.
   std::string model;
   /// How many sets of inputs were run.
   int64_t runs = 0;

@@ -1,4 +1,4 @@
-// Usage: c_api_test difference.kiln strings.kiln sequence.kiln, which test_c_api.py compiles.
+// Usage: c_api_test difference.kiln strings.kiln sequence.kiln VERSION, as test_c_api.py calls it.
 
 #include <kiln/kiln.h>
 #include <stdio.h>
@@ -144,8 +144,29 @@ static void test_bytes_and_metadata(const char* path) {
   check_difference(runner, inputs, 2);
 }
 
+static void test_outputs_in_given_memory(const char* path) {
+  float minus[6], joined[12];
+  const int64_t wide[] = {2, 6};
+  const kiln_tensor inputs[] = {left, right};
+  kiln_tensor outputs[] = {{NULL, KILN_FLOAT32, 2, shape, minus},
+                           {NULL, KILN_FLOAT32, 2, wide, joined}};
+  kiln_runner* runner = load(path, NULL);
+  CHECK(kiln_runner_run_into(runner, inputs, 2, outputs, 2, 0) == KILN_OK);
+  CHECK(memcmp(minus, difference, sizeof minus) == 0 && joined[11] == 6);
+  joined[11] = 0;
+  outputs[1].name = "joined";
+  CHECK(kiln_runner_run_into(runner, inputs, 2, outputs + 1, 1, 0) == KILN_OK && joined[11] == 6);
+  CHECK_REFUSED(kiln_runner_run_into(runner, inputs, 2, outputs, 2, 0), "others none");
+  outputs[1].name = "minus";
+  CHECK_REFUSED(kiln_runner_run_into(runner, inputs, 2, outputs + 1, 1, 0), "has shape [2, 3]");
+  outputs[1].name = "sum";
+  CHECK_REFUSED(kiln_runner_run_into(runner, inputs, 2, outputs + 1, 1, 0), "'sum'");
+  kiln_runner_free(runner);
+}
+
 int main(int argc, char** argv) {
-  CHECK(argc == 4);
+  CHECK(argc == 5 && strcmp(kiln_version(), argv[4]) == 0);
+  test_outputs_in_given_memory(argv[1]);
   test_descriptions(argv[1]);
   test_runs(argv[1]);
   test_options(argv[1]);

@@ -1,14 +1,16 @@
 #include "common/package/checksum.h"
 
+// Compiled in, since not every build of the library can be linked statically.
+#define XXH_INLINE_ALL
 #include <xxhash.h>
-#ifdef __x86_64__
-// Makes the plain names choose the processor's widest vectors at run time.
-#include <xxh_x86dispatch.h>
-#endif
 
 namespace kiln {
 
 uint64_t checksum(std::span<const std::byte> bytes) {
+#ifdef __x86_64__
+  static const bool has_avx2 = __builtin_cpu_supports("avx2");
+  if (has_avx2) return checksum_with_avx2(bytes.data(), bytes.size());
+#endif
   return XXH3_64bits(bytes.data(), bytes.size());
 }
 

@@ -164,6 +164,12 @@ struct Reader {
     return {list(x.arguments()), list(x.bindings()), read(*x.entry()), list(x.instructions()),
             list(x.results())};
   }
+
+  /// Without its constants.
+  static Executable read(const schema::Executable& x) {
+    return {x.name()->str(), list(x.sizes()),   {},
+            list(x.slots()), list(x.buffers()), list(x.routines())};
+  }
 };
 
 /// The blobs of the kinds that make a package, by kind and name.
@@ -201,12 +207,7 @@ class Catalog {
 
 Executable read_executable(const std::string& name, Catalog& catalog) {
   const auto& stored = verified<schema::Executable>(catalog.take(Blob::Kind::kExecutable, name));
-  Executable executable{name,
-                        Reader::list(stored.sizes()),
-                        {},
-                        Reader::list(stored.slots()),
-                        Reader::list(stored.buffers()),
-                        Reader::list(stored.routines())};
+  Executable executable = Reader::read(stored);
   for (const fb::String* constant : *stored.constants()) {
     executable.constants.push_back(catalog.take(Blob::Kind::kTensor, constant->str()).tensor());
   }
@@ -323,6 +324,10 @@ Tensor Blob::tensor() const {
 std::string Blob::executable() const {
   require_kind(*this, kind_ == Kind::kOpaque, "executable");
   return verified<schema::Opaque>(*this).executable()->str();
+}
+
+Executable read_bare_executable(const void* descriptor) {
+  return Reader::read(*fb::GetRoot<schema::Executable>(descriptor));
 }
 
 PackageContents deserialize(const std::vector<Blob>& blobs) {

@@ -52,6 +52,10 @@ void check(const Instruction& instruction, int routine, const Executable& all) {
 
 }  // namespace
 
+std::string describe(const Instruction& instruction) {
+  return fmt::format("node '{}' ({})", instruction.node_name, instruction.node_type);
+}
+
 void check_indices(const Executable& executable) {
   for (size_t i = 0; i < executable.sizes.size(); ++i) {
     const SizeRegister& size = executable.sizes[i];

@@ -123,6 +123,9 @@ struct Executable {
   std::vector<Routine> routines;
 };
 
+/// Such as "node 'stem' (Conv)".
+std::string describe(const Instruction& instruction);
+
 /// Throws if an index is out of range, or if registers or routines refer to each other in a cycle.
 void check_indices(const Executable& executable);
 

@@ -300,6 +300,11 @@ Blob Blob::of_opaque(std::string_view name, Bytes bytes, std::string_view execut
   return writer.finish(Kind::kOpaque, writer.write_opaque(name, executable), *copy, copy);
 }
 
+Blob bare_executable_blob(const Executable& executable) {
+  Writer writer;
+  return writer.finish(Blob::Kind::kExecutable, writer.write(executable, {}), {}, nullptr);
+}
+
 uint64_t interface_checksum(const Metadata& metadata) {
   Ints facts;
   const auto note = [&](auto... values) { (facts.push_back(static_cast<int64_t>(values)), ...); };

@@ -15,6 +15,11 @@ std::vector<Blob> serialize(const PackageContents& contents);
 /// The tensors are views of the payloads. Throws if the blobs do not make one whole package.
 PackageContents deserialize(const std::vector<Blob>& blobs);
 
+/// These two store an executable alone, without its constants. The second trusts its bytes, which
+/// must be aligned to 8.
+Blob bare_executable_blob(const Executable& executable);
+Executable read_bare_executable(const void* descriptor);
+
 /// Covers the metadata that the compiled code relies on: types, shapes, programs and backends.
 uint64_t interface_checksum(const Metadata& metadata);
 

@@ -31,7 +31,7 @@ void check_replaceable(const frontend::ImportedModel& model, const CompileOption
 }
 
 void check_profile(const frontend::ImportedModel& model, const Profile* profile) {
-  if (!profile || profile->model == model.fingerprint) return;
+  if (!profile || profile->model.empty() || profile->model == model.fingerprint) return;
   fail(
       "the profile is for another model, whose nodes or weights differ (its fingerprint is {}, and "
       "this one's is {}); make a new one with `kiln profile`",
@@ -105,18 +105,20 @@ ModelInfo read_model_info(const ModelSource& model) {
 }
 
 frontend::ImportOptions import_options(const CompileOptions& options) {
-  return {.dims = options.dims,
-          .input_shapes = options.input_shapes,
-          .frozen_inputs = options.frozen_inputs,
-          .replaceable = {options.replaceable, options.all_replaceable},
-          .for_profile = options.quantize.profile != nullptr,
-          .plugins = options.plugins,
-          .initializers = options.initializers,
-          .seed = options.seed,
-          .ignore_axis_names = options.ignore_axis_names,
-          // Gradients, GPUs and the partitioner's cuts do not reach into an If.
-          .branches_on_sizes = !options.gradients && !options.training && !options.devices &&
-                               compiler_registry().at(options.backend).is_host()};
+  return {
+      .dims = options.dims,
+      .input_shapes = options.input_shapes,
+      .frozen_inputs = options.frozen_inputs,
+      .replaceable = {options.replaceable, options.all_replaceable},
+      .for_profile = options.quantize.profile != nullptr,
+      .takes_fingerprint = !options.quantize.profile || !options.quantize.profile->model.empty(),
+      .plugins = options.plugins,
+      .initializers = options.initializers,
+      .seed = options.seed,
+      .ignore_axis_names = options.ignore_axis_names,
+      // Gradients, GPUs and the partitioner's cuts do not reach into an If.
+      .branches_on_sizes = !options.gradients && !options.training && !options.devices &&
+                           compiler_registry().at(options.backend).is_host()};
 }
 
 frontend::ImportedModel import_model(const ModelSource& source,

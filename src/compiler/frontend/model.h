@@ -36,6 +36,8 @@ struct ImportOptions {
   WeightChoice lifted;
   /// Whether to find the fingerprint and the aliases, which takes a pass over the weights.
   bool for_profile = false;
+  /// If false, only the aliases are found.
+  bool takes_fingerprint = true;
   std::vector<std::filesystem::path> plugins;
   /// These three are as in `CompileOptions`.
   std::map<std::string, Tensor> initializers;

@@ -44,8 +44,12 @@ ConvAlgorithm running_algorithm(const FilterFormat& format) {
   return yields ? ConvAlgorithm::kDirectBfloat16 : algorithm;
 }
 
+struct PackingKernels {
+  static constexpr std::array kEntries = {kernel<PackMatrix, run>(), kernel<PackFilter, run>()};
+};
+
 const KernelList& packing_kernels() {
-  static const KernelList all = {kernel<PackMatrix, run>(), kernel<PackFilter, run>()};
+  static const KernelList all = list_of<PackingKernels>();
   return all;
 }
 

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <typeinfo>
+#include <utility>
 #include <vector>
 
 #include "common/base/container.h"
@@ -80,13 +83,15 @@ struct KernelEntry {
   Kernel (*prepare)(const Attributes&);
   /// Null if the kernel takes every form of its op.
   Accepts accepts = nullptr;
+  /// Its `LinkedKernel`, if it comes from `list_of`.
+  const std::type_info* link = nullptr;
 };
 
 using KernelList = std::vector<KernelEntry>;
 
 /// The entry for a kernel that is a plain function.
 template <class Op, void (*run)(const Op&, KernelCall&)>
-KernelEntry kernel(KernelEntry::Accepts accepts = nullptr) {
+constexpr KernelEntry kernel(KernelEntry::Accepts accepts = nullptr) {
   const auto prepare = [](const Attributes& attributes) -> Kernel {
     return [op = from_attributes<Op>(attributes)](KernelCall& call) { run(op, call); };
   };
@@ -96,11 +101,29 @@ KernelEntry kernel(KernelEntry::Accepts accepts = nullptr) {
 /// The entry for a kernel that builds tables when the package loads: `Prepared` is constructed
 /// from the op, and has a const `operator()(KernelCall&)`.
 template <class Op, class Prepared>
-KernelEntry prepared_kernel(KernelEntry::Accepts accepts = nullptr) {
+constexpr KernelEntry prepared_kernel(KernelEntry::Accepts accepts = nullptr) {
   const auto prepare = [](const Attributes& attributes) -> Kernel {
     return Prepared(from_attributes<Op>(attributes));
   };
   return {Op::kName, schema_of<Op>, prepare, accepts};
+}
+
+/// Gives an entry a symbol of its own, so that a bundle can link it without the rest of its family.
+template <class Family, size_t kIndex>
+struct LinkedKernel {
+  [[gnu::used]] static constexpr KernelEntry kEntry = Family::kEntries[kIndex];
+
+  static KernelEntry listed() {
+    return {kEntry.op, kEntry.schema, kEntry.prepare, kEntry.accepts, &typeid(LinkedKernel)};
+  }
+};
+
+/// `Family::kEntries` is an array of entries. The family must not be in an unnamed namespace.
+template <class Family>
+KernelList list_of() {
+  return []<size_t... kIndices>(std::index_sequence<kIndices...>) {
+    return KernelList{LinkedKernel<Family, kIndices>::listed()...};
+  }(std::make_index_sequence<Family::kEntries.size()>());
 }
 
 inline KernelList join(std::initializer_list<KernelList> lists) {

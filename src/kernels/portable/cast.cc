@@ -66,6 +66,10 @@ void cast(const Cast& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList cast_kernels() { return {kernel<Cast, cast>()}; }
+struct CastKernels {
+  static constexpr std::array kEntries = {kernel<Cast, cast>()};
+};
+
+KernelList cast_kernels() { return list_of<CastKernels>(); }
 
 }  // namespace kiln::portable

@@ -180,8 +180,8 @@ void run_unwrap(const Unwrap& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList container_kernels() {
-  return {
+struct ContainerKernels {
+  static constexpr std::array kEntries = {
       kernel<MakeSequence, run_make_sequence>(),
       kernel<SequenceInsert, run_insert>(),
       kernel<SequenceErase, run_erase>(),
@@ -194,6 +194,8 @@ KernelList container_kernels() {
       kernel<HasValue, run_has_value>(),
       kernel<Unwrap, run_unwrap>(),
   };
-}
+};
+
+KernelList container_kernels() { return list_of<ContainerKernels>(); }
 
 }  // namespace kiln::portable

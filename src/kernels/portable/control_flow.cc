@@ -1,5 +1,7 @@
 #include "common/op_defs/control_flow.h"
 
+#include <memory_resource>
+
 #include "kernels/portable/data_dependent_shapes.h"
 
 namespace kiln::portable {
@@ -7,7 +9,8 @@ namespace {
 
 bool truth(const TensorView& condition) { return *condition.as<uint8_t>() != 0; }
 
-void append_inputs(std::vector<TensorView>& views, const KernelCall& call, int begin, int end) {
+void append_inputs(auto& views, const KernelCall& call, int begin, int end) {
+  views.reserve(views.size() + end - begin);
   for (int i = begin; i < end; ++i) views.push_back(call.input(i));
 }
 
@@ -105,7 +108,9 @@ bool is_same_tensor(const TensorView& a, const TensorView& b) {
 void run_if(const If& op, KernelCall& call) {
   const bool taken = truth(call.input(0));
   const int split = 1 + op.then_captures;
-  std::vector<TensorView> arguments;
+  std::array<std::byte, 64 * sizeof(TensorView)> room;
+  std::pmr::monotonic_buffer_resource on_stack(room.data(), room.size());
+  std::pmr::vector<TensorView> arguments(&on_stack);
   append_inputs(arguments, call, taken ? 1 : split, taken ? split : call.input_count());
   hand_on(op.shapes, call.run_region(taken ? 0 : 1, arguments), call);
 }
@@ -149,8 +154,11 @@ void run_guard(const Guard& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList control_flow_kernels() {
-  return {kernel<If, run_if>(), kernel<Loop, run_loop>(), kernel<Guard, run_guard>()};
-}
+struct ControlFlowKernels {
+  static constexpr std::array kEntries = {kernel<If, run_if>(), kernel<Loop, run_loop>(),
+                                          kernel<Guard, run_guard>()};
+};
+
+KernelList control_flow_kernels() { return list_of<ControlFlowKernels>(); }
 
 }  // namespace kiln::portable

@@ -58,8 +58,11 @@ void distance_grad(const DistanceGrad& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList distance_kernels() {
-  return {kernel<Distance, distance>(), kernel<DistanceGrad, distance_grad>()};
-}
+struct DistanceKernels {
+  static constexpr std::array kEntries = {kernel<Distance, distance>(),
+                                          kernel<DistanceGrad, distance_grad>()};
+};
+
+KernelList distance_kernels() { return list_of<DistanceKernels>(); }
 
 }  // namespace kiln::portable

@@ -210,8 +210,11 @@ void select(const Select&, KernelCall& call) {
 
 }  // namespace
 
-KernelList elementwise_kernels() {
-  return {kernel<Unary, unary>(), kernel<Binary, binary>(), kernel<Select, select>()};
-}
+struct ElementwiseKernels {
+  static constexpr std::array kEntries = {kernel<Unary, unary>(), kernel<Binary, binary>(),
+                                          kernel<Select, select>()};
+};
+
+KernelList elementwise_kernels() { return list_of<ElementwiseKernels>(); }
 
 }  // namespace kiln::portable

@@ -81,6 +81,10 @@ Bags read_bags(const EmbeddingBag& op, KernelCall& call) {
   return {rows, begins, ends};
 }
 
-KernelList embedding_kernels() { return {kernel<EmbeddingBag, run>()}; }
+struct EmbeddingKernels {
+  static constexpr std::array kEntries = {kernel<EmbeddingBag, run>()};
+};
+
+KernelList embedding_kernels() { return list_of<EmbeddingKernels>(); }
 
 }  // namespace kiln::portable

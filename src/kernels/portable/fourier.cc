@@ -211,6 +211,10 @@ void dft(const Dft& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList fourier_kernels() { return {kernel<Dft, dft>()}; }
+struct FourierKernels {
+  static constexpr std::array kEntries = {kernel<Dft, dft>()};
+};
+
+KernelList fourier_kernels() { return list_of<FourierKernels>(); }
 
 }  // namespace kiln::portable

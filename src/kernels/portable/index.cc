@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/portable/fallbacks.h"
 #include "kernels/portable/numeric.h"
 #include "kernels/portable/scalar.h"
 #include "kernels/portable/strided.h"
@@ -162,37 +163,6 @@ void for_each_line(int64_t axis, KernelCall& call, const Body& body) {
   with_arithmetic_type(x.dtype, [&]<class T> { visit(read_as<T>(x, call)); });
 }
 
-void arg_extreme(const ArgExtreme& op, KernelCall& call) {
-  const int64_t size = call.input(0).dim(op.axis);
-  if (size == 0) fail("axis {} is empty, so it has no largest or smallest element", op.axis);
-  for_each_line(op.axis, call, [&](const auto* line, int64_t* index, int64_t stride) {
-    const int64_t step = op.last ? -1 : 1;
-    int64_t winner = op.last ? size - 1 : 0;
-    auto best = line[winner * stride];
-    for (int64_t i = winner + step; i >= 0 && i < size && !is_nan(best); i += step) {
-      const auto value = line[i * stride];
-      if (op.largest ? value <= best : value >= best) continue;
-      best = value;
-      winner = i;
-    }
-    *index = winner;
-  });
-}
-
-void top_k(const TopK& op, KernelCall& call) {
-  const int64_t size = call.input(0).dim(op.axis);
-  const int64_t k = call.output(0).dim(op.axis);
-  auto* order = call.workspace().scratch<int64_t>(size);
-  for_each_line(op.axis, call, [&](const auto* line, int64_t* indices, int64_t stride) {
-    for (int64_t i = 0; i < size; ++i) order[i] = i;
-    std::partial_sort(order, order + k, order + size, [&](int64_t a, int64_t b) {
-      if (precedes(line[a * stride], line[b * stride])) return !op.largest;
-      return precedes(line[b * stride], line[a * stride]) ? op.largest : a < b;
-    });
-    for (int64_t i = 0; i < k; ++i) indices[i * stride] = order[i];
-  });
-}
-
 /// `compare` gives the sign of the difference between two rows.
 void group_rows(const UniqueRows& op, KernelCall& call,
                 FunctionRef<int(int64_t, int64_t)> compare) {
@@ -247,8 +217,39 @@ void unique_rows(const UniqueRows& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList index_kernels() {
-  return {
+void arg_extreme(const ArgExtreme& op, KernelCall& call) {
+  const int64_t size = call.input(0).dim(op.axis);
+  if (size == 0) fail("axis {} is empty, so it has no largest or smallest element", op.axis);
+  for_each_line(op.axis, call, [&](const auto* line, int64_t* index, int64_t stride) {
+    const int64_t step = op.last ? -1 : 1;
+    int64_t winner = op.last ? size - 1 : 0;
+    auto best = line[winner * stride];
+    for (int64_t i = winner + step; i >= 0 && i < size && !is_nan(best); i += step) {
+      const auto value = line[i * stride];
+      if (op.largest ? value <= best : value >= best) continue;
+      best = value;
+      winner = i;
+    }
+    *index = winner;
+  });
+}
+
+void top_k(const TopK& op, KernelCall& call) {
+  const int64_t size = call.input(0).dim(op.axis);
+  const int64_t k = call.output(0).dim(op.axis);
+  auto* order = call.workspace().scratch<int64_t>(size);
+  for_each_line(op.axis, call, [&](const auto* line, int64_t* indices, int64_t stride) {
+    for (int64_t i = 0; i < size; ++i) order[i] = i;
+    std::partial_sort(order, order + k, order + size, [&](int64_t a, int64_t b) {
+      if (precedes(line[a * stride], line[b * stride])) return !op.largest;
+      return precedes(line[b * stride], line[a * stride]) ? op.largest : a < b;
+    });
+    for (int64_t i = 0; i < k; ++i) indices[i * stride] = order[i];
+  });
+}
+
+struct IndexKernels {
+  static constexpr std::array kEntries = {
       kernel<GatherElements, gather_elements>(),
       kernel<GatherNd, gather_nd>(),
       kernel<ScatterElements, scatter_elements>(),
@@ -258,6 +259,8 @@ KernelList index_kernels() {
       kernel<TopK, top_k>(),
       kernel<UniqueRows, unique_rows>(),
   };
-}
+};
+
+KernelList index_kernels() { return list_of<IndexKernels>(); }
 
 }  // namespace kiln::portable

@@ -66,6 +66,10 @@ void matmul(const MatMul&, KernelCall& call) {
 
 }  // namespace
 
-KernelList linear_kernels() { return {kernel<MatMul, matmul>()}; }
+struct LinearKernels {
+  static constexpr std::array kEntries = {kernel<MatMul, matmul>()};
+};
+
+KernelList linear_kernels() { return list_of<LinearKernels>(); }
 
 }  // namespace kiln::portable

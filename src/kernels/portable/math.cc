@@ -101,9 +101,12 @@ void bit_cast(const BitCast& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList math_kernels() {
-  return {kernel<Cumulative, cumulative>(), kernel<Determinant, determinant>(),
-          kernel<MatrixInverse, invert>(), kernel<BitCast, bit_cast>()};
-}
+struct MathKernels {
+  static constexpr std::array kEntries = {
+      kernel<Cumulative, cumulative>(), kernel<Determinant, determinant>(),
+      kernel<MatrixInverse, invert>(), kernel<BitCast, bit_cast>()};
+};
+
+KernelList math_kernels() { return list_of<MathKernels>(); }
 
 }  // namespace kiln::portable

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "kernels/portable/fallbacks.h"
 #include "kernels/portable/numeric.h"
 
 namespace kiln::portable {
@@ -151,6 +152,8 @@ void round_to_integers(IntegerLimits limits, ScaleTile<T>& tile) {
   }
 }
 
+}  // namespace
+
 void quantize(const Quantize& op, KernelCall& call) {
   const DType precision = call.input(0).dtype;
   const bool has_zero_point = call.has_input(2);
@@ -178,10 +181,11 @@ void dequantize(const Dequantize& op, KernelCall& call) {
   });
 }
 
-}  // namespace
+struct QuantizeKernels {
+  static constexpr std::array kEntries = {kernel<Quantize, quantize>(),
+                                          kernel<Dequantize, dequantize>()};
+};
 
-KernelList quantize_kernels() {
-  return {kernel<Quantize, quantize>(), kernel<Dequantize, dequantize>()};
-}
+KernelList quantize_kernels() { return list_of<QuantizeKernels>(); }
 
 }  // namespace kiln::portable

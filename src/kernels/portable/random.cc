@@ -106,8 +106,11 @@ void pick_class(const Multinomial&, KernelCall& call) {
 
 }  // namespace
 
-KernelList random_kernels() {
-  return {prepared_kernel<Random, Generator>(), kernel<Multinomial, pick_class>()};
-}
+struct RandomKernels {
+  static constexpr std::array kEntries = {prepared_kernel<Random, Generator>(),
+                                          kernel<Multinomial, pick_class>()};
+};
+
+KernelList random_kernels() { return list_of<RandomKernels>(); }
 
 }  // namespace kiln::portable

@@ -210,13 +210,15 @@ void run(const Op& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList recurrent_kernels() {
-  return {
+struct RecurrentKernels {
+  static constexpr std::array kEntries = {
       kernel<Rnn, run<Rnn>>(),
       kernel<Gru, run<Gru>>(),
       kernel<Lstm, run<Lstm>>(),
       kernel<LinearAttention, run<LinearAttention>>(),
   };
-}
+};
+
+KernelList recurrent_kernels() { return list_of<RecurrentKernels>(); }
 
 }  // namespace kiln::portable

@@ -68,6 +68,10 @@ void reduce(const Reduce& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList reduce_kernels() { return {kernel<Reduce, reduce>()}; }
+struct ReduceKernels {
+  static constexpr std::array kEntries = {kernel<Reduce, reduce>()};
+};
+
+KernelList reduce_kernels() { return list_of<ReduceKernels>(); }
 
 }  // namespace kiln::portable

@@ -209,6 +209,10 @@ std::span<const Taps<float>> resample_taps(const Resample& op, KernelCall& call)
   return {all, all + map.size()};
 }
 
-KernelList resize_kernels() { return {kernel<Resample, run_resample>()}; }
+struct ResizeKernels {
+  static constexpr std::array kEntries = {kernel<Resample, run_resample>()};
+};
+
+KernelList resize_kernels() { return list_of<ResizeKernels>(); }
 
 }  // namespace kiln::portable

@@ -200,8 +200,11 @@ int64_t image_of_box(const TensorView& indices, int64_t box, int64_t images) {
   return image;
 }
 
-KernelList sampling_kernels() {
-  return {kernel<SamplePoints, run_sample_points>(), kernel<RoiPool, run_roi_pool>()};
-}
+struct SamplingKernels {
+  static constexpr std::array kEntries = {kernel<SamplePoints, run_sample_points>(),
+                                          kernel<RoiPool, run_roi_pool>()};
+};
+
+KernelList sampling_kernels() { return list_of<SamplingKernels>(); }
 
 }  // namespace kiln::portable

@@ -141,13 +141,15 @@ SliceView locate_slice(const Slice& op, const KernelCall& call) {
   return {first, strides};
 }
 
-KernelList shape_kernels() {
-  return {
+struct ShapeKernels {
+  static constexpr std::array kEntries = {
       kernel<Reshape, reshape>(), kernel<Transpose, transpose>(),  kernel<Expand, expand>(),
       kernel<Tile, tile>(),       kernel<Slice, slice>(),          kernel<Concat, concat>(),
       kernel<Pad, run_pad>(),     kernel<Gather, gather>(),        kernel<Sizes, sizes>(),
       kernel<Iota, iota>(),       kernel<ReadSizes, read_sizes>(),
   };
-}
+};
+
+KernelList shape_kernels() { return list_of<ShapeKernels>(); }
 
 }  // namespace kiln::portable

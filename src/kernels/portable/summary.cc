@@ -113,6 +113,10 @@ void summarize(const Summarize& /*op*/, KernelCall& call) {
 
 }  // namespace
 
-KernelList summary_kernels() { return {kernel<Summarize, summarize>()}; }
+struct SummaryKernels {
+  static constexpr std::array kEntries = {kernel<Summarize, summarize>()};
+};
+
+KernelList summary_kernels() { return list_of<SummaryKernels>(); }
 
 }  // namespace kiln::portable

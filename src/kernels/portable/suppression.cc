@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/portable/boxes.h"
+#include "kernels/portable/fallbacks.h"
 #include "kernels/portable/numeric.h"
 
 namespace kiln::portable {
@@ -21,6 +22,8 @@ struct Candidate {
     return score != other.score ? score < other.score : box > other.box;
   }
 };
+
+}  // namespace
 
 void non_max_suppression(const NonMaxSuppression& op, KernelCall& call) {
   const Suppression job(call);
@@ -53,8 +56,6 @@ void non_max_suppression(const NonMaxSuppression& op, KernelCall& call) {
   std::copy(selected.begin(), selected.end(), call.output(0).as<int64_t>());
 }
 
-}  // namespace
-
 Suppression::Suppression(KernelCall& call)
     : boxes(read_as<float>(call.input(0), call)),
       scores(read_as<float>(call.input(1), call)),
@@ -69,6 +70,10 @@ Suppression::Suppression(KernelCall& call)
   }
 }
 
-KernelList suppression_kernels() { return {kernel<NonMaxSuppression, non_max_suppression>()}; }
+struct SuppressionKernels {
+  static constexpr std::array kEntries = {kernel<NonMaxSuppression, non_max_suppression>()};
+};
+
+KernelList suppression_kernels() { return list_of<SuppressionKernels>(); }
 
 }  // namespace kiln::portable

@@ -172,14 +172,16 @@ void couple_pairs(const CouplePairs& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList tabular_kernels() {
-  return {
+struct TabularKernels {
+  static constexpr std::array kEntries = {
       prepared_kernel<Lookup, LookupTable>(),
       kernel<ZipMap, zip_map>(),
       kernel<MapGet, map_get>(),
       kernel<MapValues, map_values>(),
       kernel<CouplePairs, couple_pairs>(),
   };
-}
+};
+
+KernelList tabular_kernels() { return list_of<TabularKernels>(); }
 
 }  // namespace kiln::portable

@@ -253,13 +253,15 @@ class NgramCounter {
 
 }  // namespace
 
-KernelList text_kernels() {
-  return {
+struct TextKernels {
+  static constexpr std::array kEntries = {
       kernel<JoinStrings, join_strings>(),          kernel<ChangeCase, change_case>(),
       prepared_kernel<DropWords, WordFilter>(),     kernel<SplitStrings, split_strings>(),
       prepared_kernel<Tokenize, Tokenizer>(),       prepared_kernel<MatchPattern, PatternMatcher>(),
       prepared_kernel<CountNgrams, NgramCounter>(),
   };
-}
+};
+
+KernelList text_kernels() { return list_of<TextKernels>(); }
 
 }  // namespace kiln::portable

@@ -212,8 +212,11 @@ void take_step(const OptimizerStep& op, KernelCall& call, const StepLoops& loops
   ++count;
 }
 
-KernelList training_kernels() {
-  return {kernel<OptimizerStep, run_step>(), kernel<Snapshot, snapshot>()};
-}
+struct TrainingKernels {
+  static constexpr std::array kEntries = {kernel<OptimizerStep, run_step>(),
+                                          kernel<Snapshot, snapshot>()};
+};
+
+KernelList training_kernels() { return list_of<TrainingKernels>(); }
 
 }  // namespace kiln::portable

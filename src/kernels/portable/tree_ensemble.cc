@@ -293,6 +293,10 @@ class PreparedEnsemble {
 
 }  // namespace
 
-KernelList tree_ensemble_kernels() { return {prepared_kernel<TreeEnsemble, PreparedEnsemble>()}; }
+struct TreeEnsembleKernels {
+  static constexpr std::array kEntries = {prepared_kernel<TreeEnsemble, PreparedEnsemble>()};
+};
+
+KernelList tree_ensemble_kernels() { return list_of<TreeEnsembleKernels>(); }
 
 }  // namespace kiln::portable

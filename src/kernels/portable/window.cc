@@ -266,13 +266,15 @@ void run_add_patches(const AddPatches& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList window_kernels() {
-  return {
+struct WindowKernels {
+  static constexpr std::array kEntries = {
       kernel<Conv, run_conv>(),
       kernel<Pool, run_pool>(),
       kernel<MaxPoolIndices, run_max_pool_indices>(),
       kernel<AddPatches, run_add_patches>(),
   };
-}
+};
+
+KernelList window_kernels() { return list_of<WindowKernels>(); }
 
 }  // namespace kiln::portable

@@ -14,10 +14,6 @@ namespace {
 
 using Home = Slot::Home;
 
-std::string describe(const Instruction& instruction) {
-  return fmt::format("node '{}' ({})", instruction.node_name, instruction.node_type);
-}
-
 }  // namespace
 
 LoadedExecutable::LoadedExecutable(const Executable& executable, std::shared_ptr<Device> opened,

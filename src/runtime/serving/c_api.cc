@@ -122,6 +122,20 @@ std::vector<Datum> to_inputs(const Runner& runner, std::span<const kiln_tensor> 
   return runner.order_inputs(named);
 }
 
+void add_outputs(const Runner& runner, std::span<const kiln_tensor> tensors, RunOptions& options) {
+  const std::vector<Anchor>& anchors = runner.package().outputs();
+  if (tensors.size() > anchors.size()) {
+    fail("memory was given for {} outputs, but the model has {}", tensors.size(), anchors.size());
+  }
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!tensors[i].name != !tensors[0].name) fail("some outputs have names, and others none");
+    const std::string name = tensors[i].name ? tensors[i].name : anchors[i].name;
+    const Tensor memory = with_context([&] { return fmt::format("outputs[{}]", i); },
+                                       [&] { return to_view(tensors[i]); });
+    if (!options.outputs.emplace(name, memory).second) fail("output '{}' is given twice", name);
+  }
+}
+
 TensorList describe(const std::vector<Anchor>& anchors) {
   TensorList list;
   for (const Anchor& anchor : anchors) {
@@ -162,6 +176,8 @@ struct kiln_result {
   TensorList outputs;
 };
 // NOLINTEND(readability-identifier-naming)
+
+const char* kiln_version() { return KILN_VERSION; }
 
 const char* kiln_last_error() { return kiln::last_error.c_str(); }
 
@@ -262,6 +278,19 @@ kiln_status kiln_runner_run(const kiln_runner* runner, const kiln_tensor* inputs
       made->outputs.add_value(target.package().outputs()[i].name, outputs[i].tensor());
     }
     *result = made.release();
+  });
+}
+
+kiln_status kiln_runner_run_into(const kiln_runner* runner, const kiln_tensor* inputs,
+                                 size_t input_count, const kiln_tensor* outputs,
+                                 size_t output_count, int64_t timeout_ns) {
+  return guarded([&] {
+    const kiln::Runner& target = required(runner, "runner")->runner;
+    if (input_count > 0) required(inputs, "inputs");
+    if (output_count > 0) required(outputs, "outputs");
+    kiln::RunOptions options = kiln::with_timeout(timeout_ns);
+    kiln::add_outputs(target, {outputs, output_count}, options);
+    target.run_in_order(kiln::to_inputs(target, {inputs, input_count}), options);
   });
 }
 

@@ -94,7 +94,7 @@ def test_native_examples_compile(language):
     """All in one unit. An example that is saved as a file is left for its page to build."""
     unit = [f"#include <{header}>" for header in HEADERS[language]]
     for number, example in enumerate(EXAMPLES):
-        if example.language == language and not example.file:
+        if example.language == language and not example.file and not example.excuse:
             code = f'#line {example.line} "{example.page}"\n{example.code}'
             is_statements = not example.code.startswith("namespace")
             unit.append(f"void example_{number}(void) {{\n{code}}}" if is_statements else code)

@@ -25,6 +25,7 @@ def examples(build_folder, tmp_path_factory):
     source = samples.ROOT / "examples" / "cpp"
     call("cmake", "-S", source, "-B", folder, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     call("cmake", "--build", folder)
+    (folder / "prefix").symlink_to(prefix)
     return folder
 
 
@@ -38,6 +39,27 @@ def test_run_model(examples, tmp_path):
 
 def test_runtime_alone(examples):
     assert call(examples / "classify_digit", examples / "digits.kiln") == "7\n"
+
+
+def test_the_runtime_links_statically(examples, tmp_path):
+    source, prefix = samples.ROOT / "examples/cpp", f"-DCMAKE_PREFIX_PATH={examples / 'prefix'}"
+    call(
+        "cmake", "-S", source, "-B", tmp_path, "-GNinja", prefix, "-DCMAKE_EXE_LINKER_FLAGS=-static"
+    )
+    call("cmake", "--build", tmp_path, "--target", "classify_digit")
+    assert "INTERP" not in call("readelf", "--segments", tmp_path / "classify_digit")
+    assert call(tmp_path / "classify_digit", examples / "digits.kiln") == "7\n"
+
+
+def test_the_installed_model_compiler_makes_a_bundle(examples, tmp_path):
+    glow = "-backend=CPU", f"-model={samples.DIGITS}", "-onnx-define-symbol=batch,1"
+    call(examples / "prefix/bin/model-compiler", *glow, f"-emit-bundle={tmp_path}")
+    source, main = samples.ROOT / "examples/bundle/classify_digit.c", tmp_path / "main.o"
+    call(
+        "cc", "-std=c99", "-Wall", "-Wpedantic", "-Werror", "-c", "-I", tmp_path, source, "-o", main
+    )
+    call("c++", main, tmp_path / "digits.o", "-static", "-o", tmp_path / "main")
+    assert call(tmp_path / "main") == "7\n"
 
 
 def test_batched_requests(examples):

@@ -48,7 +48,8 @@ ImportedModel import_model(const StoredBytes& source, ExternalData* external, Im
   Model model(source, external, options.branches_on_sizes);
   try {
     ImportedModel imported = import_graph(model, options, folder);
-    if (options.for_profile) imported.fingerprint = fingerprint(source, external);
+    if (options.for_profile && options.takes_fingerprint)
+      imported.fingerprint = fingerprint(source, external);
     return imported;
   } catch (const Refusal& refusal) {
     const Needs& needs = refusal.needs;

@@ -27,7 +27,7 @@ void block_matmul(const Matmul& gemm, const BlockPacking& packing, const uint8_t
   const GemmShape shape = {gemm.m, gemm.n, gemm.k};
   const WeightLayout weights =
       packing.bits == 4 ? WeightLayout::kNibbleBlocks : WeightLayout::kByteBlocks;
-  const GemmKernel& kernel = choose_gemm_kernel(ActivationType::kInt8Blocks, weights, shape);
+  const GemmKernel& kernel = block_gemm_kernel(weights, shape);
   // Even one row takes as long as its weights take to arrive.
   const double cost = static_cast<double>(std::max<int64_t>(gemm.m, 3)) * gemm.n * gemm.k;
   const BlockGrid grid = kernel.split(shape, useful_workers(cost, workspace.workers()));

@@ -79,7 +79,7 @@ void convolve_in_turn(const ConvChainParams& chain, Workspace& workspace) {
       image = conv.output = buffers[i % 2];
       stride = conv.output_stride = is_pooled ? conv.filter.output_channels : middle_stride(conv);
     }
-    convolve(conv, workspace);
+    convolve_without_winograd(conv, workspace);
   }
   if (chain.pool) pool(*chain.pool, image, chain.convs.back().output, workspace);
 }
@@ -313,7 +313,6 @@ bool gains_from_bands(const ConvChainParams& chain, int64_t workers) {
 void convolve_chain(const ConvChainParams& chain, Workspace& workspace) {
   KILN_ASSERT(!chain.convs.empty() && chain.convs.size() <= ConvChainParams::kMaxConvs);
   const ConvParams& first = chain.convs[0];
-  if (chain.convs.size() == 1 && !chain.pool) return convolve(first, workspace);
   for (const ConvParams& conv : chain.convs) {
     const bool is_direct = conv.algorithm == ConvAlgorithm::kDirect || conv.in_bfloat16();
     const bool is_dense = is_direct && conv.filter.groups == 1;

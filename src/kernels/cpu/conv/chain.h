@@ -17,8 +17,7 @@ struct ConvChainParams {
   static constexpr size_t kMaxConvs = 8;
 
   /// Each is flat, and `kDepthwise` with groups of one channel, or direct and of one group. All but
-  /// the first of the latter kind are 1x1, with no stride or padding. A convolution that is alone,
-  /// with no pool, may be of any kind.
+  /// the first of the latter kind are 1x1, with no stride or padding.
   std::span<const ConvParams> convs;
   /// Optional. Its dense result takes the place of the last convolution's.
   const PoolParams* pool = nullptr;

@@ -1,6 +1,7 @@
 #include "kernels/cpu/conv/conv.h"
 
 #include "common/base/error.h"
+#include "kernels/cpu/conv/choice.h"
 #include "kernels/cpu/conv/depthwise.h"
 #include "kernels/cpu/conv/direct.h"
 #include "kernels/cpu/conv/first_layer.h"
@@ -76,6 +77,14 @@ void pack_filter(const ConvFilter& filter, ConvAlgorithm algorithm, const float*
 }
 
 void convolve(const ConvParams& params, Workspace& workspace) {
+  if (!is_winograd(params.algorithm)) return convolve_without_winograd(params, workspace);
+  const ConvParams conv = with_planes_as_images(params);
+  KILN_ASSERT(supports(conv.algorithm, conv.filter) && !conv.input_is_planar);
+  if (conv.batch == 0 || conv.output_size.volume() == 0) return;
+  (is_line_winograd(conv.algorithm) ? convolve_line_winograd : convolve_winograd)(conv, workspace);
+}
+
+void convolve_without_winograd(const ConvParams& params, Workspace& workspace) {
   const ConvParams conv = with_planes_as_images(params);
   KILN_ASSERT(supports(conv.algorithm, conv.filter));
   if (conv.batch == 0 || conv.output_size.volume() == 0) return;
@@ -86,12 +95,9 @@ void convolve(const ConvParams& params, Workspace& workspace) {
     return (gains_from_regions(direct) ? convolve_by_regions : convolve_direct)(direct, workspace);
   }
   if (conv.algorithm == ConvAlgorithm::kPixelFolded) return convolve_pixel_folded(conv, workspace);
-  KILN_ASSERT(!conv.input_is_planar);
-  if (conv.algorithm == ConvAlgorithm::kDepthwise) {
-    const bool is_common = conv.is_flat() && is_common_depthwise(conv.filter);
-    return (is_common ? convolve_depthwise : convolve_lanewise)(conv, workspace);
-  }
-  (is_line_winograd(conv.algorithm) ? convolve_line_winograd : convolve_winograd)(conv, workspace);
+  KILN_ASSERT(conv.algorithm == ConvAlgorithm::kDepthwise && !conv.input_is_planar);
+  const bool is_common = conv.is_flat() && is_common_depthwise(conv.filter);
+  (is_common ? convolve_depthwise : convolve_lanewise)(conv, workspace);
 }
 
 }  // namespace kiln::cpu

@@ -102,4 +102,7 @@ struct ConvParams {
 /// Gives the same bits on any number of threads.
 void convolve(const ConvParams& params, Workspace& workspace);
 
+/// The same for the other algorithms, so that a bundle need not link Winograd's.
+void convolve_without_winograd(const ConvParams& params, Workspace& workspace);
+
 }  // namespace kiln::cpu

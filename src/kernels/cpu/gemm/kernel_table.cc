@@ -14,24 +14,44 @@ std::vector<GemmKernel> join_targets(std::initializer_list<const GemmKernels*> t
   return entries;
 }
 
-const GemmKernel& choose_gemm_kernel(ActivationType activations, WeightLayout weights,
-                                     const GemmShape& shape) {
-  static const std::vector<GemmKernel> table = [] {
-    std::vector<GemmKernel> entries;
-    for (const auto family :
-         {float_gemm_kernels, amx_bfloat16_gemm_kernels, bfloat16_gemm_kernels, amx_gemm_kernels,
-          integer_gemm_kernels, weight_only_gemm_kernels, block_gemm_kernels}) {
-      std::ranges::copy(family(), std::back_inserter(entries));
-    }
-    return entries;
-  }();
+GemmTable::GemmTable(std::initializer_list<std::vector<GemmKernel>> families) {
+  for (const auto& family : families) rows_.insert(rows_.end(), family.begin(), family.end());
+}
+
+const GemmKernel& GemmTable::choose(ActivationType activations, WeightLayout weights,
+                                    const GemmShape& shape) const {
   const Features active = active_features().load(std::memory_order_relaxed);
-  const auto found = std::ranges::find_if(table, [&](const GemmKernel& entry) {
+  const auto found = std::ranges::find_if(rows_, [&](const GemmKernel& entry) {
     return entry.activations == activations && entry.weights == weights &&
            has_all(active, entry.features) && (!entry.accepts || entry.accepts(shape));
   });
-  KILN_ASSERT(found != table.end());
+  KILN_ASSERT(found != rows_.end());
   return *found;
+}
+
+const GemmKernel& float_gemm_kernel() {
+  static const GemmTable table{float_gemm_kernels()};
+  return table.choose(ActivationType::kFloat32, WeightLayout::kFloat32, {});
+}
+
+const GemmKernel& bfloat16_gemm_kernel(const GemmShape& shape) {
+  static const GemmTable table{amx_bfloat16_gemm_kernels(), bfloat16_gemm_kernels()};
+  return table.choose(ActivationType::kBfloat16, WeightLayout::kPairs, shape);
+}
+
+const GemmKernel& integer_gemm_kernel(const GemmShape& shape) {
+  static const GemmTable table{amx_gemm_kernels(), integer_gemm_kernels()};
+  return table.choose(ActivationType::kUint8, WeightLayout::kInt8, shape);
+}
+
+const GemmKernel& weight_only_gemm_kernel(WeightLayout weights, const GemmShape& shape) {
+  static const GemmTable table{weight_only_gemm_kernels()};
+  return table.choose(ActivationType::kFloat32, weights, shape);
+}
+
+const GemmKernel& block_gemm_kernel(WeightLayout weights, const GemmShape& shape) {
+  static const GemmTable table{block_gemm_kernels()};
+  return table.choose(ActivationType::kInt8Blocks, weights, shape);
 }
 
 }  // namespace kiln::cpu

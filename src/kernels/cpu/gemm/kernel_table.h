@@ -70,21 +70,6 @@ struct GemmKernel {
                  float* floats) = nullptr;
 };
 
-/// The first entry that the processor has the features for, and that accepts the shape.
-const GemmKernel& choose_gemm_kernel(ActivationType activations, WeightLayout weights,
-                                     const GemmShape& shape);
-
-/// Every float32 entry accepts any shape.
-inline const GemmKernel& float_gemm_kernel() {
-  return choose_gemm_kernel(ActivationType::kFloat32, WeightLayout::kFloat32, {});
-}
-
-/// `shape.k` counts pairs in bfloat16.
-inline const GemmKernel& real_gemm_kernel(bool in_bfloat16, const GemmShape& shape) {
-  return in_bfloat16 ? choose_gemm_kernel(ActivationType::kBfloat16, WeightLayout::kPairs, shape)
-                     : float_gemm_kernel();
-}
-
 // Each family's entries, with the fastest first, are defined beside its micro-kernels.
 
 using GemmKernels = std::span<const GemmKernel>;
@@ -99,5 +84,32 @@ std::vector<GemmKernel> block_gemm_kernels();
 
 /// Joins the entries of each instruction set, as `KILN_EACH_TARGET` lists them.
 std::vector<GemmKernel> join_targets(std::initializer_list<const GemmKernels*> targets);
+
+/// The rows of some families, in their order.
+class GemmTable {
+ public:
+  GemmTable(std::initializer_list<std::vector<GemmKernel>> families);
+
+  /// The first that the processor has the features for, and that accepts the shape.
+  const GemmKernel& choose(ActivationType activations, WeightLayout weights,
+                           const GemmShape& shape) const;
+
+ private:
+  std::vector<GemmKernel> rows_;
+};
+
+// The table has a part for each kind of product, so that a bundle links only those that it uses.
+
+/// Every float32 entry accepts any shape.
+const GemmKernel& float_gemm_kernel();
+/// `shape.k` counts pairs.
+const GemmKernel& bfloat16_gemm_kernel(const GemmShape& shape);
+const GemmKernel& integer_gemm_kernel(const GemmShape& shape);
+const GemmKernel& weight_only_gemm_kernel(WeightLayout weights, const GemmShape& shape);
+const GemmKernel& block_gemm_kernel(WeightLayout weights, const GemmShape& shape);
+
+inline const GemmKernel& real_gemm_kernel(bool in_bfloat16, const GemmShape& shape) {
+  return in_bfloat16 ? bfloat16_gemm_kernel(shape) : float_gemm_kernel();
+}
 
 }  // namespace kiln::cpu

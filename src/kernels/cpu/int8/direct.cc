@@ -122,7 +122,7 @@ void integer_convolve_direct(const IntegerConv& conv, RowScales row_scales, Work
   const int64_t taps = filter.kernel.area();
   const GemmShape shape = {m, filter.group_outputs(), filter.group_inputs() * taps, filter.groups,
                            taps};
-  const GemmKernel& kernel = choose_gemm_kernel(ActivationType::kUint8, WeightLayout::kInt8, shape);
+  const GemmKernel& kernel = integer_gemm_kernel(shape);
   const BlockGrid grid = kernel.split(shape, num_threads);
   const IntegerGemm gemm(conv, row_scales, kernel, grid, workspace);
   for_each_block(grid, workspace, [&](int64_t group, int64_t block, int worker) {

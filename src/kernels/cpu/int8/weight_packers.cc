@@ -30,9 +30,13 @@ void run(const PackIntegerFilter& op, KernelCall& call) {
 
 }  // namespace
 
+struct IntegerPackingKernels {
+  static constexpr std::array kEntries = {kernel<PackIntegerMatrix, run>(),
+                                          kernel<PackIntegerFilter, run>()};
+};
+
 const KernelList& integer_packing_kernels() {
-  static const KernelList all = {kernel<PackIntegerMatrix, run>(),
-                                 kernel<PackIntegerFilter, run>()};
+  static const KernelList all = list_of<IntegerPackingKernels>();
   return all;
 }
 

@@ -110,7 +110,9 @@ void pack_integer_filter(const ConvFilter& filter, const IntegerWeights& weights
   auto* zero_points = reinterpret_cast<int32_t*>(packed + layout.zero_points);
 
   IntegerHeader header = {.int16_steps = kMaxInt16Steps};
-  std::vector<int8_t> column(layout.panel_steps * kInt16StepsDepth);
+  // Kept, since some models pack on every run.
+  thread_local std::vector<int8_t> column;
+  column.assign(layout.panel_steps * kInt16StepsDepth, 0);
   for (int64_t channel = 0; channel < filter.output_channels; ++channel) {
     read_column(filter, weights, strides, channel, column.data());
     const int32_t zero_point = zero_point_of(weights, channel);

@@ -114,7 +114,7 @@ void weight_only_matmul(const Matmul& gemm, const WeightOnlyFormat& format, cons
   const WeightLayout layout =
       format.is_integer() ? WeightLayout::kScaledIntegers : WeightLayout::kHalves;
   const GemmShape shape = {m, n, k};
-  const GemmKernel& kernel = choose_gemm_kernel(ActivationType::kFloat32, layout, shape);
+  const GemmKernel& kernel = weight_only_gemm_kernel(layout, shape);
   const double cost = static_cast<double>(std::max(m, kPanelWidth)) * n * k;
   const BlockGrid grid = kernel.split(shape, useful_workers(cost, workspace.workers()));
   const int64_t strip = grid.column_split.grain;

@@ -75,14 +75,16 @@ bool casts_numbers(const KernelQuery& query) {
 
 }  // namespace
 
-KernelList copy_kernels() {
-  return {kernel<Slice, run>(),
-          kernel<Expand, run>(),
-          kernel<Transpose, run>(),
-          kernel<Concat, run>(),
-          kernel<Pad, run>(),
-          kernel<CopyViews, run>(),
-          kernel<Cast, run>(casts_numbers)};
-}
+struct CopyKernels {
+  static constexpr std::array kEntries = {kernel<Slice, run>(),
+                                          kernel<Expand, run>(),
+                                          kernel<Transpose, run>(),
+                                          kernel<Concat, run>(),
+                                          kernel<Pad, run>(),
+                                          kernel<CopyViews, run>(),
+                                          kernel<Cast, run>(casts_numbers)};
+};
+
+KernelList copy_kernels() { return list_of<CopyKernels>(); }
 
 }  // namespace kiln::cpu

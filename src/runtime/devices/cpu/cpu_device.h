@@ -17,10 +17,10 @@ class CpuDevice final : public Device {
   void* upload(const Tensor& constant) override { return const_cast<void*>(constant.data()); }
   ThreadPool& threads() override { return pool_; }
 
- private:
   /// Null if no list has one.
   const KernelEntry* choose(const Instruction& instruction, const Executable& executable) const;
 
+ private:
   ThreadPool pool_;
   std::vector<const KernelList*> kernels_;
 };

@@ -57,9 +57,12 @@ void run(const CachedAttention& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList decoder_kernels() {
-  return {epilogue_kernel<PackedBlockMatMul, run>(), kernel<PackedBlockColumns, run>(),
-          kernel<CachedAttention, run>()};
-}
+struct DecoderKernels {
+  static constexpr std::array kEntries = {epilogue_kernel<PackedBlockMatMul, run>(),
+                                          kernel<PackedBlockColumns, run>(),
+                                          kernel<CachedAttention, run>()};
+};
+
+KernelList decoder_kernels() { return list_of<DecoderKernels>(); }
 
 }  // namespace kiln::cpu

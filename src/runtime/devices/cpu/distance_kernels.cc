@@ -23,8 +23,11 @@ void run(const DistanceGrad& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList distance_kernels() {
-  return {kernel<Distance, run>(kReadsFloats), kernel<DistanceGrad, run>(kReadsFloats)};
-}
+struct DistanceKernels {
+  static constexpr std::array kEntries = {kernel<Distance, run>(kReadsFloats),
+                                          kernel<DistanceGrad, run>(kReadsFloats)};
+};
+
+KernelList distance_kernels() { return list_of<DistanceKernels>(); }
 
 }  // namespace kiln::cpu

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "kernels/cpu/conv/chain.h"
+#include "kernels/cpu/conv/choice.h"
 #include "kernels/cpu/image/pool.h"
 #include "kernels/cpu/nn/copy.h"
 #include "kernels/cpu/weight_packers.h"
@@ -10,6 +11,8 @@
 
 namespace kiln::cpu {
 namespace {
+
+using Convolve = void (*)(const ConvParams&, Workspace&);
 
 /// One convolution, on its own or in a chain.
 class ConvStage {
@@ -43,7 +46,7 @@ class ConvStage {
     return conv;
   }
 
-  void operator()(KernelCall& call) const {
+  void run(KernelCall& call, Convolve convolve) const {
     const TensorView x = call.input(0);
     ConvParams conv = describe(call, input_size(x), 1, floats_or_null(call, 3));
     conv.input = x.as<float>();
@@ -61,6 +64,17 @@ class ConvStage {
   ConvParams fixed_;
 };
 
+template <Convolve kConvolve>
+struct ConvKernel : ConvStage {
+  using ConvStage::ConvStage;
+  void operator()(KernelCall& call) const { run(call, kConvolve); }
+};
+
+bool needs_no_winograd(const KernelQuery& query) {
+  return reads_floats_or_pairs(query) &&
+         !is_winograd(from_attributes<PackedConv>(query.attributes).format.algorithm);
+}
+
 class ChainKernel {
  public:
   /// The chain's inputs are the call's from `first_input` on.
@@ -73,10 +87,11 @@ class ChainKernel {
     }
   }
 
-  void operator()(KernelCall& call) const { write_channels(call, 0); }
+  void operator()(KernelCall& call) const { write_channels(call, 0, convolve_without_winograd); }
 
-  /// Writes the result's channels from `first` on, and returns how many that is.
-  int64_t write_channels(KernelCall& call, int64_t first) const {
+  /// Writes the result's channels from `first` on, and returns how many that is. `convolve_alone`
+  /// runs a chain that is only one convolution.
+  int64_t write_channels(KernelCall& call, int64_t first, Convolve convolve_alone) const {
     const TensorView x = call.input(first_input_);
     const TensorView y = call.output(0);
     float* output = y.as<float>() + first;
@@ -99,7 +114,11 @@ class ChainKernel {
     convs.back().output = output;
     convs.back().output_stride = y.dim(-1);
     const PoolParams pool = pool_ ? describe_pool(*pool_, call, image) : PoolParams();
-    convolve_chain({convs, pool_ ? &pool : nullptr}, call.workspace());
+    if (convs.size() == 1 && !pool_) {
+      convolve_alone(convs[0], call.workspace());
+    } else {
+      convolve_chain({convs, pool_ ? &pool : nullptr}, call.workspace());
+    }
     return convs.back().filter.output_channels;
   }
 
@@ -124,7 +143,7 @@ class ConcatKernel {
     int64_t channel = 0;
     for (const ChainKernel& part : parts_) {
       const Workspace::Scope scope(call.workspace());
-      channel += part.write_channels(call, channel);
+      channel += part.write_channels(call, channel, convolve);
     }
   }
 
@@ -134,12 +153,15 @@ class ConcatKernel {
 
 }  // namespace
 
-KernelList image_kernels() {
-  return {
-      prepared_kernel<PackedConv, ConvStage>(reads_floats_or_pairs),
+struct ImageKernels {
+  static constexpr std::array kEntries = {
+      prepared_kernel<PackedConv, ConvKernel<convolve_without_winograd>>(needs_no_winograd),
+      prepared_kernel<PackedConv, ConvKernel<convolve>>(reads_floats_or_pairs),
       prepared_kernel<ConvChain, ChainKernel>(kReadsFloats),
       prepared_kernel<ConvConcat, ConcatKernel>(kReadsFloats),
   };
-}
+};
+
+KernelList image_kernels() { return list_of<ImageKernels>(); }
 
 }  // namespace kiln::cpu

@@ -9,17 +9,15 @@
 #include "kernels/cpu/index/gather.h"
 #include "kernels/cpu/index/ranking.h"
 #include "kernels/cpu/index/suppression.h"
+#include "kernels/portable/fallbacks.h"
 #include "kernels/portable/numeric.h"
 #include "runtime/devices/cpu/tuned_kernels.h"
 
 namespace kiln::cpu {
 namespace {
 
-/// For the sizes that a tuned kernel's 32-bit indices cannot count.
-template <class Op>
-void run_portably(const Op& op, KernelCall& call) {
-  find_kernel(portable::kernels(), Op::kName)->prepare(to_attributes(op))(call);
-}
+/// The tuned searches count in 32 bits.
+constexpr int64_t kLongestSearch = INT32_MAX;
 
 /// Input 1, as int64.
 TensorView wide_indices(KernelCall& call) {
@@ -60,7 +58,7 @@ void run(const NonZero& /*op*/, KernelCall& call) {
 
 void run(const ArgExtreme& op, KernelCall& call) {
   const TensorView x = call.input(0);
-  if (x.size == 0 || x.dim(op.axis) > INT32_MAX) return run_portably(op, call);
+  if (x.size == 0 || x.dim(op.axis) > kLongestSearch) return portable::arg_extreme(op, call);
   arg_extreme(around(x, op.axis, op.axis + 1), op.largest, op.last, x.as<float>(),
               call.output(0).as<int64_t>(), call.workspace());
 }
@@ -68,14 +66,14 @@ void run(const ArgExtreme& op, KernelCall& call) {
 void run(const TopK& op, KernelCall& call) {
   const TensorView x = call.input(0);
   const TensorView y = call.output(0);
-  if (x.dim(op.axis) > INT32_MAX) return run_portably(op, call);
+  if (x.dim(op.axis) > kLongestSearch) return portable::top_k(op, call);
   top_k(around(x, op.axis, op.axis + 1), y.dim(op.axis), op.largest, x.as<float>(), y.as<int64_t>(),
         call.workspace());
 }
 
 void run(const NonMaxSuppression& op, KernelCall& call) {
   const portable::Suppression job(call);
-  if (job.box_count > kMaxRanked) return run_portably(op, call);
+  if (job.box_count > kMaxRanked) return portable::non_max_suppression(op, call);
   auto* taken = call.workspace().scratch<int64_t>(job.rows * job.limit);
   auto* counts = call.workspace().scratch<int64_t>(job.rows);
   suppress(job, op.centered, taken, counts, call.workspace());
@@ -91,13 +89,15 @@ void run(const NonMaxSuppression& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList index_kernels() {
-  return {
+struct IndexKernels {
+  static constexpr std::array kEntries = {
       kernel<Gather, run>(),           kernel<GatherElements, run>(),
       kernel<GatherNd, run>(),         kernel<ScatterElements, run>(replaces),
       kernel<NonZero, run>(),          kernel<ArgExtreme, run>(kReadsFloats),
       kernel<TopK, run>(kReadsFloats), kernel<NonMaxSuppression, run>(),
   };
-}
+};
+
+KernelList index_kernels() { return list_of<IndexKernels>(); }
 
 }  // namespace kiln::cpu

@@ -5,6 +5,7 @@
 #include "kernels/cpu/int8/matmul.h"
 #include "kernels/cpu/int8/pool.h"
 #include "kernels/cpu/weight_packers.h"
+#include "kernels/portable/fallbacks.h"
 #include "runtime/devices/cpu/image_geometry.h"
 #include "runtime/devices/cpu/tuned_kernels.h"
 
@@ -137,20 +138,15 @@ void dequantize_tensor(KernelCall& call) {
                    call.workspace());
 }
 
-/// Uses `convert` where the whole tensor has one scale, and otherwise the portable kernel.
-template <class Op, void (*convert)(KernelCall&)>
-class PerTensorKernel {
- public:
-  explicit PerTensorKernel(const Op& op)
-      : general_(find_kernel(portable::kernels(), Op::kName)->prepare(to_attributes(op))) {}
+bool has_one_scale(const KernelCall& call) { return call.input(1).rank() == 0; }
 
-  void operator()(KernelCall& call) const {
-    call.input(1).rank() == 0 ? convert(call) : general_(call);
-  }
+void run(const Quantize& op, KernelCall& call) {
+  has_one_scale(call) ? quantize_tensor(call) : portable::quantize(op, call);
+}
 
- private:
-  Kernel general_;
-};
+void run(const Dequantize& op, KernelCall& call) {
+  has_one_scale(call) ? dequantize_tensor(call) : portable::dequantize(op, call);
+}
 
 bool makes_bytes(const Quantize& op) { return op.to == DType::kUint8; }
 
@@ -160,8 +156,8 @@ bool dequantizes_bytes(const KernelQuery& query) {
 
 }  // namespace
 
-KernelList integer_kernels() {
-  return {
+struct IntegerKernels {
+  static constexpr std::array kEntries = {
       epilogue_kernel<PackedIntegerMatMul, run>(),
       epilogue_kernel<PackedIntegerConv, run>(),
       kernel<QuantizeRows, run>(),
@@ -169,11 +165,11 @@ KernelList integer_kernels() {
       kernel<QuantizedLut, run>(),
       kernel<QuantizedMean, run>(),
       kernel<Pool, pool_bytes>(reads<DType::kUint8, Pool, is_tuned_byte_pool>),
-      prepared_kernel<Quantize, PerTensorKernel<Quantize, quantize_tensor>>(
-          reads<DType::kFloat32, Quantize, makes_bytes>),
-      prepared_kernel<Dequantize, PerTensorKernel<Dequantize, dequantize_tensor>>(
-          dequantizes_bytes),
+      kernel<Quantize, run>(reads<DType::kFloat32, Quantize, makes_bytes>),
+      kernel<Dequantize, run>(dequantizes_bytes),
   };
-}
+};
+
+KernelList integer_kernels() { return list_of<IntegerKernels>(); }
 
 }  // namespace kiln::cpu

@@ -122,8 +122,8 @@ void run(const PackedGru& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList layer_kernels() {
-  return {
+struct LayerKernels {
+  static constexpr std::array kEntries = {
       epilogue_kernel<PackedMatMul, run>(reads_floats_or_pairs),
       kernel<StridedAttention, run>(kReadsFloats),
       kernel<StridedRaggedAttention, run>(kReadsFloats),
@@ -131,6 +131,8 @@ KernelList layer_kernels() {
       kernel<PackedLstm, run>(kReadsFloats),
       kernel<PackedGru, run>(kReadsFloats),
   };
-}
+};
+
+KernelList layer_kernels() { return list_of<LayerKernels>(); }
 
 }  // namespace kiln::cpu

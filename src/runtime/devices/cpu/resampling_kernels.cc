@@ -52,13 +52,15 @@ void run(const RoiAlign& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList resampling_kernels() {
-  return {
+struct ResamplingKernels {
+  static constexpr std::array kEntries = {
       kernel<Pool, run>(reads<DType::kFloat32, Pool, is_max_or_average>),
       kernel<Resample, run>(reads<DType::kFloat32, Resample, stays_inside>),
       kernel<SamplePixels, run>(kReadsFloats),
       kernel<RoiAlign, run>(kReadsFloats),
   };
-}
+};
+
+KernelList resampling_kernels() { return list_of<ResamplingKernels>(); }
 
 }  // namespace kiln::cpu

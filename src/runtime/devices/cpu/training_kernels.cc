@@ -47,9 +47,12 @@ void run(const OptimizerStep& op, KernelCall& call) {
 
 }  // namespace
 
-KernelList training_kernels() {
-  return {kernel<ConvFilterGrad, run>(), kernel<PoolGrad, run>(), kernel<ThresholdBackward, run>(),
-          kernel<OptimizerStep, run>()};
-}
+struct TrainingKernels {
+  static constexpr std::array kEntries = {kernel<ConvFilterGrad, run>(), kernel<PoolGrad, run>(),
+                                          kernel<ThresholdBackward, run>(),
+                                          kernel<OptimizerStep, run>()};
+};
+
+KernelList training_kernels() { return list_of<TrainingKernels>(); }
 
 }  // namespace kiln::cpu

@@ -86,7 +86,7 @@ inline Epilogue epilogue(const EpilogueAttrs& epilogue, const float* bias, const
 
 /// The entry for an op with an `EpilogueAttrs`, whose program is checked as the package loads.
 template <class Op, void (*run)(const Op&, KernelCall&)>
-KernelEntry epilogue_kernel(KernelEntry::Accepts accepts = nullptr) {
+constexpr KernelEntry epilogue_kernel(KernelEntry::Accepts accepts = nullptr) {
   const auto prepare = [](const Attributes& attributes) {
     check_program(from_attributes<Op>(attributes).epilogue.post);
     return kernel<Op, run>().prepare(attributes);

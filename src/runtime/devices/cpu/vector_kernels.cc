@@ -117,8 +117,8 @@ void check_program(const ElementwiseProgram& program) {
   if (!is_valid) fail("an elementwise program is malformed");
 }
 
-KernelList vector_kernels() {
-  return {
+struct VectorKernels {
+  static constexpr std::array kEntries = {
       prepared_kernel<Fused, ProgramKernel>(),
       kernel<Binary, run>(is_integer_arithmetic),
       kernel<Select, run>(selects_integers),
@@ -129,6 +129,8 @@ KernelList vector_kernels() {
       kernel<InstanceNorm, run>(kReadsFloats),
       kernel<Reduce, run>(reads<DType::kFloat32, Reduce, is_tuned_reduce>),
   };
-}
+};
+
+KernelList vector_kernels() { return list_of<VectorKernels>(); }
 
 }  // namespace kiln::cpu

@@ -42,8 +42,11 @@ class WeightOnlyMatMulKernel {
 
 }  // namespace
 
-KernelList weight_only_kernels() {
-  return {kernel<EmbeddingBag, run>(), prepared_kernel<WeightOnlyMatMul, WeightOnlyMatMulKernel>()};
-}
+struct WeightOnlyKernels {
+  static constexpr std::array kEntries = {
+      kernel<EmbeddingBag, run>(), prepared_kernel<WeightOnlyMatMul, WeightOnlyMatMulKernel>()};
+};
+
+KernelList weight_only_kernels() { return list_of<WeightOnlyKernels>(); }
 
 }  // namespace kiln::cpu

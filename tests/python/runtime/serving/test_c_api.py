@@ -28,5 +28,5 @@ def test_c_programs(build_folder, tmp_path):
     models["difference"].metadata_props.add(key="author", value="the tests")
     for name, model in (models | {"digits": samples.DIGITS}).items():
         tk.compile(model).save(tmp_path / name)
-    call(folder / "c_api_test", *(tmp_path / name for name in models))
+    call(folder / "c_api_test", *(tmp_path / name for name in models), tk.__version__)
     assert call(folder / "example" / "classify_digit_c", tmp_path / "digits") == "7\n"
