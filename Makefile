@@ -67,7 +67,7 @@ test: testable
 sanitize: all $(VENV)/test.installed
 	$(BIN)/python tests/stress/make_packages.py $(BUILD)/tests/stress
 	$(call build_sanitized,address,kiln_tests kiln_stress)
-	$(BUILD)/address/bin/kiln_tests --gtest_brief=1 --gtest_filter=-Nvrtc.*
+	$(BUILD)/address/bin/kiln_tests --gtest_brief=1 --gtest_filter=-InstalledNvrtc.*
 	$(BUILD)/address/bin/kiln_stress $(BUILD)/tests/stress
 	$(call build_sanitized,thread,kiln_runtime_tests kiln_stress)
 	$(BUILD)/thread/bin/kiln_runtime_tests --gtest_brief=1 --gtest_filter=-*ForkedChild
@@ -82,6 +82,7 @@ gpu: testable
 	$(BIN)/python -m pytest -q --gpu $(GPU) --gpu-everywhere \
 	    tests/python/kernels/gpu tests/python/compiler/frontend/operators \
 	    tests/python/compiler/test_cases.py tests/python/compiler/passes/test_rewrites.py
+	tests/oclgrind/run $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check -r benchmarks/requirements.txt
 	$(BIN)/python -m benchmarks gpu --backend $(GPU)
 

@@ -69,8 +69,9 @@ def run(args: argparse.Namespace) -> bool:
                 alone.append(rates[0])
             (together,) = _in_turn([partial(_joint_rate, ours)], args.rounds)
             notes.append(
-                f"- On {report.threads(threads)}, memory is read at {bandwidth / 1e9:.1f} GB/s, and {_CLIENTS} "
-                f"requests get {together:.0f} tokens a second, or {together / alone[0]:.2f}x one."
+                f"- On {report.threads(threads)}, memory is read at {bandwidth / 1e9:.1f} GB/s, and "
+                f"{_CLIENTS} requests get {together:.0f} tokens a second, or "
+                f"{together / alone[0]:.2f}x one."
             )
     header = [
         "Tokens a second",
@@ -133,7 +134,7 @@ def _joint_rate(generate: Generate) -> float:
 
 
 def _bandwidth(threads: int) -> float:
-    """Bytes a second, for threads that each find the largest of far more numbers than fit in cache."""
+    """Bytes a second, for threads that each find the largest of more numbers than fit in cache."""
     parts = np.ones((threads, 512 * MIB // 4 // threads), np.int32)
     with ThreadPoolExecutor(threads) as pool:
         return parts.nbytes / best_times({"": lambda: list(pool.map(np.max, parts))}, 1)[""]

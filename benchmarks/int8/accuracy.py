@@ -1,4 +1,4 @@
-"""Scores of int8 and bfloat16 models on labeled data, against fp32 and against ONNX Runtime's int8."""
+"""Scores of int8 and bfloat16 models on labeled data, against fp32 and ONNX Runtime's int8."""
 
 import argparse
 import json

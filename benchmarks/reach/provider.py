@@ -31,7 +31,8 @@ def run(args: argparse.Namespace) -> bool:
         case = CASES[name]
         progress(case.title)
         path, feeds = MODELS[case.model].fetch(), MODELS[case.model].feeds(*case.sizes)
-        package, ratios = kiln.compile_model(path), {}
+        package = kiln.compile_model(path)
+        ratios: dict[str, float] = {}
         for threads in args.threads:
             engines = {
                 "": _through_provider(path, threads, ort_provider.get_ep_name()),

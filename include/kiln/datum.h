@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
+#include "kiln/device_tensor.h"
 #include "kiln/tensor.h"
 
 namespace kiln {
@@ -22,13 +24,20 @@ class Datum {
   /// An optional that holds nothing.
   Datum() = default;
   Datum(Tensor tensor) : kind_(Kind::kTensor), tensor_(std::move(tensor)) {}
+  /// Its kind is `kTensor` too.
+  Datum(DeviceTensor tensor)
+      : kind_(Kind::kTensor), on_device_(std::make_shared<DeviceTensor>(std::move(tensor))) {}
   /// A sequence, a map or a sequence of maps.
   Datum(Kind kind, std::vector<Tensor> items);
 
   Kind kind() const { return kind_; }
 
-  /// Throws unless this is a tensor.
+  /// Throws unless this is a tensor in the host's memory.
   const Tensor& tensor() const;
+
+  bool is_on_device() const { return on_device_ != nullptr; }
+  /// Throws unless this is a tensor on a device.
+  const DeviceTensor& device_tensor() const;
 
   /// The tensors of a sequence, or the keys and values of a map.
   const std::vector<Tensor>& items() const { return items_; }
@@ -39,6 +48,7 @@ class Datum {
  private:
   Kind kind_ = Kind::kNone;
   Tensor tensor_;
+  std::shared_ptr<const DeviceTensor> on_device_;
   std::vector<Tensor> items_;
 };
 

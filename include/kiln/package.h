@@ -71,6 +71,10 @@ class Package {
   /// outputs, so running them in order with one growing set of named values runs the model.
   Package extract_partition(std::string_view name) const;
 
+  /// The same package on other GPUs. Of each backend's, the one with the lowest number moves to
+  /// device `numbers[0]`, the next to `numbers[1]`, and so on.
+  Package on_gpus(const std::vector<int>& numbers) const;
+
   /// The main program's instructions, in order.
   std::vector<Layer> layers() const;
 

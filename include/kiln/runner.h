@@ -87,6 +87,11 @@ struct RunOptions {
   std::map<std::string, Tensor, std::less<>> outputs;
   std::optional<std::chrono::steady_clock::time_point> deadline;
   std::stop_token stop;
+  /// As `outputs`, for memory on a GPU.
+  std::map<std::string, DeviceTensor, std::less<>> device_outputs;
+  /// Where the other outputs go, if they are tensors of numbers: a GPU such as "cuda:0", or with
+  /// none, the host.
+  std::string device;
 };
 
 /// Percentiles are within 2% of the true ones.
@@ -159,7 +164,8 @@ class Runner {
   std::vector<Datum> order_inputs(const NamedData& inputs) const;
 
   /// Starts a series of runs. `feedback` maps outputs to the inputs that they become in the next
-  /// run, and `state` has the first values of those inputs. Views in it are copied.
+  /// run, and `state` has the first values of those inputs. Views and tensors on a device are
+  /// copied.
   Stream stream(const std::map<std::string, std::string>& feedback,
                 const NamedData& state = {}) const;
 
@@ -207,7 +213,8 @@ class Stream {
                           RunOptions options = {}) const;
   std::vector<Datum> order_inputs(const NamedData& inputs) const;
 
-  /// By input name. The tensors are the stream's own, so do not write to them.
+  /// By input name, and in the host's memory. The tensors may be the stream's own, so do not write
+  /// to them.
   NamedData state() const;
 
  private:

@@ -138,10 +138,6 @@ Tensor without_stray_bits(Tensor tensor) {
   return copy;
 }
 
-bool is_foreign(nb::handle value) {
-  return !PyArray_Check(value.ptr()) && nb::hasattr(value, "__dlpack__");
-}
-
 Tensor view_of(const ForeignArray& foreign, Borrowed& borrowed) {
   borrowed.push_back(foreign.owner);
   return Tensor::view(foreign.dtype, foreign.shape, foreign.data);
@@ -167,6 +163,10 @@ Tensor gathered(const ForeignArray& foreign) {
 
 void import_numpy() {
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+}
+
+bool is_foreign(nb::handle value) {
+  return !PyArray_Check(value.ptr()) && nb::hasattr(value, "__dlpack__");
 }
 
 Tensor to_tensor(nb::handle value, Borrowed& borrowed) {

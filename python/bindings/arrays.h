@@ -16,6 +16,9 @@ using Borrowed = std::vector<nb::object>;
 /// Must come before any other function here.
 void import_numpy();
 
+/// Whether it is a tensor of another library than NumPy, which DLPack can read.
+bool is_foreign(nb::handle value);
+
 /// Takes whatever `numpy.asarray` or DLPack does, and keeps its element type. The tensor refers to
 /// the array's own memory if that is contiguous, aligned and in native byte order.
 Tensor to_tensor(nb::handle value, Borrowed& borrowed);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common.h"
+#include "device_tensor.h"
 
 namespace kiln::python {
 namespace {
@@ -73,8 +74,10 @@ Datum to_datum(nb::handle value, const Anchor& input, Borrowed& borrowed) {
       case Kind::kSequence: return to_sequence(value, borrowed);
       case Kind::kMap: return to_map(value, input, borrowed);
       case Kind::kMapSequence: return to_map_sequence(value, input, borrowed);
-      default: return to_tensor(value, borrowed);
+      default: break;
     }
+    if (auto placed = to_device_tensor(value, Access::kRead, borrowed)) return std::move(*placed);
+    return to_tensor(value, borrowed);
   } catch (const Error& error) {
     throw Error("input '" + input.name + "': " + error.what());
   }
@@ -91,6 +94,7 @@ NamedData to_named_data(nb::handle mapping, const std::vector<Anchor>& inputs, B
 }
 
 nb::object to_object(const Datum& datum) {
+  if (datum.is_on_device()) return to_object(datum.device_tensor());
   const std::vector<Tensor>& items = datum.items();
   switch (datum.kind()) {
     case Kind::kTensor: return to_array(datum.tensor());

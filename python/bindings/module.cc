@@ -9,6 +9,7 @@ namespace kiln::python {
 // Each is defined in the file of its name.
 void bind_package(nb::module_& module);
 void bind_blob(nb::module_& module);
+void bind_device_tensor(nb::module_& module);
 void bind_trace(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_compile(nb::module_& module);
@@ -67,6 +68,7 @@ void bind(nb::module_& module) {
 
   bind_package(module);
   bind_blob(module);
+  bind_device_tensor(module);
   bind_trace(module);
   bind_session(module);
   bind_compile(module);

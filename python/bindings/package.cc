@@ -124,6 +124,14 @@ void bind_package(nb::module_& module) {
             return self.extract_partition(to_string(name));
           },
           "name"_a)
+      .def(
+          "on_gpus",
+          [](const Package& self, const nb::iterable& items) {
+            std::vector<int> numbers;
+            for (const nb::handle item : items) numbers.push_back(nb::cast<int>(item));
+            return self.on_gpus(numbers);
+          },
+          "numbers"_a)
       .def_prop_ro("anchors", [](const Package& self) { return to_list(self.anchors()); })
       .def_prop_ro("programs", [](const Package& self) { return to_list(self.programs()); })
       .def_prop_ro("inputs", [](const Package& self) { return to_list(self.inputs()); })

@@ -5,6 +5,7 @@
 
 #include "common.h"
 #include "completion.h"
+#include "device_tensor.h"
 #include "signature.h"
 
 namespace kiln::python {
@@ -32,8 +33,9 @@ Integer to_integer(nb::handle value, const char* name) {
 /// The arguments of one call, and the Python objects that they refer to.
 struct RunCall {
   RunCall(const Signature& signature, nb::handle feeds, nb::handle outputs, nb::handle timeout,
-          const std::stop_source* stop)
+          const std::stop_source* stop, nb::handle device)
       : inputs(signature.read_inputs(feeds, borrowed)) {
+    if (!device.is_none()) options.device = to_string(device);
     if (!timeout.is_none()) {
       options.deadline = std::chrono::steady_clock::now() + to_duration(timeout);
     }
@@ -43,7 +45,11 @@ struct RunCall {
     for (const auto [key, value] : nb::borrow<nb::dict>(given)) {
       const std::string name = to_string(key);
       try {
-        options.outputs[name] = to_writable_tensor(value, borrowed);
+        if (auto placed = to_device_tensor(value, Access::kWrite, borrowed)) {
+          options.device_outputs.emplace(name, std::move(*placed));
+        } else {
+          options.outputs[name] = to_writable_tensor(value, borrowed);
+        }
       } catch (const Error& error) {
         throw Error("the memory given for output '" + name + "': " + error.what());
       }
@@ -65,16 +71,16 @@ class Endpoint {
   Endpoint& operator=(const Endpoint&) = delete;
 
   nb::dict run(nb::handle feeds, nb::handle outputs, nb::handle timeout,
-               const std::stop_source* stop) const {
-    const RunCall call(signature_, feeds, outputs, timeout, stop);
+               const std::stop_source* stop, nb::handle device) const {
+    const RunCall call(signature_, feeds, outputs, timeout, stop, device);
     return signature_.to_result(
         without_gil([&] { return target.run_in_order(call.inputs, call.options); }), call.given);
   }
 
   /// `self` is this object in Python, which the request keeps alive.
   void submit(nb::handle self, nb::handle feeds, nb::handle outputs, nb::handle timeout,
-              const std::stop_source& stop, nb::object done) const {
-    RunCall call(signature_, feeds, outputs, timeout, &stop);
+              const std::stop_source& stop, nb::object done, nb::handle device) const {
+    RunCall call(signature_, feeds, outputs, timeout, &stop, device);
     call.borrowed.push_back(nb::borrow(self));
     start_request(
         [&](Completion completion) {
@@ -242,22 +248,23 @@ nb::class_<Bound> bind_endpoint(nb::module_& module, const char* name) {
   return nb::class_<Bound>(module, name)
       .def(
           "run",
-          [](const Bound& self, nb::handle feeds, nb::handle outputs, nb::handle timeout) {
-            return self.run(feeds, outputs, timeout, nullptr);
-          },
-          "feeds"_a, nb::kw_only(), "outputs"_a = nb::none(), "timeout"_a = nb::none())
+          [](const Bound& self, nb::handle feeds, nb::handle outputs, nb::handle timeout,
+             nb::handle device) { return self.run(feeds, outputs, timeout, nullptr, device); },
+          "feeds"_a, nb::kw_only(), "outputs"_a = nb::none(), "timeout"_a = nb::none(),
+          "device"_a = nb::none())
       .def(
           "_run",
-          [](const Bound& self, nb::handle feeds, nb::handle outputs,
-             const std::stop_source* stop) { return self.run(feeds, outputs, nb::none(), stop); },
-          nb::arg(), nb::arg().none(), nb::arg().none())
+          [](const Bound& self, nb::handle feeds, nb::handle outputs, const std::stop_source* stop,
+             nb::handle device) { return self.run(feeds, outputs, nb::none(), stop, device); },
+          nb::arg(), nb::arg().none(), nb::arg().none(), "device"_a = nb::none())
       .def(
           "_submit",
           [](nb::pointer_and_handle<Bound> self, nb::handle feeds, nb::handle outputs,
-             nb::handle timeout, const std::stop_source& stop, nb::object done) {
-            self.p->submit(self.h, feeds, outputs, timeout, stop, std::move(done));
+             nb::handle timeout, const std::stop_source& stop, nb::object done, nb::handle device) {
+            self.p->submit(self.h, feeds, outputs, timeout, stop, std::move(done), device);
           },
-          nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
+          nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(),
+          "device"_a = nb::none());
 }
 
 }  // namespace

@@ -12,6 +12,7 @@ from tensorkiln._core import (
     DeviceInfo,
     DeviceLease,
     DeviceManager,
+    DeviceTensor,
     DeviceUsage,
     Error,
     Forecast,
@@ -47,16 +48,14 @@ if _typing.TYPE_CHECKING:
         SessionOptions,
         disable_telemetry_events,
         enable_telemetry_events,
-        get_all_providers,
-        get_available_providers,
         get_build_info,
-        get_device,
         get_version_string,
         preload_dlls,
         set_default_logger_severity,
         set_default_logger_verbosity,
         set_seed,
     )
+    from tensorkiln._ort_providers import get_all_providers, get_available_providers, get_device
     from tensorkiln._ort_replace import replace_onnxruntime
     from tensorkiln._ort_session import InferenceSession
     from tensorkiln._ort_values import IOBinding, OrtValue
@@ -67,7 +66,8 @@ if _typing.TYPE_CHECKING:
 else:
     _LAZY_MODULES = (
         *("_serving", "_quantize", "_gradients", "_compile", "_profile", "_generator"),
-        *("_ort_options", "_ort_model", "_ort_values", "_ort_session", "_ort_replace", "_tune"),
+        *("_ort_options", "_ort_providers", "_ort_model", "_ort_values", "_ort_session"),
+        *("_ort_replace", "_tune"),
     )
 
     def __getattr__(name):
@@ -100,6 +100,7 @@ __all__ = [
     "DeviceInfo",
     "DeviceLease",
     "DeviceManager",
+    "DeviceTensor",
     "DeviceUsage",
     "Error",
     "ExecutionMode",

@@ -1,9 +1,10 @@
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from os import PathLike
 from typing import Any, Literal, TypeAlias, final
 
-from numpy.typing import ArrayLike, NDArray
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 _Path: TypeAlias = str | PathLike[str]
 _Paths: TypeAlias = _Path | Iterable[_Path]
@@ -216,6 +217,9 @@ class Package:
         `weights_file` takes the replaceable weights if there are any, and otherwise all.
         """
 
+    def on_gpus(self, numbers: Iterable[int]) -> Package:
+        """The same package on other GPUs. Each backend's lowest device moves to the first."""
+
     def extract_partition(self, name: str) -> Package:
         """A package that has only this partition, and only its weights.
 
@@ -289,6 +293,46 @@ class RunnerOptions:
         /,
     ) -> None: ...
 
+@final
+class DeviceTensor:
+    """A dense array in a GPU's memory, which other libraries take through DLPack with no copy."""
+
+    def __init__(self, values: object, device: str) -> None:
+        """Copies the values to a device such as "cuda:0"."""
+
+    @staticmethod
+    def from_dlpack(tensor: object) -> DeviceTensor:
+        """Shares the memory of another library's tensor on a GPU."""
+
+    @staticmethod
+    def _at_address(
+        device: str, dtype: str, shape: Sequence[int], address: int, /
+    ) -> DeviceTensor: ...
+    @property
+    def _address(self) -> int: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def nbytes(self) -> int: ...
+    def numpy(self) -> NDArray[Any]:
+        """A copy in host memory."""
+
+    def assign(self, values: object) -> None:
+        """Overwrites the elements with those of an array of the same type and shape."""
+
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> NDArray[Any]: ...
+    def __dlpack__(self, **options: Any) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+def device_count(backend: str, /) -> int: ...
+def synchronize(device: str, /) -> None: ...
+
 class _Endpoint:
     def run(
         self,
@@ -296,6 +340,7 @@ class _Endpoint:
         *,
         outputs: Mapping[str, Any] | None = None,
         timeout: float | None = None,
+        device: str | None = None,
     ) -> dict[str, Any]:
         """Gives the outputs by name, in the model's order. They belong to the caller.
 
@@ -306,6 +351,7 @@ class _Endpoint:
         Args:
             outputs: Arrays to write some or all outputs to, each of exactly its type and shape.
             timeout: Seconds from now, after which the request ends with `DeadlineExceeded`.
+            device: A GPU, such as "cuda:0", on which the other outputs are `DeviceTensor`s.
         """
 
     def _run(
@@ -314,6 +360,7 @@ class _Endpoint:
         outputs: Mapping[str, Any] | None,
         stop: StopSource | None,
         /,
+        device: str | None = None,
     ) -> dict[str, Any]: ...
     def _submit(
         self,
@@ -323,6 +370,7 @@ class _Endpoint:
         stop: StopSource,
         done: Callable[[dict[str, Any] | BaseException], object],
         /,
+        device: str | None = None,
     ) -> None: ...
 
 class Runner(_Endpoint):

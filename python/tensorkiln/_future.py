@@ -20,10 +20,11 @@ class RequestFuture(Future[dict[str, Any]]):
         feeds: Mapping[str, Any],
         outputs: Mapping[str, Any] | None,
         timeout: float | None,
+        device: str | None,
     ) -> None:
         self._pending.add(self)
         try:
-            target._submit(feeds, outputs, timeout, self._stop, self._finish)
+            target._submit(feeds, outputs, timeout, self._stop, self._finish, device)
         except BaseException as error:
             self._pending.discard(self)
             is_refusal = isinstance(error, _core.QueueFull | _core.Cancelled)

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
     from tensorkiln._ort_values import OrtValue
 
-CPU_PROVIDER = "CPUExecutionProvider"
 #: The release of ONNX Runtime whose API Kiln follows.
 API_VERSION = "1.32.0"
 
@@ -134,14 +133,6 @@ def _entry(entries: dict[str, str], key: str) -> str:
     return entries[key]
 
 
-def get_available_providers() -> list[str]:
-    return [CPU_PROVIDER]
-
-
-def get_all_providers() -> list[str]:
-    return [CPU_PROVIDER]
-
-
 def get_version_string() -> str:
     return API_VERSION
 
@@ -156,11 +147,7 @@ def set_seed(seed: int, /) -> None:
 
 
 def preload_dlls(*arguments: Any, **keywords: Any) -> None:
-    """Does nothing: the CPU needs no libraries."""
-
-
-def get_device() -> str:
-    return "CPU"
+    """Does nothing: Kiln finds the libraries that it needs."""
 
 
 def set_default_logger_severity(severity: int, /) -> None:

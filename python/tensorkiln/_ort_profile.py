@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorkiln._core import Trace
-from tensorkiln._ort_options import CPU_PROVIDER
+from tensorkiln._ort_providers import CPU_PROVIDER
 
 
 def save_profile(trace: Trace, path: str) -> None:

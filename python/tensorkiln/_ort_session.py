@@ -6,7 +6,6 @@ import os
 import time
 import warnings
 from contextlib import contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
@@ -31,7 +30,8 @@ from tensorkiln._ort_model import (
     dtype_of,
     read_declarations,
 )
-from tensorkiln._ort_options import CPU_PROVIDER, RunOptions, SessionOptions, process_options
+from tensorkiln._ort_options import RunOptions, SessionOptions, process_options
+from tensorkiln._ort_providers import choose_gpu, describe_providers
 from tensorkiln._ort_values import IOBinding, OrtValue
 from tensorkiln._runner import Runner
 from tensorkiln._specialize import Specializer
@@ -39,15 +39,13 @@ from tensorkiln._specialize import Specializer
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Mapping, Sequence
 
-    from numpy.typing import NDArray
-
-    _Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
+    from tensorkiln._ort_providers import Providers
 
 _Result = TypeVar("_Result")
 
 COMPILE_OPTIONS = frozenset(compile.__kwdefaults__ or ())
-# ONNX Runtime's own keywords, which steer only its optimizer and its providers.
-_IGNORED_KEYWORDS = frozenset({"disabled_optimizers", "enable_fallback", "read_config_from_model"})
+# ONNX Runtime's own keywords. Kiln heeds only `enable_fallback`.
+_ORT_KEYWORDS = frozenset({"disabled_optimizers", "enable_fallback", "read_config_from_model"})
 _PACKAGE_MAGIC = b"\x89KILN"
 
 
@@ -64,7 +62,7 @@ class InferenceSession:
         self,
         path_or_bytes: str | os.PathLike[str] | bytes,
         sess_options: SessionOptions | None = None,
-        providers: _Providers | None = None,
+        providers: Providers | None = None,
         provider_options: Sequence[Mapping[Any, Any]] | None = None,
         **kwargs: Any,
     ) -> None:
@@ -74,46 +72,71 @@ class InferenceSession:
         self._model_path = None if is_bytes else os.fspath(path_or_bytes)
         self._model_bytes = path_or_bytes if is_bytes else None
         self._sess_options = options
-        self._providers = self.get_providers()
-        self._provider_options = self.get_provider_options()
 
-        for name in kwargs.keys() - COMPILE_OPTIONS - _IGNORED_KEYWORDS:
+        for name in kwargs.keys() - COMPILE_OPTIONS - _ORT_KEYWORDS:
             warnings.warn(f"InferenceSession has no option '{name}'", stacklevel=2)
-        given = {name: kwargs[name] for name in kwargs.keys() & COMPILE_OPTIONS}
-        chosen = {**process_options, **self._defaults, **given}
-        self.set_providers(providers)
+        self._given = {name: kwargs[name] for name in kwargs.keys() & COMPILE_OPTIONS}
+        self._chosen = {**process_options, **self._defaults, **self._given}
+        self._enable_fallback = bool(int(kwargs.get("enable_fallback", 1)))
         if options.optimized_model_filepath:
             message = "Kiln writes no optimized model; save tensorkiln.compile(model) instead"
             warnings.warn(message, stacklevel=2)
         self._trace = _core.Trace() if options.enable_profiling else None
         self._profiling_start = time.time_ns() if options.enable_profiling else 0
+        self._source = path_or_bytes
+        self._load_or_fall_back(choose_gpu(providers, provider_options))
+
+    def _load_or_fall_back(self, gpu: int | None) -> None:
+        if gpu is None or not self._enable_fallback:
+            self._load(gpu)
+            return
+        try:
+            self._load(gpu)
+        except Error as error:
+            self._load(None)
+            warnings.warn(f"the model runs on the CPU, since CUDA failed: {error}", stacklevel=3)
+
+    def _load(self, gpu: int | None) -> None:
+        """`gpu` is the number of a CUDA device. If this raises, the session is as it was."""
+        options, chosen = self._options, dict(self._chosen)
         more = chosen.get("plugins") or []
         more = [more] if isinstance(more, str | os.PathLike) else more
         plugins = chosen["plugins"] = [*options._plugins, *more]
         threads = max(options.intra_op_num_threads, 0)
-        load = partial(Runner, threads=threads, trace=self._trace, plugins=plugins)
 
-        self._specializer: Specializer | None = None
-        self._runner: Runner | None
-        package = _open_package(path_or_bytes)
+        def load(package: Package, **more: Any) -> Runner:
+            placed = package if gpu is None else package.on_gpus([gpu])
+            return Runner(placed, threads=threads, trace=self._trace, plugins=plugins, **more)
+
+        specializer: Specializer | None = None
+        runner: Runner | None
+        package = _open_package(self._source)
         if package is not None:
-            if given:
-                raise Error(f"the model is compiled already, so '{min(given)}' does not apply")
-            self._runner = load(package, frozen_inputs=options._initializers)
-            self._declared = _declarations_of(package)
+            if self._given:
+                name = min(self._given)
+                raise Error(f"the model is compiled already, so '{name}' does not apply")
+            if gpu is not None and all(part.backend != "cuda" for part in package.partitions):
+                raise Error("the package was not compiled for the backend 'cuda'")
+            runner = load(package, frozen_inputs=options._initializers)
+            declared = _declarations_of(package)
         else:
-            model, self._declared = _open_model(path_or_bytes)
-            declared = self._declared
+            if gpu is not None and chosen.setdefault("backend", "cuda") != "cuda":
+                raise Error(f"the backend '{chosen['backend']}' was asked for too")
+            model, declared = _open_model(self._source)
             chosen["dims"] = _apply_dims(declared, options._dims) | dict(chosen.get("dims") or {})
             chosen["initializers"] = options._initializers | dict(chosen.get("initializers") or {})
             with _raising(ModelRefused):
-                self._specializer = Specializer(model, load, **chosen)
-            self._runner = self._specializer.general
-            if self._runner is not None:
-                _complete_outputs(declared, self._runner.package)
-                if not (declared.overridable or self._runner.package.has_assumptions):
-                    self._specializer = None  # Its copy of the model will never be needed.
+                specializer = Specializer(model, load, **chosen)
+            runner = specializer.general
+            if runner is not None:
+                _complete_outputs(declared, runner.package)
+                if not (declared.overridable or runner.package.has_assumptions):
+                    specializer = None  # Its copy of the model will never be needed.
 
+        self._runner, self._specializer, self._declared = runner, specializer, declared
+        self._gpu = gpu
+        self._providers = self.get_providers()
+        self._provider_options = self.get_provider_options()
         self._output_names = [arg.name for arg in self._declared.outputs]
         self._overridable = {arg.name for arg in self._declared.overridable}
         fed = self._declared.inputs + self._declared.overridable
@@ -171,28 +194,9 @@ class InferenceSession:
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
-        bound = iobinding._outputs
-        if not bound:
-            raise Error("the binding has no outputs")
-        memory = {name: array for name, array in bound.items() if array is not None}
-        # A buffer that is both a past and its present is written only once the run has read it.
-        fed = [value for value in iobinding._inputs.values() if isinstance(value, np.ndarray)]
-        shared = {
-            name: memory.pop(name)
-            for name, array in list(memory.items())
-            if any(_is_same_buffer(array, value) for value in fed)
-        }
-        outputs = self._run(list(bound), iobinding._inputs, memory, run_options)
-        results = dict(zip(bound, outputs, strict=True))
-        for name, array in shared.items():
-            if (results[name].dtype, results[name].shape) != (array.dtype, array.shape):
-                raise RunFailed(
-                    f"output '{name}' is {results[name].dtype} {list(results[name].shape)}, "
-                    f"but its buffer is {array.dtype} {list(array.shape)}"
-                )
-        for name, array in shared.items():
-            array[...] = results[name]
-        iobinding._results = list((results | shared).values())
+        iobinding._run(
+            lambda names, feeds, memory, gpu: self._run(names, feeds, memory, run_options, gpu)
+        )
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._declared.inputs)
@@ -211,28 +215,26 @@ class InferenceSession:
         return self._options
 
     def get_providers(self) -> list[str]:
-        return [CPU_PROVIDER]
+        return list(describe_providers(self._gpu))
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {CPU_PROVIDER: {}}
+        return describe_providers(self._gpu)
 
     def set_providers(
         self,
-        providers: _Providers | None = None,
+        providers: Providers | None = None,
         provider_options: Sequence[Mapping[Any, Any]] | None = None,
     ) -> None:
-        """Warns of each provider but the CPU, as ONNX Runtime does of those that it lacks."""
-        for provider in providers or ():
-            name = provider if isinstance(provider, str) else provider[0]
-            if name != CPU_PROVIDER:
-                message = f"the provider '{name}' is not available, so the model runs on the CPU"
-                warnings.warn(message, stacklevel=2)
+        """Compiles the model again, if they name another device."""
+        if (gpu := choose_gpu(providers, provider_options)) != self._gpu:
+            self._load_or_fall_back(gpu)
 
     def disable_fallback(self) -> None:
-        """Does nothing: there is one provider."""
+        """Has `set_providers` raise, where it would warn and use the CPU."""
+        self._enable_fallback = False
 
     def enable_fallback(self) -> None:
-        """Does nothing: there is one provider."""
+        self._enable_fallback = True
 
     def end_profiling(self) -> str:
         """Writes a profile in ONNX Runtime's format and gives its path, or "" if there is none."""
@@ -253,16 +255,17 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         memory: Mapping[str, Any] | None,
         run_options: RunOptions | None,
+        device: str | None = None,
     ) -> list[Any]:
         names = self._checked(output_names) if output_names else self._output_names
         feeds = self._converted(input_feed)
         stop = run_options._stop if run_options else None
         try:
             if self._trace is None:
-                outputs = self._outputs(feeds, memory, stop)
+                outputs = self._outputs(feeds, memory, stop, device)
             else:
                 with self._trace.span("model_run"):
-                    outputs = self._outputs(feeds, memory, stop)
+                    outputs = self._outputs(feeds, memory, stop, device)
         except Cancelled as error:
             raise Terminated(*error.args) from None
         except Error as error:
@@ -278,14 +281,15 @@ class InferenceSession:
         feeds: Mapping[str, Any],
         memory: Mapping[str, Any] | None,
         stop: _core.StopSource | None,
+        device: str | None,
     ) -> dict[str, Any]:
         if self._runner is not None and self._overridable.isdisjoint(feeds):
             try:
-                return self._runner._run(feeds, memory, stop)
+                return self._runner._run(feeds, memory, stop, device)
             except NeedsSpecialization:
                 if self._specializer is None:
                     raise
-        return self._specialized(feeds, lambda r, fed: r._run(fed, memory, stop))
+        return self._specialized(feeds, lambda r, fed: r._run(fed, memory, stop, device))
 
     def _checked(self, output_names: Sequence[str] | None) -> Sequence[str]:
         for name in output_names or ():
@@ -371,7 +375,3 @@ def _complete_outputs(declared: Declarations, package: Package) -> None:
         inferred[arg.name] if not arg.type or arg.name in declared.unranked else arg
         for arg in declared.outputs
     ]
-
-
-def _is_same_buffer(a: NDArray[Any], b: NDArray[Any]) -> bool:
-    return a.shape == b.shape and bool(np.may_share_memory(a, b)) and a.ctypes.data == b.ctypes.data

@@ -1,4 +1,4 @@
-"""ONNX Runtime's `OrtValue` and `IOBinding`, over arrays in host memory."""
+"""ONNX Runtime's `OrtValue` and `IOBinding`, over arrays and tensors on a GPU."""
 
 from __future__ import annotations
 
@@ -9,17 +9,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorkiln._core import Error
+from tensorkiln._core import DeviceTensor, Error, synchronize
+from tensorkiln._ort_errors import RunFailed
 from tensorkiln._ort_model import element_code, element_dtype, tensor_type
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from numpy.typing import DTypeLike, NDArray
 
+    _Tensor = NDArray[Any] | DeviceTensor
+    # Of the outputs' names, the inputs, the outputs' memory and the GPU for the other outputs.
+    _Run = Callable[[list[str], Mapping[str, Any], Mapping[str, Any], str | None], list[Any]]
+
+# DLPack's device types for memory that the host can read: its own, and CUDA's pinned memory.
+_DLPACK_HOST = (1, 3)
+
 
 class OrtValue:
-    """An input or output. A tensor shares the memory of its array."""
+    """An input or output. A tensor on the CPU shares the memory of its array."""
 
     def __init__(self, value: Any) -> None:
         self._value = value
@@ -28,8 +36,8 @@ class OrtValue:
     def ortvalue_from_numpy(
         numpy_obj: NDArray[Any], /, device_type: str = "cpu", device_id: int = 0
     ) -> OrtValue:
-        _require_cpu(device_type)
-        return OrtValue(numpy_obj)
+        gpu = _gpu(device_type, device_id)
+        return OrtValue(DeviceTensor(numpy_obj, gpu) if gpu else numpy_obj)
 
     @staticmethod
     def ortvalue_from_shape_and_type(
@@ -38,8 +46,8 @@ class OrtValue:
         device_type: str = "cpu",
         device_id: int = 0,
     ) -> OrtValue:
-        _require_cpu(device_type)
-        return OrtValue(np.zeros(shape, _dtype(element_type)))
+        zeros = np.zeros(shape, _dtype(element_type))
+        return OrtValue.ortvalue_from_numpy(zeros, device_type, device_id)
 
     @staticmethod
     def ortvalue_from_numpy_with_onnx_type(
@@ -53,7 +61,8 @@ class OrtValue:
 
     @staticmethod
     def from_dlpack(data: Any, /) -> OrtValue:
-        return OrtValue(np.from_dlpack(data))
+        is_on_host = data.__dlpack_device__()[0] in _DLPACK_HOST
+        return OrtValue(np.from_dlpack(data) if is_on_host else DeviceTensor.from_dlpack(data))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         array = np.asarray(self.numpy(), dtype)
@@ -62,10 +71,10 @@ class OrtValue:
         return array.copy() if copy and array is self._value else array
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.numpy().__dlpack__(**options)
+        return self._tensor().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self.numpy().__dlpack_device__()
+        return self._tensor().__dlpack_device__()
 
     def is_sparse_tensor(self) -> bool:
         return False
@@ -74,18 +83,18 @@ class OrtValue:
         return isinstance(self._value, list) and all(isinstance(x, np.ndarray) for x in self._value)
 
     def is_tensor(self) -> bool:
-        return isinstance(self._value, np.ndarray)
+        return isinstance(self._value, np.ndarray | DeviceTensor)
 
     def has_value(self) -> bool:
         return self._value is not None
 
     def numpy(self) -> NDArray[Any]:
-        if not isinstance(self._value, np.ndarray):
-            raise Error("this OrtValue is not a tensor")
-        return self._value
+        """A copy, if the tensor is on a GPU."""
+        tensor = self._tensor()
+        return tensor.numpy() if isinstance(tensor, DeviceTensor) else tensor
 
     def shape(self) -> list[int]:
-        return list(self.numpy().shape)
+        return list(self._tensor().shape)
 
     def data_type(self) -> str:
         return tensor_type(self._element_name())
@@ -94,19 +103,30 @@ class OrtValue:
         return element_code(self._element_name())
 
     def tensor_size_in_bytes(self) -> int:
-        return self.numpy().nbytes
+        return self._tensor().nbytes
 
     def data_ptr(self) -> int:
-        return self.numpy().ctypes.data
+        tensor = self._tensor()
+        return tensor._address if isinstance(tensor, DeviceTensor) else tensor.ctypes.data
 
     def device_name(self) -> str:
-        return "cpu"
+        return self._value.device.split(":")[0] if isinstance(self._value, DeviceTensor) else "cpu"
 
     def update_inplace(self, np_arr: NDArray[Any]) -> None:
-        np.copyto(self.numpy(), np.reshape(np_arr, self.numpy().shape), casting="no")
+        tensor = self._tensor()
+        values = np.reshape(np_arr, tensor.shape)
+        if isinstance(tensor, DeviceTensor):
+            tensor.assign(values)
+        else:
+            np.copyto(tensor, values, casting="no")
+
+    def _tensor(self) -> _Tensor:
+        if not isinstance(self._value, np.ndarray | DeviceTensor):
+            raise Error("this OrtValue is not a tensor")
+        return self._value
 
     def _element_name(self) -> str:
-        dtype = self.numpy().dtype
+        dtype = self._tensor().dtype
         return "string" if dtype.kind in "OSUT" else dtype.name
 
 
@@ -116,7 +136,11 @@ class IOBinding:
     def __init__(self, session: object = None) -> None:
         self._inputs: dict[str, Any] = {}
         # The caller's memory, or None where the run is to allocate.
-        self._outputs: dict[str, NDArray[Any] | None] = {}
+        self._outputs: dict[str, _Tensor | None] = {}
+        # Where the run is to allocate, if not on the host.
+        self._gpus: dict[str, str] = {}
+        # The GPUs of buffers that were bound by address, which carries no order of work.
+        self._unordered: set[str] = set()
         self._results: list[Any] = []
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
@@ -134,11 +158,12 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
-        _require_cpu(device_type)
-        self._inputs[name] = _array_at(buffer_ptr, element_type, shape)
+        gpu = _gpu(device_type, device_id)
+        self._inputs[name] = self._tensor_at(gpu, buffer_ptr, element_type, shape)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._outputs[name] = ortvalue.numpy()
+        self._gpus.pop(name, None)
+        self._outputs[name] = ortvalue._tensor()
 
     def bind_output(
         self,
@@ -149,37 +174,93 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        _require_cpu(device_type)
+        gpu = _gpu(device_type, device_id)
+        self._gpus.pop(name, None)
         if buffer_ptr is None:
             self._outputs[name] = None
+            if gpu:
+                self._gpus[name] = gpu
         elif element_type is None or shape is None:
             raise Error(f"output '{name}' has a buffer, so it needs an element type and a shape")
         else:
-            self._outputs[name] = _array_at(buffer_ptr, element_type, shape)
+            self._outputs[name] = self._tensor_at(gpu, buffer_ptr, element_type, shape)
 
     def get_outputs(self) -> list[OrtValue]:
         return [OrtValue(result) for result in self._results]
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        return [r.copy() if isinstance(r, np.ndarray) else r for r in self._results]
+        return [np.array(r) if OrtValue(r).is_tensor() else r for r in self._results]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
         self._outputs.clear()
+        self._gpus.clear()
         self._results = []
 
     def synchronize_inputs(self) -> None:
-        """Does nothing: host memory is always up to date."""
+        """Waits for the GPUs of the buffers that were bound by address. Each run does so too."""
+        for gpu in self._unordered:
+            synchronize(gpu)
 
     def synchronize_outputs(self) -> None:
-        """Does nothing: host memory is always up to date."""
+        """Does nothing: a run returns once its outputs are complete."""
+
+    def _tensor_at(
+        self, gpu: str | None, address: int, element_type: DTypeLike | int, shape: Sequence[int]
+    ) -> _Tensor:
+        if gpu is None:
+            return _array_at(address, element_type, shape)
+        tensor = DeviceTensor._at_address(gpu, _dtype(element_type).name, list(shape), address)
+        if gpu.startswith("cuda"):
+            self._unordered.add(gpu)
+        return tensor
+
+    def _run(self, run: _Run) -> None:
+        if not self._outputs:
+            raise Error("the binding has no outputs")
+        self.synchronize_inputs()
+        memory = {name: tensor for name, tensor in self._outputs.items() if tensor is not None}
+        # A buffer that is both a past and its present is written only once the run has read it.
+        shared = {
+            name: memory.pop(name)
+            for name, tensor in list(memory.items())
+            if any(_is_same_buffer(tensor, value) for value in self._inputs.values())
+        }
+        names = list(self._outputs)
+        outputs = run(names, self._inputs, memory, next(iter(self._gpus.values()), None))
+        results = dict(zip(names, outputs, strict=True))
+        for name, tensor in shared.items():
+            if (results[name].dtype, results[name].shape) != (tensor.dtype, tensor.shape):
+                raise RunFailed(
+                    f"output '{name}' is {results[name].dtype} {list(results[name].shape)}, "
+                    f"but its buffer is {tensor.dtype} {list(tensor.shape)}"
+                )
+        for name, tensor in shared.items():
+            OrtValue(tensor).update_inplace(np.asarray(results[name]))
+        for name in results.keys() - memory.keys() - shared.keys():
+            results[name] = _moved(results[name], self._gpus.get(name))
+        self._results = list((results | shared).values())
 
 
-def _require_cpu(device_type: str) -> None:
-    if device_type != "cpu":
-        raise Error(f"values must be on the device 'cpu', not '{device_type}'")
+def _gpu(device_type: str, device_id: int) -> str | None:
+    """Kiln's name for the device, or None for the CPU."""
+    if device_type not in ("cpu", "cuda", "opencl"):
+        raise Error(f"values must be on the device 'cpu', 'cuda' or 'opencl', not '{device_type}'")
+    return None if device_type == "cpu" else f"{device_type}:{device_id}"
+
+
+def _moved(value: Any, gpu: str | None) -> Any:
+    if not isinstance(value, DeviceTensor) or value.device == gpu:
+        return value
+    return DeviceTensor(value.numpy(), gpu) if gpu else value.numpy()
+
+
+def _is_same_buffer(a: _Tensor, b: object) -> bool:
+    if not isinstance(b, np.ndarray | DeviceTensor):
+        return False
+    return a.nbytes > 0 and a.shape == b.shape and OrtValue(a).data_ptr() == OrtValue(b).data_ptr()
 
 
 def _dtype(element_type: DTypeLike | int) -> np.dtype[Any]:

@@ -70,6 +70,7 @@ class Runner(_core.Runner):
         *,
         outputs: Mapping[str, Any] | None = None,
         timeout: float | None = None,
+        device: str | None = None,
     ) -> Future[dict[str, Any]]:
         """Queues what `run` does. Do not write to the inputs until the future is done.
 
@@ -80,7 +81,7 @@ class Runner(_core.Runner):
             QueueFull: Too many requests are waiting.
             Cancelled: The runner is closed. Any other error goes to the future.
         """
-        return _submit(self, feeds, outputs, timeout)
+        return _submit(self, feeds, outputs, timeout, device)
 
     def stream(self, feedback: Mapping[str, str], state: Mapping[str, Any] | None = None) -> Stream:
         """Starts a series of runs with a state of its own.
@@ -119,9 +120,10 @@ class Stream(_core.Stream):
         *,
         outputs: Mapping[str, Any] | None = None,
         timeout: float | None = None,
+        device: str | None = None,
     ) -> Future[dict[str, Any]]:
         """Queues what `run` does, as `Runner.run_async` does."""
-        return _submit(self, feeds, outputs, timeout)
+        return _submit(self, feeds, outputs, timeout, device)
 
 
 # The futures that are not done.
@@ -133,12 +135,13 @@ def _submit(
     feeds: Mapping[str, Any],
     outputs: Mapping[str, Any] | None,
     timeout: float | None,
+    device: str | None,
 ) -> Future[dict[str, Any]]:
     # concurrent.futures brings in logging, which takes longer to import than all of Kiln.
     from tensorkiln._future import RequestFuture
 
     future = RequestFuture(_pending)
-    future._submit(target, feeds, outputs, timeout)
+    future._submit(target, feeds, outputs, timeout, device)
     return future
 
 

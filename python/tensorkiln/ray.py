@@ -53,13 +53,14 @@ def predict(
         runner_options: For each worker's `Runner`, such as `plugins`.
         map_options: For `Dataset.map_batches`.
     """
+    whole = _load(package)
     return dataset.map_batches(
         _BatchWorker,
-        fn_constructor_args=(_Shipment(package, threads, runner_options),),
+        fn_constructor_args=(_Shipment(whole, threads, runner_options),),
         batch_size=batch_size,
         batch_format="numpy",
         compute=ray.data.ActorPoolStrategy(size=workers),
-        **{"num_cpus": threads, **map_options},
+        **{"num_cpus": threads, "num_gpus": _gpus_of(whole), **map_options},
     )
 
 
@@ -92,7 +93,7 @@ def application(
     options = {"name": "kiln", "max_ongoing_requests": Limits().max_requests, **deployment_options}
     options["ray_actor_options"] = {
         "num_cpus": threads,
-        "num_gpus": len({part.device for part in whole.partitions if _needs_gpu(part)}),
+        "num_gpus": _gpus_of(whole),
         **options.get("ray_actor_options", {}),
     }
     name = name_of(package) if isinstance(package, str | PathLike) else "model"
@@ -136,7 +137,7 @@ class PartitionedRunner:
             part = whole.extract_partition(partition.name)
             options = {
                 "num_cpus": threads,
-                "num_gpus": int(_needs_gpu(partition)),
+                "num_gpus": _gpus_of(part),
                 "memory": partition.memory_bytes,
                 "max_restarts": -1,
                 "max_task_retries": -1,
@@ -185,17 +186,21 @@ def _load(source: _Source) -> _core.Package:
     return source if isinstance(source, _core.Package) else _core.Package.load(source)
 
 
-def _needs_gpu(partition: _core.Partition) -> bool:
-    return partition.backend not in _core.host_backends()
+def _gpus_of(package: _core.Package) -> int:
+    hosts = _core.host_backends()
+    return len({part.device for part in package.partitions if part.backend not in hosts})
 
 
 class _Shipment:
     """A package in the object store, and how to run it."""
 
-    def __init__(self, source: _Source, threads: int, options: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self, package: _core.Package, threads: int, options: Mapping[str, Any] | None
+    ) -> None:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder) / "package.kiln"
-            _load(source).save(file)
+            # A worker sees only the GPUs that it reserved, and numbers them from 0.
+            package.on_gpus(range(_gpus_of(package))).save(file)
             self._contents = ray.put(np.asarray(np.memmap(file, np.uint8, "r")))
         self.options = {"threads": threads, **(options or {})}
 

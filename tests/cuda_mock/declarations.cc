@@ -41,6 +41,8 @@ KILN_NVRTC_FUNCTIONS(KILN_CHECK)
 static_assert(kCudaSuccess == CUDA_SUCCESS);
 static_assert(kCudaOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
 static_assert(kCudaNoDevice == CUDA_ERROR_NO_DEVICE);
+static_assert(kCudaMaxThreads == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+static_assert(kCudaFunctionMaxThreads == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
 static_assert(kCudaClockRate == CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
 static_assert(kCudaMultiprocessorCount == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(kCudaMemoryClockRate == CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);

@@ -1,5 +1,7 @@
-// Stands in for libcuda.so.1: one device of 1 MiB, or none if $CUDA_VISIBLE_DEVICES is empty. It
-// holds callers to the driver's rules on contexts, addresses and modules, and runs no kernel.
+// Stands in for libcuda.so.1: one device of 16 MiB, or none if $CUDA_VISIBLE_DEVICES is empty. It
+// holds callers to the driver's rules on contexts, addresses and modules, and runs no kernel. Each
+// stream does its work as late as it may, so a missing wait gives a wrong value. Only one thread
+// may call it at a time. $MOCK_CUDA_VERSION is the driver's version.
 
 #if __has_include(<nvrtc.h>)
 #include <cuda.h>
@@ -7,7 +9,11 @@
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
+#include <functional>
+#include <list>
 #include <map>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -15,23 +21,39 @@
 
 // NOLINTBEGIN(readability-identifier-naming,performance-no-int-to-ptr)
 struct CUctx_st {};
-struct CUstream_st {};
+struct CUstream_st {
+  std::deque<std::function<void()>> work;
+  size_t done = 0;
+
+  size_t queued() const { return done + work.size(); }
+  void run_until(size_t count) {
+    while (done < count) {
+      const std::function<void()> next = std::move(work.front());
+      work.pop_front();
+      ++done;
+      next();
+    }
+  }
+};
 struct CUmod_st {};
 struct CUfunc_st {};
 struct CUevent_st {
   std::chrono::steady_clock::time_point time;
+  CUstream stream = nullptr;
+  size_t position = 0;
 };
 
 namespace {
 
-constexpr size_t kMemory = 1 << 20;
+constexpr size_t kMemory = 16 << 20;
 
 CUctx_st the_context;
-CUstream_st the_stream;
+std::list<CUstream_st> streams;
 CUmod_st the_module;
 CUfunc_st the_function;
 thread_local int context_depth = 0;
 std::map<CUdeviceptr, std::vector<char>> blocks;
+size_t copied_bytes = 0;
 CUdeviceptr next_address = 1ULL << 60;
 
 CUresult in_context(bool is_valid = true) {
@@ -48,8 +70,10 @@ char* locate(CUdeviceptr address, size_t bytes) {
 }
 
 CUresult copy(void* to, const void* from, size_t bytes, CUstream stream) {
-  if (to && from) std::memcpy(to, from, bytes);
-  return in_context(to && from && stream == &the_stream);
+  const bool is_valid = to && from && stream;
+  copied_bytes += bytes;
+  if (is_valid) stream->work.emplace_back([=] { std::memcpy(to, from, bytes); });
+  return in_context(is_valid);
 }
 
 template <class T>
@@ -62,13 +86,18 @@ CUresult give(T* target, T value, CUresult status = CUDA_SUCCESS) {
 
 extern "C" {
 
+size_t mock_copied_bytes() { return copied_bytes; }
+
 CUresult cuInit(unsigned) {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   return visible && !*visible ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
 }
 // NVRTC asks for this, if it finds a driver.
 CUresult cuGetExportTable(const void**, const CUuuid*) { return CUDA_ERROR_NOT_SUPPORTED; }
-CUresult cuDriverGetVersion(int* version) { return give(version, CUDA_VERSION); }
+CUresult cuDriverGetVersion(int* version) {
+  const char* chosen = std::getenv("MOCK_CUDA_VERSION");
+  return give(version, chosen ? std::stoi(chosen) : CUDA_VERSION);
+}
 CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "the mock refuses"); }
 CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
 CUresult cuDeviceGet(CUdevice* device, int index) { return give(device, index); }
@@ -77,6 +106,7 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice) {
   return CUDA_SUCCESS;
 }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
+  if (which == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return give(value, 1024);
   return give(value, which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 8 : 0);
 }
 // Half of it seems to be another process's.
@@ -94,9 +124,21 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   return give(context, &the_context);
 }
 CUresult cuStreamCreate(CUstream* stream, unsigned) {
-  return give(stream, &the_stream, in_context());
+  return give(stream, &streams.emplace_back(), in_context());
 }
-CUresult cuStreamSynchronize(CUstream stream) { return in_context(stream == &the_stream); }
+CUresult cuStreamSynchronize(CUstream stream) {
+  stream->run_until(stream->queued());
+  return in_context();
+}
+CUresult cuStreamDestroy(CUstream stream) { return cuStreamSynchronize(stream); }
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  stream->work.emplace_back([mark = *event] { mark.stream->run_until(mark.position); });
+  return in_context();
+}
+CUresult cuCtxSynchronize() {
+  for (CUstream_st& stream : streams) stream.run_until(stream.queued());
+  return in_context();
+}
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   size_t used = 0;
@@ -105,7 +147,13 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   blocks[next_address += 2 * kMemory].resize(bytes);
   return give(address, next_address, in_context(bytes > 0));
 }
-CUresult cuMemFree(CUdeviceptr address) { return in_context(blocks.erase(address) == 1); }
+CUresult cuMemFree(CUdeviceptr address) {
+  cuCtxSynchronize();
+  return in_context(blocks.erase(address) == 1);
+}
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return copy(locate(to, bytes), locate(from, bytes), bytes, stream);
+}
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   return copy(locate(to, bytes), from, bytes, stream);
 }
@@ -120,6 +168,10 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) {
   return give(function, &the_function, in_context(module == &the_module));
 }
+// Its kernels have fewer threads than the device allows, as those with many registers do.
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute which, CUfunction) {
+  return give(value, 128, in_context(which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK));
+}
 // Every kernel's first two parameters are a buffer and its offset.
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned,
@@ -127,16 +179,15 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   CUdeviceptr first[2];
   for (const int i : {0, 1}) std::memcpy(&first[i], parameters[i], sizeof(CUdeviceptr));
   const unsigned threads = block_x * block_y * block_z;
-  return in_context(function == &the_function && stream == &the_stream && !extra &&
-                    grid_x * grid_y * grid_z > 0 && threads > 0 && threads <= 1024 &&
-                    locate(first[0], 1) && first[1] == 0);
+  return in_context(function == &the_function && stream && !extra && grid_x * grid_y * grid_z > 0 &&
+                    threads > 0 && threads <= 128 && locate(first[0], 1) && first[1] == 0);
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned) {
   return give(event, new CUevent_st, in_context());
 }
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  return give(&event->time, std::chrono::steady_clock::now(), in_context(stream == &the_stream));
+  return give(event, {std::chrono::steady_clock::now(), stream, stream->queued()}, in_context());
 }
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
   const std::chrono::duration<float, std::milli> elapsed = end->time - start->time;

@@ -49,6 +49,14 @@ def test_a_model_larger_than_either_node(cluster):
         kiln_ray.PartitionedRunner(tk.compile(model), timeout=1)
 
 
+def test_a_partition_for_a_second_gpu_runs_on_the_one_that_its_actor_sees():
+    model, feeds = layers(2, 8), {"x": random(3, 8)}
+    devices = [{"name": "second", "backendName": "opencl", "deviceID": 1}]
+    runner = kiln_ray.PartitionedRunner(tk.compile(model, devices=devices, max_dims={"n": 4}))
+    assert_same(runner.run(feeds), tk.Runner(SMALL).run(feeds))
+    runner.close()
+
+
 def test_killing_a_worker_loses_and_repeats_no_row(tmp_path):
     x = random(2000, 8)
     blocks = np.array_split(np.arange(len(x)), 20)

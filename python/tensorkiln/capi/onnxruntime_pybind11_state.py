@@ -25,10 +25,8 @@ from tensorkiln._ort_options import (
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
-    get_all_providers,
-    get_available_providers,
-    get_device,
 )
+from tensorkiln._ort_providers import get_all_providers, get_available_providers, get_device
 
 __all__ = [
     "DeviceReset",

@@ -162,8 +162,10 @@ class Completions:
             # A word's leading space shows only after another token.
             after = [] if is_chat or writer.has_encoder else prompt[-4:]
             for offset in range(given["n"]):
-                seed = {"seed": options["seed"] + offset} if "seed" in options else {}
-                generation = writer.generator.generate(prompt, **options | seed)
+                own = dict(options)
+                if "seed" in own:
+                    own["seed"] += offset
+                generation = writer.generator.generate(prompt, **own)
                 answers.append(Answer(generation, writer.tokenizer, after, stops))
         self._answers.update(answers)
         completion = _Completion(model, answers, sum(map(len, prompts)), is_chat)

@@ -55,4 +55,5 @@ def _section(endpoint: Endpoint) -> str:
         f"<li><code>{name}</code> {escape(facts(schema))}</li>"
         for name, schema in endpoint.members.items()
     )
-    return f"<h2>{endpoint.method} {endpoint.path}</h2><p>{escape(endpoint.summary)}</p><ul>{rows}</ul>"
+    title = f"{endpoint.method} {endpoint.path}"
+    return f"<h2>{title}</h2><p>{escape(endpoint.summary)}</p><ul>{rows}</ul>"

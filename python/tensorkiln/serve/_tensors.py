@@ -70,7 +70,8 @@ def from_json(anchor: Anchor, shape: list[int], data: list[Any]) -> NDArray[Any]
 def from_binary(anchor: Anchor, shape: list[int], data: memoryview) -> NDArray[Any]:
     dtype, count = numpy_type(anchor), math.prod(shape)
     if dtype.kind == "O":
-        strings, end = [], 0
+        strings: list[str] = []
+        end = 0
         while end < len(data) and len(strings) < count:
             start = end + 4
             end = start + int.from_bytes(data[end:start], "little")

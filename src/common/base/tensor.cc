@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/base/device_memory.h"
 #include "common/base/dtype.h"
 #include "common/base/memory.h"
 #include "common/base/tensor_view.h"
@@ -91,6 +92,7 @@ Datum::Datum(Kind kind, std::vector<Tensor> items) : kind_(kind), items_(std::mo
 }
 
 Datum Datum::clone() const {
+  if (on_device_) return copy_to(memory_of(*this), *this);
   Datum copy = *this;
   if (kind_ == Kind::kTensor) copy.tensor_ = tensor_.clone();
   for (Tensor& item : copy.items_) item = item.clone();
@@ -99,7 +101,14 @@ Datum Datum::clone() const {
 
 const Tensor& Datum::tensor() const {
   if (kind_ != Kind::kTensor) fail("this input or output is not a tensor");
+  if (on_device_)
+    fail("this tensor is on {}, and must be in the host's memory", on_device_->device());
   return tensor_;
+}
+
+const DeviceTensor& Datum::device_tensor() const {
+  if (!on_device_) fail("this input or output is not a tensor on a device");
+  return *on_device_;
 }
 
 }  // namespace kiln

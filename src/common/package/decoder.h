@@ -4,7 +4,7 @@
 #include <string>
 
 #include "common/base/dtype.h"
-#include "common/op_defs/cpu/cache.h"
+#include "common/op_defs/cache.h"
 
 namespace kiln {
 

@@ -70,9 +70,9 @@ void settle_convolutions(Executable& executable) {
   }
 }
 
-std::vector<Resident> load_variables(const PackageContents& contents,
-                                     const std::shared_ptr<Device>& device) {
-  std::vector<Resident> variables(contents.variable_count);
+std::vector<Datum> load_variables(const PackageContents& contents,
+                                  const std::shared_ptr<Device>& device) {
+  std::vector<Datum> variables(contents.variable_count);
   const std::optional<int> load = contents.find_program(Program::Role::kLoad);
   if (!load) return variables;
   LoadedProgram program{contents, contents.programs[*load], contents.plans[*load]};
@@ -156,13 +156,13 @@ class Placer {
 };
 
 void place_tensors(const Package& package, const ExecutionPlan& plan,
-                   const std::vector<Resident>& variables, Layout& layout) {
+                   const std::vector<Datum>& variables, Layout& layout) {
   const Routine& main = layout.executable.routines[0];
   Placer placer(layout);
   std::vector<BundlePlace> values;
   for (const Anchor& input : package.inputs()) values.push_back(placer.add_placeholder(input));
   for (const int read : plan.reads) {
-    values.push_back(placer.add_weight(variables[read].datum.tensor()));
+    values.push_back(placer.add_weight(variables[read].tensor()));
   }
   for (size_t i = 0; i < main.arguments.size(); ++i) {
     placer.offer(main.arguments[i], values[plan.calls[0].arguments[i]]);

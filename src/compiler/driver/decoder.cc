@@ -5,6 +5,7 @@
 #include "common/base/memory.h"
 #include "common/op_defs/cpu/blocks.h"
 #include "common/op_defs/cpu/int8.h"
+#include "common/op_defs/gpu/ops.h"
 #include "compiler/backends/builtin.h"
 #include "compiler/driver/compile.h"
 #include "compiler/driver/host_compiler.h"
@@ -34,8 +35,10 @@ bool is_decoder(const PackageContents& main) {
 
 void check_suits_generation(const CompileOptions& options) {
   const std::pair<bool, std::string_view> obstacles[] = {
-      {options.backend != CompileOptions().backend || options.devices,
-       "for a backend other than cpu, or for several devices"},
+      {options.backend != CompileOptions().backend &&
+           compiler_registry().at(options.backend).is_host(),
+       "for the reference backend"},
+      {options.devices.has_value(), "for several devices"},
       {options.gradients || options.training, "with gradients"},
       {!options.replaceable.empty() || options.all_replaceable || !options.initializers.empty(),
        "with weights to replace"},
@@ -49,7 +52,8 @@ void check_suits_generation(const CompileOptions& options) {
 
 bool rounds_activations(const Graph& graph) {
   return std::ranges::any_of(graph, [](const Node& node) {
-    return node.op().is_any<PackedBlockMatMul, PackedIntegerMatMul>();
+    return node.op().is_any<PackedBlockMatMul, PackedIntegerMatMul>() ||
+           (node.op().as<GpuBlockMatMul>() && node.op().as<GpuBlockMatMul>()->product.rounds_input);
   });
 }
 

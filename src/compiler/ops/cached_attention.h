@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/op_defs/cpu/cache.h"
+#include "common/op_defs/cache.h"
 #include "compiler/ir/graph.h"
 
 namespace kiln {

@@ -139,26 +139,27 @@ void attend(const GpuAttention& op, const KernelCall& call, Queue& queue) {
   // No element compares with NaN.
   const float hiding_mask =
       op.attention.mask_hides ? kHidingMask : std::numeric_limits<float>::quiet_NaN();
-  queue.launch(q.shape[0] * heads * tile_count(queries, width), {Address{q.first},
-                                                                 head_strides(q.strides),
-                                                                 Address{k.first},
-                                                                 head_strides(k.strides),
-                                                                 Address{v.first},
-                                                                 head_strides(v.strides),
-                                                                 mask,
-                                                                 mask_strides,
-                                                                 call.output(0),
-                                                                 heads,
-                                                                 heads / k.shape[1],
-                                                                 queries,
-                                                                 keys,
-                                                                 q.shape[3],
-                                                                 width,
-                                                                 op.attention.scale,
-                                                                 offset,
-                                                                 op.attention.zero_masked_rows,
-                                                                 hiding_mask,
-                                                                 op.attention.hidden_scale});
+  queue.launch(q.shape[0] * heads * tile_count(queue, queries, width),
+               {Address{q.first},
+                head_strides(q.strides),
+                Address{k.first},
+                head_strides(k.strides),
+                Address{v.first},
+                head_strides(v.strides),
+                mask,
+                mask_strides,
+                call.output(0),
+                heads,
+                heads / k.shape[1],
+                queries,
+                keys,
+                q.shape[3],
+                width,
+                op.attention.scale,
+                offset,
+                op.attention.zero_masked_rows,
+                hiding_mask,
+                op.attention.hidden_scale});
 }
 
 Plan plan(const GpuAttention& op, DType dtype) {

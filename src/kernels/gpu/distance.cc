@@ -103,7 +103,7 @@ Plan plan(const Distance& op, DType dtype) {
           [op](KernelCall& call, Queue& queue) {
             const TensorView y = call.output(0);
             const int64_t depth = call.input(0).dim(1);
-            queue.launch(tile_count(y.dim(0), y.dim(1)),
+            queue.launch(tile_count(queue, y.dim(0), y.dim(1)),
                          {call.input(0), call.input(1), y, operand(y.dim(0), depth, 1),
                           operand(y.dim(1), depth, 1), depth, op.metric == Metric::kL2});
           }};
@@ -116,7 +116,7 @@ void distance_grad(Metric metric, const KernelCall& call, Queue& queue) {
   for (const int side : {0, 1}) {
     const TensorView y = call.output(side);
     const int64_t width = y.dim(1);
-    queue.launch(tile_count(y.dim(0), width),
+    queue.launch(tile_count(queue, y.dim(0), width),
                  {g, d, call.input(1 + side), call.input(2 - side), y,
                   operand(y.dim(0), strides[side], strides[1 - side]), operand(width, 1, width),
                   g.dim(1 - side), metric == Metric::kSquaredL2 ? 2.0F : 1.0F});

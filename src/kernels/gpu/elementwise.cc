@@ -113,8 +113,8 @@ Plan apply_plan(int fn) {
             const TensorView y = call.output(0);
             const Walk walk(y.shape, {broadcast_strides(a.shape, y.rank()),
                                       broadcast_strides(b.shape, y.rank())});
-            queue.launch(groups_for(y.size), {a, b, y, fn, a.dtype, y.dtype, y.size, walk.shape,
-                                              walk.strides[0], walk.strides[1]});
+            queue.launch(queue.groups_for(y.size), {a, b, y, fn, a.dtype, y.dtype, y.size,
+                                                    walk.shape, walk.strides[0], walk.strides[1]});
           }};
 }
 
@@ -151,7 +151,7 @@ Plan plan(const Select& /*op*/, DType /*dtype*/) {
               return broadcast_strides(call.input(i).shape, y.rank());
             };
             const Walk walk(y.shape, {strides(0), strides(1), strides(2)});
-            queue.launch(groups_for(y.size),
+            queue.launch(queue.groups_for(y.size),
                          {call.input(0), call.input(1), call.input(2), y, element_size(y.dtype),
                           y.size, walk.shape, walk.strides[0], walk.strides[1], walk.strides[2]});
           }};
@@ -173,7 +173,7 @@ Source count_source() { return {"count", {any_type_access(), Wide::kSource, kCou
 Plan plan(const Iota& /*op*/, DType /*dtype*/) {
   return {{count_source()}, [](KernelCall& call, Queue& queue) {
             const TensorView y = call.output(0);
-            queue.launch(groups_for(y.size), {y, y.dtype, y.size, Wide{}});
+            queue.launch(queue.groups_for(y.size), {y, y.dtype, y.size, Wide{}});
           }};
 }
 

@@ -1,56 +1,27 @@
 #include "common/op_defs/index.h"
 #include "common/op_defs/shape.h"
-#include "kernels/gpu/plan.h"
+#include "kernels/gpu/indexing.h"
 
 namespace kiln::gpu {
 namespace {
 
-// Each result reads `depth` indices, which pick a place along as many axes of x.
 constexpr std::string_view kGather = R"(
-KERNEL(gather)(BUFFER(x), BUFFER(indices), BUFFER(y), BUFFER(fault), int instruction, int bytes,
-               int index_type, int count, Axes shape, Axes x_strides, Axes index_strides,
-               int depth, Axes picked_sizes, Axes picked_strides) {
-  INPUT(char, x); INPUT(char, indices); OUTPUT(char, y); OUTPUT(Fault, fault);
+KERNEL(gather)(BUFFER(y), BUFFER(x), int bytes, int count, PICKS) {
+  INPUT(char, x); OUTPUT(char, y);
   if (ELEMENT >= count) return;
-  const Axes at = position_of(ELEMENT, shape);
-  const int first_index = offset_of(at, index_strides);
-  int offset = offset_of(at, x_strides);
-  for (int i = 0; i < depth; ++i) {
-    const i64 index = load_integer(indices, first_index + i, index_type);
-    const int size = picked_sizes.at[depth - 1 - i];
-    if (index < -size || index >= size) {
-      if (ATOMIC_COMPARE_SWAP(&fault->instruction, 0, instruction) == 0) {
-        fault->axis_size = size;
-        fault->index = index;
-      }
-      store_bits(y, ELEMENT, bytes, 0);
-      return;
-    }
-    offset += (int)(index < 0 ? index + size : index) * picked_strides.at[depth - 1 - i];
-  }
-  store_bits(y, ELEMENT, bytes, load_bits(x, offset, bytes));
+  const int offset = PICKED(ELEMENT);
+  store_bits(y, ELEMENT, bytes, offset < 0 ? 0 : load_bits(x, offset, bytes));
 }
 )";
 
-Source gather_source() {
-  return {"gather", {any_type_access(), bit_access(), Fault::kSource, kGather}};
-}
+Source gather_source() { return {"gather", {pick_functions(), bit_access(), kGather}}; }
 
-/// `walk` has the strides of x and of the indices, which pick along `depth` axes from `axis` on.
+/// `walk` is as for `pick_arguments`, with one place for each result.
 void gather(const KernelCall& call, Queue& queue, const Walk& walk, int64_t axis, int64_t depth) {
-  const TensorView x = call.input(0);
-  const TensorView indices = call.input(1);
   const TensorView y = call.output(0);
-  const Extents strides = row_major_strides(x.shape);
-  queue.launch(groups_for(y.size),
-               {x, indices, y, queue.fault(), queue.instruction(), element_size(y.dtype),
-                indices.dtype, y.size, walk.shape, walk.strides[0], walk.strides[1], depth,
-                innermost_first(x.shape.subspan(axis, depth)),
-                innermost_first(IntsView(strides).subspan(axis, depth))});
-}
-
-Extents three(int64_t outer, int64_t middle, int64_t inner) {
-  return IntsView(std::array{outer, middle, inner});
+  std::vector<Argument> arguments = pick_arguments(call, queue, walk, axis, depth);
+  arguments.insert(arguments.begin(), {y, call.input(0), element_size(y.dtype), y.size});
+  queue.launch(0, queue.groups_for(y.size), arguments);
 }
 
 Plan plan(const Gather& op, DType /*dtype*/) {
@@ -65,10 +36,7 @@ Plan plan(const Gather& op, DType /*dtype*/) {
 
 Plan plan(const GatherElements& op, DType /*dtype*/) {
   return {{gather_source()}, [axis = op.axis](KernelCall& call, Queue& queue) {
-            const IntsView shape = call.input(1).shape;
-            Extents strides = row_major_strides(call.input(0).shape);
-            strides[axis] = 0;
-            gather(call, queue, Walk(shape, {strides, row_major_strides(shape)}), axis, 1);
+            gather(call, queue, element_walk(call, axis), axis, 1);
           }};
 }
 

@@ -25,8 +25,10 @@ namespace kiln::gpu {
 /// As kernels spell it.
 using i64 = int64_t;
 
-/// The threads of every work-group. Grids have one axis, since CUDA's other two are short.
-inline constexpr int kThreads = 256;
+/// A work-group has one of these numbers of threads, or a power of four between them. Grids have
+/// one axis, since CUDA's other two are short.
+inline constexpr int kMaxThreads = 256;
+inline constexpr int kMinThreads = 16;
 
 /// Kernels count in 32 bits, which GPUs divide several times as fast as 64. The margin lets an
 /// index pass the end by a tile.
@@ -100,16 +102,30 @@ class Queue {
   /// The same, for any one of its kernels.
   virtual void launch(int kernel, int64_t groups, std::span<const Argument> arguments) = 0;
 
+  /// In each work-group of that kernel.
+  virtual int threads(int kernel) const = 0;
+  /// The work-groups that give each of `count` elements a thread.
+  int64_t groups_for(int64_t count, int kernel = 0) const {
+    return ceil_div(count, threads(kernel));
+  }
+
+  virtual void copy(Address to, Address from, size_t bytes) = 0;
+
+  /// Memory on the device for this instruction's launches alone.
+  virtual Address scratch(size_t bytes) = 0;
+  /// Scratch memory with a copy of the table.
+  virtual Address upload(std::span<const std::byte> table) = 0;
+
   /// The request's `Fault`, and the number by which this instruction signs it.
-  virtual Address fault() = 0;
-  virtual int instruction() const = 0;
+  struct Signature {
+    Address fault;
+    int instruction = 0;
+  };
+  virtual Signature sign_faults() = 0;
 
  protected:
   ~Queue() = default;
 };
-
-/// The work-groups that give each of `count` elements a thread.
-inline int64_t groups_for(int64_t count) { return ceil_div(count, kThreads); }
 
 /// One shape that several tensors are stepped through, with as few axes as their strides allow.
 class Walk {

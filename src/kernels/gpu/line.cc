@@ -2,12 +2,13 @@
 #include <bit>
 
 #include "common/op_defs/index.h"
+#include "common/op_defs/math.h"
 #include "common/op_defs/normalize.h"
 #include "common/op_defs/reduce.h"
 #include "kernels/gpu/plan.h"
 
-// Kernels that reduce lines: the middle axis of [outer, size, inner]. Each line has a team of
-// threads within one work-group, who sum their shares and then combine them in shared memory.
+// Kernels that reduce or scan lines: the middle axis of [outer, size, inner]. Each line has a team
+// of threads within one work-group, who sum their shares and then combine them in shared memory.
 
 namespace kiln::gpu {
 namespace {
@@ -46,6 +47,11 @@ FUNCTION number combine(int fn, number a, number b) {
   return (number)(fn == PRODUCT ? (wrapping)a * (wrapping)b : (wrapping)a + (wrapping)b);
 }
 
+FUNCTION Sum accumulate(int fn, Sum total, number x) {
+  if (!IS_INTEGER && (fn == SUM || fn == MEAN)) return add_to(total, x);
+  return sum_of(combine(fn, total.value, x));
+}
+
 // Gives every member the combination of the team's values.
 FUNCTION number combine_team(IN_SHARED number* shares, Line line, int fn, number value) {
   shares[THREAD] = value;
@@ -67,11 +73,36 @@ KERNEL(reduce)(BUFFER(x), BUFFER(y), Lines lines, int fn) {
   INPUT(stored, x); OUTPUT(stored, y);
   SHARED number shares[THREADS];
   const Line line = find_line(lines);
-  number total = identity(fn);
-  FOR_EACH_IN_LINE(i) total = combine(fn, total, load(x, AT(i)));
-  total = combine_team(shares, line, fn, total);
+  Sum share = sum_of(identity(fn));
+  FOR_EACH_IN_LINE(i) share = accumulate(fn, share, load(x, AT(i)));
+  number total = combine_team(shares, line, fn, share.value);
   if (fn == MEAN && (lines.size > 0 || !IS_INTEGER)) total /= (number)lines.size;
   if (line.member == 0 && line.index < lines.count) store(y, line.index, total);
+}
+)";
+
+// Each member takes one stretch of the line, and starts from the totals of the stretches before it.
+constexpr std::string_view kScan = R"(
+#define STEP(i) AT(reverse ? line.size - 1 - (i) : (i))
+
+KERNEL(scan)(BUFFER(x), BUFFER(y), Lines lines, int fn, int exclusive, int reverse) {
+  INPUT(stored, x); OUTPUT(stored, y);
+  SHARED number shares[THREADS];
+  const Line line = find_line(lines);
+  const int stretch = (line.size + line.team - 1) / line.team;
+  const int begin = min(line.member * stretch, line.size);
+  const int end = min(begin + stretch, line.size);
+  Sum total = sum_of(identity(fn));
+  for (int i = begin; i < end && line.team > 1; ++i) total = accumulate(fn, total, load(x, STEP(i)));
+  shares[THREAD] = total.value;
+  SYNC();
+  total = sum_of(identity(fn));
+  for (int i = 0; i < line.member; ++i) total = accumulate(fn, total, shares[LEADER + i * line.spacing]);
+  for (int i = begin; i < end; ++i) {
+    const number before = total.value;
+    total = accumulate(fn, total, load(x, STEP(i)));
+    store(y, STEP(i), exclusive ? before : total.value);
+  }
 }
 )";
 
@@ -108,9 +139,9 @@ KERNEL(softmax)(BUFFER(x), BUFFER(y), Lines lines, int is_log) {
   float peak = LOWEST;
   FOR_EACH_IN_LINE(i) peak = combine(MAX, peak, load(x, AT(i)));
   peak = combine_team(shares, line, MAX, peak);
-  float total = 0.0f;
-  FOR_EACH_IN_LINE(i) total += exp(load(x, AT(i)) - peak);
-  total = combine_team(shares, line, SUM, total);
+  Sum share = sum_of(0.0f);
+  FOR_EACH_IN_LINE(i) share = add_to(share, exp(load(x, AT(i)) - peak));
+  const float total = combine_team(shares, line, SUM, share.value);
   const float log_total = log(total);
   FOR_EACH_IN_LINE(i) {
     const float shifted = load(x, AT(i)) - peak;
@@ -126,19 +157,19 @@ KERNEL(normalize)(BUFFER(x), BUFFER(gain), BUFFER(bias), BUFFER(y), Lines lines,
   INPUT(stored, x); INPUT(stored, gain); INPUT(stored, bias); OUTPUT(stored, y);
   SHARED float shares[THREADS];
   const Line line = find_line(lines);
-  float total = 0.0f;
-  if (center) FOR_EACH_IN_LINE(i) total += load(x, AT(i));
-  float mean = combine_team(shares, line, SUM, total) / lines.size;
+  Sum share = sum_of(0.0f);
+  if (center) FOR_EACH_IN_LINE(i) share = add_to(share, load(x, AT(i)));
+  float mean = combine_team(shares, line, SUM, share.value) / lines.size;
   // The mean of equal values must be exact, or the division would magnify its rounding.
-  total = 0.0f;
-  if (center) FOR_EACH_IN_LINE(i) total += load(x, AT(i)) - mean;
-  mean += combine_team(shares, line, SUM, total) / lines.size;
-  total = 0.0f;
+  share = sum_of(0.0f);
+  if (center) FOR_EACH_IN_LINE(i) share = add_to(share, load(x, AT(i)) - mean);
+  mean += combine_team(shares, line, SUM, share.value) / lines.size;
+  share = sum_of(0.0f);
   FOR_EACH_IN_LINE(i) {
     const float deviation = load(x, AT(i)) - mean;
-    total += deviation * deviation;
+    share = add_to(share, deviation * deviation);
   }
-  const float scale = 1.0f / sqrt(combine_team(shares, line, SUM, total) / lines.size + epsilon);
+  const float scale = 1.0f / sqrt(combine_team(shares, line, SUM, share.value) / lines.size + epsilon);
   FOR_EACH_IN_LINE(i) {
     const int channel = channels > 0 ? line.index % channels : i;
     float value = (load(x, AT(i)) - mean) * scale;
@@ -152,27 +183,28 @@ KERNEL(normalize)(BUFFER(x), BUFFER(gain), BUFFER(bias), BUFFER(y), Lines lines,
 Source line_source(std::string_view name, DType dtype, std::string_view kernel) {
   using enum Reduce::Fn;
   return {name,
-          {storage(dtype), define("IS_INTEGER", is_float(dtype) ? 0 : 1),
+          {storage(dtype), compensated_sums(), define("IS_INTEGER", is_float(dtype) ? 0 : 1),
            is_float(dtype) ? "typedef float wrapping;\n" : "typedef u64 wrapping;\n",
            define("SUM", kSum), define("MEAN", kMean), define("PRODUCT", kProduct),
            define("MAX", kMax), define("MIN", kMin), Lines::kSource, kTeams, kernel}};
 }
 
 /// The lines that run along the axes in [begin, end).
-Lines lines_of(const TensorView& x, int64_t begin, int64_t end) {
+Lines lines_of(const Queue& queue, const TensorView& x, int64_t begin, int64_t end) {
   constexpr uint64_t kMinShare = 4;
   // The threads that read memory together.
   constexpr uint64_t kWarp = 32;
   const uint64_t size = x.size_between(begin, end);
   const uint64_t inner = x.size_between(end, x.rank());
-  const uint64_t team =
-      std::min(std::bit_ceil(size / kMinShare), kThreads / std::min(std::bit_ceil(inner), kWarp));
+  const uint64_t threads = queue.threads(0);
+  const uint64_t team = std::min(std::bit_ceil(size / kMinShare),
+                                 threads / std::min({std::bit_ceil(inner), kWarp, threads}));
   return {to_int32(x.size_between(0, begin) * inner), to_int32(size), to_int32(inner),
           to_int32(team)};
 }
 
-int64_t groups_for_lines(const Lines& lines) {
-  return ceil_div(lines.count, kThreads / lines.team);
+int64_t groups_for_lines(const Queue& queue, const Lines& lines) {
+  return ceil_div(lines.count, queue.threads(0) / lines.team);
 }
 
 /// The axes must be neighbors.
@@ -181,33 +213,46 @@ Plan plan(const Reduce& op, DType dtype) {
   const int64_t end = begin + std::ssize(op.axes);
   if (op.axes != axis_range(begin, end)) fail("a GPU reduces only neighboring axes at once");
   return {{line_source("reduce", dtype, kReduce)}, [=](KernelCall& call, Queue& queue) {
-            const Lines lines = lines_of(call.input(0), begin, end);
-            queue.launch(groups_for_lines(lines), {call.input(0), call.output(0), lines, op.fn});
+            const Lines lines = lines_of(queue, call.input(0), begin, end);
+            queue.launch(groups_for_lines(queue, lines),
+                         {call.input(0), call.output(0), lines, op.fn});
+          }};
+}
+
+Plan plan(const Cumulative& op, DType dtype) {
+  return {{line_source("scan", dtype, kScan)}, [op](KernelCall& call, Queue& queue) {
+            Lines lines = lines_of(queue, call.input(0), op.axis, op.axis + 1);
+            // A stretch's own product may overflow where the running one does not.
+            if (op.product) lines.team = 1;
+            const Reduce::Fn fn = op.product ? Reduce::Fn::kProduct : Reduce::Fn::kSum;
+            queue.launch(groups_for_lines(queue, lines),
+                         {call.input(0), call.output(0), lines, fn, op.exclusive, op.reverse});
           }};
 }
 
 Plan plan(const ArgExtreme& op, DType dtype) {
   return {{line_source("arg_extreme", dtype, kArgExtreme)}, [op](KernelCall& call, Queue& queue) {
-            const Lines lines = lines_of(call.input(0), op.axis, op.axis + 1);
+            const Lines lines = lines_of(queue, call.input(0), op.axis, op.axis + 1);
             if (lines.size == 0) {
               fail("axis {} is empty, so it has no largest or smallest element", op.axis);
             }
             const Reduce::Fn fn = op.largest ? Reduce::Fn::kMax : Reduce::Fn::kMin;
-            queue.launch(groups_for_lines(lines),
+            queue.launch(groups_for_lines(queue, lines),
                          {call.input(0), call.output(0), lines, fn, op.last});
           }};
 }
 
 Plan plan(const Softmax& op, DType dtype) {
   return {{line_source("softmax", dtype, kSoftmax)}, [op](KernelCall& call, Queue& queue) {
-            const Lines lines = lines_of(call.input(0), op.axis, op.axis + 1);
-            queue.launch(groups_for_lines(lines), {call.input(0), call.output(0), lines, op.log});
+            const Lines lines = lines_of(queue, call.input(0), op.axis, op.axis + 1);
+            queue.launch(groups_for_lines(queue, lines),
+                         {call.input(0), call.output(0), lines, op.log});
           }};
 }
 
 void normalize(const LayerNorm& norm, const Lines& lines, int64_t channels, const KernelCall& call,
                Queue& queue) {
-  queue.launch(groups_for_lines(lines),
+  queue.launch(groups_for_lines(queue, lines),
                {call.input(0), optional_input(call, 1), optional_input(call, 2), call.output(0),
                 lines, channels, norm.center, norm.epsilon});
 }
@@ -215,7 +260,7 @@ void normalize(const LayerNorm& norm, const Lines& lines, int64_t channels, cons
 Plan plan(const LayerNorm& op, DType dtype) {
   return {{line_source("normalize", dtype, kNormalize)}, [op](KernelCall& call, Queue& queue) {
             const TensorView x = call.input(0);
-            normalize(op, lines_of(x, x.rank() - 1, x.rank()), 0, call, queue);
+            normalize(op, lines_of(queue, x, x.rank() - 1, x.rank()), 0, call, queue);
           }};
 }
 
@@ -223,7 +268,7 @@ Plan plan(const InstanceNorm& op, DType dtype) {
   return {{line_source("normalize", dtype, kNormalize)}, [op](KernelCall& call, Queue& queue) {
             const TensorView x = call.input(0);
             const int first = op.channels_last ? 1 : 2;
-            normalize({op.epsilon}, lines_of(x, first, first + x.rank() - 2),
+            normalize({op.epsilon}, lines_of(queue, x, first, first + x.rank() - 2),
                       x.dim(op.channels_last ? -1 : 1), call, queue);
           }};
 }
@@ -231,8 +276,9 @@ Plan plan(const InstanceNorm& op, DType dtype) {
 }  // namespace
 
 PlanList line_plans() {
-  return {plan_entry<Reduce, plan>(), plan_entry<ArgExtreme, plan>(), plan_entry<Softmax, plan>(),
-          plan_entry<LayerNorm, plan>(), plan_entry<InstanceNorm, plan>()};
+  return {plan_entry<Reduce, plan>(),     plan_entry<Cumulative, plan>(),
+          plan_entry<ArgExtreme, plan>(), plan_entry<Softmax, plan>(),
+          plan_entry<LayerNorm, plan>(),  plan_entry<InstanceNorm, plan>()};
 }
 
 }  // namespace kiln::gpu

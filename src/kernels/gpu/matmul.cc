@@ -17,13 +17,12 @@ KERNEL(matmul)(BUFFER(a), BUFFER(b), Operand rows, Operand columns, int depth, A
   a += offset_of(at, a_strides);
   b += offset_of(at, b_strides);
 
-  float sums[SPAN][SPAN];
-  FOR_EACH_RESULT(r, c) sums[r][c] = 0.0f;
+  DECLARE_SUMS;
   FOR_EACH_STRIP(k, depth) {
     stage(left, a, rows, tile.row, k, depth);
     stage(right, b, columns, tile.column, k, depth);
     SYNC();
-    multiply_strips(left, right, sums);
+    ADD_STRIPS(left, right, k);
     SYNC();
   }
 
@@ -31,7 +30,7 @@ KERNEL(matmul)(BUFFER(a), BUFFER(b), Operand rows, Operand columns, int depth, A
     const int row = tile.row + ROW(r);
     const int column = tile.column + COLUMN(c);
     if (row < rows.count && column < columns.count) {
-      FINISH((tile.matrix * rows.count + row) * columns.count + column, column, sums[r][c]);
+      FINISH((tile.matrix * rows.count + row) * columns.count + column, column, SUM(r, c));
     }
   }
 }
@@ -46,7 +45,7 @@ void matmul(const GpuMatMul& op, const KernelCall& call, Queue& queue) {
   for (size_t axis = 0; axis < row; ++axis) batch.push_back(std::max(a.shape[axis], b.shape[axis]));
   const Walk walk(batch, {a.strides, b.strides});
   launch_with_epilogue(
-      op.epilogue, call, queue, product(batch) * tile_count(a.shape[row], b.shape[column]),
+      op.epilogue, call, queue, product(batch) * tile_count(queue, a.shape[row], b.shape[column]),
       {Address{a.first}, Address{b.first}, operand(a.shape[row], a.strides[row], a.strides[column]),
        operand(b.shape[column], b.strides[column], b.strides[row]), a.shape[column], walk.shape,
        walk.strides[0], walk.strides[1]});

@@ -18,11 +18,14 @@ KERNEL(copy)(BUFFER(x), BUFFER(y), int bytes, int count, Axes shape, Axes x_stri
 }
 )";
 
+/// Its side, if a work-group has as many threads.
 constexpr int kTransposeTile = 32;
 
 // x is contiguous along the rows, and y along the columns. Going through shared memory lets
 // neighboring threads both read and write neighboring elements.
 constexpr std::string_view kTranspose = R"(
+#define TILE (THREADS < FULL_TILE ? THREADS : FULL_TILE)
+
 KERNEL(transpose)(BUFFER(x), BUFFER(y), int bytes, int rows, int columns, int x_column_stride,
                   int y_row_stride, Axes tiles, Axes x_strides, Axes y_strides) {
   INPUT(char, x); OUTPUT(char, y);
@@ -79,8 +82,8 @@ Source copy_source() { return {"copy", {bit_access(), kCopy}}; }
 
 /// `walk` has the strides of `from` and then those of `to`.
 void copy(Queue& queue, DType dtype, Address from, Address to, int64_t count, const Walk& walk) {
-  queue.launch(groups_for(count), {from, to, element_size(dtype), count, walk.shape,
-                                   walk.strides[0], walk.strides[1]});
+  queue.launch(queue.groups_for(count), {from, to, element_size(dtype), count, walk.shape,
+                                         walk.strides[0], walk.strides[1]});
 }
 
 /// Fills the result with what `strides` reach from element `first` of the operand.
@@ -127,9 +130,10 @@ void transpose_tiles(const KernelCall& call, Queue& queue, Walk walk, int64_t ro
   const TensorView y = call.output(0);
   std::vector<Argument> arguments = {
       call.input(0), y, element_size(y.dtype), tiles.at[1], tiles.at[0], from.at[0], to.at[1]};
+  const int side = std::min(kTransposeTile, queue.threads(1));
   for (const int axis : {0, 1}) {
-    tiles.at[axis] = to_int32(ceil_div(tiles.at[axis], kTransposeTile));
-    const int step = tiles.at[axis] == 1 ? 0 : kTransposeTile;
+    tiles.at[axis] = to_int32(ceil_div(tiles.at[axis], side));
+    const int step = tiles.at[axis] == 1 ? 0 : side;
     from.at[axis] *= step;
     to.at[axis] *= step;
   }
@@ -159,7 +163,8 @@ Plan plan(const Transpose& op, DType /*dtype*/) {
   const bool has_tiles = !op.perm.empty() && op.perm.back() != std::ssize(op.perm) - 1;
   std::vector<Source> sources = {copy_source()};
   if (has_tiles) {
-    sources.push_back({"transpose", {bit_access(), define("TILE", kTransposeTile), kTranspose}});
+    sources.push_back(
+        {"transpose", {bit_access(), define("FULL_TILE", kTransposeTile), kTranspose}});
   }
   return {sources, [=](KernelCall& call, Queue& queue) { transpose(op, call, queue, has_tiles); }};
 }
@@ -176,7 +181,7 @@ void pad_box(Pad::Mode mode, const KernelCall& call, Queue& queue, int64_t first
              IntsView kept) {
   const TensorView x = call.input(0);
   const TensorView y = call.output(0);
-  queue.launch(groups_for(y.size),
+  queue.launch(queue.groups_for(y.size),
                {element_of(x, first), optional_input(call, 1), y, mode, element_size(y.dtype),
                 y.size, innermost_first(y.shape, 1), innermost_first(before),
                 innermost_first(kept, 1), innermost_first(row_major_strides(x.shape))});

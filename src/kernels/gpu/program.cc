@@ -122,11 +122,11 @@ FUNCTION void finish(int i, int column, float sum, EPILOGUE) {
 }
 
 void launch_with_epilogue(const EpilogueAttrs& epilogue, const KernelCall& call, Queue& queue,
-                          int64_t groups, std::vector<Argument> arguments) {
+                          int64_t groups, std::vector<Argument> arguments, int kernel) {
   arguments.insert(arguments.end(),
                    {optional_input(call, 2), optional_input(call, 3), call.output(0), epilogue.low,
                     epilogue.high, constants_of(epilogue.post)});
-  queue.launch(0, groups, arguments);
+  queue.launch(kernel, groups, arguments);
 }
 
 Plan program_plan(const ElementwiseProgram& program, DType dtype) {
@@ -162,7 +162,7 @@ KERNEL(elementwise)(BUFFER(y), int count, Axes shape, Constants constants{}) {{
         for (int i = 0; i < inputs; ++i) {
           arguments.insert(arguments.end(), {call.input(i), walk.strides[i]});
         }
-        queue.launch(0, groups_for(y.size), arguments);
+        queue.launch(0, queue.groups_for(y.size), arguments);
       }};
 }
 

@@ -23,7 +23,7 @@ std::string print_epilogue(const EpilogueAttrs& epilogue);
 /// Launches a kernel with `arguments` and then those of its `EPILOGUE`, for an op whose inputs 2
 /// and 3 are a bias and a residual.
 void launch_with_epilogue(const EpilogueAttrs& epilogue, const KernelCall& call, Queue& queue,
-                          int64_t groups, std::vector<Argument> arguments);
+                          int64_t groups, std::vector<Argument> arguments, int kernel = 0);
 
 /// The plan of a `GpuElementwise`.
 Plan program_plan(const ElementwiseProgram& program, DType dtype);

@@ -35,7 +35,7 @@ void requantize(const Granularity& granularity, const KernelCall& call, Queue& q
   const int64_t inner = is_shared ? x.size : x.size_between(granularity.axis + 1, x.rank());
   const int64_t block = is_blocked ? std::min(granularity.block_size, size) : 1;
   const IntegerLimits limits = is_float(y.dtype) ? IntegerLimits{} : integer_limits(y.dtype);
-  queue.launch(groups_for(y.size),
+  queue.launch(queue.groups_for(y.size),
                {x, scales, optional_input(call, 2), y, x.dtype, y.dtype, limits.min, limits.max,
                 y.size, size, inner, block, is_blocked ? ceil_div(size, block) * inner : 0,
                 is_blocked ? inner : 1, is_blocked});

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/gpu/launch.h"
-
 namespace kiln::gpu {
 namespace {
 
@@ -111,13 +109,13 @@ std::string_view truth_test(DType dtype) { return dtype == DType::kBool ? " != 0
 
 }  // namespace
 
-Source::Source(std::string_view name, std::initializer_list<std::string_view> parts)
-    : entry(fmt::format("kiln_{}", name)) {
+Source::Source(std::string_view name, std::initializer_list<std::string_view> parts, int threads)
+    : entry(fmt::format("kiln_{}", name)), threads(threads) {
   for (const std::string_view part : parts) text += part;
 }
 
-std::string print(const Source& source, Dialect dialect) {
-  return fmt::format("{}{}{}{}{}{}", define("THREADS", kThreads), define("RANK", kMaxGpuRank),
+std::string print(const Source& source, Dialect dialect, int threads) {
+  return fmt::format("{}{}{}{}{}{}", define("THREADS", threads), define("RANK", kMaxGpuRank),
                      dialect == Dialect::kCuda ? kCuda : kOpenCl, Axes::kSource, kCommon,
                      source.text);
 }
@@ -150,8 +148,32 @@ FUNCTION void store(GLOBAL stored* y, int i, number value) {{ {}; }}
                      fmt::format("y[i] = (stored)(value{})", truth_test(dtype)));
 }
 
+std::string_view compensated_sums() {
+  return R"(
+typedef struct { number value; number error; } Sum;
+
+FUNCTION Sum sum_of(number value) {
+  const Sum sum = {value, 0};
+  return sum;
+}
+
+// What one addition rounds away goes into the next, unless the sum is no longer finite.
+FUNCTION Sum add_to(Sum sum, number term) {
+  term += sum.error;
+  const number value = sum.value + term;
+  const number part = value - sum.value;
+  const number error = (sum.value - (value - part)) + (term - part);
+  const Sum result = {value, error - error == 0 ? error : 0};
+  return result;
+}
+)";
+}
+
 std::string any_type_access() {
-  std::string loads;
+  // Four-bit integers have a byte each, and are only ever read.
+  std::string loads =
+      fmt::format("    case {}: return x[i];\n    case {}: return (x[i] ^ 8) - 8;\n",
+                  static_cast<int>(DType::kUint4), static_cast<int>(DType::kInt4));
   std::string stores;
   for (const auto& [dtype, spelling] : kIntegerTypes) {
     const int code = static_cast<int>(dtype);

@@ -1,15 +1,28 @@
 #include "kernels/gpu/tiles.h"
 
+#include <bit>
+
 #include "kernels/gpu/source.h"
 
 namespace kiln::gpu {
 
+namespace {
+
+constexpr int kSpan = 4;
+
+}  // namespace
+
+int64_t tile_count(const Queue& queue, int64_t rows, int64_t columns) {
+  const int tile = kSpan << std::countr_zero(static_cast<unsigned>(queue.threads(0))) / 2;
+  return ceil_div(rows, tile) * ceil_div(columns, tile);
+}
+
 std::string tile_functions() {
-  static_assert(kThreads == 16 * 16 && kTile == 4 * 16);
-  return define("TILE", kTile) + std::string(Operand::kSource) + R"(
+  static_assert(kMaxThreads == 256 && kMinThreads == 16);
+  return define("SPAN", kSpan) + std::string(Operand::kSource) + R"(
 // Threads form a square of this side, and a strip is as deep.
-#define SIDE 16
-#define SPAN (TILE / SIDE)
+#define SIDE (THREADS == 256 ? 16 : THREADS == 64 ? 8 : 4)
+#define TILE (SIDE * SPAN)
 // A strip is [SIDE][PITCH]. The padding spreads a warp's transposed writes over the banks.
 #define PITCH (TILE + SPAN)
 
@@ -55,6 +68,15 @@ FUNCTION void multiply_strips(IN_SHARED const float* left, IN_SHARED const float
     FOR_EACH_RESULT(r, c) sums[r][c] += left[k * PITCH + ROW(r)] * right[k * PITCH + COLUMN(c)];
   }
 }
+
+// A product's terms are summed 256 at a time, so that a long one does not round each to its total.
+#define DECLARE_SUMS \
+  float sums[SPAN][SPAN], totals[SPAN][SPAN]; \
+  FOR_EACH_RESULT(r, c) sums[r][c] = totals[r][c] = 0.0f
+#define ADD_STRIPS(left, right, k) \
+  multiply_strips(left, right, sums); \
+  if (((k) + SIDE) % 256 == 0) FOR_EACH_RESULT(r, c) totals[r][c] += sums[r][c], sums[r][c] = 0.0f
+#define SUM(r, c) (totals[r][c] + sums[r][c])
 )";
 }
 

@@ -10,8 +10,6 @@
 
 namespace kiln::gpu {
 
-inline constexpr int kTile = 64;
-
 /// One operand: `count` rows of the left one or columns of the right one, and the strides from one
 /// of those to the next and along the axis that is summed over.
 KILN_GPU_STRUCT(Operand, int count; int stride; int depth_stride;);
@@ -20,10 +18,8 @@ inline Operand operand(int64_t count, int64_t stride, int64_t depth_stride) {
   return {to_int32(count), to_int32(stride), to_int32(depth_stride)};
 }
 
-/// The work-groups of one matrix of results.
-inline int64_t tile_count(int64_t rows, int64_t columns) {
-  return ceil_div(rows, kTile) * ceil_div(columns, kTile);
-}
+/// The work-groups of one matrix of results, in the plan's first kernel.
+int64_t tile_count(const Queue& queue, int64_t rows, int64_t columns);
 
 /// Declares `find_tile`, `stage`, `multiply_strips` and their macros. It must follow `storage`.
 std::string tile_functions();

@@ -17,6 +17,7 @@
 
 namespace kiln {
 
+class DeviceQueue;
 struct RaggedBatch;
 
 /// One run of one instruction, as its kernel sees it. The op's type rule has been checked, and
@@ -52,6 +53,9 @@ class KernelCall {
                                                  std::span<const TensorView> arguments) = 0;
 
   virtual Workspace& workspace() const = 0;
+
+  /// The context's own. Null on the host.
+  virtual DeviceQueue* queue() const { return nullptr; }
 
   /// Null unless the run is a generator's.
   virtual const RaggedBatch* ragged_batch() const { return nullptr; }

@@ -13,6 +13,10 @@ inline constexpr int64_t kPageTokens = 32;
 
 using Pages = std::span<std::byte* const>;
 
+/// On a device, the allocations that the pages are cut from.
+using Slabs = std::span<const std::span<std::byte>>;
+inline constexpr size_t kMaxSlabs = 16;
+
 /// The tokens of several sequences, which lie end to end along the first axis of a run's tensors.
 struct RaggedBatch {
   struct Sequence {
@@ -32,6 +36,8 @@ struct RaggedBatch {
   /// The elements that a page has for each token.
   int64_t width = 0;
   int64_t source_width = 0;
+  Slabs slabs;
+  Slabs source_slabs;
 };
 
 }  // namespace kiln

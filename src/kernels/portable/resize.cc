@@ -18,21 +18,19 @@ using Rounding = Resample::Rounding;
 /// Where each result lies along the operand's axis.
 class AxisMap {
  public:
-  AxisMap(const Resample& op, const KernelCall& call)
+  AxisMap(const Resample& op, const ResampledAxis& axis)
       : op_(op),
-        length_(call.input(0).dim(op.axis)),
-        size_(call.output(0).dim(op.axis)),
-        has_scale_(call.has_input(1)),
-        scale_(has_scale_ ? *call.input(1).as<double>() : static_cast<double>(size_) / length_),
-        exact_size_(has_scale_ ? scale_ * length_ : size_) {
+        length_(axis.length),
+        size_(axis.size),
+        has_scale_(axis.scale.has_value()),
+        scale_(axis.scale.value_or(static_cast<double>(size_) / length_)),
+        exact_size_(has_scale_ ? scale_ * length_ : size_),
+        crop_start_(axis.crop_start),
+        crop_end_(axis.crop_end) {
     if (length_ == 0) fail("an empty axis cannot be resized to {} elements", size_);
     // Any rounding passes this, and it keeps the coordinates and the filter's width in bounds.
     if (!(exact_size_ > size_ / 4.0 && exact_size_ < size_ * 4.0)) {
       fail("a scale of {} does not resize {} elements to {}", scale_, length_, size_);
-    }
-    if (op.mapping == Mapping::kCrop) {
-      crop_start_ = *call.input(2).as<double>();
-      crop_end_ = *call.input(3).as<double>();
     }
   }
 
@@ -92,8 +90,8 @@ class AxisMap {
   bool has_scale_;
   double scale_;
   double exact_size_;  ///< Before it was rounded to `size_`.
-  double crop_start_ = 0;
-  double crop_end_ = 1;
+  double crop_start_;
+  double crop_end_;
 };
 
 /// `fixed_bytes`, unless it is zero, is `bytes` as a constant, which turns a copy into one move.
@@ -192,19 +190,29 @@ void interpolate(const Resample& op, const AxisMap& map, KernelCall& call) {
 }
 
 void run_resample(const Resample& op, KernelCall& call) {
-  const AxisMap map(op, call);
+  const AxisMap map(op, resampled_axis(op, call));
   if (op.interpolation == Interpolation::kNearest) return take_nearest(op, map, call);
   with_float_type(call.input(0).dtype, [&]<class T>() { interpolate<T>(op, map, call); });
 }
 
 }  // namespace
 
-std::span<const Taps<float>> resample_taps(const Resample& op, KernelCall& call) {
-  const AxisMap map(op, call);
-  if (op.interpolation != Interpolation::kNearest)
-    return compute_taps<float>(op, map, call.workspace());
+ResampledAxis resampled_axis(const Resample& op, const KernelCall& call) {
+  ResampledAxis axis{call.input(0).dim(op.axis), call.output(0).dim(op.axis)};
+  if (call.has_input(1)) axis.scale = *call.input(1).as<double>();
+  if (op.mapping == Mapping::kCrop) {
+    axis.crop_start = *call.input(2).as<double>();
+    axis.crop_end = *call.input(3).as<double>();
+  }
+  return axis;
+}
+
+std::span<const Taps<float>> resample_taps(const Resample& op, const ResampledAxis& axis,
+                                           Workspace& workspace) {
+  const AxisMap map(op, axis);
+  if (op.interpolation != Interpolation::kNearest) return compute_taps<float>(op, map, workspace);
   static constexpr float kWhole = 1;
-  auto* all = call.workspace().scratch<Taps<float>>(map.size());
+  auto* all = workspace.scratch<Taps<float>>(map.size());
   for (int64_t i = 0; i < map.size(); ++i) all[i] = {map.nearest(i), 1, &kWhole};
   return {all, all + map.size()};
 }

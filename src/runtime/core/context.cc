@@ -79,6 +79,7 @@ class Context::Call final : public KernelCall {
   }
 
   Workspace& workspace() const override { return context_.workspace_; }
+  DeviceQueue* queue() const override { return context_.queue(); }
   const RaggedBatch* ragged_batch() const override { return context_.batch_; }
 
  private:
@@ -91,7 +92,9 @@ Context::Context(const LoadedExecutable& loaded, ThreadPool* threads)
     : loaded_(loaded),
       executable_(loaded.executable),
       workspace_(threads ? *threads : loaded.device->threads()),
-      slots_(executable_.slots.size()) {
+      slots_(executable_.slots.size()),
+      memory_(loaded.device->memory()),
+      queue_(memory_ ? memory_->open_queue() : nullptr) {
   for (const SizeRegister& size : executable_.sizes) sizes_.push_back(size.constant);
   for (const Buffer& buffer : executable_.buffers) {
     views_.push_back({buffer.dtype, shapes_.emplace_back(buffer.shape.size())});
@@ -114,35 +117,35 @@ std::span<const TensorView> Context::run(std::span<const TensorView> arguments,
   return run_routine(0, arguments);
 }
 
-void Context::offer_result_memory(int index, const Tensor& memory) {
+void Context::offer_result_memory(int index, const Datum& memory) {
   const int slot = executable_.buffers[executable_.routines[0].results[index]].slot;
-  if (executable_.slots[slot].home == Home::kResult && loaded_.device->shares_host_memory() &&
-      memory.dtype() != DType::kString &&
-      reinterpret_cast<uintptr_t>(memory.data()) % kAlignment == 0) {
+  const TensorView elements = elements_of(memory);
+  if (executable_.slots[slot].home == Home::kResult && memory_of(memory) == memory_ &&
+      elements.dtype != DType::kString &&
+      (memory_ || reinterpret_cast<uintptr_t>(elements.data) % kAlignment == 0)) {
+    if (is_imported(memory)) queue_->follow_imports();
     slots_[slot].offered = &memory;
     slots_[slot].offered_to = index;
   }
 }
 
-Tensor Context::take_result(int index) {
+Datum Context::take_result(int index) {
   const int buffer = executable_.routines[0].results[index];
   const TensorView result = view(buffer);
-  const int slot_index = executable_.buffers[buffer].slot;
-  SlotState& slot = slots_[slot_index];
+  SlotState& slot = slots_[executable_.buffers[buffer].slot];
   // Strings are copied, since their characters end with the request.
   if (!slot.result || result.dtype == DType::kString ||
       (slot.offered && slot.offered_to != index)) {
-    Device& device = *loaded_.device;
-    if (device.shares_host_memory()) return result.clone();
-    if (executable_.slots[slot_index].home == Home::kConstant) {
-      return Tensor::view(result.dtype, shapes_[buffer], result.data);
-    }
-    return to_device(device, to_host(device, result));
+    if (!memory_) return result.clone();
+    Datum copy = allocate_in(memory_, result.dtype, result.shape);
+    queue_->copy(elements_of(copy).data, result.data, result.byte_size());
+    return copy;
   }
-  Tensor tensor = slot.result->shape() == shapes_[buffer] ? *std::move(slot.result)
-                                                          : slot.result->reshaped(shapes_[buffer]);
+  Datum taken = std::ranges::equal(elements_of(*slot.result).shape, result.shape)
+                    ? *std::move(slot.result)
+                    : reshaped(*slot.result, result.shape);
   slot.result.reset();
-  return tensor;
+  return taken;
 }
 
 void Context::finish() {
@@ -335,14 +338,14 @@ void Context::allocate_outputs(const Instruction& instruction) {
       slot.recent_need = std::max(slot.recent_need, views_[output].byte_size());
     if (home == Home::kResult && !slot.result) {
       const TensorView& view = views_[output];
-      const bool fits =
-          slot.offered && slot.offered->dtype() == view.dtype && slot.offered->size() == view.size;
-      slot.result =
-          fits ? *slot.offered : allocate_on(*loaded_.device, view.dtype, shapes_[output]);
-      slot.data = slot.result->data();
+      const bool fits = slot.offered && elements_of(*slot.offered).dtype == view.dtype &&
+                        elements_of(*slot.offered).size == view.size;
+      slot.result = fits ? *slot.offered : allocate_in(memory_, view.dtype, shapes_[output]);
+      slot.data = elements_of(*slot.result).data;
     } else if (home == Home::kPool && (!slot.pooled || slot.size < views_[output].byte_size())) {
       // Spare room keeps a tensor that grows in a loop from being moved on each turn.
       const size_t size = std::max(views_[output].byte_size(), slot.size + slot.size / 2);
+      if (queue_) queue_->keep(slot.pooled);
       slot.pooled.reset();
       slot.pooled = loaded_.device->allocate(size);
       slot.data = slot.pooled.get();

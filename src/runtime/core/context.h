@@ -52,12 +52,16 @@ class Context {
   std::span<const TensorView> run(std::span<const TensorView> arguments, const Observers& observers,
                                   const RaggedBatch* batch = nullptr);
 
-  /// Has the next run compute a result in this host memory, if that turns out to suit it.
-  void offer_result_memory(int index, const Tensor& memory);
+  /// Null on the host. Otherwise `run` and `take_result` only add to its work, which must be waited
+  /// for before `finish`.
+  DeviceQueue* queue() const { return queue_.get(); }
+
+  /// Has the next run compute a result in this tensor, if that turns out to suit it.
+  void offer_result_memory(int index, const Datum& memory);
 
   /// A tensor result that outlasts the run, still on the device: moved out where it can be, and
-  /// otherwise copied. Only a constant in a device's own memory, which no user sees, is shared.
-  Tensor take_result(int index);
+  /// otherwise copied.
+  Datum take_result(int index);
 
   /// Drops whatever belongs to the request.
   void finish();
@@ -89,9 +93,9 @@ class Context {
     size_t size = 0;
     std::shared_ptr<std::byte> pooled;
     size_t recent_need = 0;
-    std::optional<Tensor> result;
+    std::optional<Datum> result;
     /// Memory for it, and the result that may take that.
-    const Tensor* offered = nullptr;
+    const Datum* offered = nullptr;
     int offered_to = 0;
     Container container;
   };
@@ -122,6 +126,9 @@ class Context {
   std::vector<RoutineState> routines_;
   std::deque<std::string> strings_;
   int runs_since_trim_ = 0;
+  DeviceMemory* memory_;
+  /// Last, so that its work ends before any memory is freed.
+  std::unique_ptr<DeviceQueue> queue_;
 };
 
 }  // namespace kiln

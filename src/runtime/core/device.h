@@ -1,31 +1,14 @@
 #pragma once
 
-#include <chrono>
 #include <memory>
-#include <vector>
 
+#include "common/base/device_memory.h"
 #include "common/package/executable.h"
 #include "kernels/interface/kernel.h"
 
 namespace kiln {
 
-/// Points in the work that one thread gives a device. By default it reads the host's clock.
-class Timeline {
- public:
-  using Times = std::vector<std::chrono::steady_clock::time_point>;
-
-  virtual ~Timeline() = default;
-  /// Notes when all that has been launched so far is done.
-  virtual void stamp() { times_.push_back(std::chrono::steady_clock::now()); }
-  /// Waits for that work, and gives the stamps on the host's clock.
-  virtual Times read() { return times_; }
-
- private:
-  Times times_;
-};
-
 /// The run-time half of a backend: it owns memory and runs instructions. Any thread may call it.
-/// Work runs in the order of its launching, and memory that is freed stays valid for earlier work.
 class Device {
  public:
   virtual ~Device() = default;
@@ -47,23 +30,9 @@ class Device {
 
   virtual ThreadPool& threads() = 0;
 
-  /// Whether the host can dereference its addresses. If not, it only adds offsets to them, and the
-  /// device overrides all that follows.
-  virtual bool shares_host_memory() const { return true; }
-
-  /// Each returns once it is done with the host's memory.
-  virtual void copy_in(void* to, const void* host, size_t bytes);
-  virtual void copy_out(void* host, const void* from, size_t bytes);
-
-  /// Waits for all that this thread has launched, and throws if any of it failed.
-  virtual void wait() {}
-
-  virtual std::unique_ptr<Timeline> start_timeline() { return std::make_unique<Timeline>(); }
+  /// Null if its kernels work in the host's memory. If not, they only put work in the call's queue.
+  virtual DeviceMemory* memory() const { return nullptr; }
+  bool shares_host_memory() const { return memory() == nullptr; }
 };
-
-/// A tensor whose `data()` is an address on the device.
-Tensor allocate_on(Device& device, DType dtype, Tensor::Shape shape);
-Tensor to_device(Device& device, const Tensor& on_host);
-Tensor to_host(Device& device, const TensorView& on_device);
 
 }  // namespace kiln

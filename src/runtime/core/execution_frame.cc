@@ -13,7 +13,8 @@ namespace {
 
 Container to_container(const Datum& datum) {
   if (datum.kind() == Kind::kNone) return {};
-  return Container(datum.kind() == Kind::kTensor ? std::vector{datum.tensor()} : datum.items());
+  return Container(datum.kind() == Kind::kTensor ? std::vector{on_host(datum).tensor()}
+                                                 : datum.items());
 }
 
 /// Copies, since the items may be the caller's inputs, or constants.
@@ -34,12 +35,27 @@ const Datum* memory_for(const RunControl& control, size_t output) {
   return is_given ? &control.outputs[output] : nullptr;
 }
 
+/// Where an output goes that was computed in `source`.
+DeviceMemory* destination_of(const RunControl& control, size_t output, DeviceMemory* source) {
+  if (const Datum* memory = memory_for(control, output)) return memory_of(*memory);
+  return control.stays && (*control.stays)[output] ? source : control.destination;
+}
+
 /// The tensor whose elements the view has, or null.
-const Tensor* find_viewed(const std::vector<Tensor>& tensors, const TensorView& view) {
-  const auto found = std::ranges::find_if(tensors, [&](const Tensor& tensor) {
-    return tensor.data() == view.data && tensor.dtype() == view.dtype && tensor.size() == view.size;
+const Datum* find_viewed(const std::vector<Datum>& tensors, const TensorView& view) {
+  const auto found = std::ranges::find_if(tensors, [&](const Datum& tensor) {
+    const TensorView own = elements_of(tensor);
+    return own.data == view.data && own.dtype == view.dtype && own.size == view.size;
   });
   return found == tensors.end() ? nullptr : &*found;
+}
+
+/// Queues a copy to the host: to `memory`, if there is one and it fits.
+Datum download(const TensorView& result, const Datum* memory, DeviceQueue& queue) {
+  const bool fits = memory && std::ranges::equal(elements_of(*memory).shape, result.shape);
+  Datum copy = fits ? *memory : allocate_in(nullptr, result.dtype, result.shape);
+  queue.read(elements_of(copy).data, result.data, result.byte_size());
+  return copy;
 }
 
 }  // namespace
@@ -66,9 +82,16 @@ ExecutionFrame::ExecutionFrame(const LoadedProgram& loaded)
   for (const Call& call : plan_.calls) {
     for (const int argument : call.arguments) ++values_[argument].readers;
   }
+  for (int i = 0; i < std::ssize(plan_.outputs); ++i) {
+    Value& value = values_[plan_.outputs[i]];
+    if (value.readers == 1) value.sole_output = i;
+  }
+  for (int i = 0; i < std::ssize(plan_.outputs); ++i) {
+    if (is_shared_[i]) values_[plan_.outputs[i]].sole_output = -1;
+  }
 }
 
-std::vector<Datum> ExecutionFrame::run(std::span<const Datum> inputs, std::span<Resident> variables,
+std::vector<Datum> ExecutionFrame::run(std::span<const Datum> inputs, std::span<Datum> variables,
                                        const RunControl& control, Executor* executor) {
   const auto clean_up = [](ExecutionFrame* request) { request->clear(); };
   const std::unique_ptr<ExecutionFrame, decltype(clean_up)> guard(this, clean_up);
@@ -78,21 +101,17 @@ std::vector<Datum> ExecutionFrame::run(std::span<const Datum> inputs, std::span<
 
   auto value = values_.begin();
   for (const Datum& input : inputs) value++->datum = &input;
-  for (const int variable : plan_.reads) {
-    value->datum = &variables[variable].datum;
-    value++->device = variables[variable].device;
-  }
+  for (const int variable : plan_.reads) value++->datum = &variables[variable];
   for (Value& each : values_) each.unread = each.readers;
   executor ? executor->run(*this, control) : run_in_order(control);
 
   std::vector<Datum> outputs;
   outputs.reserve(plan_.outputs.size());
   for (int i = 0; i < std::ssize(plan_.outputs); ++i) {
-    outputs.push_back(take_output(i, memory_for(control, i)));
+    outputs.push_back(take_output(i, control));
   }
   for (size_t i = 0; i < plan_.writes.size(); ++i) {
-    const Value& written = values_[plan_.written[i]];
-    variables[plan_.writes[i]] = {*written.datum, written.device};
+    variables[plan_.writes[i]] = *values_[plan_.written[i]].datum;
   }
   return outputs;
 }
@@ -102,7 +121,7 @@ void ExecutionFrame::run_in_order(const RunControl& control) {
     const CallTarget target{plan_.calls[index].partition, loaded_.calls[index].get()};
     std::unique_ptr<Context>& context = calls_[index].context;
     if (!context) context = std::make_unique<Context>(*target.loaded);
-    run_call(index, target, *context, control);
+    run_call(index, target, *context, control, false);
     calls_[index].copies.clear();
     release_arguments(index);
     // Other programs run seldom, and their working memory is not worth keeping.
@@ -118,7 +137,7 @@ int64_t ExecutionFrame::run_at(int index, const CallTarget& target, Context& con
     state.copies.clear();
   };
   const std::unique_ptr<Context, decltype(leave)> guard(&context, leave);
-  run_call(index, target, context, control);
+  run_call(index, target, context, control, true);
 
   int64_t bytes = context.held_bytes();
   for (size_t i = 0; i < state.arguments.size(); ++i) {
@@ -126,12 +145,9 @@ int64_t ExecutionFrame::run_at(int index, const CallTarget& target, Context& con
     if (is_input && state.reads_elements[i]) bytes += state.arguments[i].byte_size();
   }
   const size_t results = target.loaded->executable.routines[0].results.size();
-  for (Value& value : std::span(values_).subspan(state.first_result, results)) {
-    if (!value.owned || value.owned->kind() != Kind::kTensor) continue;
-    bytes += value.owned->tensor().byte_size();
-    if (Device* device = std::exchange(value.device, nullptr)) {
-      value.owned = to_host(*device, view_of(value.owned->tensor()));
-    }
+  for (const Value& value : std::span(values_).subspan(state.first_result, results)) {
+    if (value.owned && value.owned->kind() == Kind::kTensor)
+      bytes += value.owned->tensor().byte_size();
   }
   return bytes;
 }
@@ -143,89 +159,102 @@ void ExecutionFrame::release_arguments(int index) {
   }
 }
 
-void ExecutionFrame::pass_arguments(int index, const LoadedExecutable& loaded) {
-  Device* device = loaded.device->shares_host_memory() ? nullptr : loaded.device.get();
+void ExecutionFrame::pass_arguments(int index, const LoadedExecutable& loaded, DeviceQueue* queue) {
+  DeviceMemory* memory = loaded.device->memory();
   const Indices& arguments = plan_.calls[index].arguments;
   CallState& state = calls_[index];
+  bool has_imports = false;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const Value& value = values_[arguments[i]];
+    const Datum& datum = *values_[arguments[i]].datum;
     const Buffer& buffer = loaded.executable.buffers[loaded.executable.routines[0].arguments[i]];
     // Reserving keeps the addresses that earlier arguments hold.
     if (buffer.is_container) {
       state.containers.reserve(arguments.size());
-      Container& container = state.containers.emplace_back(to_container(*value.datum));
+      Container& container = state.containers.emplace_back(to_container(datum));
       state.arguments.push_back({.dtype = buffer.dtype, .container = &container});
-    } else if (value.device == device || !state.reads_elements[i]) {
-      state.arguments.push_back(view_of(value.datum->tensor()));
-    } else {
-      const Tensor& tensor = value.datum->tensor();
-      const Tensor on_host = value.device ? to_host(*value.device, view_of(tensor)) : tensor;
-      state.copies.reserve(arguments.size());
-      state.copies.push_back(device ? to_device(*device, on_host) : on_host);
-      state.arguments.push_back(view_of(state.copies.back()));
+      continue;
     }
+    const TensorView given = elements_of(datum);
+    if (memory_of(datum) == memory || !state.reads_elements[i]) {
+      has_imports |= state.reads_elements[i] && is_imported(datum);
+      state.arguments.push_back(given);
+      continue;
+    }
+    state.copies.reserve(arguments.size());
+    const Datum& copy = state.copies.emplace_back(allocate_in(memory, given.dtype, given.shape));
+    state.arguments.push_back(elements_of(copy));
+    datum.is_on_device() ? copy_elements(datum, copy)
+                         : queue->write(state.arguments.back().data, given.data, given.byte_size());
   }
+  if (has_imports) queue->follow_imports();
 }
 
 void ExecutionFrame::run_call(int index, const CallTarget& target, Context& context,
-                              const RunControl& control) {
+                              const RunControl& control, bool vacates) {
   const LoadedExecutable& loaded = *target.loaded;
-  Device& device = *loaded.device;
+  DeviceQueue* queue = context.queue();
   CallState& state = calls_[index];
-  pass_arguments(index, loaded);
-  for (size_t i = 0; i < control.outputs.size(); ++i) {
-    const size_t result = plan_.outputs[i] - state.first_result;
-    if (memory_for(control, i) && !is_shared_[i] &&
-        result < loaded.executable.routines[0].results.size()) {
-      context.offer_result_memory(static_cast<int>(result), control.outputs[i].tensor());
-    }
-  }
   std::optional<Recorder> recorder;
-  if (control.trace) recorder.emplace(*control.trace, device);
-  const Observers observers{plan_.mutates ? nullptr : control.interrupt,
-                            recorder ? &*recorder : nullptr, state.first_layer};
-  std::span<const TensorView> results;
   try {
-    results = context.run(state.arguments, observers, control.batch);
+    pass_arguments(index, loaded, queue);
+    for (size_t i = 0; i < control.outputs.size(); ++i) {
+      const size_t result = plan_.outputs[i] - state.first_result;
+      if (memory_for(control, i) && !is_shared_[i] &&
+          result < loaded.executable.routines[0].results.size()) {
+        context.offer_result_memory(static_cast<int>(result), control.outputs[i]);
+      }
+    }
+    if (control.trace) recorder.emplace(*control.trace, queue);
+    const Observers observers{plan_.mutates ? nullptr : control.interrupt,
+                              recorder ? &*recorder : nullptr, state.first_layer};
+    take_results(index, context.run(state.arguments, observers, control.batch), context, control,
+                 vacates);
   } catch (...) {
     // An error that the device still holds is the earlier one, and must not reach the next run.
-    device.wait();
+    if (queue) queue->wait();
     throw;
   }
-  device.wait();
-
-  for (int i = 0; i < std::ssize(results); ++i) {
-    Value& value = values_[state.first_result + i];
-    const Container* container = results[i].container;
-    value.device = container || device.shares_host_memory() ? nullptr : &device;
-    if (container) {
-      value.datum = &value.owned.emplace(to_sequence(*container));
-    } else if (const Tensor* copy =
-                   value.device ? find_viewed(state.copies, results[i]) : nullptr) {
-      // As when a load program uploads a weight. Nothing writes to an argument, so it is shared.
-      const IntsView shape = results[i].shape;
-      value.datum = &value.owned.emplace(copy->reshaped({shape.begin(), shape.end()}));
-    } else {
-      value.datum = &value.owned.emplace(context.take_result(i));
-    }
-  }
+  if (queue) queue->wait();
   if (recorder) recorder->finish(loaded_.contents.partitions[target.partition].device);
 }
 
-Datum ExecutionFrame::take_output(int index, const Datum* memory) {
+void ExecutionFrame::take_results(int index, std::span<const TensorView> results, Context& context,
+                                  const RunControl& control, bool vacates) {
+  const CallState& state = calls_[index];
+  DeviceQueue* queue = context.queue();
+  const auto take = [&](int i, int output) {
+    const TensorView& result = results[i];
+    if (result.container) return to_sequence(*result.container);
+    if (!queue) return context.take_result(i);
+    if (output >= 0 && !destination_of(control, output, loaded_.calls[index]->device->memory()))
+      return download(result, memory_for(control, output), *queue);
+    if (vacates) return download(result, nullptr, *queue);
+    // Nothing writes to an argument, so a weight that a load program uploads needs no second copy.
+    const Datum* upload =
+        loaded_.program.role == Program::Role::kLoad ? find_viewed(state.copies, result) : nullptr;
+    return upload ? reshaped(*upload, result.shape) : context.take_result(i);
+  };
+  for (int i = 0; i < std::ssize(results); ++i) {
+    Value& value = values_[state.first_result + i];
+    value.datum = &value.owned.emplace(take(i, value.sole_output));
+  }
+}
+
+Datum ExecutionFrame::take_output(int index, const RunControl& control) {
   const Anchor& anchor = loaded_.contents.anchors[loaded_.program.outputs[index]];
   Value& value = values_[plan_.outputs[index]];
-  const auto take = [&]() -> Datum {
-    if (value.device) return to_host(*value.device, view_of(value.datum->tensor()));
-    if (value.owned && !is_shared_[index]) return *std::move(value.owned);
-    return value.datum->clone();
-  };
-  Datum output = take();
+  const bool is_own = value.owned && !is_shared_[index];
+  Datum output = is_own ? *std::move(value.owned) : *value.datum;
   if (output.kind() != anchor.kind) output = with_kind(output, anchor.kind);
-  if (memory) {
-    fill_output_memory(anchor.name, memory->tensor(), output.tensor());
-    output = *memory;
+  if (const Datum* memory = memory_for(control, index)) {
+    fill_output_memory(anchor.name, *memory, output);
+    return *memory;
   }
+  if (output.kind() == Kind::kTensor && anchor.dtype != DType::kString) {
+    DeviceMemory* destination = destination_of(control, index, memory_of(output));
+    if (destination != memory_of(output)) return copy_to(destination, output);
+  }
+  if (!is_own) return output.clone();
   return output;
 }
 

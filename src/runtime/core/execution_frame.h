@@ -20,13 +20,10 @@ struct RunControl {
   std::span<const Datum> outputs;
   /// For a decoder's step.
   const RaggedBatch* batch = nullptr;
-};
-
-/// A datum, and where its elements are.
-struct Resident {
-  Datum datum;
-  /// Null for host memory.
-  Device* device = nullptr;
+  /// Where the tensors of numbers go that have no memory given. Null for the host.
+  DeviceMemory* destination = nullptr;
+  /// Null, or for each output whether it stays wherever it was computed instead.
+  const std::vector<bool>* stays = nullptr;
 };
 
 /// A program, with each of its calls' executables on its device.
@@ -57,7 +54,7 @@ class ExecutionFrame {
 
   /// The inputs must suit their anchors. Variables change only if the run succeeds, or in place.
   /// Without an executor, the calls run in order on this thread.
-  std::vector<Datum> run(std::span<const Datum> inputs, std::span<Resident> variables,
+  std::vector<Datum> run(std::span<const Datum> inputs, std::span<Datum> variables,
                          const RunControl& control, Executor* executor = nullptr);
 
   /// For the executor: runs a call in a context that other requests share, and leaves nothing there
@@ -71,12 +68,13 @@ class ExecutionFrame {
   struct Value {
     /// An input, a variable, or `owned`.
     const Datum* datum = nullptr;
-    Device* device = nullptr;
     /// An optional, since even an empty `Datum` allocates.
     std::optional<Datum> owned;
     /// Its number of uses as an argument, plus one if it outlives the calls.
     int readers = 0;
     int unread = 0;
+    /// The output that it is, if it has no other use. Otherwise negative.
+    int sole_output = -1;
   };
 
   struct CallState {
@@ -88,13 +86,17 @@ class ExecutionFrame {
     std::vector<TensorView> arguments;
     std::vector<Container> containers;
     /// Of the arguments that were elsewhere.
-    std::vector<Tensor> copies;
+    std::vector<Datum> copies;
   };
 
   void run_in_order(const RunControl& control);
-  void run_call(int index, const CallTarget& target, Context& context, const RunControl& control);
-  void pass_arguments(int index, const LoadedExecutable& loaded);
-  Datum take_output(int index, const Datum* memory);
+  /// With `vacates`, it leaves no result on the device.
+  void run_call(int index, const CallTarget& target, Context& context, const RunControl& control,
+                bool vacates);
+  void pass_arguments(int index, const LoadedExecutable& loaded, DeviceQueue* queue);
+  void take_results(int index, std::span<const TensorView> results, Context& context,
+                    const RunControl& control, bool vacates);
+  Datum take_output(int index, const RunControl& control);
   void clear();
 
   const LoadedProgram& loaded_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "common/base/device_memory.h"
 #include "common/base/shape.h"
-#include "common/base/tensor_view.h"
 
 namespace kiln {
 namespace {
@@ -24,20 +24,20 @@ std::string expected_shape(const Anchor& anchor) {
   return "[" + text + "]";
 }
 
-void check_elements(const Anchor& anchor, const Tensor& tensor, DType expected) {
-  if (tensor.dtype() != expected) {
-    fail("input '{}' has type {}, but the model expects {}", anchor.name,
-         dtype_name(tensor.dtype()), dtype_name(expected));
+void check_elements(const Anchor& anchor, const TensorView& tensor, DType expected) {
+  if (tensor.dtype != expected) {
+    fail("input '{}' has type {}, but the model expects {}", anchor.name, dtype_name(tensor.dtype),
+         dtype_name(expected));
   }
-  if (tensor.size() > 0 && !tensor.data()) fail("input '{}' has no data", anchor.name);
+  if (tensor.size > 0 && !tensor.data) fail("input '{}' has no data", anchor.name);
 }
 
-void check_shape(const Anchor& anchor, const Tensor& tensor) {
+void check_shape(const Anchor& anchor, IntsView shape) {
   const auto fits = [](const Axis& axis, int64_t size) {
     return axis.size == Axis::kDynamic || axis.size == size;
   };
-  if (std::ranges::equal(anchor.shape, tensor.shape(), fits)) return;
-  fail("input '{}' has shape {}, but the model expects {}", anchor.name, shape_text(tensor.shape()),
+  if (std::ranges::equal(anchor.shape, shape, fits)) return;
+  fail("input '{}' has shape {}, but the model expects {}", anchor.name, shape_text(shape),
        expected_shape(anchor));
 }
 
@@ -46,21 +46,26 @@ bool trains(const Metadata& metadata) {
 }
 
 /// Elsewhere the result shows whether its memory fits, but by then a training step has been taken.
-void check_shape_ahead(const Anchor& anchor, const Tensor& memory) {
-  if (std::ranges::equal(anchor.shape, memory.shape(), {}, &Axis::size)) return;
+void check_shape_ahead(const Anchor& anchor, const TensorView& memory) {
+  if (std::ranges::equal(anchor.shape, memory.shape, {}, &Axis::size)) return;
   fail(
       "output '{}' has shape {}, but the memory given for it has {}; in training, the shape must "
       "be fixed and equal",
-      anchor.name, expected_shape(anchor), shape_text(memory.shape()));
+      anchor.name, expected_shape(anchor), shape_text(memory.shape));
 }
 
-bool overlap(const Datum& a, const Tensor& b) {
-  const auto meets = [&](const Tensor& tensor) {
-    const auto first = reinterpret_cast<uintptr_t>(tensor.data());
-    const auto second = reinterpret_cast<uintptr_t>(b.data());
-    return std::max(first, second) < std::min(first + tensor.byte_size(), second + b.byte_size());
+/// `b` is a tensor.
+bool overlap(const Datum& a, const Datum& b) {
+  if (memory_of(a) != memory_of(b)) return false;
+  const TensorView other = elements_of(b);
+  const auto meets = [&](const TensorView& tensor) {
+    const auto first = reinterpret_cast<uintptr_t>(tensor.data);
+    const auto second = reinterpret_cast<uintptr_t>(other.data);
+    return std::max(first, second) <
+           std::min(first + tensor.byte_size(), second + other.byte_size());
   };
-  return a.kind() == Kind::kTensor ? meets(a.tensor()) : std::ranges::any_of(a.items(), meets);
+  return a.kind() == Kind::kTensor ? meets(elements_of(a))
+                                   : std::ranges::any_of(a.items(), meets, view_of);
 }
 
 }  // namespace
@@ -72,13 +77,14 @@ void check_input(const Anchor& anchor, const Datum& datum) {
          kind_name(anchor.kind));
   }
   if (anchor.kind == Kind::kTensor) {
-    check_elements(anchor, datum.tensor(), anchor.dtype);
-    if (!anchor.optional) check_shape(anchor, datum.tensor());
+    const TensorView tensor = elements_of(datum);
+    check_elements(anchor, tensor, anchor.dtype);
+    if (!anchor.optional) check_shape(anchor, tensor.shape);
   } else if (anchor.kind == Kind::kSequence) {
-    for (const Tensor& item : datum.items()) check_elements(anchor, item, anchor.dtype);
+    for (const Tensor& item : datum.items()) check_elements(anchor, view_of(item), anchor.dtype);
   } else {
-    check_elements(anchor, datum.items()[0], anchor.key_dtype);
-    check_elements(anchor, datum.items()[1], anchor.dtype);
+    check_elements(anchor, view_of(datum.items()[0]), anchor.key_dtype);
+    check_elements(anchor, view_of(datum.items()[1]), anchor.dtype);
   }
 }
 
@@ -102,31 +108,30 @@ void check_output_memory(const Metadata& metadata, const Program& program,
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].kind() != Kind::kTensor) continue;
     const Anchor& anchor = metadata.anchors[program.outputs[i]];
-    const Tensor& memory = outputs[i].tensor();
+    const TensorView memory = elements_of(outputs[i]);
     if (anchor.kind != Kind::kTensor || anchor.optional || anchor.dtype == DType::kString) {
       fail("output '{}' is not a tensor of numbers, so it cannot use given memory", anchor.name);
     }
-    if (memory.dtype() != anchor.dtype) {
+    if (memory.dtype != anchor.dtype) {
       fail("output '{}' has type {}, but the memory given for it has {}", anchor.name,
-           dtype_name(anchor.dtype), dtype_name(memory.dtype()));
+           dtype_name(anchor.dtype), dtype_name(memory.dtype));
     }
     if (trains(metadata)) check_shape_ahead(anchor, memory);
-    if (memory.size() > 0 && !memory.data())
-      fail("the memory for output '{}' is null", anchor.name);
-    const auto meets = [&](const Datum& other) { return overlap(other, memory); };
+    if (memory.size > 0 && !memory.data) fail("the memory for output '{}' is null", anchor.name);
+    const auto meets = [&](const Datum& other) { return overlap(other, outputs[i]); };
     if (std::ranges::any_of(inputs, meets) || std::ranges::any_of(outputs.first(i), meets)) {
       fail("the memory given for output '{}' overlaps an input or another output", anchor.name);
     }
   }
 }
 
-void fill_output_memory(const std::string& name, const Tensor& memory, const Tensor& result) {
-  if (memory.shape() != result.shape()) {
-    fail("output '{}' has shape {}, but the memory given for it has {}", name,
-         shape_text(result.shape()), shape_text(memory.shape()));
+void fill_output_memory(const std::string& name, const Datum& memory, const Datum& result) {
+  const IntsView given = elements_of(memory).shape, shape = elements_of(result).shape;
+  if (!std::ranges::equal(given, shape)) {
+    fail("output '{}' has shape {}, but the memory given for it has {}", name, shape_text(shape),
+         shape_text(given));
   }
-  if (memory.data() == result.data()) return;
-  std::copy_n(view_of(result).as<std::byte>(), result.byte_size(), view_of(memory).as<std::byte>());
+  copy_elements(result, memory);
 }
 
 std::string quoted_names(const std::vector<Anchor>& anchors) {

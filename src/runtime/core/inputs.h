@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "kiln/datum.h"
 #include "kiln/metadata.h"
 
 namespace kiln {
@@ -18,7 +19,7 @@ void check_output_memory(const Metadata& metadata, const Program& program,
 
 /// Copies an output to the memory that was given for it, unless it is there. Throws if their shapes
 /// differ.
-void fill_output_memory(const std::string& name, const Tensor& memory, const Tensor& result);
+void fill_output_memory(const std::string& name, const Datum& memory, const Datum& result);
 
 /// Such as "'ids', 'mask'".
 std::string quoted_names(const std::vector<Anchor>& anchors);

@@ -52,9 +52,7 @@ std::shared_ptr<Device> open_device_for(const Package& package, const Registry& 
 }
 
 struct LoadedPackage::Variables {
-  /// The devices outlive the values that lie on them.
-  std::vector<std::shared_ptr<Device>> devices;
-  std::vector<Resident> values;
+  std::vector<Datum> values;
   bool are_loaded = false;
   PerProcess<std::shared_mutex> mutex;
 };
@@ -95,17 +93,20 @@ LoadedPackage::LoadedPackage(Package package, const OpenDevice& open, Plugins pl
   if (has_device_file(contents_)) load_copies(original);
 
   variables_ = original ? original->variables_ : std::make_shared<Variables>();
-  if (!original) {
-    variables_->devices = devices_;
-    variables_->values.resize(contents_.variable_count);
-  }
+  if (!original) variables_->values.resize(contents_.variable_count);
 }
 
 LoadedPackage::~LoadedPackage() = default;
 
-std::unique_ptr<LoadedPackage> LoadedPackage::beside(Package package) const {
-  auto loaded = std::make_unique<LoadedPackage>(
-      std::move(package), [&](const Partition&) { return devices_.at(0); }, plugins_);
+std::unique_ptr<LoadedPackage> LoadedPackage::beside(const Package& package,
+                                                     const Registry& registry, int threads) const {
+  const auto open = [&](const Partition& partition) {
+    const auto own = std::ranges::find(contents_.partitions, partition.device, &Partition::device);
+    return own == contents_.partitions.end()
+               ? open_device_for(package, registry, partition, threads)
+               : devices_[own - contents_.partitions.begin()];
+  };
+  auto loaded = std::make_unique<LoadedPackage>(package, open, plugins_);
   loaded->load_weights();
   return loaded;
 }

@@ -38,8 +38,10 @@ class LoadedPackage {
   /// One that has host threads of its own, and shares the weights, the state and other devices.
   std::unique_ptr<LoadedPackage> replica(const Registry& registry) const;
 
-  /// Another package on this one's first device, with its plugins. Its weights are loaded.
-  std::unique_ptr<LoadedPackage> beside(Package package) const;
+  /// Another package, which shares this one's plugins and those of its devices that it names. Its
+  /// weights are loaded.
+  std::unique_ptr<LoadedPackage> beside(const Package& package, const Registry& registry,
+                                        int threads) const;
 
   /// Runs the load program, if there is one, on the package's weights or copies of `overrides`.
   void load_weights(const std::map<std::string, Tensor>& overrides = {}) const;
@@ -47,12 +49,14 @@ class LoadedPackage {
   /// Runs the save program, and gives its outputs as tensor blobs. Throws if there is none.
   std::vector<Blob> checkpoint() const;
 
-  /// Inputs and outputs are in the program's order, on the host. The outputs belong to the caller.
+  /// Inputs and outputs are in the program's order. The outputs belong to the caller.
   /// A load program may keep its inputs, which must then never change.
   std::vector<Datum> run(int program, std::span<const Datum> inputs,
                          const RunControl& control = {}) const;
 
   const Package& package() const { return package_; }
+  /// That of its first partition. Null for the host's.
+  DeviceMemory* memory() const { return devices_.at(0)->memory(); }
   /// Of the host's devices together.
   int threads() const;
   /// How many requests it takes to keep all its devices busy, or 0 if it has no device file.

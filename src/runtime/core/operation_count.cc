@@ -20,6 +20,7 @@ class MultiplyAdds {
   double operator()(const PackedMatMul&) const { return (*this)(MatMul()); }
   double operator()(const WeightOnlyMatMul&) const { return (*this)(MatMul()); }
   double operator()(const PackedBlockMatMul&) const { return (*this)(MatMul()); }
+  double operator()(const GpuBlockMatMul&) const { return (*this)(MatMul()); }
   double operator()(const PackedIntegerMatMul&) const { return (*this)(MatMul()); }
   double operator()(const StridedMatMul& op) const { return of_views(op.a); }
   double operator()(const GpuMatMul& op) const { return of_views(op.a); }
@@ -79,9 +80,9 @@ double multiply_adds(const Instruction& instruction, const KernelCall& call) {
 
 double operation_count(const Instruction& instruction, const KernelCall& call) {
   return 2 * multiply_adds<MatMul, PackedMatMul, WeightOnlyMatMul, PackedBlockMatMul,
-                           PackedIntegerMatMul, StridedMatMul, GpuMatMul, Conv, PackedConv,
-                           PackedIntegerConv, ConvChain, ConvConcat, StridedAttention, GpuAttention,
-                           PackedLstm, PackedGru>(instruction, call);
+                           PackedIntegerMatMul, StridedMatMul, GpuMatMul, GpuBlockMatMul, Conv,
+                           PackedConv, PackedIntegerConv, ConvChain, ConvConcat, StridedAttention,
+                           GpuAttention, PackedLstm, PackedGru>(instruction, call);
 }
 
 }  // namespace kiln

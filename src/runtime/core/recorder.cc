@@ -27,8 +27,9 @@ Event event_of(const Instruction& instruction) {
 
 }  // namespace
 
-Recorder::Recorder(Trace trace, Device& device)
-    : trace_(std::move(trace)), timeline_(device.start_timeline()) {}
+Recorder::Recorder(Trace trace, DeviceQueue* queue)
+    : trace_(std::move(trace)),
+      timeline_(queue ? queue->start_timeline() : std::make_unique<Timeline>()) {}
 
 int Recorder::stamp() {
   if (!is_stamp_fresh_) timeline_->stamp(), ++stamps_;

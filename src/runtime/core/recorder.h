@@ -13,7 +13,8 @@ namespace kiln {
 /// Times the instructions of one call with its device's own clock.
 class Recorder {
  public:
-  Recorder(Trace trace, Device& device);
+  /// `queue` is null on the host.
+  Recorder(Trace trace, DeviceQueue* queue);
 
   /// Calls nest, since instructions have regions. `layer` is as in `Trace::Event`.
   void begin(const Instruction& instruction, int layer);

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "common/base/device_memory.h"
 #include "common/registry/registry.h"
 #include "runtime/devices/gpu/driver.h"
 
@@ -17,7 +18,12 @@ BackendEntry reference_entry();
 std::span<const gpu::Api* const> gpu_apis();
 BackendEntry gpu_entry(const gpu::Api& api);
 
-/// All of the above.
+/// Such as "cuda:0". Opens it, or throws.
+DeviceMemory& gpu_named(std::string_view name);
+/// The memory that a partition's tensors lie in. Null for the host's.
+DeviceMemory* memory_of(const Partition& partition);
+
+/// All the entries above.
 const Registry& runtime_registry();
 
 }  // namespace kiln

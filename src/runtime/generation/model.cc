@@ -1,10 +1,8 @@
 #include "runtime/generation/model.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "common/base/convert.h"
-#include "common/base/memory.h"
 #include "kernels/cpu/cache/pages.h"
 #include "runtime/core/core_turn.h"
 #include "runtime/core/inputs.h"
@@ -21,7 +19,15 @@ const Decoder& decoder_of(const Package& package) {
         "exported with its past keys and values");
   }
   if (!decoder->step) fail("the package cannot generate: {}", decoder->refusal);
+  if (decoder->cache_width < 1) fail("the package's decoder is malformed");
   return *decoder;
+}
+
+DType checked_cache_type(DType dtype) {
+  if (dtype != DType::kFloat32 && dtype != DType::kFloat16) {
+    fail("the cache's type must be float32 or float16, not {}", dtype_name(dtype));
+  }
+  return dtype;
 }
 
 std::vector<Datum> run_main(const LoadedPackage& loaded, std::span<const Datum> inputs,
@@ -38,18 +44,22 @@ Tensor vector_of(std::span<const int64_t> values) {
 Model::Model(const Package& package, const GeneratorOptions& options)
     : package_(package),
       decoder_(decoder_of(package_)),
-      cache_dtype_(options.cache_type.value_or(decoder_.cache_dtype)),
-      shares_cores_(options.shares_cores) {
-  if (cache_dtype_ != DType::kFloat32 && cache_dtype_ != DType::kFloat16) {
-    fail("the cache's type must be float32 or float16, not {}", dtype_name(cache_dtype_));
-  }
-  if (decoder_.cache_width < 1) fail("the package's decoder is malformed");
-  step_ = std::make_unique<LoadedPackage>(make_package(*decoder_.step), runtime_registry(),
-                                          options.threads, Plugins(options.plugins));
+      cache_dtype_(checked_cache_type(options.cache_type.value_or(decoder_.cache_dtype))),
+      shares_cores_(options.shares_cores),
+      step_(std::make_unique<LoadedPackage>(make_package(*decoder_.step), runtime_registry(),
+                                            options.threads, Plugins(options.plugins))),
+      pages_(make_pool(decoder_.cache_width, options.cache_bytes)),
+      source_pages_(make_pool(decoder_.source_width, options.cache_bytes)) {
   step_->load_weights();
   if (!decoder_.source) return;
-  encoder_ = step_->beside(package_);
-  source_ = step_->beside(make_package(*decoder_.source));
+  encoder_ = step_->beside(package_, runtime_registry(), options.threads);
+  source_ = step_->beside(make_package(*decoder_.source), runtime_registry(), options.threads);
+}
+
+PagePool Model::make_pool(int64_t width, int64_t cache_bytes) const {
+  const int64_t page_bytes = checked_mul(width, kPageTokens * element_size(cache_dtype_));
+  // A page may be copied from one that the cache has just given up.
+  return {step_->memory(), page_bytes, cache_bytes / std::max<int64_t>(page_bytes, 1) + 1};
 }
 
 std::vector<Datum> Model::encoder_inputs(const Tensor& source) const {
@@ -73,28 +83,29 @@ std::vector<Datum> Model::encoder_inputs(const Tensor& source) const {
   return inputs;
 }
 
-EncodedSource Model::encode(std::span<const Datum> inputs) const {
+EncodedSource Model::encode(std::span<const Datum> inputs) {
   const CoreTurn turn(shares_cores_ ? threads() : 0);
-  const std::vector<Datum> encoded = run_main(*encoder_, inputs);
+  const std::vector<Datum> encoded =
+      run_main(*encoder_, inputs, {.destination = source_->memory()});
   const std::vector<Datum> outputs = run_main(*source_, std::span(encoded).first(1));
   EncodedSource source{.length = outputs.at(0).tensor().shape().at(2)};
   if (source.length == 0) fail("the encoder's output is empty");
-  const int64_t page = page_bytes(decoder_.source_width);
-  source.bytes = ceil_div(source.length, kPageTokens) * page;
-  source.memory = allocate(source.bytes);
-  std::memset(source.memory.get(), 0, source.bytes);
-  for (int64_t offset = 0; offset < source.bytes; offset += page)
-    source.pages.push_back(source.memory.get() + offset);
-
-  CacheSlot slot{.heads = 0};
-  for (size_t i = 0; i + 1 < outputs.size(); i += 2) {
-    const Tensor& keys = outputs[i].tensor();
-    const Tensor& values = outputs[i + 1].tensor();
-    slot = {slot.end(), keys.shape().at(1), keys.shape().at(3), values.shape().at(3)};
-    if (slot.end() > decoder_.source_width) fail("the package's decoder is malformed");
-    cpu::copy_to_pages(slot, converted(keys, cache_dtype_), converted(values, cache_dtype_), 0,
-                       source.pages);
+  while (std::ssize(source.pages) * kPageTokens < source.length) {
+    source.pages.push_back(source.memory.emplace_back(source_pages_.take()).get());
+    source.bytes += source_pages_.page_bytes();
   }
+
+  source_pages_.fill(source.pages, [&](Pages pages) {
+    CacheSlot slot{.heads = 0};
+    for (size_t i = 0; i + 1 < outputs.size(); i += 2) {
+      const Tensor& keys = outputs[i].tensor();
+      const Tensor& values = outputs[i + 1].tensor();
+      slot = {slot.end(), keys.shape().at(1), keys.shape().at(3), values.shape().at(3)};
+      if (slot.end() > decoder_.source_width) fail("the package's decoder is malformed");
+      cpu::copy_to_pages(slot, converted(keys, cache_dtype_), converted(values, cache_dtype_), 0,
+                         pages);
+    }
+  });
   return source;
 }
 
@@ -104,7 +115,9 @@ Tensor Model::step(std::span<const RaggedBatch::Sequence> sequences,
   for (const RaggedBatch::Sequence& sequence : sequences) {
     for (int64_t i = 0; i < sequence.count; ++i) positions.push_back(sequence.past + i);
   }
-  const RaggedBatch batch{sequences, cache_dtype_, decoder_.cache_width, decoder_.source_width};
+  const RaggedBatch batch{
+      sequences,      cache_dtype_,         decoder_.cache_width, decoder_.source_width,
+      pages_.slabs(), source_pages_.slabs()};
   const Datum inputs[] = {vector_of(positions), vector_of(tokens), vector_of(wanted)};
   const CoreTurn turn(shares_cores_ ? threads() : 0);
   return run_main(*step_, inputs, {.batch = &batch}).at(0).tensor();

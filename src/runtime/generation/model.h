@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "kernels/interface/ragged_batch.h"
 #include "kiln/generator.h"
 #include "runtime/core/loaded_package.h"
+#include "runtime/core/page_pool.h"
 
 namespace kiln::generation {
 
@@ -15,11 +15,12 @@ namespace kiln::generation {
 struct EncodedSource {
   int64_t length = 0;
   int64_t bytes = 0;
-  std::shared_ptr<std::byte> memory;
+  std::vector<PagePool::Page> memory;
   std::vector<std::byte*> pages;
 };
 
-/// A package's decoder, and its encoder if it has one, on one pool of threads.
+/// A package's decoder, and its encoder if it has one, on one pool of threads, and the memory of
+/// its caches. Only one thread at a time may use that memory.
 class Model {
  public:
   Model(const Package& package, const GeneratorOptions& options);
@@ -27,21 +28,19 @@ class Model {
   const Package& package() const { return package_; }
   const Decoder& decoder() const { return decoder_; }
   int threads() const { return step_->threads(); }
-  int64_t page_bytes() const { return page_bytes(decoder_.cache_width); }
+  PagePool& pages() { return pages_; }
 
   /// The encoder's inputs for its tokens or features, which have no batch axis. Throws if they do
   /// not suit it.
   std::vector<Datum> encoder_inputs(const Tensor& source) const;
-  EncodedSource encode(std::span<const Datum> inputs) const;
+  EncodedSource encode(std::span<const Datum> inputs);
 
   /// Writes the tokens to the sequences' pages, and gives the logits of the `wanted` ones.
   Tensor step(std::span<const RaggedBatch::Sequence> sequences, std::span<const int64_t> tokens,
               std::span<const int64_t> wanted) const;
 
  private:
-  int64_t page_bytes(int64_t width) const {
-    return width * kPageTokens * element_size(cache_dtype_);
-  }
+  PagePool make_pool(int64_t width, int64_t cache_bytes) const;
 
   Package package_;
   const Decoder& decoder_;
@@ -50,6 +49,8 @@ class Model {
   std::unique_ptr<LoadedPackage> step_;
   std::unique_ptr<LoadedPackage> encoder_;
   std::unique_ptr<LoadedPackage> source_;
+  PagePool pages_;
+  PagePool source_pages_;
 };
 
 }  // namespace kiln::generation

@@ -1,10 +1,8 @@
 #include "runtime/generation/page_cache.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "common/base/integer.h"
-#include "common/base/memory.h"
 
 namespace kiln::generation {
 namespace {
@@ -14,8 +12,8 @@ constexpr int64_t kLeastIdleTokens = 4096;
 
 }  // namespace
 
-PageCache::PageCache(int64_t page_bytes, int64_t limit_bytes)
-    : page_bytes_(page_bytes), capacity_(limit_bytes / page_bytes) {}
+PageCache::PageCache(PagePool& pool, int64_t limit_bytes)
+    : pool_(pool), capacity_(limit_bytes / pool.page_bytes()) {}
 
 bool PageCache::make_room(int64_t pages) {
   if (held_pages_ + pages > capacity_) return false;
@@ -60,10 +58,10 @@ PageCache::Lease::Lease(PageCache& cache, std::span<const int64_t> known, bool s
     const std::shared_ptr<std::byte> bytes = best->bytes;
     try {
       if (!add_page()) return;
+      cache.pool_.copy(addresses_.back(), bytes.get());
     } catch (const std::exception&) {
       return;  // The tokens are computed again, if there is memory by then.
     }
-    std::memcpy(addresses_.back(), bytes.get(), cache.page_bytes_);
     commit(known.first(common));
     return;
   }
@@ -87,9 +85,7 @@ bool PageCache::Lease::add_page() {
   if (held_.size() == held_.capacity()) held_.reserve(2 * held_.size());
   addresses_.reserve(held_.capacity());
   auto page = std::make_unique<Page>();
-  page->bytes = allocate(cache_.page_bytes_);
-  // Kernels compute with the places that are not yet written, and then drop those results.
-  std::memset(page->bytes.get(), 0, cache_.page_bytes_);
+  page->bytes = cache_.pool_.take();
   page->tokens.reserve(kPageTokens);
   page->parent = held_.empty() ? &cache_.root_ : held_.back();
   std::list<Page*> node = {page.get()};
@@ -115,7 +111,7 @@ void PageCache::Lease::commit(std::span<const int64_t> tokens) {
 }
 
 bool PageCache::Lease::reserve_other(int64_t bytes) {
-  const int64_t pages = ceil_div(bytes, cache_.page_bytes_);
+  const int64_t pages = ceil_div(bytes, cache_.pool_.page_bytes());
   if (!cache_.make_room(pages)) return false;
   cache_.held_pages_ += pages;
   other_pages_ += pages;

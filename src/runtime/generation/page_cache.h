@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/interface/ragged_batch.h"
+#include "runtime/core/page_pool.h"
 
 namespace kiln::generation {
 
@@ -51,7 +51,8 @@ class PageCache {
     int64_t other_pages_ = 0;
   };
 
-  PageCache(int64_t page_bytes, int64_t limit_bytes);
+  /// The pool must outlive it.
+  PageCache(PagePool& pool, int64_t limit_bytes);
 
   int64_t capacity_in_tokens() const { return capacity_ * kPageTokens; }
 
@@ -72,7 +73,7 @@ class PageCache {
   void release(Page* page) noexcept;
   void erase(Page* page) noexcept;
 
-  int64_t page_bytes_;
+  PagePool& pool_;
   int64_t capacity_;
   /// Idle ones are not among these.
   int64_t held_pages_ = 0;

@@ -22,9 +22,9 @@ bool has_ended(const std::shared_ptr<Request>& request) { return request->ending
 Scheduler::Scheduler(const Package& package, const GeneratorOptions& options)
     : model_(package, options),
       cache_bytes_(options.cache_bytes),
-      cache_(model_.page_bytes(), options.cache_bytes) {
-  if (cache_bytes_ < model_.page_bytes()) {
-    fail("cache_bytes is {}, and this model needs at least {}", cache_bytes_, model_.page_bytes());
+      cache_(model_.pages(), options.cache_bytes) {
+  if (const int64_t least = model_.pages().page_bytes(); cache_bytes_ < least) {
+    fail("cache_bytes is {}, and this model needs at least {}", cache_bytes_, least);
   }
 }
 
@@ -102,10 +102,20 @@ void Scheduler::step() {
   drop_ended();
 }
 
+bool Scheduler::has_room(Running& running) {
+  try {
+    return running.lease->reserve(std::ssize(running.request->tokens));
+  } catch (const Error&) {
+    // The memory ran out before the cache's limit did.
+    if (running_.size() == 1) end(*running.request, Ending::kError, std::current_exception());
+    return false;
+  }
+}
+
 void Scheduler::make_room_for_running() {
   for (size_t i = 0; i < running_.size();) {
     Request& request = *running_[i].request;
-    if (running_[i].lease->reserve(std::ssize(request.tokens))) {
+    if (has_room(running_[i])) {
       ++i;
       continue;
     }

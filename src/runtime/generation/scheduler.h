@@ -66,6 +66,7 @@ class Scheduler {
   };
 
   void step();
+  bool has_room(Running& running);
   void make_room_for_running();
   void admit_waiting();
   /// Returns false if it must wait. Throws if it never can run.

@@ -56,7 +56,7 @@ Engine::Engine(Package package, const RunnerOptions& options)
     }
     if (!has_state_) max_in_flight_ = capacity;
   }
-  freeze(options.frozen_inputs);
+  freeze(options.frozen_inputs, options.batching.has_value());
   while (std::ssize(replicas_) < options.replicas) {
     replicas_.emplace_back().loaded = first_replica().replica(runtime_registry());
   }
@@ -71,23 +71,24 @@ Engine::Engine(Package package, const RunnerOptions& options)
                });
 }
 
-void Engine::freeze(const NamedData& values) {
+void Engine::freeze(const NamedData& values, bool is_batched) {
   NamedData others = values;
   for (const Anchor& input : package().inputs()) {
     std::optional<Datum>& frozen = frozen_.emplace_back();
     if (const auto value = others.extract(input.name)) {
       check_input(input, value.mapped());
-      frozen = without_views(value.mapped());
+      frozen = without_views(is_batched ? on_host(value.mapped()) : value.mapped());
     } else {
       inputs_.push_back(input);
     }
   }
   std::map<std::string, Tensor> weights;
   for (const auto& [name, value] : others) {
-    if (value.kind() != Kind::kTensor || (value.tensor().size() > 0 && !value.tensor().data())) {
+    if (value.kind() != Kind::kTensor ||
+        (elements_of(value).size > 0 && !elements_of(value).data)) {
       fail("frozen input '{}' is no input of the model's, and no tensor to replace a weight", name);
     }
-    weights.emplace(name, value.tensor());
+    weights.emplace(name, on_host(value).tensor());
   }
   first_replica().load_weights(weights);
 }
@@ -104,12 +105,22 @@ std::vector<Datum> Engine::with_frozen(std::span<const Datum> inputs) const {
 }
 
 std::vector<Datum> Engine::output_memory(const RunOptions& options) const {
-  if (options.outputs.empty()) return {};
+  if (options.outputs.empty() && options.device_outputs.empty()) return {};
   std::vector<Datum> memory(package().outputs().size());
   for (const auto& [name, tensor] : options.outputs) {
     memory[index_of(package().outputs(), name, "output")] = tensor;
   }
+  for (const auto& [name, tensor] : options.device_outputs) {
+    if (options.outputs.contains(name)) fail("memory is given twice for output '{}'", name);
+    memory[index_of(package().outputs(), name, "output")] = tensor;
+  }
   return memory;
+}
+
+void Engine::require_host_memory(std::span<const Datum> inputs, const RunOptions& options) {
+  if (!is_on_host(options) || std::ranges::any_of(inputs, &Datum::is_on_device)) {
+    fail("a runner that batches requests takes and gives tensors only in the host's memory");
+  }
 }
 
 Engine::Replica& Engine::claim_replica() {
@@ -126,7 +137,8 @@ Engine::Replica& Engine::claim_replica() {
 
 const LoadedPackage& Engine::Replica::loaded_step() {
   std::call_once(loads_step, [&] {
-    step = loaded->beside(make_package(*contents_of(loaded->package()).decoder->step));
+    step = loaded->beside(make_package(*contents_of(loaded->package()).decoder->step),
+                          runtime_registry(), loaded->threads());
     has_step = true;
   });
   return *step;
@@ -139,19 +151,18 @@ void Engine::release_memory() const {
   }
 }
 
-std::vector<Datum> Engine::run_main(std::span<const Datum> inputs, std::span<const Datum> memory,
-                                    const std::function<void()>* interrupt,
-                                    const RaggedBatch* batch) {
+std::vector<Datum> Engine::run_main(std::span<const Datum> inputs, RunControl control) {
   const auto release = [](Replica* replica) { --replica->runs_in_progress; };
   const std::unique_ptr<Replica, decltype(release)> claimed(
       replicas_.size() > 1 ? &claim_replica() : nullptr, release);
   Replica& replica = claimed ? *claimed : replicas_[0];
-  const LoadedPackage& loaded = batch ? replica.loaded_step() : *replica.loaded;
-  const int program = batch ? contents_of(loaded.package()).main_program() : main_program_;
+  const LoadedPackage& loaded = control.batch ? replica.loaded_step() : *replica.loaded;
+  const int program = control.batch ? contents_of(loaded.package()).main_program() : main_program_;
   const CoreTurn turn(shares_cores_ ? loaded.threads() : 0);
   ++counters_.runs;
+  control.trace = trace_ ? &*trace_ : nullptr;
   try {
-    return loaded.run(program, inputs, {interrupt, trace_ ? &*trace_ : nullptr, memory, batch});
+    return loaded.run(program, inputs, control);
   } catch (const Interruption& interruption) {
     std::rethrow_exception(interruption.reason);
   }
@@ -166,16 +177,21 @@ std::vector<Datum> Engine::run_alone(std::span<const Datum> inputs, const RunOpt
                                      StreamState* stream, bool is_job) {
   const auto run = [&](std::span<const Datum> completed, const RaggedBatch* batch = nullptr) {
     const std::vector<Datum> memory = batch ? std::vector<Datum>() : output_memory(options);
+    RunControl control{.outputs = memory,
+                       .batch = batch,
+                       .destination = options.device.empty() ? nullptr : &gpu_named(options.device),
+                       .stays = stream && !batch ? &stream->kept_outputs() : nullptr};
     if (!is_job && !options.deadline && !options.stop.stop_possible()) {
-      return run_main(completed, memory, nullptr, batch);
+      return run_main(completed, control);
     }
     if (const auto reason = reason_to_drop(options, is_job)) std::rethrow_exception(reason);
-    if (has_state_) return run_main(completed, memory, nullptr);
+    if (has_state_) return run_main(completed, control);
 
     const std::function<void()> interrupt = [&] {
       if (auto reason = reason_to_drop(options, is_job)) throw Interruption(std::move(reason));
     };
-    std::vector<Datum> outputs = run_main(completed, memory, &interrupt, batch);
+    control.interrupt = &interrupt;
+    std::vector<Datum> outputs = run_main(completed, control);
     if (const auto reason = reason_to_stop(options)) std::rethrow_exception(reason);
     return outputs;
   };
@@ -191,11 +207,11 @@ std::vector<Datum> Engine::run_without_rows(std::span<const Datum> inputs,
   const BatchShape shape = batcher_->shape_of(inputs);
   const std::array<Rows, 1> none = {{{inputs, &shape}}};
   std::vector<Datum> outputs =
-      batcher_->scatter(none, run_main(batcher_->gather(none), {}, nullptr)).front();
+      batcher_->scatter(none, run_main(batcher_->gather(none), {})).front();
   const std::vector<Datum> memory = output_memory(options);
   for (size_t i = 0; i < memory.size(); ++i) {
     if (memory[i].kind() != Kind::kTensor) continue;
-    fill_output_memory(package().outputs()[i].name, memory[i].tensor(), outputs[i].tensor());
+    fill_output_memory(package().outputs()[i].name, memory[i], outputs[i]);
     outputs[i] = memory[i];
   }
   return outputs;
@@ -213,6 +229,7 @@ void Engine::prepare(Request& request) const {
   try {
     request.inputs = with_frozen(request.inputs);
     if (!batcher_ || request.stream) return;
+    require_host_memory(request.inputs, request.options);
     BatchShape shape = batcher_->shape_of(request.inputs);
     if (!request.options.outputs.empty()) {
       const PackageContents& contents = contents_of(package());
@@ -238,7 +255,8 @@ void Engine::run_batch(std::span<RequestPart> parts) {
     for (const RequestPart& part : parts) {
       rows.push_back({part.request->inputs, &*part.request->batch, part.begin, part.end});
     }
-    auto shares = batcher_->scatter(rows, run_main(batcher_->gather(rows), {}, &interrupt));
+    auto shares =
+        batcher_->scatter(rows, run_main(batcher_->gather(rows), {.interrupt = &interrupt}));
     for (size_t i = 0; i < parts.size(); ++i) parts[i].outputs = std::move(shares[i]);
   } catch (...) {
     error = std::current_exception();
@@ -274,7 +292,7 @@ std::vector<Datum> Engine::collect_outputs(Request& request) const {
   std::vector<Datum> outputs = batcher_->join(std::move(parts));
   for (const auto& [name, memory] : request.options.outputs) {
     Datum& output = outputs[index_of(package().outputs(), name, "output")];
-    fill_output_memory(name, memory, output.tensor());
+    fill_output_memory(name, memory, output);
     output = memory;
   }
   return outputs;
@@ -291,6 +309,7 @@ void Engine::finish(Request& request) {
   counters_.add(error, request.arrival);
   request.inputs.clear();
   request.options.outputs.clear();
+  request.options.device_outputs.clear();
   if (request.stream) {
     ++request.stream->completing;
     --request.stream->unfinished;

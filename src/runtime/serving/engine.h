@@ -69,16 +69,17 @@ class Engine {
     const LoadedPackage& loaded_step();
   };
 
-  void freeze(const NamedData& values);
+  void freeze(const NamedData& values, bool is_batched);
   std::vector<Datum> with_frozen(std::span<const Datum> inputs) const;
   /// For `RunControl::outputs`.
   std::vector<Datum> output_memory(const RunOptions& options) const;
 
+  /// For the batcher, which works in the host's memory.
+  static void require_host_memory(std::span<const Datum> inputs, const RunOptions& options);
+
   Replica& claim_replica();
-  /// With a `batch`, it runs the decoder's step instead.
-  std::vector<Datum> run_main(std::span<const Datum> inputs, std::span<const Datum> memory,
-                              const std::function<void()>* interrupt,
-                              const RaggedBatch* batch = nullptr);
+  /// If the control has a batch, it runs the decoder's step instead.
+  std::vector<Datum> run_main(std::span<const Datum> inputs, RunControl control);
   std::vector<Datum> run_alone(std::span<const Datum> inputs, const RunOptions& options,
                                StreamState* stream, bool is_job);
   void run_batch(std::span<RequestPart> parts);

@@ -44,6 +44,7 @@ Datum without_views(const Datum& datum) {
     return tensor.is_view() ? tensor.clone() : tensor;
   };
   if (datum.kind() == Kind::kNone) return {};
+  if (datum.is_on_device()) return datum.clone();
   if (datum.kind() == Kind::kTensor) return kept(datum.tensor());
   std::vector<Tensor> items;
   for (const Tensor& item : datum.items()) items.push_back(kept(item));

@@ -13,7 +13,12 @@ size_t index_of(const std::vector<Anchor>& anchors, std::string_view name, std::
 /// Throws if an input is unknown, or missing and not optional.
 std::vector<Datum> in_order(const std::vector<Anchor>& anchors, const NamedData& inputs);
 
-/// The datum with each view replaced by a copy, so that it may be kept.
+/// The datum with each view or tensor on a device replaced by a copy, so that it may be kept.
 Datum without_views(const Datum& datum);
+
+/// Whether a request wants all its outputs in the host's memory.
+inline bool is_on_host(const RunOptions& options) {
+  return options.device.empty() && options.device_outputs.empty();
+}
 
 }  // namespace kiln::serving

@@ -1,14 +1,13 @@
 #include "runtime/serving/paged_state.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "common/base/convert.h"
-#include "common/base/memory.h"
 #include "common/package/contents.h"
 #include "kernels/cpu/cache/pages.h"
 #include "runtime/core/inputs.h"
+#include "runtime/devices/builtin.h"
 #include "runtime/serving/named_data.h"
 
 namespace kiln::serving {
@@ -63,12 +62,13 @@ std::optional<PagedState> PagedState::of(const Package& package,
 }
 
 void PagedState::note_run(std::span<const Datum> inputs, std::span<const Datum> outputs) {
-  const Tensor::Shape& tokens = inputs[tokens_].tensor().shape();
-  length_ = inputs[layers_[0].keys].tensor().shape()[2] + tokens[1];
-  const bool has_grown = tokens[1] > 0 && std::ranges::all_of(layers_, [&](const Layer& layer) {
-                           return outputs[layer.present_keys].tensor().shape() ==
-                                  Ints{tokens[0], layer.slot.heads, length_, layer.slot.key_depth};
-                         });
+  const IntsView tokens = elements_of(inputs[tokens_]).shape;
+  length_ = elements_of(inputs[layers_[0].keys]).dim(2) + tokens[1];
+  const bool has_grown =
+      tokens[1] > 0 && std::ranges::all_of(layers_, [&](const Layer& layer) {
+        return std::ranges::equal(elements_of(outputs[layer.present_keys]).shape,
+                                  Ints{tokens[0], layer.slot.heads, length_, layer.slot.key_depth});
+      });
   batch_ = has_grown ? tokens[0] : 0;
 }
 
@@ -82,9 +82,10 @@ bool PagedState::suits(const Anchor& anchor, const Tensor& value) const {
 }
 
 bool PagedState::suits(std::span<const Datum> inputs, const RunOptions& options) const {
-  if (batch_ == 0 || length_ >= decoder().context_length) return false;
+  if (batch_ == 0 || length_ >= decoder().context_length || !is_on_host(options)) return false;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].kind() != (is_state_[i] ? Kind::kNone : Kind::kTensor)) return false;
+    if (inputs[i].is_on_device()) return false;
     if (!is_state_[i] && !suits(package_.inputs()[i], inputs[i].tensor())) return false;
   }
   const Anchor& logits = package_.outputs()[logits_];
@@ -94,23 +95,24 @@ bool PagedState::suits(std::span<const Datum> inputs, const RunOptions& options)
   });
 }
 
-void PagedState::reserve(Row& row, int64_t tokens) const {
-  const int64_t bytes = decoder().cache_width * kPageTokens * element_size(dtype_);
-  while (std::ssize(row.pages) * kPageTokens < tokens) {
-    std::byte* page = row.memory.emplace_back(allocate(bytes)).get();
-    std::memset(page, 0, bytes);
-    row.pages.push_back(page);
-  }
+void PagedState::reserve(Row& row, int64_t tokens) {
+  while (std::ssize(row.pages) * kPageTokens < tokens)
+    row.pages.push_back(row.memory.emplace_back(pool_->take()).get());
 }
 
 void PagedState::load(std::span<const Datum> inputs) {
+  pool_.emplace(memory_of(decoder().step->partitions.at(0)),
+                decoder().cache_width * kPageTokens * element_size(dtype_),
+                batch_ * ceil_div(decoder().context_length, kPageTokens));
   std::vector<Row> rows(batch_);
   for (int64_t row = 0; row < batch_; ++row) {
     reserve(rows[row], length_);
-    for (const Layer& layer : layers_) {
-      cpu::copy_to_pages(layer.slot, inputs[layer.keys].tensor(), inputs[layer.values].tensor(),
-                         row, rows[row].pages);
-    }
+    pool_->fill(rows[row].pages, [&](Pages pages) {
+      for (const Layer& layer : layers_) {
+        cpu::copy_to_pages(layer.slot, inputs[layer.keys].tensor(), inputs[layer.values].tensor(),
+                           row, pages);
+      }
+    });
   }
   rows_ = std::move(rows);
 }
@@ -118,13 +120,17 @@ void PagedState::load(std::span<const Datum> inputs) {
 std::vector<Datum> PagedState::tensors() const {
   std::vector<Datum> inputs(is_state_.size());
   for (const Layer& layer : layers_) {
-    Tensor keys(dtype_, {batch_, layer.slot.heads, length_, layer.slot.key_depth});
-    Tensor values(dtype_, {batch_, layer.slot.heads, length_, layer.slot.value_depth});
-    for (int64_t row = 0; row < batch_; ++row) {
-      cpu::copy_from_pages(layer.slot, rows_[row].pages, row, keys, values);
-    }
-    inputs[layer.keys] = keys;
-    inputs[layer.values] = values;
+    inputs[layer.keys] = Tensor(dtype_, {batch_, layer.slot.heads, length_, layer.slot.key_depth});
+    inputs[layer.values] =
+        Tensor(dtype_, {batch_, layer.slot.heads, length_, layer.slot.value_depth});
+  }
+  for (int64_t row = 0; row < batch_; ++row) {
+    pool_->read(rows_[row].pages, [&](Pages pages) {
+      for (const Layer& layer : layers_) {
+        Tensor keys = inputs[layer.keys].tensor(), values = inputs[layer.values].tensor();
+        cpu::copy_from_pages(layer.slot, pages, row, keys, values);
+      }
+    });
   }
   return inputs;
 }
@@ -142,7 +148,8 @@ std::vector<Datum> PagedState::step(std::span<const Datum> inputs, const RunOpti
                             to_tensor(to_vector<int64_t>(inputs[tokens_].tensor())),
                             to_tensor(wanted)};
   const Anchor& anchor = package_.outputs()[logits_];
-  const Datum result = run(operands, {sequences, dtype_, decoder().cache_width}).at(0);
+  const Datum result =
+      run(operands, {sequences, dtype_, decoder().cache_width, 0, pool_->slabs()}).at(0);
   Tensor logits = converted(result.tensor(), anchor.dtype).reshaped(logits_shape());
   for (const auto& [name, memory] : options.outputs) {
     fill_output_memory(name, memory, std::exchange(logits, memory));

@@ -7,8 +7,8 @@
 
 #include "common/base/function_ref.h"
 #include "common/package/decoder.h"
-#include "kernels/interface/ragged_batch.h"
 #include "kiln/runner.h"
+#include "runtime/core/page_pool.h"
 
 namespace kiln::serving {
 
@@ -31,11 +31,11 @@ class PagedState {
   bool suits(std::span<const Datum> inputs, const RunOptions& options) const;
 
   bool is_loaded() const { return !rows_.empty(); }
-  /// Copies the state from these inputs.
+  /// Copies the state from these inputs, which are in the host's memory.
   void load(std::span<const Datum> inputs);
   /// The state, as the inputs that it feeds. The other inputs are empty.
   std::vector<Datum> tensors() const;
-  void unload() { rows_.clear(); }
+  void unload() { rows_.clear(), pool_.reset(); }
 
   /// Gives the logits among empty outputs. If it throws, the state is as it was.
   std::vector<Datum> step(std::span<const Datum> inputs, const RunOptions& options, RunStep run);
@@ -56,7 +56,7 @@ class PagedState {
   bool suits(const Anchor& anchor, const Tensor& value) const;
   Tensor::Shape logits_shape() const { return {batch_, 1, decoder().vocabulary}; }
   const Decoder& decoder() const;
-  void reserve(Row& row, int64_t tokens) const;
+  void reserve(Row& row, int64_t tokens);
 
   Package package_;
   std::vector<Layer> layers_;
@@ -68,6 +68,7 @@ class PagedState {
   /// Of the state, whether or not it is loaded. `batch_` is 0 if the last run did not grow it.
   int64_t batch_ = 0;
   int64_t length_ = 0;
+  std::optional<PagePool> pool_;
   std::vector<Row> rows_;
 };
 

@@ -113,7 +113,7 @@ class Runner::Impl {
                            const StreamState* stream) {
     NamedData named;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (stream && stream->keeps(i)) continue;
+      if (stream && stream->kept_outputs()[i]) continue;
       named.emplace(package.outputs()[i].name, std::move(outputs[i]));
     }
     return named;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/base/device_memory.h"
 #include "common/base/error.h"
 #include "runtime/core/inputs.h"
 #include "runtime/serving/named_data.h"
@@ -23,7 +24,7 @@ bool can_feed(const Anchor& output, const Anchor& input) {
 
 StreamState::StreamState(Package package, const std::vector<Anchor>& unfrozen,
                          const std::map<std::string, std::string>& feedback, const NamedData& state)
-    : package_(std::move(package)), inputs_(unfrozen) {
+    : package_(std::move(package)), inputs_(unfrozen), is_kept_(package_.outputs().size()) {
   const auto find_carried = [&](const std::string& input) {
     return std::ranges::find(carried_, index_of(package_.inputs(), input, "input"),
                              &Carried::input);
@@ -37,6 +38,7 @@ StreamState::StreamState(Package package, const std::vector<Anchor>& unfrozen,
     }
     if (find_carried(to) != carried_.end()) fail("more than one output feeds input '{}'", to);
     carried_.push_back({output, input});
+    is_kept_[output] = true;
   }
   for (const auto& [name, value] : state) {
     const auto carried = find_carried(name);
@@ -49,7 +51,7 @@ StreamState::StreamState(Package package, const std::vector<Anchor>& unfrozen,
 
 void StreamState::move_to_pages() {
   std::vector<Datum> inputs(package_.inputs().size());
-  for (const Carried& carried : carried_) inputs[carried.input] = carried.value;
+  for (const Carried& carried : carried_) inputs[carried.input] = on_host(carried.value);
   paged_->load(inputs);
   for (Carried& carried : carried_) carried.value = {};
 }
@@ -72,7 +74,7 @@ std::vector<Datum> StreamState::step(std::span<const Datum> inputs, const RunOpt
   std::vector<Datum> completed(inputs.begin(), inputs.end());
   for (const Carried& carried : carried_) {
     const std::string& output = package_.outputs()[carried.output].name;
-    if (options.outputs.contains(output)) {
+    if (options.outputs.contains(output) || options.device_outputs.contains(output)) {
       fail("output '{}' stays in the stream, so it cannot go to the caller's memory", output);
     }
     Datum& input = completed[carried.input];
@@ -88,10 +90,6 @@ std::vector<Datum> StreamState::step(std::span<const Datum> inputs, const RunOpt
   return outputs;
 }
 
-bool StreamState::keeps(size_t output) const {
-  return std::ranges::find(carried_, output, &Carried::output) != carried_.end();
-}
-
 NamedData StreamState::values() const {
   const std::scoped_lock lock(mutex_);
   const bool is_paged = paged_ && paged_->is_loaded();
@@ -99,7 +97,8 @@ NamedData StreamState::values() const {
   NamedData values;
   for (const Carried& carried : carried_) {
     const Datum& value = is_paged ? inputs[carried.input] : carried.value;
-    if (value.kind() != Kind::kNone) values.emplace(package_.inputs()[carried.input].name, value);
+    if (value.kind() != Kind::kNone)
+      values.emplace(package_.inputs()[carried.input].name, on_host(value));
   }
   return values;
 }

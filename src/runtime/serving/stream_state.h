@@ -31,8 +31,8 @@ class StreamState {
 
   NamedData values() const;
 
-  /// Whether the output becomes state.
-  bool keeps(size_t output) const;
+  /// For each output, whether it becomes state.
+  const std::vector<bool>& kept_outputs() const { return is_kept_; }
 
   /// Its requests that went to the scheduler, and have not ended.
   std::atomic<int64_t> unfinished = 0;
@@ -51,6 +51,7 @@ class StreamState {
 
   Package package_;
   std::vector<Anchor> inputs_;
+  std::vector<bool> is_kept_;
   /// Held for the whole of a step.
   mutable std::mutex mutex_;
   std::vector<Carried> carried_;

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <future>
+#include <limits>
 #include <map>
 
 #include "common/op_defs/distance.h"
@@ -68,6 +69,8 @@ Sources all_sources() {
     add(Reduce{}, dtype, sources);
   }
   add("arg_extreme", {}, DType::kInt64, sources);
+  add("cumulative", {}, DType::kInt64, sources);
+  add(GpuBlockMatMul{{.rounds_input = true}}, DType::kFloat32, sources);
   for (const ElementwiseProgram& program : programs()) {
     add(GpuElementwise{program}, DType::kFloat32, sources);
   }
@@ -76,40 +79,53 @@ Sources all_sources() {
   return sources;
 }
 
-class Nvrtc : public testing::Test {
+class InstalledNvrtc : public testing::Test {
  protected:
   void SetUp() override {
-    try {
-      nvrtc_version();
-    } catch (const Error& error) {
-      GTEST_SKIP() << error.what();
-    }
+    if (installed_nvrtcs().empty()) GTEST_SKIP() << "NVRTC is missing";
   }
 };
 
+std::string compile_cuda(const Source& source, int capability) {
+  const CudaTarget target{capability, std::numeric_limits<int>::max()};
+  const Nvrtc& nvrtc = *nvrtcs_for(target).front();
+  return nvrtc.compile(source.entry, print(source, Dialect::kCuda, source.threads),
+                       *nvrtc.architecture_for(target));
+}
+
 void compile_all(int capability) {
   for (const auto& [text, source] : all_sources()) {
-    EXPECT_THAT(compile_cuda(source.entry, print(source, Dialect::kCuda), capability),
+    EXPECT_THAT(compile_cuda(source, capability),
                 AllOf(StartsWith("\177ELF"), HasSubstr(source.entry)));
   }
 }
 
-TEST_F(Nvrtc, CompilesEveryKernelForSm80AndSm90) {
+TEST_F(InstalledNvrtc, CompilesEveryKernelForSm80AndSm90) {
   std::future<void> other = std::async(std::launch::async, compile_all, 80);
   compile_all(90);
   other.get();
 }
 
-TEST_F(Nvrtc, GivesPtxForAGpuThatItDoesNotKnow) {
+TEST_F(InstalledNvrtc, GivesPtxForAGpuThatItDoesNotKnow) {
   const Source source = find_plan(Expand::kName)->make({}, DType::kFloat32).sources.at(0);
-  EXPECT_THAT(compile_cuda(source.entry, print(source, Dialect::kCuda), 990),
-              HasSubstr(".entry " + source.entry));
+  EXPECT_THAT(compile_cuda(source, 990), HasSubstr(".entry " + source.entry));
 }
 
-TEST_F(Nvrtc, AFailedBuildNamesTheKernelAndGivesTheLog) {
+TEST_F(InstalledNvrtc, AFailedBuildNamesTheKernelAndGivesTheLog) {
   const Source source("broken", {"KERNEL(broken)() { undeclared(); }"});
-  EXPECT_THAT([&] { compile_cuda(source.entry, print(source, Dialect::kCuda), 80); },
+  EXPECT_THAT([&] { compile_cuda(source, 80); },
               ThrowsMessage<Error>(AllOf(HasSubstr("kiln_broken"), HasSubstr("undeclared"))));
+}
+
+TEST(CudaArchitecture, IsTheBestThatTheDriverLoads) {
+  using Choice = CudaArchitecture;
+  const std::vector<int> known = {75, 80, 86, 90};
+  EXPECT_EQ(choose_architecture(12080, known, {86, 12020}), (Choice{86, true}));
+  EXPECT_EQ(choose_architecture(12080, known, {89, 13000}), (Choice{86, true}));
+  EXPECT_EQ(choose_architecture(12040, known, {120, 12080}), (Choice{90, false}));
+  EXPECT_EQ(choose_architecture(12090, known, {120, 12080}), std::nullopt);
+  EXPECT_EQ(choose_architecture(13000, known, {86, 12080}), std::nullopt);
+  EXPECT_EQ(choose_architecture(13000, known, {70, 13000}), std::nullopt);
 }
 
 TEST(GpuPrograms, MalformedOnesAreNeverPrinted) {

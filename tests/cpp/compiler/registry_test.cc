@@ -46,7 +46,6 @@ class ToyDevice final : public Device {
   std::shared_ptr<std::byte> allocate(size_t bytes) override { return kiln::allocate(bytes); }
   void* upload(const Tensor& constant) override { return const_cast<void*>(constant.data()); }
   ThreadPool& threads() override { return pool_; }
-  bool shares_host_memory() const override { return false; }
 
  private:
   ThreadPool pool_{1};

@@ -7,7 +7,7 @@ from sheet import Sheet
 
 
 def _small(*shape, seed=0):
-    """-1, 0 or 1. Sums of a few are exact in bfloat16, so every processor gives the same results."""
+    """-1, 0 or 1. Sums of a few are exact in bfloat16, so all processors agree on them."""
     return random(*shape, dtype=np.int8, low=-1, high=2, seed=seed).astype(np.float32)
 
 

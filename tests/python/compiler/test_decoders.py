@@ -160,7 +160,8 @@ def test_tokens_that_share_a_scale_are_never_batched():
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_a_folder_gives_its_settings_and_files(tmp_path, line_end):
-    config = '\ufeff{\n\t"max_position_embeddings": 50,\n\t"eos_token_id": 1, "note": "\\ud83d\\ude00"\n}\n'
+    config = '\ufeff{\n\t"max_position_embeddings": 50,\n'
+    config += '\t"eos_token_id": 1, "note": "\\ud83d\\ude00"\n}\n'
     files = {"config_json": config.replace("\n", line_end), "tokenizer_json": "{}"}
     folder = write_folder(
         tmp_path / "model", generation_config_json={"eos_token_id": [4, 5]}, **files

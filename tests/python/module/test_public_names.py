@@ -60,7 +60,8 @@ SIGNATURES = {
         * activations assert_all_quantized bias_precision block_size calibration correct_bias
         float_kinds float_layers per_channel percentile precision schema tables weights
     """,
-    "Runner": "package * batching frozen_inputs plugins queue_size replicas shares_cores threads trace",
+    "Runner": "package * batching frozen_inputs plugins queue_size replicas shares_cores "
+    "threads trace",
     "SGD": "learning_rate * momentum nesterov weight_decay",
     "Statistics": "* cancelled completed expired failed latency queue_time refused runs waiting",
     "TradeOff": "* bfloat16_layers float32_layers integer_layers quality title",

@@ -3,13 +3,15 @@
 #include <array>
 
 #include "common/op_defs/attributes.h"
+#include "common/op_defs/blocks.h"
 #include "common/op_defs/fused.h"
 #include "common/op_defs/linear.h"
+#include "common/op_defs/resize.h"
 #include "common/op_defs/window.h"
 
-// The ops that only the gpu backend makes. All tensors of one are float32, or all are float16, and
-// the arithmetic is float32 either way. Each states its result's shape, since the nodes that it
-// replaces have already required what must hold of the sizes.
+// The ops that only the gpu backend makes. Unless one says otherwise, all its tensors are float32,
+// or all are float16, and the arithmetic is float32 either way. Each states its result's shape,
+// since the nodes that it replaces have already required what must hold of the sizes.
 
 namespace kiln {
 
@@ -39,9 +41,36 @@ struct GpuMatMul {
   }
 };
 
-/// (x, filter, bias, residual), as `GpuMatMul`, with one or two spatial axes. The view of x and the
-/// result are [batch, spatial..., channels], and the filter is
-/// [window..., input channels / groups, output channels].
+/// (x, levels, bias, residual, scales, zero points): `BlockMatMul` of float32, with the bias and
+/// the residual of `GpuMatMul`. The scales may be float16.
+struct GpuBlockMatMul {
+  static constexpr std::string_view kName = "gpu.block_matmul";
+  static constexpr std::array kInPlace = {3};
+  BlockMatMul product;
+  Dims shape;
+  EpilogueAttrs epilogue;
+  void fields(auto& visit) {
+    visit("product", product), visit("shape", shape), visit("finish", epilogue);
+  }
+};
+
+/// `Resample` of any type that it takes, with its constant operands as members.
+struct GpuResample {
+  static constexpr std::string_view kName = "gpu.resample";
+  Resample resample;
+  bool has_scale = false;
+  double scale = 1;
+  double crop_start = 0;
+  double crop_end = 1;
+  void fields(auto& visit) {
+    visit("resample", resample), visit("has_scale", has_scale), visit("scale", scale);
+    visit("crop_start", crop_start), visit("crop_end", crop_end);
+  }
+};
+
+/// (x, filter, bias, residual), as `GpuMatMul`, with one to three spatial axes. The view of x and
+/// the result are [batch, spatial..., channels], and the filter is [window..., input channels /
+/// groups, output channels].
 struct GpuConv {
   static constexpr std::string_view kName = "gpu.conv";
   static constexpr std::array kInPlace = {3};

@@ -1,5 +1,6 @@
 #include "compiler/backends/cpu/cpu_backend.h"
 
+#include "common/op_defs/cache.h"
 #include "common/op_defs/custom.h"
 #include "common/op_defs/integer_linear.h"
 #include "common/op_defs/linear.h"
@@ -28,7 +29,7 @@ bool CpuBackend::supports(const Node& node) const {
   if (op.as<MatMulInteger>() || op.as<ConvInteger>()) return cpu::has_tuned_integer_sums(node);
   if (const auto* rounding = op.as<FakeQuantizeRows>()) return rounding->to == DType::kUint8;
   if (cpu::has_tuned_gradient(node) || cpu::has_block_kernel(node)) return true;
-  return op.name().starts_with("cpu.") || is_custom(op.name()) ||
+  return op.name().starts_with("cpu.") || op.as<CachedAttention>() || is_custom(op.name()) ||
          find_kernel(portable::kernels(), op.name());
 }
 

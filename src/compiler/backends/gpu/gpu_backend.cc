@@ -18,7 +18,8 @@ bool is_fusable(const Node& node) {
   return node.output().dtype() == DType::kFloat32 || !jumps;
 }
 
-constexpr FusedOps kFusedOps = FusedOps::of<GpuElementwise, GpuMatMul, GpuConv>(is_fusable);
+constexpr FusedOps kFusedOps =
+    FusedOps::of<GpuElementwise, GpuMatMul, GpuBlockMatMul, GpuConv>(is_fusable);
 
 }  // namespace
 

@@ -7,6 +7,8 @@ namespace kiln {
 
 Types infer(const GpuElementwise& op, TypeRules& rules);
 Types infer(const GpuMatMul& op, TypeRules& rules);
+Types infer(const GpuBlockMatMul& op, TypeRules& rules);
+Types infer(const GpuResample& op, TypeRules& rules);
 Types infer(const GpuConv& op, TypeRules& rules);
 Types infer(const GpuAttention& op, TypeRules& rules);
 

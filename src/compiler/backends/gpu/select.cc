@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "compiler/backends/gpu/ops.h"
+#include "compiler/backends/gpu/packed_weights.h"
 #include "compiler/backends/gpu/support.h"
+#include "compiler/ops/constants.h"
+#include "compiler/ops/elementwise.h"
 #include "compiler/ops/reduce.h"
 #include "compiler/ops/shape.h"
 #include "compiler/passes/fold.h"
@@ -15,8 +18,34 @@ namespace {
 
 using Rewritten = std::optional<Value>;
 
+Value packed_product(Value x, const BlockOperands& matrix, bool rounds_input, const Dims& shape) {
+  const Value product = x.graph().add(
+      GpuBlockMatMul{{matrix.format, rounds_input}, shape},
+      {cast(x, DType::kFloat32), matrix.levels, {}, {}, matrix.scales, matrix.zero_points});
+  return cast(product, x.dtype());
+}
+
+Rewritten select_block_matmul(Match<BlockMatMul> match) {
+  if (unsupported_reason(match.node)) return std::nullopt;
+  return packed_product(match.input(0),
+                        {match.op.format, match.input(1), match.input(2), match.input(3)},
+                        match.op.rounds_input, match.output().shape());
+}
+
+Rewritten select_resample(Match<Resample> match) {
+  if (unsupported_reason(match.node)) return std::nullopt;
+  const auto operand = [&](int index, double absent) {
+    return match.input(index) ? *scalar_value(match.input(index)) : absent;
+  };
+  return match.node.graph().add(GpuResample{match.op, static_cast<bool>(match.input(1)),
+                                            operand(1, 1), operand(2, 0), operand(3, 1)},
+                                {match.input(0)});
+}
+
 Rewritten select_matmul(Match<MatMul> match) {
   if (unsupported_reason(match.node)) return std::nullopt;
+  if (const std::optional<BlockOperands> matrix = pack_nibbles(match.input(1)))
+    return packed_product(match.input(0), *matrix, false, match.output().shape());
   const Dims shape = match.output().shape();
   Value a = with_rank(match.input(0), match.output().rank());
   Value b = with_rank(match.input(1), match.output().rank());
@@ -79,8 +108,8 @@ Values fold_transpose(Node& node) {
 }  // namespace
 
 void select_kernels(Graph& graph) {
-  rewrite(graph, {select_matmul, select_conv, select_attention, gather_reduced_axes,
-                  merge_transposes, fold_transpose});
+  rewrite(graph, {select_matmul, select_block_matmul, select_resample, select_conv,
+                  select_attention, gather_reduced_axes, merge_transposes, fold_transpose});
 }
 
 }  // namespace kiln::gpu

@@ -4,8 +4,8 @@
 
 namespace kiln::gpu {
 
-/// Replaces matmuls, convolutions and attention by the ops of `common/op_defs/gpu/ops.h`, and
-/// leaves each reduction only neighboring axes.
+/// Replaces matmuls, convolutions, resizes and attention by the ops of `common/op_defs/gpu/ops.h`,
+/// and leaves each reduction only neighboring axes.
 void select_kernels(Graph& graph);
 
 }  // namespace kiln::gpu

@@ -19,6 +19,16 @@ bool is_movable(DType dtype) { return dtype != DType::kString && element_size(dt
 /// Whether the op looks at the elements of this input, or of its results if `input` is past them.
 bool computes_with(const Node& node, int input) {
   if (node.op().is_any<Gather, GatherElements, GatherNd>()) return input == 1;
+  if (const auto* scatter = node.op().as<ScatterElements>())
+    return input == 1 || scatter->combine != Combine::kReplace;
+  if (const auto* scatter = node.op().as<ScatterNd>())
+    return input == 1 || scatter->combine != Combine::kReplace;
+  if (const auto* resample = node.op().as<Resample>())
+    return resample->interpolation != Interpolation::kNearest &&
+           (input == 0 || input >= std::ssize(node.inputs()));
+  // Its kernel reads integers of four bits too.
+  if (node.op().as<Dequantize>() && (input == 0 || input == 2) && node.input(input))
+    return node.input(input).dtype() != DType::kInt4 && node.input(input).dtype() != DType::kUint4;
   return !node.op().is_any<Reshape, Transpose, Expand, Tile, Slice, Concat, Pad, Select>();
 }
 
@@ -37,7 +47,7 @@ UnsupportedReason unsupported_operands(const Type& type, bool computes) {
 UnsupportedReason unsupported_window(const Window& window) {
   // Far beyond any real window, and far enough within 32 bits to leave room for the image.
   constexpr int64_t kMaxReach = 1 << 24;
-  if (window.rank() > 2) return "its windows have at most two axes";
+  if (window.rank() > 3) return "its windows have at most three axes";
   for (int axis = 0; axis < window.rank(); ++axis) {
     if (std::max({window.size[axis], window.strides[axis], window.dilations[axis],
                   window.pads_before[axis].range().min, window.pads_after[axis].range().min}) >
@@ -59,7 +69,8 @@ UnsupportedReason unsupported_quantization(const Node& node) {
 
 std::optional<std::string> unsupported_reason(const Node& node) {
   const Op& op = node.op();
-  if (!find_plan(op.name()) && !op.is_any<Reshape, MatMul, Conv, Attention, TracePoint>()) {
+  if (!find_plan(op.name()) &&
+      !op.is_any<Reshape, MatMul, BlockMatMul, Resample, Conv, Attention, TracePoint>()) {
     return fmt::format("it has no kernel for {}", op.name());
   }
   Values operands = node.inputs();
@@ -79,6 +90,10 @@ std::optional<std::string> unsupported_reason(const Node& node) {
     return unsupported_window(conv->window);
   }
   if (const auto* pool = op.as<Pool>()) return unsupported_window(pool->window);
+  const auto is_known = [](Value x) { return !x || x.constant(); };
+  if (op.as<Resample>() && !std::ranges::all_of(std::span(node.inputs()).subspan(1), is_known)) {
+    return "it resizes only by scales and regions that are constants";
+  }
   if (op.is_any<Quantize, Dequantize>()) return unsupported_quantization(node);
   return std::nullopt;
 }

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "common/base/workspace.h"
-#include "common/op_defs/cpu/cache.h"
+#include "common/op_defs/cache.h"
 #include "kernels/interface/ragged_batch.h"
 
 // In a page, each head has its keys as [depth][token], and then its values as [token][depth].

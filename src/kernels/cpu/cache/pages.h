@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/op_defs/cpu/cache.h"
+#include "common/op_defs/cache.h"
 #include "kernels/interface/ragged_batch.h"
 #include "kiln/tensor.h"
 

@@ -35,8 +35,9 @@ bool is_max_or_average(const Pool& op) { return op.fn != Pool::Fn::kSum; }
 
 void run(const Resample& op, KernelCall& call) {
   const TensorView x = call.input(0);
-  resample(around(x, op.axis, op.axis + 1), portable::resample_taps(op, call), x.as<float>(),
-           call.output(0).as<float>(), call.workspace());
+  resample(around(x, op.axis, op.axis + 1),
+           portable::resample_taps(op, portable::resampled_axis(op, call), call.workspace()),
+           x.as<float>(), call.output(0).as<float>(), call.workspace());
 }
 
 bool stays_inside(const Resample& op) { return op.mapping != Resample::Mapping::kCrop; }

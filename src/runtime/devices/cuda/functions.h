@@ -27,12 +27,17 @@ struct _nvrtcProgram;
   X(cuDevicePrimaryCtxRetain, int, CUctx_st**, int)                                              \
   X(cuCtxPushCurrent_v2, int, CUctx_st*)                                                         \
   X(cuCtxPopCurrent_v2, int, CUctx_st**)                                                         \
+  X(cuCtxSynchronize, int, void)                                                                 \
+  X(cuStreamDestroy_v2, int, CUstream_st*)                                                       \
+  X(cuStreamWaitEvent, int, CUstream_st*, CUevent_st*, unsigned)                                 \
   X(cuStreamCreate, int, CUstream_st**, unsigned)                                                \
   X(cuStreamSynchronize, int, CUstream_st*)                                                      \
   X(cuMemAlloc_v2, int, unsigned long long*, size_t)                                             \
   X(cuMemFree_v2, int, unsigned long long)                                                       \
   X(cuMemcpyHtoDAsync_v2, int, unsigned long long, const void*, size_t, CUstream_st*)            \
   X(cuMemcpyDtoHAsync_v2, int, void*, unsigned long long, size_t, CUstream_st*)                  \
+  X(cuMemcpyDtoDAsync_v2, int, unsigned long long, unsigned long long, size_t, CUstream_st*)     \
+  X(cuFuncGetAttribute, int, int*, int, CUfunc_st*)                                              \
   X(cuModuleLoadData, int, CUmod_st**, const void*)                                              \
   X(cuModuleGetFunction, int, CUfunc_st**, CUmod_st*, const char*)                               \
   X(cuLaunchKernel, int, CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
@@ -63,6 +68,7 @@ namespace kiln::gpu {
 inline constexpr int kCudaSuccess = 0;
 inline constexpr int kCudaOutOfMemory = 2;
 inline constexpr int kCudaNoDevice = 100;
+inline constexpr int kCudaMaxThreads = 1;
 inline constexpr int kCudaClockRate = 13;
 inline constexpr int kCudaMultiprocessorCount = 16;
 inline constexpr int kCudaMemoryClockRate = 36;
@@ -70,6 +76,7 @@ inline constexpr int kCudaMemoryBusWidth = 37;
 inline constexpr int kCudaCacheSize = 38;
 inline constexpr int kCudaCapabilityMajor = 75;
 inline constexpr int kCudaCapabilityMinor = 76;
+inline constexpr int kCudaFunctionMaxThreads = 0;
 inline constexpr unsigned kCudaStreamNonBlocking = 1;
 inline constexpr unsigned kCudaEventDefault = 0;
 inline constexpr int kNvrtcSuccess = 0;
@@ -77,15 +84,15 @@ inline constexpr int kNvrtcSuccess = 0;
 #define KILN_LOAD(name, Result, ...) \
   Result (*name)(__VA_ARGS__) = library.function<Result (*)(__VA_ARGS__)>(#name);
 
+inline constexpr const char* kCudaLibrary = "libcuda.so.1";
+
 struct CudaFunctions {
-  Library library{{"libcuda.so.1"}, "no NVIDIA driver is installed"};
+  Library library{{kCudaLibrary}, "no NVIDIA driver is installed"};
   KILN_CUDA_DRIVER_FUNCTIONS(KILN_LOAD)
 };
 
 struct NvrtcFunctions {
-  Library library{{"libnvrtc.so", "libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"},
-                  "NVRTC is missing; install the CUDA toolkit, or add its libraries to "
-                  "LD_LIBRARY_PATH"};
+  Library library;
   KILN_NVRTC_FUNCTIONS(KILN_LOAD)
 };
 

@@ -5,6 +5,7 @@
 namespace kiln::gpu {
 
 std::vector<Hardware> Api::list_if_any() const try {
+  if (!is_installed()) return {};
   refuse_if_forked();
   return list();
 } catch (const Error&) {

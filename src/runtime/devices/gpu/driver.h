@@ -9,22 +9,13 @@
 #include "kernels/gpu/hardware.h"
 #include "kernels/gpu/launch.h"
 #include "kernels/gpu/source.h"
+#include "kiln/device_tensor.h"
+
+// All that differs between OpenCL and CUDA. Any thread may call these classes. Failures throw.
 
 namespace kiln::gpu {
 
-/// A kernel on its device.
-class BuiltKernel {
- public:
-  virtual ~BuiltKernel() = default;
-
-  /// Does not wait for the kernel to run.
-  virtual void launch(int64_t groups, std::span<const Argument> arguments) = 0;
-
-  /// What `Driver::load` takes, or nothing if the driver cannot say.
-  virtual std::string binary() const = 0;
-};
-
-/// A point in the queue, timed by the device.
+/// A point in a queue, timed by the device.
 class Event {
  public:
   virtual ~Event() = default;
@@ -33,14 +24,48 @@ class Event {
   virtual std::chrono::nanoseconds since(const Event& earlier) const = 0;
 };
 
-/// All that differs between OpenCL and CUDA: one device, with one queue that runs its work in
-/// order. Any thread may call it. Failures throw.
+/// Runs its work in order. Only `finish` waits.
+class CommandQueue {
+ public:
+  virtual ~CommandQueue() = default;
+
+  /// The API's own.
+  virtual void* handle() const = 0;
+
+  virtual void write(void* to, const void* host, size_t bytes) = 0;
+  virtual void read(void* host, const void* from, size_t bytes) = 0;
+  virtual void copy(void* to, const void* from, size_t bytes) = 0;
+
+  virtual std::unique_ptr<Event> record() = 0;
+  /// Has later work follow what is now in another queue of the device.
+  virtual void follow(CommandQueue& other) = 0;
+  virtual void finish() = 0;
+};
+
+/// A kernel on its device.
+class BuiltKernel {
+ public:
+  virtual ~BuiltKernel() = default;
+
+  /// The largest work-group that it can run in, given the registers that it needs.
+  virtual int max_threads() const = 0;
+
+  virtual void launch(CommandQueue& queue, int64_t groups, int threads,
+                      std::span<const Argument> arguments) = 0;
+
+  /// What `Driver::load` takes, or nothing if the driver cannot say.
+  virtual std::string binary() const = 0;
+};
+
+/// One device.
 class Driver {
  public:
   virtual ~Driver() = default;
 
   virtual const Hardware& hardware() const = 0;
   virtual Dialect dialect() const = 0;
+  /// In a work-group of any kernel.
+  virtual int max_threads() const = 0;
 
   /// The error has the compiler's log.
   virtual std::unique_ptr<BuiltKernel> build(const std::string& entry,
@@ -51,21 +76,23 @@ class Driver {
 
   /// Null if the device has no room.
   virtual void* allocate(size_t bytes) = 0;
-  /// Work that is in the queue may still use the memory.
   virtual void release(void* address) noexcept = 0;
 
-  /// Each waits for the queue, and then for its own copy.
-  virtual void write(void* to, const void* host, size_t bytes) = 0;
-  virtual void read(void* host, const void* from, size_t bytes) = 0;
+  /// An address for another library's memory, which lasts as long as the result.
+  virtual std::shared_ptr<std::byte> borrow(DeviceHandle handle, size_t bytes) = 0;
+  virtual DeviceHandle handle_of(const void* address) = 0;
 
-  virtual std::unique_ptr<Event> record() = 0;
-  virtual void finish() = 0;
+  virtual std::unique_ptr<CommandQueue> open_queue() = 0;
+  /// Waits for every queue, other libraries' too. Returns false if it cannot.
+  virtual bool finish_all() noexcept = 0;
 };
 
 /// A way to reach GPUs, loaded as Kiln runs.
 struct Api {
   /// As in `CompileOptions::backend`.
   std::string_view backend;
+  /// Whether its library can be loaded. This calls nothing in it.
+  bool (*is_installed)();
   /// Throws if there is no driver, or no device.
   std::vector<Hardware> (*list)();
   /// `index` is a position in that list.

@@ -1,9 +1,11 @@
 #include "runtime/devices/gpu/gpu.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 
 #include "common/base/memory.h"
+#include "runtime/devices/gpu/gpu_queue.h"
 
 namespace kiln::gpu {
 namespace {
@@ -11,12 +13,20 @@ namespace {
 constexpr size_t kMaxSpareBytes = size_t{64} << 20;
 constexpr size_t kMaxSpares = 64;
 
+/// Blocks that may become spares come in eight sizes for each doubling, so that a tensor that grows
+/// a little from run to run finds the one that it left.
+size_t block_size(size_t bytes) {
+  const size_t step = bytes > kMaxSpareBytes ? 0 : std::bit_floor(bytes) / 8;
+  return round_up(std::max<int64_t>(bytes, 1), std::max<int64_t>(step, kAlignment));
+}
+
 }  // namespace
 
-Gpu::Gpu(std::string label, std::unique_ptr<Driver> driver)
-    : label_(std::move(label)), driver_(std::move(driver)), kernels_(*driver_, kernel_folder()) {}
-
-Gpu::~Gpu() { release_spares(0, 0); }
+Gpu::Gpu(std::string name, std::unique_ptr<Driver> driver)
+    : name_(std::move(name)),
+      driver_(std::move(driver)),
+      kernels_(*driver_, kernel_folder()),
+      imports_(driver_->open_queue()) {}
 
 Gpu& Gpu::shared(const Api& api, int index) {
   struct Opened {
@@ -41,14 +51,46 @@ Driver& Gpu::driver() const {
   return *driver_;
 }
 
-BuiltKernel& Gpu::kernel(const Source& source) {
+CommandQueue& Gpu::imports() const {
+  refuse_if_forked();
+  return *imports_;
+}
+
+std::unique_ptr<DeviceQueue> Gpu::open_queue() { return std::make_unique<GpuQueue>(*this); }
+
+std::unique_ptr<CommandQueue> Gpu::take_queue() {
+  refuse_if_forked();
+  const std::scoped_lock lock(mutex_);
+  if (idle_queues_.empty()) return driver_->open_queue();
+  std::unique_ptr<CommandQueue> queue = std::move(idle_queues_.back());
+  idle_queues_.pop_back();
+  return queue;
+}
+
+void Gpu::give_back(std::unique_ptr<CommandQueue> queue) {
+  const std::scoped_lock lock(mutex_);
+  idle_queues_.push_back(std::move(queue));
+}
+
+std::shared_ptr<std::byte> Gpu::borrow(DeviceHandle handle, size_t bytes) {
+  return driver().borrow(handle, bytes);
+}
+
+DeviceHandle Gpu::lend(const void* address, bool is_own) {
+  const DeviceHandle handle = driver().handle_of(address);
+  const std::scoped_lock lock(mutex_);
+  if (is_own) lent_.insert(address);
+  return handle;
+}
+
+const SizedKernel& Gpu::kernel(const Source& source) {
   refuse_if_forked();
   return kernels_.get(source);
 }
 
 std::shared_ptr<std::byte> Gpu::allocate(size_t bytes) {
   refuse_if_forked();
-  const size_t size = round_up(std::max<int64_t>(bytes, 1), kAlignment);
+  const size_t size = block_size(bytes);
   return {static_cast<std::byte*>(take(size)),
           [this, size](std::byte* address) { give_back({address, size}); }};
 }
@@ -73,7 +115,7 @@ void* Gpu::take(size_t size) {
     fail(
         "device {} ({}) is out of memory: it has no block of {} bytes, with {} of its {} in use "
         "by Kiln; use smaller inputs, or spread the model over more devices",
-        label_, hardware.name, size, used_bytes_, hardware.memory);
+        name_, hardware.name, size, used_bytes_, hardware.memory);
   }
   used_bytes_ += size;
   return address;
@@ -81,17 +123,22 @@ void* Gpu::take(size_t size) {
 
 void Gpu::give_back(Block block) {
   if (is_forked()) return;
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
+  bool is_idle = true;
+  if (lent_.erase(block.address) > 0) {
+    lock.unlock();
+    is_idle = driver_->finish_all();
+    lock.lock();
+  }
   used_bytes_ -= block.size;
-  if (block.size > kMaxSpareBytes) return driver_->release(block.address);
+  if (!is_idle || block.size > kMaxSpareBytes) return driver_->release(block.address);
   spares_.push_back(block);
   spare_bytes_ += block.size;
   release_spares(kMaxSpareBytes, kMaxSpares);
 }
 
-void Gpu::release_spares(size_t propagate_quantization, size_t keep_count) {
-  for (; spare_bytes_ > propagate_quantization || spares_.size() > keep_count;
-       spares_.pop_front()) {
+void Gpu::release_spares(size_t keep_bytes, size_t keep_count) {
+  for (; spare_bytes_ > keep_bytes || spares_.size() > keep_count; spares_.pop_front()) {
     driver_->release(spares_.front().address);
     spare_bytes_ -= spares_.front().size;
   }

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <mutex>
-#include <thread>
 
 #include "runtime/core/device.h"
 #include "runtime/devices/gpu/gpu.h"
@@ -10,7 +9,7 @@
 namespace kiln {
 
 /// A GPU as one package sees it. Its kernels launch work and return at once, so what goes wrong in
-/// that work is thrown by `wait`.
+/// that work is thrown when the queue is waited for.
 class GpuDevice final : public Device {
  public:
   explicit GpuDevice(gpu::Gpu& gpu) : gpu_(gpu) {}
@@ -19,29 +18,21 @@ class GpuDevice final : public Device {
   std::shared_ptr<std::byte> allocate(size_t bytes) override { return gpu_.allocate(bytes); }
   void* upload(const Tensor& constant) override;
   ThreadPool& threads() override { return pool_; }
-
-  bool shares_host_memory() const override { return false; }
-  void copy_in(void* to, const void* host, size_t bytes) override;
-  void copy_out(void* host, const void* from, size_t bytes) override;
-  void wait() override;
-  std::unique_ptr<Timeline> start_timeline() override;
+  DeviceMemory* memory() const override { return &gpu_; }
 
  private:
-  class Launches;
-  using Memory = std::shared_ptr<std::byte>;
-
-  /// The `gpu::Fault` of this thread's launches since it last waited.
-  void* fault_record();
+  struct Upload {
+    /// Kept, so that no other constant comes to have its address.
+    Tensor source;
+    Datum copy;
+  };
 
   gpu::Gpu& gpu_;
   ThreadPool pool_{1};
 
   std::mutex mutex_;
-  std::vector<Memory> constants_;
-  /// How errors name each instruction's node. Instructions are numbered from 1.
-  std::vector<std::string> nodes_;
-  std::map<std::thread::id, Memory> open_records_;
-  std::vector<Memory> clean_records_;
+  /// By the source's address and size, since a decoder's step shares the main program's weights.
+  std::map<std::pair<const void*, size_t>, Upload> constants_;
 };
 
 }  // namespace kiln

@@ -58,15 +58,25 @@ std::filesystem::path kernel_folder() {
   return {};
 }
 
-BuiltKernel& KernelCache::get(const Source& source) {
+const SizedKernel& KernelCache::get(const Source& source) {
   const std::scoped_lock lock(mutex_);
-  std::unique_ptr<BuiltKernel>& kernel = kernels_[source.text];
-  if (!kernel) kernel = load_or_build(source);
-  return *kernel;
+  SizedKernel& kernel = kernels_[source.text];
+  int limit = driver_.max_threads();
+  for (int threads = source.threads; !kernel.built && threads >= kMinThreads; threads /= 4) {
+    if (threads > limit) continue;
+    std::unique_ptr<BuiltKernel> built = load_or_build(source, threads);
+    limit = built->max_threads();
+    if (threads <= limit) kernel = {std::move(built), threads};
+  }
+  if (!kernel.built) {
+    fail("{} runs the kernel {} in work-groups of at most {} threads, and Kiln needs {}",
+         driver_.hardware().name, source.entry, limit, kMinThreads);
+  }
+  return kernel;
 }
 
-std::unique_ptr<BuiltKernel> KernelCache::load_or_build(const Source& source) {
-  const std::string program = print(source, driver_.dialect());
+std::unique_ptr<BuiltKernel> KernelCache::load_or_build(const Source& source, int threads) {
+  const std::string program = print(source, driver_.dialect(), threads);
   if (folder_.empty()) return driver_.build(source.entry, program);
 
   const Hardware& hardware = driver_.hardware();

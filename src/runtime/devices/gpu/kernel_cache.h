@@ -13,6 +13,12 @@ namespace kiln::gpu {
 /// The folder that the environment names for built kernels, or else an empty path.
 std::filesystem::path kernel_folder();
 
+/// A kernel, and the size of the work-groups that it was built for.
+struct SizedKernel {
+  std::unique_ptr<BuiltKernel> built;
+  int threads = 0;
+};
+
 /// One driver's kernels, each built once and then kept, in memory and on disk. The disk only saves
 /// time: a file that is damaged or cannot be written costs a build, and is never an error.
 class KernelCache {
@@ -21,16 +27,17 @@ class KernelCache {
   KernelCache(Driver& driver, std::filesystem::path folder)
       : driver_(driver), folder_(std::move(folder)) {}
 
-  /// Lasts as long as the cache. Any thread may call it.
-  BuiltKernel& get(const Source& source);
+  /// With the threads that the source asks for, or fewer if the device cannot run so many. It lasts
+  /// as long as the cache. Any thread may call this.
+  const SizedKernel& get(const Source& source);
 
  private:
-  std::unique_ptr<BuiltKernel> load_or_build(const Source& source);
+  std::unique_ptr<BuiltKernel> load_or_build(const Source& source, int threads);
 
   Driver& driver_;
   std::filesystem::path folder_;
   std::mutex mutex_;
-  std::unordered_map<std::string, std::unique_ptr<BuiltKernel>> kernels_;
+  std::unordered_map<std::string, SizedKernel> kernels_;
 };
 
 }  // namespace kiln::gpu

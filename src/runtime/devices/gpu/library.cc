@@ -17,6 +17,8 @@ Library::Library(std::initializer_list<const char*> names, std::string_view comp
   fail("{} ({})", complaint, first_reason);
 }
 
+bool Library::can_load(const char* name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL) != nullptr; }
+
 void* Library::find(const char* name) const {
   void* function = dlsym(handle_, name);
   if (!function) fail("{} is too old, since it lacks {}; upgrade it", name_, name);

@@ -12,6 +12,8 @@ class Library {
   /// Loads the first of `names` that it can. If none, throws `complaint` and the loader's reason.
   Library(std::initializer_list<const char*> names, std::string_view complaint);
 
+  static bool can_load(const char* name);
+
   /// Throws if the library lacks the function.
   template <class Pointer>
   Pointer function(const char* name) const {

@@ -12,7 +12,9 @@ namespace kiln::gpu {
 
 /// The part of OpenCL that Kiln calls.
 struct OpenClFunctions {
-  Library library{{"libOpenCL.so.1", "libOpenCL.so"},
+  static constexpr const char* kLibraries[] = {"libOpenCL.so.1", "libOpenCL.so"};
+
+  Library library{{kLibraries[0], kLibraries[1]},
                   "no OpenCL driver is installed; install your GPU's, or pocl-opencl-icd"};
 
 #define KILN_LOAD(name) decltype(&::name) name = library.function<decltype(&::name)>(#name)
@@ -23,14 +25,19 @@ struct OpenClFunctions {
   KILN_LOAD(clCreateKernel);
   KILN_LOAD(clCreateProgramWithBinary);
   KILN_LOAD(clCreateProgramWithSource);
+  KILN_LOAD(clEnqueueBarrierWithWaitList);
+  KILN_LOAD(clEnqueueCopyBuffer);
   KILN_LOAD(clEnqueueMarkerWithWaitList);
   KILN_LOAD(clEnqueueNDRangeKernel);
   KILN_LOAD(clEnqueueReadBuffer);
   KILN_LOAD(clEnqueueWriteBuffer);
   KILN_LOAD(clFinish);
+  KILN_LOAD(clFlush);
   KILN_LOAD(clGetDeviceIDs);
   KILN_LOAD(clGetDeviceInfo);
   KILN_LOAD(clGetEventProfilingInfo);
+  KILN_LOAD(clGetKernelWorkGroupInfo);
+  KILN_LOAD(clGetMemObjectInfo);
   KILN_LOAD(clGetPlatformIDs);
   KILN_LOAD(clGetProgramBuildInfo);
   KILN_LOAD(clGetProgramInfo);
@@ -40,6 +47,7 @@ struct OpenClFunctions {
   KILN_LOAD(clReleaseKernel);
   KILN_LOAD(clReleaseMemObject);
   KILN_LOAD(clReleaseProgram);
+  KILN_LOAD(clRetainMemObject);
   KILN_LOAD(clSetKernelArg);
 #undef KILN_LOAD
 };

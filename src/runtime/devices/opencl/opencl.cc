@@ -1,10 +1,9 @@
 #include "runtime/devices/opencl/opencl.h"
 
 #include <algorithm>
-#include <map>
 #include <mutex>
 
-#include "common/base/memory.h"
+#include "runtime/devices/opencl/address_space.h"
 #include "runtime/devices/opencl/functions.h"
 
 namespace kiln::gpu {
@@ -87,55 +86,26 @@ Hardware describe(cl_device_id device) {
           2 * lanes * units * hertz};
 }
 
-/// OpenCL's buffers have no addresses, so each is given a range of made-up ones.
-class AddressSpace {
- public:
-  struct Place {
-    cl_mem buffer = nullptr;
-    cl_long offset = 0;
-  };
-
-  void* add(Owned<cl_mem> buffer, size_t bytes) {
-    const std::scoped_lock lock(mutex_);
-    const uintptr_t first = next_;
-    // With a gap, so that the end of one buffer is not the start of the next.
-    next_ += round_up(bytes + 1, kAlignment);
-    buffers_.emplace(first, std::move(buffer));
-    return reinterpret_cast<void*>(first);  // NOLINT(performance-no-int-to-ptr)
-  }
-
-  void remove(void* first) {
-    const std::scoped_lock lock(mutex_);
-    buffers_.erase(reinterpret_cast<uintptr_t>(first));
-  }
-
-  Place find(const void* pointer) {
-    if (!pointer) return {};
-    const auto address = reinterpret_cast<uintptr_t>(pointer);
-    const std::scoped_lock lock(mutex_);
-    KILN_ASSERT(!buffers_.empty() && address >= buffers_.begin()->first);
-    const auto& [first, buffer] = *std::prev(buffers_.upper_bound(address));
-    return {buffer.get(), static_cast<cl_long>(address - first)};
-  }
-
- private:
-  std::mutex mutex_;
-  /// Above any address of the host, so that reading one by mistake faults.
-  uintptr_t next_ = uintptr_t{1} << 62;
-  std::map<uintptr_t, Owned<cl_mem>> buffers_;
-};
-
 class OpenClKernel final : public BuiltKernel {
  public:
-  OpenClKernel(Owned<cl_program> program, const std::string& entry, cl_command_queue queue,
+  OpenClKernel(Owned<cl_program> program, const std::string& entry, cl_device_id device,
                AddressSpace& addresses)
-      : program_(std::move(program)), queue_(queue), addresses_(addresses) {
+      : program_(std::move(program)), device_(device), addresses_(addresses) {
     cl_int status = 0;
     kernel_.reset(cl().clCreateKernel(program_.get(), entry.c_str(), &status));
     check(status, "find a kernel in its program");
   }
 
-  void launch(int64_t groups, std::span<const Argument> arguments) override {
+  int max_threads() const override {
+    size_t threads = 0;
+    check(cl().clGetKernelWorkGroupInfo(kernel_.get(), device_, CL_KERNEL_WORK_GROUP_SIZE,
+                                        sizeof(threads), &threads, nullptr),
+          "describe a kernel");
+    return static_cast<int>(std::min<size_t>(threads, kMaxThreads));
+  }
+
+  void launch(CommandQueue& queue, int64_t groups, int threads,
+              std::span<const Argument> arguments) override {
     // The kernel object holds the arguments until the launch.
     const std::scoped_lock lock(mutex_);
     cl_uint position = 0;
@@ -151,10 +121,10 @@ class OpenClKernel final : public BuiltKernel {
         pass(argument.value().data(), argument.value().size());
       }
     }
-    const size_t group_size = kThreads;
+    const size_t group_size = threads;
     const size_t grid_size = groups * group_size;
-    check(cl().clEnqueueNDRangeKernel(queue_, kernel_.get(), 1, nullptr, &grid_size, &group_size, 0,
-                                      nullptr, nullptr),
+    check(cl().clEnqueueNDRangeKernel(static_cast<cl_command_queue>(queue.handle()), kernel_.get(),
+                                      1, nullptr, &grid_size, &group_size, 0, nullptr, nullptr),
           "launch a kernel");
   }
 
@@ -174,7 +144,7 @@ class OpenClKernel final : public BuiltKernel {
  private:
   Owned<cl_program> program_;
   Owned<cl_kernel> kernel_{nullptr, cl().clReleaseKernel};
-  cl_command_queue queue_;
+  cl_device_id device_;
   AddressSpace& addresses_;
   std::mutex mutex_;
 };
@@ -186,6 +156,8 @@ class OpenClEvent final : public Event {
     check(cl().clEnqueueMarkerWithWaitList(queue, 0, nullptr, &event), "mark its queue");
     event_.reset(event);
   }
+
+  cl_event handle() const { return event_.get(); }
 
   std::chrono::nanoseconds since(const Event& earlier) const override {
     return time() - static_cast<const OpenClEvent&>(earlier).time();
@@ -203,14 +175,66 @@ class OpenClEvent final : public Event {
   Owned<cl_event> event_{nullptr, cl().clReleaseEvent};
 };
 
+class OpenClQueue final : public CommandQueue {
+ public:
+  OpenClQueue(cl_context context, cl_device_id device, AddressSpace& addresses)
+      : addresses_(addresses) {
+    cl_int status = 0;
+    queue_.reset(cl().clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, &status));
+    check(status, "make a queue");
+  }
+
+  void* handle() const override { return queue_.get(); }
+
+  void write(void* to, const void* host, size_t bytes) override {
+    const auto [buffer, offset] = addresses_.find(to);
+    check(cl().clEnqueueWriteBuffer(queue_.get(), buffer, CL_FALSE, offset, bytes, host, 0, nullptr,
+                                    nullptr),
+          "copy to the device");
+  }
+
+  void read(void* host, const void* from, size_t bytes) override {
+    const auto [buffer, offset] = addresses_.find(from);
+    check(cl().clEnqueueReadBuffer(queue_.get(), buffer, CL_FALSE, offset, bytes, host, 0, nullptr,
+                                   nullptr),
+          "copy from the device");
+  }
+
+  void copy(void* to, const void* from, size_t bytes) override {
+    const AddressSpace::Place source = addresses_.find(from), target = addresses_.find(to);
+    check(cl().clEnqueueCopyBuffer(queue_.get(), source.buffer, target.buffer, source.offset,
+                                   target.offset, bytes, 0, nullptr, nullptr),
+          "copy within the device");
+  }
+
+  std::unique_ptr<Event> record() override { return std::make_unique<OpenClEvent>(queue_.get()); }
+
+  void follow(CommandQueue& other) override {
+    const auto theirs = static_cast<cl_command_queue>(other.handle());
+    const OpenClEvent mark(theirs);
+    const cl_event event = mark.handle();
+    check(cl().clFlush(theirs), "order its queues");
+    check(cl().clEnqueueBarrierWithWaitList(queue_.get(), 1, &event, nullptr), "order its queues");
+  }
+
+  void finish() override { check(cl().clFinish(queue_.get()), "finish its work"); }
+
+ private:
+  AddressSpace& addresses_;
+  Owned<cl_command_queue> queue_{nullptr, cl().clReleaseCommandQueue};
+};
+
+template <class T>
+T buffer_value(cl_mem buffer, cl_mem_info what) {
+  T value = {};
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a handle is a pointer.
+  check(cl().clGetMemObjectInfo(buffer, what, sizeof(value), &value, nullptr), "describe a buffer");
+  return value;
+}
+
 class OpenClDriver final : public Driver {
  public:
   explicit OpenClDriver(cl_device_id device) : device_(device), hardware_(describe(device)) {
-    const auto group_size = device_value<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE);
-    if (group_size < kThreads) {
-      fail("{} runs work-groups of at most {} threads, and Kiln needs {}", hardware_.name,
-           group_size, kThreads);
-    }
     if ((device_value<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) &
          CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
       options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
@@ -218,13 +242,14 @@ class OpenClDriver final : public Driver {
     cl_int status = 0;
     context_.reset(cl().clCreateContext(nullptr, 1, &device, nullptr, nullptr, &status));
     check(status, "open the device");
-    queue_.reset(
-        cl().clCreateCommandQueue(context_.get(), device, CL_QUEUE_PROFILING_ENABLE, &status));
-    check(status, "make a queue");
   }
 
   const Hardware& hardware() const override { return hardware_; }
   Dialect dialect() const override { return Dialect::kOpenCl; }
+  int max_threads() const override {
+    return static_cast<int>(std::min<size_t>(
+        device_value<size_t>(device_, CL_DEVICE_MAX_WORK_GROUP_SIZE), kMaxThreads));
+  }
 
   std::unique_ptr<BuiltKernel> build(const std::string& entry, const std::string& text) override {
     const char* source = text.c_str();
@@ -240,7 +265,7 @@ class OpenClDriver final : public Driver {
                                                log, needed);
            }));
     }
-    return std::make_unique<OpenClKernel>(std::move(program), entry, queue_.get(), addresses_);
+    return std::make_unique<OpenClKernel>(std::move(program), entry, device_, addresses_);
   }
 
   std::unique_ptr<BuiltKernel> load(const std::string& entry, const std::string& binary) override {
@@ -250,7 +275,7 @@ class OpenClDriver final : public Driver {
                                                              &bytes, nullptr, nullptr),
                               cl().clReleaseProgram);
     if (!program || compile(program.get()) != CL_SUCCESS) return nullptr;
-    return std::make_unique<OpenClKernel>(std::move(program), entry, queue_.get(), addresses_);
+    return std::make_unique<OpenClKernel>(std::move(program), entry, device_, addresses_);
   }
 
   void* allocate(size_t bytes) override {
@@ -265,22 +290,33 @@ class OpenClDriver final : public Driver {
 
   void release(void* address) noexcept override { addresses_.remove(address); }
 
-  void write(void* to, const void* host, size_t bytes) override {
-    auto [buffer, offset] = addresses_.find(to);
-    check(cl().clEnqueueWriteBuffer(queue_.get(), buffer, CL_TRUE, offset, bytes, host, 0, nullptr,
-                                    nullptr),
-          "copy to the device");
+  std::shared_ptr<std::byte> borrow(DeviceHandle handle, size_t bytes) override {
+    const auto buffer = static_cast<cl_mem>(handle.memory);
+    if (buffer_value<cl_context>(buffer, CL_MEM_CONTEXT) != context_.get()) {
+      fail("its OpenCL buffer belongs to another context than Kiln's");
+    }
+    const auto size = buffer_value<size_t>(buffer, CL_MEM_SIZE);
+    if (bytes > size || handle.byte_offset > size - bytes) {
+      fail("it needs {} bytes from offset {} of an OpenCL buffer of {}", bytes, handle.byte_offset,
+           size);
+    }
+    check(cl().clRetainMemObject(buffer), "keep a buffer");
+    void* first = addresses_.add({buffer, cl().clReleaseMemObject}, size);
+    return {static_cast<std::byte*>(first) + handle.byte_offset, [this, first](std::byte*) {
+              if (!is_forked()) release(first);
+            }};
   }
 
-  void read(void* host, const void* from, size_t bytes) override {
-    auto [buffer, offset] = addresses_.find(from);
-    check(cl().clEnqueueReadBuffer(queue_.get(), buffer, CL_TRUE, offset, bytes, host, 0, nullptr,
-                                   nullptr),
-          "copy from the device");
+  DeviceHandle handle_of(const void* address) override {
+    const auto [buffer, offset] = addresses_.find(address);
+    return {buffer, static_cast<size_t>(offset)};
   }
 
-  std::unique_ptr<Event> record() override { return std::make_unique<OpenClEvent>(queue_.get()); }
-  void finish() override { check(cl().clFinish(queue_.get()), "finish its work"); }
+  std::unique_ptr<CommandQueue> open_queue() override {
+    return std::make_unique<OpenClQueue>(context_.get(), device_, addresses_);
+  }
+
+  bool finish_all() noexcept override { return false; }
 
  private:
   cl_int compile(cl_program program) const {
@@ -291,9 +327,10 @@ class OpenClDriver final : public Driver {
   Hardware hardware_;
   std::string options_ = "-cl-std=CL1.2 -w";
   Owned<cl_context> context_{nullptr, cl().clReleaseContext};
-  Owned<cl_command_queue> queue_{nullptr, cl().clReleaseCommandQueue};
   AddressSpace addresses_;
 };
+
+bool is_installed() { return std::ranges::any_of(OpenClFunctions::kLibraries, Library::can_load); }
 
 std::vector<Hardware> list() {
   std::vector<Hardware> all;
@@ -308,7 +345,7 @@ std::unique_ptr<Driver> open(int index) {
 }  // namespace
 
 const Api& opencl() {
-  static constexpr Api kApi = {"opencl", list, open};
+  static constexpr Api kApi = {"opencl", is_installed, list, open};
   return kApi;
 }
 

@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -28,49 +26,6 @@ def spread():
         node("Expand", "x b", "y"),
     ]
     return make_model(nodes, {"x": ("int32", []), "n": ("bool", ["n"])}, "y")
-
-
-@pytest.fixture
-def in_process(tmp_path):
-    """Runs Python with `runner` made from a package, in a process with its own drivers and cache.
-
-    Gives what it printed, or the message of the `Error` that ended it.
-    """
-
-    def start(package, code="", **environment):
-        package.save(tmp_path / "model.kiln")
-        script = (
-            "import os, sys, numpy as np, tensorkiln as tk\n"
-            "sys.excepthook = lambda kind, error, _: print(kind.__name__, error)\n"
-            f"runner = tk.Runner(sys.argv[1])\n{code}"
-        )
-        environment = os.environ | {"KILN_KERNEL_CACHE": str(tmp_path / "cache")} | environment
-        command = [sys.executable, "-c", script, tmp_path / "model.kiln"]
-        result = subprocess.run(
-            command, env=environment, capture_output=True, text=True, timeout=120
-        )
-        assert result.returncode in (0, 1), result.stderr
-        return result.stdout
-
-    return start
-
-
-@pytest.fixture
-def pocl(gpu):
-    if gpu != "opencl" or not any(
-        device.name == "opencl:0" and "pocl" in device.description.lower()
-        for device in tk.DeviceManager().devices
-    ):
-        pytest.skip("needs PoCL's switches, and so PoCL as the first OpenCL device")
-
-
-@pytest.fixture
-def mock_cuda(build_folder):
-    """The environment in which tests/cuda_mock is the NVIDIA driver."""
-    folder = build_folder / "tests" / "cuda_mock"
-    if not (folder / "libcuda.so.1").exists():
-        pytest.skip("the mock CUDA driver needs the CUDA toolkit")
-    return {"LD_LIBRARY_PATH": f"{folder}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")}
 
 
 @pytest.mark.parametrize("bad", [10, -11, 2**40])
@@ -122,13 +77,26 @@ def test_an_output_may_be_an_input_or_a_weight(gpu, replaceable):
 
 
 def test_a_node_that_the_gpu_lacks_runs_on_the_cpu(gpu, kiln, tmp_path):
-    nodes = [node("Gather", "table ids", "rows"), node("CumSum", "rows axis", "y")]
-    model = make_model(nodes, {"ids": ("int64", ["n"])}, "y", {"table": TABLE, "axis": 0})
+    nodes = [node("Gather", "table ids", "rows"), node("Det", "rows", "y")]
+    model = make_model(nodes, {"ids": ("int64", [6])}, "y", {"table": TABLE})
     package = tk.compile(model, backend=gpu)
     assert [partition.backend for partition in package.partitions] == [gpu, "cpu"]
-    assert_same(tk.Runner(package).run({"ids": np.int64([4, 2])})["y"], TABLE[[4, 2]].cumsum(0))
+    assert_same(tk.Runner(package).run({"ids": np.arange(6)})["y"], np.linalg.det(TABLE[:6]))
     package.save(tmp_path / "model.kiln")
-    assert "no kernel for cumulative" in kiln("inspect", "model.kiln")
+    assert "no kernel for det" in kiln("inspect", "model.kiln")
+
+
+def test_a_package_moves_to_other_gpus(gpu):
+    devices = [{"name": "second", "backendName": gpu, "deviceID": 41}]
+    package = tk.Package.from_bytes(
+        tk.compile(lookup(), devices=devices, max_dims={"n": 9}).to_bytes()
+    )
+    with pytest.raises(tk.Error, match="41"):
+        tk.Runner(package)
+    moved = tk.Package.from_bytes(package.on_gpus([0]).to_bytes())
+    assert_same(tk.Runner(moved).run({"ids": np.int64([4])})["y"], TABLE[[4]])
+    with pytest.raises(tk.Error, match="needs 1 GPUs"):
+        package.on_gpus([])
 
 
 def test_both_apis_get_the_same_instructions_and_compiling_needs_neither():
@@ -219,6 +187,24 @@ def test_pocls_optimizer_keeps_attention_right(pocl, in_process, tmp_path):
     assert_same(dict(np.load(file)), run(model, feeds, "reference"))
 
 
+@pytest.mark.parametrize("limit", ["64", "16"])
+def test_kernels_fit_a_device_with_small_work_groups(pocl, in_process, tmp_path, limit):
+    nodes = [
+        node("MatMul", "x w", "a"),
+        node("Softmax", "a", "b"),
+        node("Transpose", "b", "c", perm=[0, 1, 3, 2]),
+        node("Attention", "c c c", "y"),
+    ]
+    feeds = {"x": random(1, 2, 40, 20)}
+    model = make_model(nodes, feeds, "y b", {"w": 4 * random(20, 70)}, opset=23)
+    file = tmp_path / "tensors.npz"
+    np.savez(file, **feeds)
+    code = f"np.savez({str(file)!r}, **runner.run(dict(np.load({str(file)!r}))))"
+    package = tk.compile(model, backend="opencl")
+    assert in_process(package, code, POCL_MAX_WORK_GROUP_SIZE=limit) == ""
+    assert_same(dict(np.load(file)), run(model, feeds, "reference"))
+
+
 def run_spread(n):
     return f"runner.run({{'x': np.array(7, np.int32), 'n': np.zeros({n}, bool)}})['y']"
 
@@ -263,9 +249,19 @@ def test_cuda_on_a_mock_driver_builds_copies_and_launches(mock_cuda, in_process)
         assert printed.endswith("True True\n"), printed
 
 
+def test_the_nvrtc_that_suits_the_driver_is_found_among_pips_packages(mock_cuda, in_process):
+    package = tk.compile(lookup(), backend="cuda")
+    old_driver = mock_cuda | {"MOCK_CUDA_VERSION": "10000"}
+    printed = in_process(package, RUN_LOOKUPS, **old_driver)
+    assert "a driver for CUDA 10.0 cannot use NVRTC" in printed
+    assert "tensorkiln[cuda]" in printed
+    packages = f"{os.environ['PYTHONPATH']}:{mock_cuda['LD_LIBRARY_PATH'].split(':')[0]}"
+    assert in_process(package, RUN_LOOKUPS, **old_driver, PYTHONPATH=packages) == "[1, 9, 0]\n"
+
+
 def test_cuda_errors_on_a_mock_driver(mock_cuda, in_process):
     package = tk.compile(spread(), backend="cuda")
     assert "finds no GPU" in in_process(package, **mock_cuda, CUDA_VISIBLE_DEVICES="")
-    printed = in_process(package, exhaust_and_recover(600), **mock_cuda)
+    printed = in_process(package, exhaust_and_recover(2400), **mock_cuda)
     assert "device cuda:0 (Mock GPU) is out of memory" in printed
     assert printed.endswith("(2, 2)\n")

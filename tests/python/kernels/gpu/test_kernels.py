@@ -92,11 +92,93 @@ def test_a_whole_epilogue_is_one_kernel(check, dtype):
         ((2, 19, 8, 7), (19, 1, 3, 3), {"group": 19, "strides": [2, 1], "pads": [1, 1, 1, 1]}),
         ((1, 6, 5, 5), (12, 2, 2, 3), {"group": 3, "dilations": [2, 1], "pads": [3, 0, 0, 1]}),
         ((1, 5, 20), (10, 1, 3), {"group": 5}),
+        ((2, 3, 5, 6, 7), (18, 3, 3, 2, 3), {"strides": [2, 1, 2], "pads": [1, 0, 1, 1, 1, 0]}),
+        ((1, 4, 5, 4, 6), (4, 1, 2, 3, 3), {"group": 4, "dilations": [2, 1, 2]}),
     ],
 )
 def test_convolutions(check_op, x, w, attributes):
     inputs = [random(*x), const(random(*w)), const(random(w[0]))]
     assert "gpu.conv" in check_op("Conv", inputs, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "attributes"),
+    [
+        ((2, 5, 6, 7), (5, 18, 2, 2), {"strides": [2, 2]}),
+        ((1, 6, 5, 4), (6, 2, 3, 4), {"strides": [2, 3], "pads": [1, 0, 1, 2], "group": 2}),
+        ((1, 3, 3, 4, 3), (3, 4, 3, 2, 2), {"strides": [2, 2, 2], "output_padding": [1, 0, 0]}),
+    ],
+)
+def test_transposed_convolutions(check_op, x, w, attributes):
+    assert "gpu.conv" in check_op("ConvTranspose", [random(*x), const(random(*w))], **attributes)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("transform", ["half_pixel", "align_corners", "asymmetric"])
+def test_resize(check_op, mode, transform):
+    x, how = random(2, 3, 9, 11), {"mode": mode, "coordinate_transformation_mode": transform}
+    check_op("Resize", [x, None, const([1, 1, 2.5, 0.6], F)], dynamic=(), **how)
+    check_op("Resize", [x, None, None, const([2, 3, 4, 30])], antialias=mode != "nearest", **how)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+def test_grid_sample(check_op, mode, padding):
+    inputs = [random(2, 3, 6, 7), random(2, 20, 15, 2, low=-2, high=2)]
+    for corners in (0, 1):
+        check_op("GridSample", inputs, mode=mode, padding_mode=padding, align_corners=corners)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "k"), [((3, 1), 1, 1), ((2, 999), 1, 37), ((70, 3), 0, 70)]
+)
+@pytest.mark.parametrize("dtype", [F, np.int64])
+def test_top_k_keeps_ties_in_order(check_op, shape, axis, k, dtype):
+    x = np.round(20 * random(*shape)).astype(dtype)
+    for largest in (0, 1):
+        check_op("TopK", [x, const([k])], outputs=2, axis=axis, largest=largest)
+
+
+@pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
+def test_scatters_apply_updates_in_their_order(check_op, reduction):
+    x, places = random(4, 9, 3), random(4, 40, 3, dtype=np.int64, low=-9, high=9)
+    check_op("ScatterElements", [x, places, random(4, 40, 3)], axis=1, reduction=reduction)
+    rows = random(300, 2, dtype=np.int64, low=-4, high=4)
+    check_op("ScatterND", [x, rows, random(300, 3)], reduction=reduction, dynamic=())
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((3, 1), 1), ((2, 1500), 1), ((70, 3), 0), ((4, 0), 1)]
+)
+@pytest.mark.parametrize("dtype", [F, np.int64])
+def test_cumulative_sums(check_op, shape, axis, dtype):
+    x = random(*shape, dtype=dtype, low=0, high=9)
+    for exclusive, reverse in itertools.product((0, 1), (0, 1)):
+        check_op("CumSum", [x, const(axis)], exclusive=exclusive, reverse=reverse)
+
+
+@pytest.mark.parametrize("rows", [1, 70])
+@pytest.mark.parametrize("activations", [None, "dynamic"])
+def test_int4_weights_stay_packed(gpu, rows, activations):
+    model, feeds = op_model("MatMul", [random(rows, 128), const(random(128, 70))], dynamic=True)
+    options = tk.QuantizeOptions(
+        weights="int4", **({"activations": activations} if activations else {})
+    )
+    package = tk.compile(model, backend=gpu, quantize=options)
+    assert [layer.kernel for layer in package.layers] == ["gpu.block_matmul"]
+    expected = run(model, feeds, "reference", quantize=options)
+    assert_same(tk.Runner(package).run(feeds), expected, atol=1e-4)
+
+
+def test_long_sums_do_not_drift(gpu):
+    image = np.full((1, 1, 1080, 1920), 0.7, F)
+    for op, inputs in [
+        ("GlobalAveragePool", [image]),
+        ("ReduceMean", [image.reshape(-1, 2), const([0])]),
+        ("MatMul", [image.reshape(1, -1)[:, :200_000], np.full((200_000, 1), 5e-6, F)]),
+    ]:
+        (y,) = run(*op_model(op, inputs), gpu).values()
+        np.testing.assert_allclose(y, 0.7, rtol=2e-5 if op == "MatMul" else 1e-6, err_msg=op)
 
 
 def test_a_filter_may_be_an_input(check_op):
@@ -114,6 +196,7 @@ def test_pools(check_op, op, attributes):
     check_op(op, [x], **window, **attributes)
     check_op(op, [x], **window, **attributes, dilations=[2, 3])
     check_op(op, [x[:, :, 4]], kernel_shape=[4], pads=[2, 1], **attributes)
+    check_op(op, [x[None]], kernel_shape=[3, 2, 2], pads=[1, 0, 1, 1, 1, 0], **attributes)
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def test_a_prefix_is_not_computed_again(package, generator):
     first = prompt(70)
     first += list(generator.generate(first, max_tokens=10))
     for kept, reused in [(80, 79), (50, 50), (64, 64), (0, 0)]:
-        tokens = first[:kept] + [(first[kept % 80] + 1) % VOCABULARY, 7]
+        tokens = [*first[:kept], (first[kept % 80] + 1) % VOCABULARY, 7]
         generation = generator.generate(tokens, max_tokens=5)
         assert list(generation) == alone(package, tokens, max_tokens=5)
         assert generation.reused_tokens == reused
@@ -126,7 +126,7 @@ def test_a_failing_request_leaves_the_others_in_its_batch_alone():
     assert list(good) == alone(package, [5, 6, 7], max_tokens=4)
     with pytest.raises(tk.Error, match="out of range"):
         next(outside)
-    with pytest.raises(tk.Error, match="a logit of -?nan"):
+    with pytest.raises(tk.Error, match=r"a logit of -?nan"):
         next(spoiled)
     # The spoiled request's page holds this prefix, and NaN after it.
     assert list(generator.generate([5, 6, 8], max_tokens=4)) == alone(

@@ -33,7 +33,7 @@ struct CacheSlot {
 /// is added to the score of the key d tokens back, and the last column to all that are further. The
 /// optional sinks [H] are scores that take part in the softmax and have no value.
 struct CachedAttention {
-  static constexpr std::string_view kName = "cpu.cached_attention";
+  static constexpr std::string_view kName = "cached_attention";
   CacheSlot slot;
   float scale = 1;
   /// If positive, a token sees only so many keys, its own among them.
