@@ -69,8 +69,8 @@ def run(args: argparse.Namespace) -> bool:
                 alone.append(rates[0])
             (together,) = _in_turn([partial(_joint_rate, ours)], args.rounds)
             notes.append(
-                f"- On {report.threads(threads)}, memory is read at {bandwidth / 1e9:.1f} GB/s, and "
-                f"{_CLIENTS} requests get {together:.0f} tokens a second, or "
+                f"- On {report.threads(threads)}, memory is read at {bandwidth / 1e9:.1f} GB/s, "
+                f"and {_CLIENTS} requests get {together:.0f} tokens a second, or "
                 f"{together / alone[0]:.2f}x one."
             )
     header = [

@@ -136,7 +136,7 @@ Datum Context::take_result(int index) {
   // Strings are copied, since their characters end with the request.
   if (!slot.result || result.dtype == DType::kString ||
       (slot.offered && slot.offered_to != index)) {
-    if (!memory_) return result.clone();
+    if (!memory_ || result.dtype == DType::kString) return result.clone();
     Datum copy = allocate_in(memory_, result.dtype, result.shape);
     queue_->copy(elements_of(copy).data, result.data, result.byte_size());
     return copy;

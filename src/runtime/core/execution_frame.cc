@@ -175,7 +175,8 @@ void ExecutionFrame::pass_arguments(int index, const LoadedExecutable& loaded, D
       continue;
     }
     const TensorView given = elements_of(datum);
-    if (memory_of(datum) == memory || !state.reads_elements[i]) {
+    // A device can only pass strings on, so they stay in the host's memory.
+    if (memory_of(datum) == memory || !state.reads_elements[i] || given.dtype == DType::kString) {
       has_imports |= state.reads_elements[i] && is_imported(datum);
       state.arguments.push_back(given);
       continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 namespace kiln::serving {
 namespace {
@@ -13,6 +14,11 @@ constexpr double kMaxPaddedSize = 1.15;
 /// Padding that is skipped still takes memory, so a batch with its padding stays within this
 /// multiple of the budget of tokens.
 constexpr double kMaxSkippedSize = 8;
+
+int64_t tokens_of(const BatchShape& shape, int64_t first_row, int64_t rows) {
+  if (shape.tokens.empty()) return 0;
+  return std::reduce(shape.tokens.begin() + first_row, shape.tokens.begin() + first_row + rows);
+}
 
 double volume(int64_t rows, IntsView lengths) {
   auto result = static_cast<double>(rows);
@@ -59,7 +65,8 @@ void RequestQueue::push(std::shared_ptr<Request> request) {
   if (!added.batch) return;
 
   entry.group = &*groups_.try_emplace(added.batch->key).first;
-  entry.group->second += added.batch->rows;
+  entry.group->second.rows += added.batch->rows;
+  entry.group->second.tokens += tokens_of(*added.batch, 0, added.batch->rows);
   // Waiting for company may take half of the time that the request has.
   const TimePoint deadline = added.options.deadline.value_or(TimePoint::max());
   entry.due = added.arrival + std::min(batch_timeout_, (deadline - added.arrival) / 2);
@@ -69,7 +76,8 @@ RequestQueue::Next RequestQueue::take(TimePoint now) {
   TimePoint ready_at = TimePoint::max();
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
     if (entry->group) {
-      if (entry->due <= now || entry->group->second >= max_rows_)
+      const auto [rows, tokens] = entry->group->second;
+      if (entry->due <= now || rows >= max_rows_ || (max_tokens_ > 0 && tokens >= max_tokens_))
         return {max_tokens_ > 0 ? take_ragged_batch(entry) : take_batch(entry)};
       ready_at = std::min(ready_at, entry->due);
       continue;
@@ -85,7 +93,7 @@ Job RequestQueue::take_batch(Position first) {
   BatchVolume batch;
   const double padding_worth = costs_.fixed_volume();
   const Groups::value_type* group = first->group;
-  int64_t unseen = group->second;
+  int64_t unseen = group->second.rows;
   const auto consider = [&](Position entry) {
     const int64_t left = entry->rows_left();
     const int64_t rows = std::min(left, max_rows_ - batch.rows());
@@ -155,9 +163,11 @@ void RequestQueue::record(const Job& job, std::chrono::duration<double> time) {
 }
 
 void RequestQueue::consume(Entry& entry, int64_t rows) {
+  Waiting& waiting = entry.group->second;
+  waiting.rows -= rows;
+  waiting.tokens -= tokens_of(*entry.request->batch, entry.next_row, rows);
   entry.next_row += rows;
-  entry.group->second -= rows;
-  if (entry.group->second == 0) groups_.erase(groups_.find(entry.group->first));
+  if (waiting.rows == 0) groups_.erase(groups_.find(entry.group->first));
 }
 
 std::shared_ptr<Request> RequestQueue::erase(Position position) {

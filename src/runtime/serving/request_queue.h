@@ -51,8 +51,13 @@ class RequestQueue {
   TimePoint earliest_deadline() const;
 
  private:
-  /// For each `BatchShape::key`, the rows that wait.
-  using Groups = std::unordered_map<std::string, int64_t>;
+  struct Waiting {
+    int64_t rows = 0;
+    /// Counted only in ragged batches.
+    int64_t tokens = 0;
+  };
+  /// By `BatchShape::key`.
+  using Groups = std::unordered_map<std::string, Waiting>;
 
   using Deadlines = std::multimap<TimePoint, const Request*>;
 

@@ -136,7 +136,7 @@ def test_a_model_that_cannot_generate_still_compiles_and_says_why(make, reason):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({"backend": "reference"}, "backend other than cpu"),
+        ({"backend": "reference"}, "the reference backend"),
         ({"dims": {"batch": 1}}, "fixed sizes"),
         ({"for_generation": False}, "generation turned off"),
     ],

@@ -96,10 +96,10 @@ def test_batches_join_any_lengths_up_to_a_budget_of_tokens():
     model = Encoder().giving()
     package = tk.compile(model, **PADDING)
     requests = [sentences("1" * length, seed=length) for length in (3, 40, 17, 20) * 2]
-    with tk.Runner(package, batching=tk.Batching("batch", timeout=60, max_tokens=80)) as runner:
+    with tk.Runner(package, batching=tk.Batching("batch", timeout=1e6, max_tokens=80)) as runner:
         futures = [runner.run_async(feeds) for feeds in requests]
         for feeds, future in zip(requests, futures, strict=True):
-            assert_same(future.result(), run_onnxruntime(model, feeds), **CLOSE)
+            assert_same(future.result(60), run_onnxruntime(model, feeds), **CLOSE)
         assert runner.statistics().runs == 2
     with pytest.raises(tk.Error, match="max_tokens"):
         tk.Runner(tk.compile(model), batching=tk.Batching("batch", max_tokens=80))

@@ -21,6 +21,7 @@ CLASSES = {
     "DeviceInfo": "backend description fast_precisions memory_bytes name threads",
     "DeviceLease": "devices",
     "DeviceManager": "acquire devices free_devices",
+    "DeviceTensor": "assign device dtype from_dlpack nbytes numpy shape",
     "DeviceUsage": "device peak_bytes runs",
     "Forecast": "input_bytes output_bytes reason seconds weight_bytes",
     "Generation": "cancel close ending reused_tokens",
@@ -29,7 +30,7 @@ CLASSES = {
     "Metadata": "anchors partitions programs renamed",
     "Package": """
         anchors blobs extract_partition files from_blobs from_bytes has_assumptions inputs layers
-        load metadata outputs partitions plugins programs save to_bytes
+        load metadata on_gpus outputs partitions plugins programs save to_bytes
     """,
     "Partition": "backend copy_of device forecast memory_bytes name placement",
     "Placement": "contexts cores execution_units index memory_limit threads",

@@ -38,7 +38,8 @@ void* GpuDevice::upload(const Tensor& constant) {
   const std::pair key(constant.data(), constant.byte_size());
   auto found = constants_.find(key);
   if (found == constants_.end()) {
-    found = constants_.emplace(key, Upload{constant, copy_to(&gpu_, constant)}).first;
+    const Datum placed = constant.dtype() == DType::kString ? constant : copy_to(&gpu_, constant);
+    found = constants_.emplace(key, Upload{constant, placed}).first;
   }
   return elements_of(found->second.copy).data;
 }

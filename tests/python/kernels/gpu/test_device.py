@@ -76,6 +76,13 @@ def test_an_output_may_be_an_input_or_a_weight(gpu, replaceable):
         outputs["kept"][:] = 0
 
 
+def test_strings_pass_through(gpu):
+    words = np.array(["a", "bc"], object)
+    nodes = [node("Identity", "x", "same"), node("Identity", "words", "kept")]
+    model = make_model(nodes, {"x": words}, "same kept", {"words": words[::-1]})
+    assert_same(run(model, {"x": words}, gpu), {"same": words, "kept": words[::-1]})
+
+
 def test_a_node_that_the_gpu_lacks_runs_on_the_cpu(gpu, kiln, tmp_path):
     nodes = [node("Gather", "table ids", "rows"), node("Det", "rows", "y")]
     model = make_model(nodes, {"ids": ("int64", [6])}, "y", {"table": TABLE})
