@@ -226,7 +226,7 @@ void ExecutionFrame::take_results(int index, std::span<const TensorView> results
   const auto take = [&](int i, int output) {
     const TensorView& result = results[i];
     if (result.container) return to_sequence(*result.container);
-    if (!queue) return context.take_result(i);
+    if (!queue || result.dtype == DType::kString) return context.take_result(i);
     if (output >= 0 && !destination_of(control, output, loaded_.calls[index]->device->memory()))
       return download(result, memory_for(control, output), *queue);
     if (vacates) return download(result, nullptr, *queue);

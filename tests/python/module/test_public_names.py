@@ -98,10 +98,8 @@ def public(names):
 def test_the_module_has_exactly_these_names():
     expected = {*CLASSES, *SIGNATURES, *f"{ERRORS} {FUNCTIONS} {FROM_ONNX_RUNTIME}".split()}
     assert set(tk.__all__) == expected | {"__version__"}
-    assert (
-        set(public(dir(tk))) - {"capi", "onnx_backend", "ray", "serve", "text", "transformers"}
-        == expected
-    )
+    modules = {"capi", "onnx_backend", "ort_provider", "ray", "serve", "text", "transformers"}
+    assert set(public(dir(tk))) - modules == expected
     assert all(getattr(tk, name).__name__ == name for name in expected)
 
 
