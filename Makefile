@@ -131,7 +131,7 @@ lint: configure $(VENV)/lint.installed
 	cmake --build $(BUILD) --target kiln_schema
 	$(BIN)/run-clang-tidy.py -clang-tidy-binary $(BIN)/clang-tidy -config-file .clang-tidy -quiet \
 	    -hide-progress -p $(BUILD) -j $(JOBS) -extra-arg=-Wno-deprecated-declarations \
-	    -extra-arg=-Wno-unknown-warning-option '$(TIDIED)'
+	    -extra-arg=-Wno-unknown-warning-option -removed-arg=-fno-gnu-unique '$(TIDIED)'
 
 format: $(VENV)/lint.installed
 	@$(BIN)/clang-format -i $(CXX_FILES)

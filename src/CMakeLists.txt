@@ -31,6 +31,8 @@ add_dependencies(kiln_runtime kiln_schema)
 target_sources(kiln_runtime PRIVATE $<TARGET_OBJECTS:kiln_cpu_kernels>)
 target_compile_definitions(kiln_cpu_kernels PRIVATE ${kiln_private_fmt})
 target_compile_definitions(kiln_runtime PRIVATE ${kiln_private_fmt})
+# Highway's own assertions would need its library.
+target_compile_definitions(kiln_cpu_kernels PRIVATE $<$<NOT:$<CONFIG:Release>>:HWY_IS_DEBUG_BUILD=0>)
 # An installed runtime asks for RE2 by name, so that -static finds its archive.
 cmake_path(GET KILN_RE2 PARENT_PATH re2_folder)
 target_link_directories(kiln_runtime INTERFACE $<INSTALL_INTERFACE:${re2_folder}>)

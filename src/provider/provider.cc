@@ -137,7 +137,7 @@ OrtEpFactory make_factory() {
   factory.CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*,
                         const OrtKeyValuePairs* const*, size_t, const OrtSessionOptions* session,
                         const OrtLogger* logger, OrtEp** provider) noexcept {
-    return status_of([&] { *provider = new Provider(session, logger); });
+    return status_of([&] { *provider = std::make_unique<Provider>(session, logger).release(); });
   };
   factory.ReleaseEp = [](OrtEpFactory*, OrtEp* ep) noexcept { delete static_cast<Provider*>(ep); };
   // Kiln works in ONNX Runtime's own memory.

@@ -162,7 +162,7 @@ class Completions:
             # A word's leading space shows only after another token.
             after = [] if is_chat or writer.has_encoder else prompt[-4:]
             for offset in range(given["n"]):
-                own = dict(options)
+                own: dict[str, Any] = dict(options)
                 if "seed" in own:
                     own["seed"] += offset
                 generation = writer.generator.generate(prompt, **own)

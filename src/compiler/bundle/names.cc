@@ -40,7 +40,7 @@ bool is_taken(const std::string& name) {
          name.ends_with("_t") || dlsym(RTLD_DEFAULT, name.c_str());
 }
 
-const std::string& checked_name(const std::string& name) {
+std::string checked_name(const std::string& name) {
   if (name != identifier(name)) fail("the name '{}' is not a C identifier", name);
   if (is_taken(name)) fail("the name '{}' is reserved by C, C++ or their libraries", name);
   return name;

@@ -45,7 +45,7 @@ Value dequantized_rows(const BlockFormat& format, Value levels, Value scales, Va
 
 Value rounded_in_blocks(Value x) {
   constexpr double kLargest = 127;
-  const Dims shape = x.shape();
+  const Dims& shape = x.shape();
   const Value rows = flatten(with_rank(x, x.rank() + 1), 0, x.rank());
   const Dim blocks = ceil_div(shape.back(), Dim(kActivationBlock));
   const Value whole = pad(rows, {0, 0}, {0, blocks * kActivationBlock - shape.back()});

@@ -88,7 +88,8 @@ void StaticActivations::round_between_layers(Graph& graph, const std::vector<Lay
           forks_to_layers(x))) {
       continue;
     }
-    const QuantGrid grid = grid_for(x, joint_entry(x, *entry));
+    const TensorProfile* joint = joint_entry(x, *entry);
+    const QuantGrid grid = grid_for(x, joint ? *joint : *entry);
     if (flat_below(node.op()) && is_convolution(node.input(0), layers) &&
         !is_exempt(node, options_)) {
       round_operand(node, *entry);
@@ -117,7 +118,7 @@ Value StaticActivations::rounded_input(const LayerPlan& plan) {
   return made_.contains(&x.node()) ? x : rounded(x, grid_for(x, *plan.input));
 }
 
-const TensorProfile& StaticActivations::joint_entry(Value x, const TensorProfile& own) {
+const TensorProfile* StaticActivations::joint_entry(Value x, const TensorProfile& own) {
   // Such a grid costs less accuracy than rounding twice.
   constexpr float kSlightlyWider = 1.5F;
   for (const Value::Use use : x.uses()) {
@@ -128,9 +129,9 @@ const TensorProfile& StaticActivations::joint_entry(Value x, const TensorProfile
     const float span = ours.max - ours.min, slack = span / 4;
     if (theirs.max - theirs.min <= kSlightlyWider * span && theirs.min <= ours.min + slack &&
         theirs.max >= ours.max - slack)
-      return *joint;
+      return joint;
   }
-  return own;
+  return nullptr;
 }
 
 QuantGrid StaticActivations::grid_for(Value x, const TensorProfile& entry) {

@@ -26,8 +26,8 @@ class StaticActivations {
   /// quicker and the same on every processor.
   void round_operand(Node& activation, const TensorProfile& result);
   /// The entry of a `Concat` that reads `x`, if its range suits `x` too, so that bytes need only be
-  /// copied. Otherwise `own`.
-  const TensorProfile& joint_entry(Value x, const TensorProfile& own);
+  /// copied. Otherwise null.
+  const TensorProfile* joint_entry(Value x, const TensorProfile& own);
   QuantGrid grid_for(Value x, const TensorProfile& entry);
   CalibratedRange range_of(const TensorProfile& entry);
   Value rounded(Value x, QuantGrid grid);

@@ -160,7 +160,7 @@ int run_bundle(const BundleImage& image, uint8_t* constants, uint8_t* mutables,
       fail("constantWeight does not hold the weights that were written with this bundle");
     }
     // Never destroyed, since a run may outlast `main`.
-    static const auto* loaded = new LoadedBundle(image);
+    static const auto* loaded = std::make_unique<LoadedBundle>(image).release();
     thread_local std::unique_ptr<BundleContext> context;
     if (const int threads = bundle_threads; !context || context->threads() != threads) {
       context = std::make_unique<BundleContext>(*loaded, threads);

@@ -23,7 +23,8 @@ bool feeds_conv(Value x, int& nodes_left) {
   return std::ranges::any_of(x.uses(), [&](Value::Use use) {
     const Op& op = use.user->op();
     if (op.as<Conv>()) return use.input == 0 && !op.as<Conv>()->channels_last;
-    return --nodes_left > 0 && (is_elementwise(op) || op.is_any<Pad, Resample, Reshape>()) &&
+    if (--nodes_left <= 0) return false;
+    return (is_elementwise(op) || op.is_any<Pad, Resample, Reshape>()) &&
            (!op.as<Reshape>() || use.user->output().rank() >= 3) &&
            feeds_conv(use.user->output(), nodes_left);
   });

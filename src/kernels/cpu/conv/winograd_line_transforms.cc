@@ -49,9 +49,11 @@ HWY_INLINE Floats add_terms(Floats sum, const Floats (&terms)[kPoints]) {
 template <int kPoints, int... kPoint>
 HWY_INLINE void store_points(const Floats (&pixels)[kPoints], float* to, int64_t stride,
                              std::integer_sequence<int, kPoint...>) {
-  constexpr auto degree = [](int point) { return point + 1 < kPoints ? kPoints - 2 : kPoints - 1; };
-  ((store(add_terms<vanishing_polynomial(kPoints - 1, kPoint), degree(kPoint)>(
-              pixels[degree(kPoint)], pixels),
+  constexpr auto kDegree = [](int point) {
+    return point + 1 < kPoints ? kPoints - 2 : kPoints - 1;
+  };
+  ((store(add_terms<vanishing_polynomial(kPoints - 1, kPoint), kDegree(kPoint)>(
+              pixels[kDegree(kPoint)], pixels),
           to),
     advance(to, stride)),
    ...);

@@ -187,14 +187,14 @@ class OpenClQueue final : public CommandQueue {
   void* handle() const override { return queue_.get(); }
 
   void write(void* to, const void* host, size_t bytes) override {
-    const auto [buffer, offset] = addresses_.find(to);
+    auto [buffer, offset] = addresses_.find(to);
     check(cl().clEnqueueWriteBuffer(queue_.get(), buffer, CL_FALSE, offset, bytes, host, 0, nullptr,
                                     nullptr),
           "copy to the device");
   }
 
   void read(void* host, const void* from, size_t bytes) override {
-    const auto [buffer, offset] = addresses_.find(from);
+    auto [buffer, offset] = addresses_.find(from);
     check(cl().clEnqueueReadBuffer(queue_.get(), buffer, CL_FALSE, offset, bytes, host, 0, nullptr,
                                    nullptr),
           "copy from the device");
@@ -212,7 +212,7 @@ class OpenClQueue final : public CommandQueue {
   void follow(CommandQueue& other) override {
     const auto theirs = static_cast<cl_command_queue>(other.handle());
     const OpenClEvent mark(theirs);
-    const cl_event event = mark.handle();
+    cl_event event = mark.handle();
     check(cl().clFlush(theirs), "order its queues");
     check(cl().clEnqueueBarrierWithWaitList(queue_.get(), 1, &event, nullptr), "order its queues");
   }
@@ -308,7 +308,7 @@ class OpenClDriver final : public Driver {
   }
 
   DeviceHandle handle_of(const void* address) override {
-    const auto [buffer, offset] = addresses_.find(address);
+    auto [buffer, offset] = addresses_.find(address);
     return {buffer, static_cast<size_t>(offset)};
   }
 
