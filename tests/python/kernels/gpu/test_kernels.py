@@ -9,6 +9,7 @@ import itertools
 import numpy as np
 import pytest
 import tensorkiln as tk
+from decoders import Decoder, prompt
 from harness import assert_same, const, make_model, node, op_model, random, run
 from onnx import helper
 
@@ -168,6 +169,13 @@ def test_int4_weights_stay_packed(gpu, rows, activations):
     assert [layer.kernel for layer in package.layers] == ["gpu.block_matmul"]
     expected = run(model, feeds, "reference", quantize=options)
     assert_same(tk.Runner(package).run(feeds), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("cache_type", ["float32", "float16"])
+def test_attention_over_a_cache_of_two_pages(gpu, cache_type):
+    packages = [tk.compile(Decoder("grouped").model(), backend=each) for each in (gpu, "cpu")]
+    logits = [tk.Generator(each, cache_type=cache_type).logits(prompt(35)) for each in packages]
+    assert_same(*logits, atol=1e-2)
 
 
 def test_long_sums_do_not_drift(gpu):
