@@ -116,6 +116,7 @@ def test_a_deployment_serves_handles_and_http():
 def test_a_replica_takes_enough_requests_to_batch():
     from ray import serve
 
+    serve.start(proxy_location="Disabled")
     # Only a full batch runs before the test's patience ends.
     options = {"batching": tk.Batching("n", max_size=24, timeout=3600)}
     handle = serve.run(kiln_ray.application(SMALL, runner_options=options))
