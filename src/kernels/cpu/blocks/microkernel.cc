@@ -24,6 +24,7 @@ namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int kBlockQuads = kActivationBlock / kQuad;
+constexpr int64_t kPanelSums = kBlockTileRows * kPanelWidth;
 /// The processor's own prefetching stops at the end of each page.
 constexpr int64_t kBytesAhead = 2048, kBytesAheadOnZen = 1024;
 
@@ -76,85 +77,119 @@ HWY_INLINE Ints zero_point_term(Ints zero_points, int32_t negated_sum) {
 #endif
 }
 
-/// Adds one block's terms to one vector of each row's sums.
-template <bool kHasDot, class Start>
-HWY_INLINE void add_block(const Levels& weights, Floats scales, const RoundedBlock* a, int64_t rows,
-                          const Start& start, float* sums) {
+/// One block of one vector of columns.
+struct Columns {
+  Levels weights = {};
+  Floats scales;
+  Ints zero_points;
+};
+
+/// Adds one block's terms to one vector of each row's sums, in each of some panels. Their sums lie
+/// `kPanelSums` apart.
+template <bool kHasDot, bool kHasZeroPoints, bool kStarts, size_t kPanels>
+HWY_INLINE void add_block(const Columns (&panels)[kPanels], const RoundedBlock* a, int64_t rows,
+                          float* sums) {
   for (const RoundedBlock* end = a + rows; a != end; ++a, sums += kPanelWidth) {
-    const Floats product = to_floats(add_products<kHasDot>(start(*a), weights, a->levels));
-    store(hn::MulAdd(product, hn::Mul(scales, splat(a->scale)), load(sums)), sums);
+    Floats totals[kPanels];
+    HWY_UNROLL(2)
+    for (size_t p = 0; p < kPanels; ++p) {
+      const Ints start =
+          kStarts ? zero_point_term<kHasZeroPoints>(panels[p].zero_points, a->negated_sum)
+                  : hn::Zero(IntTag());
+      const Floats product = to_floats(add_products<kHasDot>(start, panels[p].weights, a->levels));
+      totals[p] = hn::MulAdd(product, hn::Mul(panels[p].scales, splat(a->scale)),
+                             load(sums + p * kPanelSums));
+    }
+    HWY_UNROLL(2)
+    for (size_t p = 0; p < kPanels; ++p) store(totals[p], sums + p * kPanelSums);
   }
 }
 
 /// `kRows` is the number of rows, or 0 for any.
-template <bool kHasDot, int kBits, bool kHasZeroPoints, int kRows>
-HWY_NOINLINE void sum_panel(const BlockMicrokernelArgs& args, const uint8_t* block, float* sums) {
+template <bool kHasDot, int kBits, bool kHasZeroPoints, int kRows, size_t kPanels>
+HWY_NOINLINE void sum_panels(const BlockMicrokernelArgs& args, const uint8_t* first, float* sums) {
   const BlockLayout layout(args.packing, args.k);
   const int64_t rows = kRows > 0 ? kRows : args.rows;
   const bool has_half_scales = args.packing.has_half_scales;
   const RoundedBlock* a = args.a;
   // Weights that pass by the L2 cache leave the other layers' code and sizes in it.
   const bool spares_cache = has_features(Features::kEarlyZen);
-  for (int64_t index = 0; index < layout.blocks; ++index, block += layout.block_size, a += rows) {
-    HWY_UNROLL(9)
-    for (int line = 0; line <= kBits; ++line) {
-      const int64_t offset = line * BlockLayout::kLineBytes;
-      spares_cache ? prefetch_once(block, kBytesAheadOnZen + offset)
-                   : prefetch_to_l1(block, kBytesAhead + offset);
+  for (int64_t index = 0; index < layout.blocks; ++index, first += layout.block_size, a += rows) {
+    HWY_UNROLL(18)
+    for (size_t i = 0; i < kPanels * (kBits + 1); ++i) {
+      const int64_t offset =
+          i % kPanels * layout.panel_size() + i / kPanels * BlockLayout::kLineBytes;
+      spares_cache ? prefetch_once(first, kBytesAheadOnZen + offset)
+                   : prefetch_to_l1(first, kBytesAhead + offset);
     }
     HWY_UNROLL(2)
     for (int64_t lane = 0; lane < kPanelWidth; lane += kLanes) {
-      const Floats scales = has_half_scales ? load(reinterpret_cast<const uint16_t*>(block) + lane)
-                                            : load(reinterpret_cast<const float*>(block) + lane);
-      const Ints zero_points =
-          kHasZeroPoints ? load_bytes(block + layout.zero_points + lane) : hn::Zero(IntTag());
-      const auto start = [&](const RoundedBlock& row) KILN_SIMD_LAMBDA {
-        return zero_point_term<kHasZeroPoints>(zero_points, row.negated_sum);
-      };
-      const auto* lines = reinterpret_cast<const int8_t*>(block + layout.lines + lane * kQuad);
-      const Quads<kBits> bytes = load_quads<kBits>(lines);
-      Levels weights = {};
-      HWY_UNROLL(8)
-      for (int q = 0; q < kBlockQuads; ++q) {
-        weights[q] = kBits == 4
-                         ? (q % 2 == 0 ? low_nibbles(bytes[q / 2]) : high_nibbles(bytes[q / 2]))
-                     : takes_bytes(kHasDot) ? bytes[q % kBits]
-                                            : low_nibbles(bytes[q % kBits]);
+      const auto* lines = reinterpret_cast<const int8_t*>(first + layout.lines + lane * kQuad);
+      Columns panels[kPanels];
+      HWY_UNROLL(2)
+      for (size_t p = 0; p < kPanels; ++p) {
+        const uint8_t* block = first + p * layout.panel_size();
+        panels[p].scales = has_half_scales ? load(reinterpret_cast<const uint16_t*>(block) + lane)
+                                           : load(reinterpret_cast<const float*>(block) + lane);
+        panels[p].zero_points =
+            kHasZeroPoints ? load_bytes(block + layout.zero_points + lane) : hn::Zero(IntTag());
+        const Quads<kBits> bytes = load_quads<kBits>(lines + p * layout.panel_size());
+        HWY_UNROLL(8)
+        for (int q = 0; q < kBlockQuads; ++q) {
+          panels[p].weights[q] =
+              kBits == 4 ? (q % 2 == 0 ? low_nibbles(bytes[q / 2]) : high_nibbles(bytes[q / 2]))
+              : takes_bytes(kHasDot) ? bytes[q % kBits]
+                                     : low_nibbles(bytes[q % kBits]);
+        }
       }
-      add_block<kHasDot>(weights, scales, a, rows, start, sums + lane);
+      add_block<kHasDot, kHasZeroPoints, true>(panels, a, rows, sums + lane);
       if constexpr (kBits == 8 && !takes_bytes(kHasDot)) {
+        static_assert(kPanels == 1);
         asm volatile("" : "+r"(lines));  // Loading them again is quicker than keeping them.
-        weights = load_quads<kBits>(lines);
+        Levels& weights = panels[0].weights = load_quads<kBits>(lines);
         HWY_UNROLL(8)
         for (int q = 0; q < kBlockQuads; ++q) weights[q] = high_nibbles(weights[q]);
-        const auto none = [](const RoundedBlock&) KILN_SIMD_LAMBDA { return hn::Zero(IntTag()); };
-        add_block<kHasDot>(weights, hn::Mul(scales, splat(16)), a, rows, none, sums + lane);
+        panels[0].scales = hn::Mul(panels[0].scales, splat(16));
+        add_block<kHasDot, kHasZeroPoints, false>(panels, a, rows, sums + lane);
       }
     }
   }
 }
 
+template <bool kHasDot, int kBits, int kRows, size_t kPanels>
+auto panel_summer(const BlockMicrokernelArgs& args) {
+  return args.packing.has_zero_points ? sum_panels<kHasDot, kBits, true, kRows, kPanels>
+                                      : sum_panels<kHasDot, kBits, false, kRows, kPanels>;
+}
+
 template <bool kHasDot, int kBits>
 void block_microkernel(const BlockMicrokernelArgs& args) {
-  const auto sum = args.packing.has_zero_points
-                       ? (args.rows == 1 ? sum_panel<kHasDot, kBits, true, 1>
-                                         : sum_panel<kHasDot, kBits, true, 0>)
-                       : (args.rows == 1 ? sum_panel<kHasDot, kBits, false, 1>
-                                         : sum_panel<kHasDot, kBits, false, 0>);
+  // With the registers for two panels, each of a row's levels is loaded once for both.
+  constexpr int64_t kMostPanels = kHasDot && kLanes == kPanelWidth ? 2 : 1;
+  const auto sum_one = args.rows == 1 ? panel_summer<kHasDot, kBits, 1, 1>(args)
+                                      : panel_summer<kHasDot, kBits, 0, 1>(args);
+  const auto sum_most = panel_summer<kHasDot, kBits, 0, kMostPanels>(args);
   const int64_t panel_size = BlockLayout(args.packing, args.k).panel_size();
   const OutputWriter writer(args.epilogue, args.c, args.c_stride);
-  alignas(kAlignment) float sums[kBlockTileRows * kPanelWidth];
-  for (int64_t column = 0; column < args.columns; column += kPanelWidth) {
-    for (int64_t i = 0; i < args.rows * kPanelWidth; i += kLanes) store(zeros(), sums + i);
-    sum(args, args.b + column / kPanelWidth * panel_size, sums);
-    for_each_vector(std::min(kPanelWidth, args.columns - column),
-                    [&](int64_t lane, auto part) KILN_SIMD_LAMBDA {
-                      const Floats bias = writer.bias(column + lane, part);
-                      for (int64_t row = 0; row < args.rows; ++row) {
-                        Floats value[] = {hn::Add(load(sums + row * kPanelWidth + lane), bias)};
-                        writer.write(value, 1, row, column + lane, part);
-                      }
-                    });
+  alignas(kAlignment) float sums[kMostPanels * kPanelSums];
+  for (int64_t column = 0; column < args.columns;) {
+    const int64_t panels = args.rows > 1 && column + kPanelWidth < args.columns ? kMostPanels : 1;
+    for (int64_t p = 0; p < panels; ++p) {
+      for (int64_t i = 0; i < args.rows * kPanelWidth; i += kLanes)
+        store(zeros(), sums + p * kPanelSums + i);
+    }
+    (panels > 1 ? sum_most : sum_one)(args, args.b + column / kPanelWidth * panel_size, sums);
+    for (int64_t p = 0; p < panels; ++p, column += kPanelWidth) {
+      for_each_vector(std::min(kPanelWidth, args.columns - column),
+                      [&](int64_t lane, auto part) KILN_SIMD_LAMBDA {
+                        const Floats bias = writer.bias(column + lane, part);
+                        const float* own = sums + p * kPanelSums + lane;
+                        for (int64_t row = 0; row < args.rows; ++row) {
+                          Floats value[] = {hn::Add(load(own + row * kPanelWidth), bias)};
+                          writer.write(value, 1, row, column + lane, part);
+                        }
+                      });
+    }
   }
 }
 
