@@ -35,7 +35,9 @@ target_compile_definitions(kiln_runtime PRIVATE ${kiln_private_fmt})
 target_compile_definitions(kiln_cpu_kernels PRIVATE $<$<NOT:$<CONFIG:Release>>:HWY_IS_DEBUG_BUILD=0>)
 # An installed runtime asks for RE2 by name, so that -static finds its archive.
 cmake_path(GET KILN_RE2 PARENT_PATH re2_folder)
-target_link_directories(kiln_runtime INTERFACE $<INSTALL_INTERFACE:${re2_folder}>)
+if(NOT SKBUILD)
+  target_link_directories(kiln_runtime INTERFACE $<INSTALL_INTERFACE:${re2_folder}>)
+endif()
 target_link_libraries(kiln_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS}
                                            $<BUILD_INTERFACE:${KILN_RE2}> $<INSTALL_INTERFACE:re2>)
 

@@ -45,7 +45,7 @@ class Server:
     def __exit__(self, *_):
         self.process.send_signal(signal.SIGTERM)
         try:
-            assert self.process.wait(PATIENCE) == 0
+            assert self.process.wait(PATIENCE) == 0, (self.process.returncode, self.log()[-4000:])
         finally:
             self.process.kill()
             self.process.stdout.close()

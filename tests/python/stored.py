@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from harness import make_model, node, random
 
 # Marks a value that is no array: a sequence, a map, or an optional that holds nothing.
 _JSON = "json "
@@ -54,3 +55,16 @@ def package_files(record):
 
 def example_plugin(build_folder):
     return build_folder / "examples" / "plugin" / "libminkowski.so"
+
+
+def profiled_convolutions():
+    """The model of format1/profile.yaml, and its input."""
+    nodes = [
+        node("Conv", "x full", "a", pads=[1, 1, 1, 1]),
+        node("Relu", "a", "b"),
+        node("Conv", "b depthwise", "c", group=16),
+        node("Conv", "c pointwise", "y"),
+    ]
+    filters = {"full": random(16, 16, 3, 3), "depthwise": random(16, 1, 3, 3)}
+    picture = {"x": random(1, 16, 12, 12)}
+    return make_model(nodes, picture, "y", filters | {"pointwise": random(8, 16, 1, 1)}), picture

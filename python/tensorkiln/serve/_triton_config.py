@@ -47,7 +47,7 @@ _ENUMS = {"DataType": DATA_TYPES, "Kind": KINDS}
 
 def parse(text: str) -> tuple[Any, list[str]]:
     """The configuration, and the paths of the keys that it does not read."""
-    config = _config_class()()
+    config = _classes()["Config"]()
     try:
         text_format.Parse(text, config, allow_unknown_field=True)
     except (text_format.ParseError, RecursionError) as error:
@@ -56,7 +56,8 @@ def parse(text: str) -> tuple[Any, list[str]]:
 
 
 @cache
-def _config_class() -> Any:
+def _classes() -> dict[str, Any]:
+    """All are kept: protobuf would collect and remake the inner ones, and can crash as it does."""
     field = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="config.proto")
     for name, values in _ENUMS.items():
@@ -74,7 +75,10 @@ def _config_class() -> Any:
                 added.type_name = kind
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Config"))
+    return {
+        name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+        for name in _MESSAGES
+    }
 
 
 def _unread_keys(text: str) -> Iterator[str]:

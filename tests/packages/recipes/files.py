@@ -7,6 +7,7 @@ import samples
 import tensorkiln as tk
 from harness import make_model, node, random
 from partitioning import cpus, layers
+from stored import profiled_convolutions
 
 ROWS = {"x": random(3, 32)}
 EVERYTHING = tk.QuantizeOptions(assert_all_quantized=True)
@@ -24,15 +25,7 @@ def digits(store):
 
 
 def convolutions(store):
-    nodes = [
-        node("Conv", "x full", "a", pads=[1, 1, 1, 1]),
-        node("Relu", "a", "b"),
-        node("Conv", "b depthwise", "c", group=16),
-        node("Conv", "c pointwise", "y"),
-    ]
-    filters = {"full": random(16, 16, 3, 3), "depthwise": random(16, 1, 3, 3)}
-    picture = {"x": random(1, 16, 12, 12)}
-    model = make_model(nodes, picture, "y", filters | {"pointwise": random(8, 16, 1, 1)})
+    model, picture = profiled_convolutions()
     store("convolutions", model, picture)
     store("int8", model, picture, profile=tk.profile(model, [picture]), quantize=EVERYTHING)
     tk.profile(model, [picture], bins=8).save(store.folder / "profile.yaml")

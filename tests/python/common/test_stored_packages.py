@@ -7,7 +7,7 @@ import samples
 import tensorkiln as tk
 from harness import assert_same
 from partitioning import layers
-from stored import example_plugin, package_files, read_record
+from stored import example_plugin, package_files, profiled_convolutions, read_record
 
 STORED = samples.ROOT / "tests" / "packages"
 RECORDS = sorted(STORED.glob("*/*.npz"))
@@ -49,6 +49,16 @@ def test_every_package_has_a_record():
 def test_profile(file, tmp_path):
     tk.Profile.load(file).save(tmp_path / "again.yaml")
     assert (tmp_path / "again.yaml").read_text() == file.read_text()
+
+
+@pytest.mark.parametrize(("tuning", "int8_layers"), [("", 3), ('float_layers:\n  - "a"\n', 2)])
+def test_the_first_releases_profile_compiles(tuning, int8_layers, tmp_path):
+    model, picture = profiled_convolutions()
+    (tmp_path / "p.yaml").write_text((STORED / "format1/profile.yaml").read_text() + tuning)
+    options = {"quantize": tk.QuantizeOptions(assert_all_quantized=True)}
+    package = tk.compile(model, profile=tmp_path / "p.yaml", **options)
+    assert sum("integer" in layer.kernel for layer in package.layers) == int8_layers
+    assert_same(tk.Runner(package).run(picture), tk.Runner(tk.compile(model)).run(picture), atol=3)
 
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("*/devices.yaml")))

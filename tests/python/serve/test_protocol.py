@@ -1,8 +1,10 @@
 """The Open Inference Protocol, and Triton's model repository."""
 
+import gc
 import gzip
 import json
 import subprocess
+import weakref
 
 import numpy as np
 import onnx
@@ -10,6 +12,7 @@ import pytest
 from harness import assert_same, random
 from server import Server, command, inference, write_version
 from serving import TABLE, ids, lookup
+from tensorkiln.serve import _triton_config
 
 HEADER = "Inference-Header-Content-Length"
 LOOKUP, SCALE = "/v2/models/lookup/infer", "/v2/models/scale/infer"
@@ -157,3 +160,9 @@ def test_a_wrong_configuration_stops_the_start(tmp_path, config, message):
     result = subprocess.run(**started, capture_output=True)
     assert (result.returncode, result.stdout) == (1, "")
     assert message in result.stderr
+
+
+def test_reading_a_configuration_makes_no_class_again():
+    inner = weakref.ref(type(_triton_config.parse("dynamic_batching {}")[0].dynamic_batching))
+    gc.collect()
+    assert inner() is not None

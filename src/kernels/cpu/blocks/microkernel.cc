@@ -79,7 +79,7 @@ HWY_INLINE Ints zero_point_term(Ints zero_points, int32_t negated_sum) {
 
 /// One block of one vector of columns.
 struct Columns {
-  Levels weights = {};
+  Levels weights;
   Floats scales;
   Ints zero_points;
 };
@@ -125,7 +125,7 @@ HWY_NOINLINE void sum_panels(const BlockMicrokernelArgs& args, const uint8_t* fi
     HWY_UNROLL(2)
     for (int64_t lane = 0; lane < kPanelWidth; lane += kLanes) {
       const auto* lines = reinterpret_cast<const int8_t*>(first + layout.lines + lane * kQuad);
-      Columns panels[kPanels];
+      Columns panels[kPanels] = {};
       HWY_UNROLL(2)
       for (size_t p = 0; p < kPanels; ++p) {
         const uint8_t* block = first + p * layout.panel_size();
