@@ -223,11 +223,8 @@ class IOBinding:
         self.synchronize_inputs()
         memory = {name: tensor for name, tensor in self._outputs.items() if tensor is not None}
         # A buffer that is both a past and its present is written only once the run has read it.
-        shared = {
-            name: memory.pop(name)
-            for name, tensor in list(memory.items())
-            if any(_is_same_buffer(tensor, value) for value in self._inputs.values())
-        }
+        fed = {_place_of(value) for value in self._inputs.values() if memory} - {None}
+        shared = {name: memory.pop(name) for name in list(memory) if _place_of(memory[name]) in fed}
         names = list(self._outputs)
         outputs = run(names, self._inputs, memory, next(iter(self._gpus.values()), None))
         results = dict(zip(names, outputs, strict=True))
@@ -257,10 +254,11 @@ def _moved(value: Any, gpu: str | None) -> Any:
     return DeviceTensor(value.numpy(), gpu) if gpu else value.numpy()
 
 
-def _is_same_buffer(a: _Tensor, b: object) -> bool:
-    if not isinstance(b, np.ndarray | DeviceTensor):
-        return False
-    return a.nbytes > 0 and a.shape == b.shape and OrtValue(a).data_ptr() == OrtValue(b).data_ptr()
+def _place_of(value: object) -> tuple[int, tuple[int, ...]] | None:
+    """The address and shape of a tensor that has elements."""
+    if not isinstance(value, np.ndarray | DeviceTensor) or value.nbytes == 0:
+        return None
+    return OrtValue(value).data_ptr(), value.shape
 
 
 def _dtype(element_type: DTypeLike | int) -> np.dtype[Any]:
