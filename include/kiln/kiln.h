@@ -113,8 +113,8 @@ kiln_status kiln_runner_run(const kiln_runner* runner, const kiln_tensor* inputs
 
 /// The same, into the caller's memory. `outputs` go by their names, or if none has a name, by their
 /// order, and those that are left out are dropped. Each must have exactly its output's type and
-/// shape, hold no strings, and overlap no input or other output. After a failure their contents are
-/// undefined.
+/// shape, hold no strings, and overlap no other. One may be the very tensor of an input, but may
+/// not overlap one otherwise. After a failure, all but inputs have undefined contents.
 kiln_status kiln_runner_run_into(const kiln_runner* runner, const kiln_tensor* inputs,
                                  size_t input_count, const kiln_tensor* outputs,
                                  size_t output_count, int64_t timeout_ns);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,8 @@ struct ModelInfo {
   ModelMetadata metadata;
   std::vector<DeclaredValue> inputs;
   std::vector<DeclaredValue> outputs;
+  /// The types of the main graph's nodes.
+  std::set<std::string> operators;
 };
 
 /// Reads what a model says of itself. It compiles nothing, and reads no weights.

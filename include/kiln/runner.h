@@ -82,8 +82,9 @@ struct RunnerOptions {
 /// For one request. A run notices its deadline and its token between instructions.
 struct RunOptions {
   /// The caller's memory for some or all outputs, by name. Each must have exactly its result's type
-  /// and shape, and overlap no input and no other. If the request fails, its contents are
-  /// undefined.
+  /// and shape, and overlap no other. It may be the very tensor of an input, which is then
+  /// replaced, but may not overlap one otherwise. If the request fails, all but inputs have
+  /// undefined contents.
   std::map<std::string, Tensor, std::less<>> outputs;
   std::optional<std::chrono::steady_clock::time_point> deadline;
   std::stop_token stop;

@@ -56,7 +56,10 @@ nb::list to_tuples(const std::vector<DeclaredValue>& values) {
 nb::tuple describe_model(nb::handle model) {
   const ModelSource source = to_model(model);
   const ModelInfo info = without_gil([&] { return read_model_info(source); });
-  return nb::make_tuple(to_dict(info.metadata), to_tuples(info.inputs), to_tuples(info.outputs));
+  nb::list operators;
+  for (const std::string& name : info.operators) operators.append(to_str(name));
+  return nb::make_tuple(to_dict(info.metadata), to_tuples(info.inputs), to_tuples(info.outputs),
+                        operators);
 }
 
 nb::list host_backends() {

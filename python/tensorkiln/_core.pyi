@@ -503,8 +503,8 @@ _Declared: TypeAlias = tuple[str, str, list[int | str | None] | None, bool]
 
 def read_model_info(
     model: _Path | bytes | ModelSnapshot, /
-) -> tuple[dict[str, Any], list[_Declared], list[_Declared]]:
-    """The metadata, the inputs and the outputs."""
+) -> tuple[dict[str, Any], list[_Declared], list[_Declared], list[str]]:
+    """The metadata, the inputs, the outputs and the operators."""
 
 def host_backends() -> list[str]: ...
 def compile(model: _Path | bytes | ModelSnapshot, options: CompileOptions, /) -> Package: ...

@@ -52,6 +52,7 @@ class Declarations:
     overridable: list[NodeArg] = field(default_factory=list)
     #: The names of the tensors whose rank is not declared.
     unranked: set[str] = field(default_factory=set)
+    operators: set[str] = field(default_factory=set)
 
 
 def tensor_type(dtype: str) -> str:
@@ -88,8 +89,8 @@ def describe_anchor(anchor: Anchor) -> NodeArg:
 
 
 def read_declarations(model: ModelSnapshot | bytes) -> Declarations:
-    metadata, inputs, outputs = read_model_info(model)
-    found = Declarations(ModelMetadata(**metadata))
+    metadata, inputs, outputs, operators = read_model_info(model)
+    found = Declarations(ModelMetadata(**metadata), operators=set(operators))
     for values, args in ((inputs, found.inputs), (outputs, found.outputs)):
         for name, type_, shape, has_default in values:
             if shape is None:

@@ -46,6 +46,7 @@ _Result = TypeVar("_Result")
 COMPILE_OPTIONS = frozenset(compile.__kwdefaults__ or ())
 # ONNX Runtime's own keywords. Kiln heeds only `enable_fallback`.
 _ORT_KEYWORDS = frozenset({"disabled_optimizers", "enable_fallback", "read_config_from_model"})
+_STATIC_CACHE_OPERATORS = frozenset({"GroupQueryAttention", "TensorScatter"})
 _PACKAGE_MAGIC = b"\x89KILN"
 
 
@@ -125,6 +126,9 @@ class InferenceSession:
             model, declared = _open_model(self._source)
             chosen["dims"] = _apply_dims(declared, options._dims) | dict(chosen.get("dims") or {})
             chosen["initializers"] = options._initializers | dict(chosen.get("initializers") or {})
+            # Only a decoder's step can append to a buffer that is both past and present.
+            if gpu is None and declared.operators & _STATIC_CACHE_OPERATORS:
+                chosen.setdefault("for_generation", True)
             with _raising(ModelRefused):
                 specializer = Specializer(model, load, **chosen)
             runner = specializer.general

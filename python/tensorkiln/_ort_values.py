@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorkiln._core import DeviceTensor, Error, synchronize
-from tensorkiln._ort_errors import RunFailed
 from tensorkiln._ort_model import element_code, element_dtype, tensor_type
 
 if TYPE_CHECKING:
@@ -222,23 +221,12 @@ class IOBinding:
             raise Error("the binding has no outputs")
         self.synchronize_inputs()
         memory = {name: tensor for name, tensor in self._outputs.items() if tensor is not None}
-        # A buffer that is both a past and its present is written only once the run has read it.
-        fed = {_place_of(value) for value in self._inputs.values() if memory} - {None}
-        shared = {name: memory.pop(name) for name in list(memory) if _place_of(memory[name]) in fed}
         names = list(self._outputs)
         outputs = run(names, self._inputs, memory, next(iter(self._gpus.values()), None))
         results = dict(zip(names, outputs, strict=True))
-        for name, tensor in shared.items():
-            if (results[name].dtype, results[name].shape) != (tensor.dtype, tensor.shape):
-                raise RunFailed(
-                    f"output '{name}' is {results[name].dtype} {list(results[name].shape)}, "
-                    f"but its buffer is {tensor.dtype} {list(tensor.shape)}"
-                )
-        for name, tensor in shared.items():
-            OrtValue(tensor).update_inplace(np.asarray(results[name]))
-        for name in results.keys() - memory.keys() - shared.keys():
+        for name in results.keys() - memory.keys():
             results[name] = _moved(results[name], self._gpus.get(name))
-        self._results = list((results | shared).values())
+        self._results = list(results.values())
 
 
 def _gpu(device_type: str, device_id: int) -> str | None:
@@ -252,13 +240,6 @@ def _moved(value: Any, gpu: str | None) -> Any:
     if not isinstance(value, DeviceTensor) or value.device == gpu:
         return value
     return DeviceTensor(value.numpy(), gpu) if gpu else value.numpy()
-
-
-def _place_of(value: object) -> tuple[int, tuple[int, ...]] | None:
-    """The address and shape of a tensor that has elements."""
-    if not isinstance(value, np.ndarray | DeviceTensor) or value.nbytes == 0:
-        return None
-    return OrtValue(value).data_ptr(), value.shape
 
 
 def _dtype(element_type: DTypeLike | int) -> np.dtype[Any]:

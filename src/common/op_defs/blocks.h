@@ -27,14 +27,20 @@ struct BlockFormat {
 
 /// So many neighboring activations share a scale, when they are rounded for such a matrix.
 inline constexpr int64_t kActivationBlock = 32;
+/// The largest levels that they are rounded to. The second leaves room in a byte to add a nibble,
+/// which a faster kernel needs.
+inline constexpr int64_t kByteLimit = 127, kNibbleLimit = 120;
 
 /// (x [..., depth], levels, scales, zero points) to [..., rows]: x times the matrix's transpose.
 struct BlockMatMul {
   static constexpr std::string_view kName = "block_matmul";
   BlockFormat format;
-  /// Whether x is first rounded to int8, with each block's largest magnitude at 127.
+  /// Whether x is first rounded to int8, with each block's largest magnitude at `input_limit`.
   bool rounds_input = false;
-  void fields(auto& visit) { visit("format", format), visit("rounds_input", rounds_input); }
+  int64_t input_limit = kByteLimit;
+  void fields(auto& visit) {
+    visit("format", format), visit("rounds_input", rounds_input), visit("input_limit", input_limit);
+  }
 };
 
 /// (indices, levels, scales, zero points) to those rows of the matrix, in float32.

@@ -52,6 +52,8 @@ struct Decoder {
   Ints start_tokens;
   /// All the layers, if a stream may take the step in place of the main program. Otherwise empty.
   std::vector<AppendedCache> appended;
+  /// Whether the main program takes each of those with room to spare, and fills it from the front.
+  bool may_be_static = false;
 
   void fields(auto& visit) {
     visit("refusal", refusal), visit("vocabulary", vocabulary);
@@ -59,6 +61,7 @@ struct Decoder {
     visit("source_width", source_width), visit("cache_dtype", cache_dtype);
     visit("mixes_tokens", mixes_tokens), visit("stop_tokens", stop_tokens);
     visit("start_tokens", start_tokens), visit("appended", appended);
+    visit("may_be_static", may_be_static);
   }
 };
 

@@ -52,8 +52,9 @@ void check_suits_generation(const CompileOptions& options) {
 
 bool rounds_activations(const Graph& graph) {
   return std::ranges::any_of(graph, [](const Node& node) {
-    return node.op().is_any<PackedBlockMatMul, PackedIntegerMatMul>() ||
-           (node.op().as<GpuBlockMatMul>() && node.op().as<GpuBlockMatMul>()->product.rounds_input);
+    if (const auto* product = node.op().as<PackedBlockMatMul>()) return product->rounds_input;
+    if (const auto* product = node.op().as<GpuBlockMatMul>()) return product->product.rounds_input;
+    return node.op().is_any<PackedIntegerMatMul>();
   });
 }
 

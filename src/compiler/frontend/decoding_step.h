@@ -23,6 +23,10 @@ class DecodingStep {
   /// if they begin with no past.
   virtual bool cap_scores(Value keys, float softcap) = 0;
 
+  /// Notes that the model takes this past with room to spare, and writes each token at its
+  /// position.
+  virtual void note_static(Value past) = 0;
+
  protected:
   ~DecodingStep() = default;
 };

@@ -26,6 +26,23 @@ constexpr std::string_view kKeptFiles[] = {"tokenizer.json",
                                            "1_Pooling/config.json",
                                            "config_sentence_transformers.json"};
 
+/// Python writes NaN and Infinity, which JSON lacks. No setting that Kiln reads can be one, so each
+/// becomes a fraction of as many characters, and errors keep their places.
+std::string with_finite_numbers(std::string text) {
+  bool is_quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (is_quoted && text[i] == '\\')
+      ++i;
+    else if (text[i] == '"')
+      is_quoted = !is_quoted;
+    else if (!is_quoted && text.compare(i, 3, "NaN") == 0)
+      text.replace(i, 3, "0.0");
+    else if (!is_quoted && text.compare(i, 8, "Infinity") == 0)
+      text.replace(i, 8, "0.000000");
+  }
+  return text;
+}
+
 /// The folder's JSON files. A setting is written as its file's name and a JSON pointer.
 class Settings {
  public:
@@ -33,7 +50,7 @@ class Settings {
     for (const std::string name : {"config.json", "generation_config.json", "genai_config.json"}) {
       if (!files.contains(name)) continue;
       try {
-        roots_[name] = Json::parse(files.at(name));
+        roots_[name] = Json::parse(with_finite_numbers(files.at(name)));
       } catch (const Json::exception& error) {
         fail("{} is not valid JSON: {}", name, error.what());
       }

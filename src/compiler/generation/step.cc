@@ -5,10 +5,9 @@
 #include <set>
 
 #include "common/base/interrupt.h"
-#include "common/op_defs/blocks.h"
-#include "common/op_defs/normalize.h"
 #include "common/op_defs/reduce.h"
 #include "compiler/generation/find_cache.h"
+#include "compiler/generation/wanted_rows.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/shape.h"
 #include "compiler/passes/cleanup.h"
@@ -116,8 +115,8 @@ class StepBuilder {
     const Dim count =
         graph_.facts().new_symbol("wanted", "the number of tokens whose logits are wanted", {});
     const Value wanted = graph_.add_input({DType::kInt64, {count}}, "wanted", {{count}});
-    graph_.set_outputs(
-        {reshape(cast(rows_of(logits, wanted), DType::kFloat32), {count, decoder_.vocabulary})});
+    graph_.set_outputs({reshape(cast(wanted_rows(logits, wanted), DType::kFloat32),
+                                {count, decoder_.vocabulary})});
     remove_dead_code(graph_);
   }
 
@@ -195,37 +194,6 @@ class StepBuilder {
     graph_.insert_at_end();
   }
 
-  /// Computes only the wanted rows of the layers that nothing else reads.
-  Value rows_of(Value x, Value wanted) {
-    const Node& node = x.node();
-    const bool is_by_row =
-        is_elementwise(node.op()) || node.op().is_any<Reshape, MatMul, BlockMatMul, LayerNorm>();
-    const auto can_follow = [&](Value input) {
-      if (!input || input.is_invariant()) return true;
-      const bool is_operand =
-          is_elementwise(node.op()) ? input.rank() == x.rank() : input == node.input(0);
-      return is_operand && has_row_for_each_token(input);
-    };
-    if (!is_by_row || !is_used_once(x) || !std::ranges::all_of(node.inputs(), can_follow))
-      return named_as(x, gather(x, wanted, 0));
-
-    Values inputs = node.inputs();
-    for (Value& input : inputs) {
-      if (input && !input.is_invariant()) input = rows_of(input, wanted);
-    }
-    graph_.set_origin(node.origin());
-    Dims shape = x.shape();
-    shape[0] = wanted.dim(0);
-    return named_as(
-        x, node.op().as<Reshape>() ? reshape(inputs[0], shape) : graph_.add(node.op(), inputs));
-  }
-
-  /// So that a profile's entry still applies.
-  static Value named_as(Value whole, Value rows) {
-    if (rows.name().empty()) rows.set_name(whole.name());
-    return rows;
-  }
-
   Graph& graph_;
   StepInputs& inputs_;
   const CompileGraph& compile_;
@@ -243,6 +211,7 @@ void build_step(frontend::ImportedModel& model, StepInputs& inputs, const Compil
   decoder.source_width = inputs.width(true);
   if (decoder.cache_width == 0) fail("its cache cannot be found: no attention reads a past");
   decoder.appended = inputs.appended();
+  decoder.may_be_static = std::ranges::all_of(inputs.pasts(), &StepInputs::Past::may_be_static);
   builder.finish();
 }
 

@@ -144,6 +144,11 @@ bool StepInputs::cap_scores(Value keys, float softcap) {
   return past != pasts_.end();
 }
 
+void StepInputs::note_static(Value past) {
+  const auto found = std::ranges::find(pasts_, past, &Past::input);
+  if (found != pasts_.end()) found->may_be_static = true;
+}
+
 std::vector<StepInputs::Layer> StepInputs::layers(bool of_source) const {
   std::vector<Layer> chosen = layers_;
   std::erase_if(chosen, [&](const Layer& layer) { return layer.keys->is_of_source != of_source; });

@@ -28,6 +28,8 @@ class StepInputs final : public frontend::DecodingStep {
     float softcap = 0;
     /// The output that is this with the new token's appended, if there is one.
     std::string present;
+    /// As in `Decoder`.
+    bool may_be_static = false;
   };
   struct Layer {
     const Past* keys;
@@ -42,6 +44,7 @@ class StepInputs final : public frontend::DecodingStep {
   bool is_past(Value x) const override { return find_past(x) != nullptr; }
   CacheSlot slot_of(Value past_keys, Value past_values, CacheSlot shape) override;
   bool cap_scores(Value keys, float softcap) override;
+  void note_static(Value past) override;
 
   /// Sets `Past::present`, once the model is imported.
   void find_presents(const frontend::ImportedModel& model);

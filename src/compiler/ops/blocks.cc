@@ -43,16 +43,15 @@ Value dequantized_rows(const BlockFormat& format, Value levels, Value scales, Va
                                 : filled(levels.graph(), scales.shape(), format.middle(), dtype));
 }
 
-Value rounded_in_blocks(Value x) {
-  constexpr double kLargest = 127;
+Value rounded_in_blocks(Value x, double limit) {
   const Dims& shape = x.shape();
   const Value rows = flatten(with_rank(x, x.rank() + 1), 0, x.rank());
   const Dim blocks = ceil_div(shape.back(), Dim(kActivationBlock));
   const Value whole = pad(rows, {0, 0}, {0, blocks * kActivationBlock - shape.back()});
   const Value cut = reshape(whole, {rows.dim(0), blocks, kActivationBlock});
-  const Value scale = reduce(Reduce::Fn::kMax, unary(UnaryFn::kAbs, cut), {2}) / kLargest;
+  const Value scale = reduce(Reduce::Fn::kMax, unary(UnaryFn::kAbs, cut), {2}) / limit;
   const Value divisor = select(less(scalar_like(x, 0), scale), scale, scalar_like(x, 1));
-  const Value rounded = unary(UnaryFn::kRound, clamp(cut / divisor, -kLargest, kLargest)) * scale;
+  const Value rounded = unary(UnaryFn::kRound, clamp(cut / divisor, -limit, limit)) * scale;
   return reshape(slice(flatten(rounded, 1, 3), 1, 0, shape.back()), shape);
 }
 
@@ -79,7 +78,8 @@ Value decompose(const BlockMatMul& op, const Values& inputs) {
   const Value x = widened(inputs[0]);
   const Value weights =
       cast(dequantized_rows(op.format, inputs[1], inputs[2], inputs[3]), x.dtype());
-  return cast(matmul(op.rounds_input ? rounded_in_blocks(x) : x, transpose(weights, {1, 0})),
+  return cast(matmul(op.rounds_input ? rounded_in_blocks(x, op.input_limit) : x,
+                     transpose(weights, {1, 0})),
               inputs[0].dtype());
 }
 

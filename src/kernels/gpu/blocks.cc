@@ -89,8 +89,8 @@ KERNEL(round_blocks)(BUFFER(x), BUFFER(y), int count, int depth) {
   const int first = ELEMENT - ELEMENT % depth + start;
   float largest = 0.0f;
   for (int i = 0; i < min(BLOCK, depth - start); ++i) largest = MAXIMUM(largest, fabs(x[first + i]));
-  const float scale = largest / 127.0f;
-  y[ELEMENT] = rint(fmin(fmax(x[ELEMENT] / (scale > 0.0f ? scale : 1.0f), -127.0f), 127.0f)) * scale;
+  const float scale = largest / LIMIT;
+  y[ELEMENT] = rint(fmin(fmax(x[ELEMENT] / (scale > 0.0f ? scale : 1.0f), -LIMIT), LIMIT)) * scale;
 }
 )";
 
@@ -145,8 +145,10 @@ Plan plan(const GpuBlockMatMul& op, DType /*dtype*/) {
       storage(DType::kFloat32) + matrix_functions() + print_epilogue(op.epilogue);
   std::vector<Source> sources = {{"block_matmul", {common, tile_functions(), kBlockMatMul}},
                                  {"block_dots", {common, define("TEAM", kDotTeam), kBlockDots}}};
-  if (op.product.rounds_input)
-    sources.push_back({"round_blocks", {define("BLOCK", kActivationBlock), kRoundBlocks}});
+  if (op.product.rounds_input) {
+    const std::string limit = fmt::format("#define LIMIT ((float){})\n", op.product.input_limit);
+    sources.push_back({"round_blocks", {define("BLOCK", kActivationBlock), limit, kRoundBlocks}});
+  }
   return {sources, [op](KernelCall& call, Queue& queue) { block_matmul(op, call, queue); }};
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "common/op_defs/cache.h"
 #include "kiln/dtype.h"
 
 namespace kiln {
@@ -16,6 +17,14 @@ using Pages = std::span<std::byte* const>;
 /// On a device, the allocations that the pages are cut from.
 using Slabs = std::span<const std::span<std::byte>>;
 inline constexpr size_t kMaxSlabs = 16;
+
+/// One layer's keys and values as a model takes them: [sequences, heads, capacity, depth].
+struct StaticCache {
+  CacheSlot slot;
+  std::byte* keys = nullptr;
+  std::byte* values = nullptr;
+  int64_t capacity = 0;
+};
 
 /// The tokens of several sequences, which lie end to end along the first axis of a run's tensors.
 struct RaggedBatch {
@@ -38,6 +47,8 @@ struct RaggedBatch {
   int64_t source_width = 0;
   Slabs slabs;
   Slabs source_slabs;
+  /// If not empty, they stand in for the pages. Only the CPU takes them.
+  std::span<const StaticCache> static_caches;
 };
 
 }  // namespace kiln

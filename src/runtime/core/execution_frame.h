@@ -17,6 +17,7 @@ struct RunControl {
   const Trace* trace = nullptr;
   /// Empty, or for each output the caller's memory to put it in, or a datum that is not a tensor.
   /// The memory must have the output's type and shape, and overlap no input or other output.
+  /// `LoadedPackage` also takes the very tensor of an input.
   std::span<const Datum> outputs;
   /// For a decoder's step.
   const RaggedBatch* batch = nullptr;

@@ -99,6 +99,13 @@ void check_inputs(const Metadata& metadata, const Program& program, std::span<co
   }
 }
 
+bool is_same_memory(const Datum& a, const Datum& b) {
+  if (a.kind() != Kind::kTensor || b.kind() != Kind::kTensor) return false;
+  const TensorView x = elements_of(a), y = elements_of(b);
+  return x.data == y.data && x.size > 0 && memory_of(a) == memory_of(b) && x.dtype == y.dtype &&
+         std::ranges::equal(x.shape, y.shape);
+}
+
 void check_output_memory(const Metadata& metadata, const Program& program,
                          std::span<const Datum> inputs, std::span<const Datum> outputs) {
   if (outputs.size() != program.outputs.size()) {
@@ -119,18 +126,25 @@ void check_output_memory(const Metadata& metadata, const Program& program,
     if (trains(metadata)) check_shape_ahead(anchor, memory);
     if (memory.size > 0 && !memory.data) fail("the memory for output '{}' is null", anchor.name);
     const auto meets = [&](const Datum& other) { return overlap(other, outputs[i]); };
-    if (std::ranges::any_of(inputs, meets) || std::ranges::any_of(outputs.first(i), meets)) {
+    const auto meets_part = [&](const Datum& input) {
+      return meets(input) && !is_same_memory(input, outputs[i]);
+    };
+    if (std::ranges::any_of(inputs, meets_part) || std::ranges::any_of(outputs.first(i), meets)) {
       fail("the memory given for output '{}' overlaps an input or another output", anchor.name);
     }
   }
 }
 
-void fill_output_memory(const std::string& name, const Datum& memory, const Datum& result) {
+void check_output_shape(const std::string& name, const Datum& memory, const Datum& result) {
   const IntsView given = elements_of(memory).shape, shape = elements_of(result).shape;
   if (!std::ranges::equal(given, shape)) {
     fail("output '{}' has shape {}, but the memory given for it has {}", name, shape_text(shape),
          shape_text(given));
   }
+}
+
+void fill_output_memory(const std::string& name, const Datum& memory, const Datum& result) {
+  check_output_shape(name, memory, result);
   copy_elements(result, memory);
 }
 

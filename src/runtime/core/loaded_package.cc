@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <shared_mutex>
+#include <utility>
 
 #include "runtime/core/inputs.h"
 
@@ -10,6 +11,11 @@ namespace kiln {
 namespace {
 
 using Role = Program::Role;
+
+bool is_among(const Datum& memory, std::span<const Datum> inputs) {
+  return std::ranges::any_of(inputs,
+                             [&](const Datum& input) { return is_same_memory(input, memory); });
+}
 
 const BackendEntry& backend_of(const Partition& partition, const Registry& registry) {
   const BackendEntry* entry = registry.find(partition.backend);
@@ -187,12 +193,37 @@ std::vector<Blob> LoadedPackage::checkpoint() const {
   return blobs;
 }
 
+std::vector<Datum> LoadedPackage::run_over_inputs(int program, std::span<const Datum> inputs,
+                                                  RunControl control) const {
+  const std::span given = control.outputs;
+  std::vector<Datum> apart(given.begin(), given.end());
+  std::vector<bool> stays = control.stays ? *control.stays : std::vector<bool>(given.size());
+  std::vector<size_t> late;
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (!is_among(given[i], inputs)) continue;
+    apart[i] = {};
+    stays[i] = true;
+    late.push_back(i);
+  }
+  control.outputs = apart;
+  control.stays = &stays;
+  std::vector<Datum> outputs = run(program, inputs, control);
+  for (const size_t i : late)
+    check_output_shape(contents_.anchors[programs_[program].program.outputs[i]].name, given[i],
+                       outputs[i]);
+  for (const size_t i : late) copy_elements(std::exchange(outputs[i], given[i]), given[i]);
+  return outputs;
+}
+
 std::vector<Datum> LoadedPackage::run(int program, std::span<const Datum> inputs,
                                       const RunControl& control) const {
   const LoadedProgram& loaded = programs_.at(program);
   check_inputs(contents_, loaded.program, inputs);
   if (!control.outputs.empty()) {
     check_output_memory(contents_, loaded.program, inputs, control.outputs);
+    const auto is_input = [&](const Datum& memory) { return is_among(memory, inputs); };
+    if (std::ranges::any_of(control.outputs, is_input))
+      return run_over_inputs(program, inputs, control);
   }
 
   std::shared_lock<std::shared_mutex> reading;

@@ -73,6 +73,9 @@ class LoadedPackage {
   LoadedPackage(Package package, const OpenDevice& open, Plugins plugins,
                 const LoadedPackage* original);
   void load_copies(const LoadedPackage* original);
+  /// As `run`, where the memory of some outputs is an input's. It is written last, if all is well.
+  std::vector<Datum> run_over_inputs(int program, std::span<const Datum> inputs,
+                                     RunControl control) const;
   /// Null if it has no device file.
   Executor* executor() const;
 

@@ -8,6 +8,7 @@
 #include "runtime/core/inputs.h"
 #include "runtime/devices/builtin.h"
 #include "runtime/serving/named_data.h"
+#include "runtime/serving/static_cache.h"
 #include "runtime/serving/stream_state.h"
 
 namespace kiln::serving {
@@ -35,6 +36,7 @@ Engine::Engine(Package package, const RunnerOptions& options)
     : main_program_(contents_of(package).main_program()),
       has_state_(contents_of(package).plans[main_program_].mutates),
       shares_cores_(options.shares_cores),
+      step_(DecoderStep::of(package)),
       queue_size_(options.queue_size),
       trace_(options.trace) {
   if (options.replicas < 1 || options.replicas > kMaxReplicas) {
@@ -123,6 +125,21 @@ void Engine::require_host_memory(std::span<const Datum> inputs, const RunOptions
   }
 }
 
+std::optional<Ints> Engine::shared_cache_lengths(std::span<const Datum> inputs,
+                                                 const RunOptions& options) const {
+  if (!step_ || options.outputs.empty()) return std::nullopt;
+  const std::vector<Datum> memory = output_memory(options);
+  const auto is_shared = [&](const DecoderStep::Layer& layer) {
+    return is_same_memory(inputs[layer.keys], memory[layer.present_keys]) &&
+           is_same_memory(inputs[layer.values], memory[layer.present_values]);
+  };
+  if (!std::ranges::all_of(step_->layers(), is_shared)) return std::nullopt;
+  const PackageContents& contents = contents_of(package());
+  check_inputs(contents, contents.programs[main_program_], inputs);
+  check_output_memory(contents, contents.programs[main_program_], inputs, memory);
+  return static_cache_lengths(*step_, inputs, options);
+}
+
 Engine::Replica& Engine::claim_replica() {
   const auto load = [](const Replica& replica) { return replica.runs_in_progress.load(); };
   for (;;) {
@@ -199,6 +216,8 @@ std::vector<Datum> Engine::run_alone(std::span<const Datum> inputs, const RunOpt
     return run(operands, &batch);
   };
   if (stream) return stream->step(inputs, options, run, run_step);
+  if (const std::optional<Ints> lengths = shared_cache_lengths(inputs, options))
+    return append_to_static_cache(*step_, inputs, *lengths, options, run_step);
   return batcher_ && batcher_->has_fixed_rows() ? run_without_rows(inputs, options) : run(inputs);
 }
 
@@ -290,10 +309,12 @@ std::vector<Datum> Engine::collect_outputs(Request& request) const {
   std::vector<std::vector<Datum>> parts;
   for (auto& result : request.results) parts.push_back(std::move(result.second));
   std::vector<Datum> outputs = batcher_->join(std::move(parts));
+  // Some may be inputs, which a failure must leave alone.
+  for (const auto& [name, memory] : request.options.outputs)
+    check_output_shape(name, memory, outputs[index_of(package().outputs(), name, "output")]);
   for (const auto& [name, memory] : request.options.outputs) {
     Datum& output = outputs[index_of(package().outputs(), name, "output")];
-    fill_output_memory(name, memory, output);
-    output = memory;
+    copy_elements(std::exchange(output, memory), memory);
   }
   return outputs;
 }

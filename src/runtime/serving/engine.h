@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/core/loaded_package.h"
+#include "runtime/serving/decoder_step.h"
 #include "runtime/serving/request.h"
 #include "runtime/serving/statistics.h"
 
@@ -77,6 +78,10 @@ class Engine {
   /// For the batcher, which works in the host's memory.
   static void require_host_memory(std::span<const Datum> inputs, const RunOptions& options);
 
+  /// As `static_cache_lengths`, if the memory that is given for each present is its past's.
+  std::optional<Ints> shared_cache_lengths(std::span<const Datum> inputs,
+                                           const RunOptions& options) const;
+
   Replica& claim_replica();
   /// If the control has a batch, it runs the decoder's step instead.
   std::vector<Datum> run_main(std::span<const Datum> inputs, RunControl control);
@@ -95,6 +100,7 @@ class Engine {
   /// By the package's inputs.
   std::vector<std::optional<Datum>> frozen_;
   std::vector<Anchor> inputs_;
+  std::optional<DecoderStep> step_;
   std::optional<Batcher> batcher_;
   std::chrono::nanoseconds batch_timeout_{};
   int64_t queue_size_;

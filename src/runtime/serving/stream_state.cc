@@ -7,6 +7,7 @@
 #include "common/base/error.h"
 #include "runtime/core/inputs.h"
 #include "runtime/serving/named_data.h"
+#include "runtime/serving/static_cache.h"
 
 namespace kiln::serving {
 namespace {
@@ -46,7 +47,9 @@ StreamState::StreamState(Package package, const std::vector<Anchor>& unfrozen,
     check_input(package_.inputs()[carried->input], value);
     carried->value = without_views(value);
   }
-  paged_ = PagedState::of(package_, feedback);
+  step_ = DecoderStep::of(package_);
+  if (step_ && step_->feedback() != feedback) step_.reset();
+  if (step_) paged_.emplace(*step_);
 }
 
 void StreamState::move_to_pages() {
@@ -62,15 +65,24 @@ void StreamState::move_to_tensors() {
   paged_->unload();
 }
 
-std::vector<Datum> StreamState::step(std::span<const Datum> inputs, const RunOptions& options,
-                                     Run run, PagedState::RunStep run_step) {
-  const std::scoped_lock lock(mutex_);
-  if (paged_ && paged_->suits(inputs, options)) {
-    if (!paged_->is_loaded()) move_to_pages();
-    return paged_->step(inputs, options, run_step);
-  }
-  if (paged_ && paged_->is_loaded()) move_to_tensors();
+void StreamState::own_state() {
+  if (owns_state_) return;
+  for (Carried& carried : carried_) carried.value = carried.value.clone();
+  owns_state_ = true;
+}
 
+bool StreamState::is_plain(std::span<const Datum> inputs, const RunOptions& options) const {
+  const auto is_given = [&](const Carried& carried) {
+    return inputs[carried.input].kind() != Kind::kNone;
+  };
+  const auto is_kept = [&](const auto& given) {
+    return is_kept_[index_of(package_.outputs(), given.first, "output")];
+  };
+  return std::ranges::none_of(carried_, is_given) && std::ranges::none_of(options.outputs, is_kept);
+}
+
+std::vector<Datum> StreamState::with_state(std::span<const Datum> inputs,
+                                           const RunOptions& options) const {
   std::vector<Datum> completed(inputs.begin(), inputs.end());
   for (const Carried& carried : carried_) {
     const std::string& output = package_.outputs()[carried.output].name;
@@ -84,8 +96,31 @@ std::vector<Datum> StreamState::step(std::span<const Datum> inputs, const RunOpt
       fail("input '{}' is missing, and the stream has no state for it yet", anchor.name);
     }
   }
-  std::vector<Datum> outputs = run(completed);
-  if (paged_) paged_->note_run(completed, outputs);
+  return completed;
+}
+
+std::vector<Datum> StreamState::step(std::span<const Datum> inputs, const RunOptions& options,
+                                     Run run, RunStep run_step) {
+  const std::scoped_lock lock(mutex_);
+  const bool may_step = step_ && is_plain(inputs, options);
+  if (may_step && paged_->suits(inputs, options)) {
+    if (!paged_->is_loaded()) move_to_pages();
+    return paged_->step(inputs, options, run_step);
+  }
+  if (paged_ && paged_->is_loaded()) move_to_tensors();
+
+  const std::vector<Datum> completed = with_state(inputs, options);
+  std::vector<Datum> outputs;
+  if (const auto lengths =
+          may_step ? static_cache_lengths(*step_, completed, options) : std::nullopt) {
+    own_state();
+    outputs =
+        append_to_static_cache(*step_, with_state(inputs, options), *lengths, options, run_step);
+  } else {
+    outputs = run(completed);
+    owns_state_ = false;
+    if (paged_) paged_->note_run(completed, outputs);
+  }
   for (Carried& carried : carried_) carried.value = std::exchange(outputs[carried.output], {});
   return outputs;
 }
@@ -98,7 +133,8 @@ NamedData StreamState::values() const {
   for (const Carried& carried : carried_) {
     const Datum& value = is_paged ? inputs[carried.input] : carried.value;
     if (value.kind() != Kind::kNone)
-      values.emplace(package_.inputs()[carried.input].name, on_host(value));
+      values.emplace(package_.inputs()[carried.input].name,
+                     owns_state_ && !is_paged ? value.clone() : on_host(value));
   }
   return values;
 }

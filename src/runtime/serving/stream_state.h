@@ -27,7 +27,7 @@ class StreamState {
 
   /// Completes `inputs`, which are in the package's order, runs, and keeps the new state.
   std::vector<Datum> step(std::span<const Datum> inputs, const RunOptions& options, Run run,
-                          PagedState::RunStep run_step);
+                          RunStep run_step);
 
   NamedData values() const;
 
@@ -46,6 +46,11 @@ class StreamState {
     Datum value;
   };
 
+  /// Whether the request leaves the state to the stream.
+  bool is_plain(std::span<const Datum> inputs, const RunOptions& options) const;
+  std::vector<Datum> with_state(std::span<const Datum> inputs, const RunOptions& options) const;
+  /// Copies the state, unless nothing else can see it.
+  void own_state();
   void move_to_pages();
   void move_to_tensors();
 
@@ -55,6 +60,10 @@ class StreamState {
   /// Held for the whole of a step.
   mutable std::mutex mutex_;
   std::vector<Carried> carried_;
+  /// Whether the values may be written to. If so, they are never shown, but copied.
+  bool owns_state_ = false;
+  /// If the state is exactly a decoder's cache.
+  std::optional<DecoderStep> step_;
   /// While it is loaded, `carried_` has no values.
   std::optional<PagedState> paged_;
 };

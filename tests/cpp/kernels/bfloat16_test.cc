@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "common/base/small_float.h"
+#include "kernels/amx_model.h"
 #include "kernels/cpu/bfloat16/matrix_kernel.h"
 #include "kernels/cpu/gemm/block_multiplier.h"
 #include "kernels/cpu/gemm/matmul.h"
@@ -28,55 +29,6 @@ float to_bfloat16(float x) { return Bfloat16Codec::decode(Bfloat16Codec::encode(
 float half_of(Pair pair, int64_t index) {
   return Bfloat16Codec::decode(std::bit_cast<uint32_t>(pair) >> (index % 2 * 16) & 0xFFFF);
 }
-
-/// AMX's instructions, as Intel's manual defines them.
-struct AmxModel {
-  using Matrix = std::array<std::array<float, kPanelWidth>, kMatrixRows>;
-  static inline thread_local std::array<Matrix, 8> registers;
-  static inline thread_local bool is_configured = false;
-
-  static bool is_allowed() { return true; }
-  static void configure() { is_configured = true; }
-  static void release() { is_configured = false; }
-
-  template <int kRegister>
-  static void zero() {
-    registers[kRegister] = {};
-  }
-
-  template <int kRegister>
-  static void load(const void* from, int64_t stride) {
-    EXPECT_TRUE(is_configured);
-    for (int64_t row = 0; row < kMatrixRows; ++row) {
-      std::memcpy(registers[kRegister][row].data(), static_cast<const char*>(from) + row * stride,
-                  64);
-    }
-  }
-
-  template <int kRegister>
-  static void store(void* to, int64_t stride) {
-    for (int64_t row = 0; row < kMatrixRows; ++row) {
-      std::memcpy(static_cast<char*>(to) + row * stride, registers[kRegister][row].data(), 64);
-    }
-  }
-
-  template <int kSums, int kLeft, int kRight>
-  static void add_pairs() {
-    float left[kMatrixRows][2 * kPanelWidth], right[2 * kMatrixRows][kPanelWidth];
-    for (int64_t i = 0; i < kMatrixRows; ++i) {
-      for (int64_t k = 0; k < 2 * kPanelWidth; ++k) {
-        left[i][k] = half_of(registers[kLeft][i][k / 2], k);
-        right[k][i] = half_of(registers[kRight][k / 2][i], k);
-      }
-    }
-    for (int64_t m = 0; m < kMatrixRows; ++m) {
-      float* sums = registers[kSums][m].data();
-      for (int64_t k = 0; k < 2 * kPanelWidth; ++k) {
-        for (int64_t n = 0; n < kPanelWidth; ++n) sums[n] += left[m][k] * right[k][n];
-      }
-    }
-  }
-};
 
 /// Operands that bfloat16 cannot hold, and the exact product of their rounded values.
 struct PairedProblem {

@@ -3,7 +3,10 @@
 #include <cmath>
 #include <random>
 
+#include "kernels/amx_model.h"
+#include "kernels/cpu/blocks/float_matmul.h"
 #include "kernels/cpu/blocks/matmul.h"
+#include "kernels/cpu/blocks/matrix_kernel.h"
 #include "kernels/cpu/blocks/packing.h"
 #include "kernels/cpu/blocks/quantize.h"
 #include "kernels/targets.h"
@@ -36,12 +39,12 @@ struct OwnedBlocks {
   }
 };
 
-std::vector<double> rounded_by_block(std::span<const float> x, int64_t k) {
+std::vector<double> rounded_by_block(std::span<const float> x, int64_t k, float limit) {
   std::vector<double> rounded;
   while (!x.empty()) {
     const size_t count = std::min<size_t>(kActivationBlock, k - rounded.size() % k);
     float scale = 0;
-    for (const float value : x.first(count)) scale = std::max(scale, std::abs(value) / 127);
+    for (const float value : x.first(count)) scale = std::max(scale, std::abs(value) / limit);
     for (const float value : x.first(count))
       rounded.push_back(scale == 0 ? 0 : std::nearbyint(value / scale) * double{scale});
     x = x.subspan(count);
@@ -49,10 +52,10 @@ std::vector<double> rounded_by_block(std::span<const float> x, int64_t k) {
   return rounded;
 }
 
-void check_block_matmul(const OwnedBlocks& matrix, const std::vector<float>& a) {
+void check_block_matmul(const OwnedBlocks& matrix, const std::vector<float>& a, int64_t limit) {
   const int64_t k = matrix.format.depth, n = matrix.rows, m = std::ssize(a) / k;
   const std::vector<float> bias = random_floats(n, 1), residual = random_floats(m * n, 2);
-  const std::vector<double> rounded = rounded_by_block(a, k);
+  const std::vector<double> rounded = rounded_by_block(a, k, limit);
   std::vector<double> expected(m * n);
   for (int64_t i = 0; i < m * n; ++i) {
     expected[i] = bias[i % n] + residual[i];
@@ -65,21 +68,52 @@ void check_block_matmul(const OwnedBlocks& matrix, const std::vector<float>& a) 
   const std::vector<uint8_t> packed = matrix.packed(packing);
   const GuardedFloats input(a);
   ThreadPool one(1), three(3);
+  const BlockWeights weights{packing, packed.data(), limit};
+  const auto product = [&](ThreadPool& pool, const auto&... kernel) {
+    const GuardedFloats c(residual);
+    Workspace workspace(pool);
+    block_matmul({m, n, k, input.data(), k, nullptr, c.data(), n, {bias.data(), c.data(), n}},
+                 weights, kernel..., workspace);
+    return std::vector(c.span().begin(), c.span().end());
+  };
+  const GemmKernel matrix_kernel = BlockMatrixKernel<AmxModel>::entry({});
   for_each_integer_target([&] {
-    const GuardedFloats serial(residual), parallel(residual);
-    for (const auto& [output, pool] :
-         {std::pair(serial.data(), &one), std::pair(parallel.data(), &three)}) {
-      Workspace workspace(*pool);
-      block_matmul({m, n, k, input.data(), k, nullptr, output, n, {bias.data(), output, n}},
-                   packing, packed.data(), workspace);
-    }
-    EXPECT_TRUE(all_close(serial.span(), expected, 2e-4, 1e-5));
-    EXPECT_TRUE(same_bits(serial.span(), parallel.span()));
+    const std::vector<float> serial = product(one);
+    EXPECT_TRUE(all_close(serial, expected, 2e-4, 1e-5));
+    EXPECT_TRUE(same_bits(serial, product(three)));
+    // The number of rows chooses among these kernels, so they must agree to the bit.
+    if (!has_features(Features::kAvx512Vnni)) return;
+    EXPECT_TRUE(same_bits(serial, product(three, matrix_kernel)));
+    active_features() = active_features() | Features::kZen5;
+    EXPECT_TRUE(same_bits(serial, product(one)));
   });
+  EXPECT_TRUE(all_close(product(one, matrix_kernel), expected, 2e-4, 1e-5));
+  EXPECT_FALSE(AmxModel::is_configured);
 
   std::vector<float> column(k);
   unpack_column(packing, packed.data(), k, n - 1, column.data());
   for (int64_t j = 0; j < k; ++j) ASSERT_FLOAT_EQ(column[j], matrix.at(n - 1, j));
+}
+
+void check_block_matmul(const OwnedBlocks& matrix, const std::vector<float>& a) {
+  for (const int64_t limit : {kByteLimit, kNibbleLimit}) check_block_matmul(matrix, a, limit);
+}
+
+void check_float_block_matmul(const OwnedBlocks& matrix, const std::vector<float>& a) {
+  const int64_t k = matrix.format.depth, n = matrix.rows, m = std::ssize(a) / k;
+  const std::vector<float> bias = random_floats(n, 1);
+  std::vector<double> expected(m * n);
+  for (int64_t i = 0; i < m * n; ++i) {
+    expected[i] = bias[i % n];
+    for (int64_t j = 0; j < k; ++j) expected[i] += a[i / n * k + j] * matrix.at(i % n, j);
+  }
+  BlockPacking packing;
+  const std::vector<uint8_t> packed = matrix.packed(packing);
+  const GuardedFloats input(a);
+  expect_kernel(expected, 2e-4, 1e-5, [&](float* c, Workspace& workspace) {
+    float_block_matmul({m, n, k, input.data(), k, nullptr, c, n, {bias.data()}}, packing,
+                       packed.data(), workspace);
+  });
 }
 
 TEST(BlockMatmul, MatchesPlainLoops) {
@@ -92,18 +126,20 @@ TEST(BlockMatmul, MatchesPlainLoops) {
       scale = static_cast<float>(up_to(20) - 10) / (i / 2 % 2 == 0 ? 1024 : 999);
     if (i / 4 % 2 == 0) matrix.zero_points.resize(matrix.scales.size());
     for (uint8_t& zero : matrix.zero_points) zero = random() % (1 << matrix.format.bits);
-    check_block_matmul(matrix,
-                       random_floats((i / 8 % 2 == 0 ? 1 : up_to(150)) * matrix.format.depth, i));
+    const auto a = random_floats((i / 8 % 2 == 0 ? 1 : up_to(150)) * matrix.format.depth, i);
+    check_block_matmul(matrix, a);
+    check_float_block_matmul(matrix, a);
   }
 }
 
 TEST(BlockMatmul, TheLargestLevelsDoNotSaturate) {
   for (const int bits : {4, 8}) {
     OwnedBlocks matrix{{bits, 32, 64}, 16};
-    std::ranges::fill(matrix.levels, 255);
+    std::fill_n(matrix.levels.begin(), matrix.levels.size() / 2, 255);
     std::ranges::fill(matrix.scales, 0x1p-6F);
-    std::vector<float> a(128, 1);
-    std::fill_n(a.begin(), 64, -1);
+    // Each row has its own choice of signs for the four halves of its blocks.
+    std::vector<float> a(1024);
+    for (size_t i = 0; i < a.size(); ++i) a[i] = (i / 64 >> i / 16 % 4) % 2 == 0 ? 1 : -1;
     check_block_matmul(matrix, a);
   }
 }
@@ -111,7 +147,7 @@ TEST(BlockMatmul, TheLargestLevelsDoNotSaturate) {
 TEST(BlockMatmul, OnlyTheRowOfAnInfinityOrANanIsSpoiled) {
   OwnedBlocks matrix{{4, 32, 40}, 5};
   std::ranges::fill(matrix.scales, 0.5F);
-  std::vector<float> a = random_floats(160, 3);
+  std::vector<float> a = random_floats(800, 3);
   std::fill_n(a.begin(), 40, 0);
   a[41] = NAN, a[119] = INFINITY;
   check_block_matmul(matrix, a);

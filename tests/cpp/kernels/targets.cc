@@ -28,7 +28,8 @@ void for_each_target(FunctionRef<void()> body) {
     // These change only the integer kernels.
     const bool is_repeat =
         std::ranges::any_of(std::array{kNeonDot, kAvxVnni, kAvx512Vnni, kEarlyZen}, has_features);
-    if (!is_repeat || has_features(kNeonBf16) || has_features(kAvx512Bf16)) body();
+    const bool has_bfloat16 = has_features(kNeonBf16) || has_features(kAvx512Bf16);
+    if ((!is_repeat || has_bfloat16) && !has_features(kZen5)) body();
   });
 }
 

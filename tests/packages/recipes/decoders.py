@@ -32,6 +32,26 @@ def block_weights(store):
     store("block-weights", add)
 
 
+def block_inputs(store):
+    add = Sheet()
+    x = add.input(random(13, 40, dtype=np.int8, low=-120, high=121).astype(np.float32))
+    add.feeds[x][:, [0, 32]] = 120  # So that no level lies near a tie.
+    levels = const(random(18, 2, 16, dtype=np.uint8, low=0, high=256))
+    form = {"K": 40, "N": 18, "bits": 4, "block_size": 32}
+    add("MatMulNBits", x, levels, const(random(18, 2) / 99), domain="com.microsoft", **form)
+    store("block-floats", add)
+
+    narrow = Sheet()
+    narrow("MatMul", add.feeds[x], const(random(40, 18) / 99))
+    store("block-narrow", narrow, quantize=_INT4)
+    store("block-narrow-opencl", narrow, quantize=_INT4, backend="opencl")
+
+
+def static_cache(store):
+    model = Decoder("scatter", context=16).model()
+    store("decoder-static", model, step_feeds(model, [3], 0))
+
+
 def generators(store):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -161,6 +161,7 @@ def test_tokens_that_share_a_scale_are_never_batched():
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_a_folder_gives_its_settings_and_files(tmp_path, line_end):
     config = '\ufeff{\n\t"max_position_embeddings": 50,\n'
+    config += '\t"as_python_writes": [NaN, Infinity, -Infinity, "\\"NaN\\\\", NaN],\n'
     config += '\t"eos_token_id": 1, "note": "\\ud83d\\ude00"\n}\n'
     files = {"config_json": config.replace("\n", line_end), "tokenizer_json": "{}"}
     folder = write_folder(
@@ -181,6 +182,7 @@ def test_a_folder_gives_its_settings_and_files(tmp_path, line_end):
         ({"config_json": "[1, 2]"}, "config.json does not hold a JSON object"),
         ({"config_json": '{"a": '}, "config.json"),
         ({"config_json": {"eos_token_id": "end"}}, "eos_token_id must hold whole numbers"),
+        ({"config_json": {"eos_token_id": np.nan}}, "eos_token_id must hold whole numbers"),
     ],
 )
 def test_a_bad_setting_is_named(tmp_path, files, message):

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// How a [k, n] matrix of 4-bit or 8-bit levels is packed for integer products: in panels of 16
+/// How a [k, n] matrix of 4-bit or 8-bit levels is packed: in panels of 16
 /// columns, each a run of blocks of 32 rows. Both are filled out with zeros.
 ///
 /// A block is 16 scales, 16 zero points if it has any, and lines of 64 bytes that are indexed
@@ -26,15 +26,18 @@ struct BlockPacking {
   }
 };
 
-/// `PackedMatMul` for such a matrix, with its input rounded as `BlockMatMul` rounds it.
+/// `PackedMatMul` for such a matrix, with its input treated as `BlockMatMul` treats it.
 struct PackedBlockMatMul {
   static constexpr std::string_view kName = "cpu.block_matmul";
   static constexpr std::array kInPlace = {3};
   BlockPacking packing;
   Dims shape;
   EpilogueAttrs epilogue;
+  bool rounds_input = true;
+  int64_t input_limit = kByteLimit;
   void fields(auto& visit) {
     visit("packing", packing), visit("shape", shape), visit("finish", epilogue);
+    visit("rounds_input", rounds_input), visit("input_limit", input_limit);
   }
 };
 

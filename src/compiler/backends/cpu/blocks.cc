@@ -27,12 +27,12 @@ namespace {
 
 /// An embedding and the output layer that is tied to it get the same constant.
 std::pair<BlockPacking, Value> packed_operands(const Node& node, const BlockFormat& format) {
-  const std::vector<float> scales = to_vector<float>(*node.input(2).constant());
+  const Tensor scales = converted(*node.input(2).constant(), DType::kFloat32);
   const auto bytes_of = [](Value x) {
     return x ? x.constant()->elements<uint8_t>().data() : nullptr;
   };
   const BlockMatrix matrix{format, node.input(1).dim(0).offset(), bytes_of(node.input(1)),
-                           scales.data(), bytes_of(node.input(3))};
+                           scales.elements<float>().data(), bytes_of(node.input(3))};
   const BlockPacking packing = choose_packing(matrix);
   Tensor bytes(DType::kUint8, {BlockLayout(packing, format.depth).size(matrix.rows)});
   pack_blocks(packing, matrix, bytes.elements<uint8_t>().data());
@@ -42,8 +42,10 @@ std::pair<BlockPacking, Value> packed_operands(const Node& node, const BlockForm
 std::optional<Value> select_block_matmul(Match<BlockMatMul> match) {
   if (!has_block_kernel(match.node)) return std::nullopt;
   const auto [packing, weights] = packed_operands(match.node, match.op.format);
-  return match.node.graph().add(PackedBlockMatMul{packing, match.output().shape()},
-                                {match.input(0), weights, {}, {}});
+  return match.node.graph().add(
+      PackedBlockMatMul{
+          packing, match.output().shape(), {}, match.op.rounds_input, match.op.input_limit},
+      {match.input(0), weights, {}, {}});
 }
 
 std::optional<Value> select_block_rows(Match<BlockRows> match) {
@@ -59,7 +61,7 @@ std::optional<Value> select_block_rows(Match<BlockRows> match) {
 bool has_block_kernel(const Node& node) {
   const auto* product = node.op().as<BlockMatMul>();
   const auto* rows = node.op().as<BlockRows>();
-  if (!(product && product->rounds_input) && !rows) return false;
+  if (!product && !rows) return false;
   const auto is_constant = [](Value x) { return !x || (x.constant() && x.constant()->size() > 0); };
   return is_packable(product ? product->format : rows->format) &&
          node.output().dtype() == DType::kFloat32 &&

@@ -13,7 +13,7 @@ namespace cpu {
 /// Whether `select_block_layers` takes the node.
 bool has_block_kernel(const Node& node);
 
-/// Packs the weights of matmuls that round their input in blocks, and of embeddings in blocks.
+/// Packs the weights of matmuls and embeddings that are in blocks.
 void select_block_layers(Graph& graph);
 
 }  // namespace cpu

@@ -18,18 +18,19 @@ namespace {
 
 using Rewritten = std::optional<Value>;
 
-Value packed_product(Value x, const BlockOperands& matrix, bool rounds_input, const Dims& shape) {
+Value packed_product(const BlockMatMul& op, Value x, const BlockOperands& matrix,
+                     const Dims& shape) {
   const Value product = x.graph().add(
-      GpuBlockMatMul{{matrix.format, rounds_input}, shape},
+      GpuBlockMatMul{op, shape},
       {cast(x, DType::kFloat32), matrix.levels, {}, {}, matrix.scales, matrix.zero_points});
   return cast(product, x.dtype());
 }
 
 Rewritten select_block_matmul(Match<BlockMatMul> match) {
   if (unsupported_reason(match.node)) return std::nullopt;
-  return packed_product(match.input(0),
+  return packed_product(match.op, match.input(0),
                         {match.op.format, match.input(1), match.input(2), match.input(3)},
-                        match.op.rounds_input, match.output().shape());
+                        match.output().shape());
 }
 
 Rewritten select_resample(Match<Resample> match) {
@@ -45,7 +46,7 @@ Rewritten select_resample(Match<Resample> match) {
 Rewritten select_matmul(Match<MatMul> match) {
   if (unsupported_reason(match.node)) return std::nullopt;
   if (const std::optional<BlockOperands> matrix = pack_nibbles(match.input(1)))
-    return packed_product(match.input(0), *matrix, false, match.output().shape());
+    return packed_product({matrix->format}, match.input(0), *matrix, match.output().shape());
   const Dims shape = match.output().shape();
   Value a = with_rank(match.input(0), match.output().rank());
   Value b = with_rank(match.input(1), match.output().rank());

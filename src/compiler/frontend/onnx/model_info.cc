@@ -60,6 +60,7 @@ ModelInfo info_of(const ModelProto& model) {
     info.inputs.emplace_back(declared_value(input)).has_default = initialized.contains(input.name);
   }
   for (const ValueInfoProto& output : graph.outputs) info.outputs.push_back(declared_value(output));
+  for (const NodeProto& node : graph.nodes) info.operators.emplace(node.op_type);
   return info;
 }
 

@@ -10,10 +10,20 @@
 namespace kiln::cpu {
 namespace {
 
-std::vector<uint16_t> half_scales(const BlockMatrix& matrix) {
-  std::vector<uint16_t> halves(matrix.rows * matrix.format.blocks());
-  narrow_to_float16(matrix.scales, halves.data(), std::ssize(halves));
-  return halves;
+void narrow_scales(const BlockMatrix& matrix, int64_t row, std::span<uint16_t> halves) {
+  narrow_to_float16(matrix.scales + row * halves.size(), halves.data(), std::ssize(halves));
+}
+
+bool has_half_scales(const BlockMatrix& matrix) {
+  std::vector<uint16_t> halves(matrix.format.blocks());
+  std::vector<float> restored(halves.size());
+  for (int64_t row = 0; row < matrix.rows; ++row) {
+    narrow_scales(matrix, row, halves);
+    widen_halves(DType::kFloat16, halves.data(), restored.data(), std::ssize(halves));
+    if (!std::equal(restored.begin(), restored.end(), matrix.scales + row * halves.size()))
+      return false;
+  }
+  return true;
 }
 
 /// Moves one column's 32 levels from their order in a row to their places in a block's lines.
@@ -29,29 +39,29 @@ void spread_levels(int64_t bits, const uint8_t* levels, uint8_t* lines) {
 }  // namespace
 
 BlockPacking choose_packing(const BlockMatrix& matrix) {
-  const std::vector<uint16_t> halves = half_scales(matrix);
-  std::vector<float> restored(halves.size());
-  widen_halves(DType::kFloat16, halves.data(), restored.data(), std::ssize(halves));
+  const int64_t blocks = matrix.rows * matrix.format.blocks();
   const auto is_off_center = [&](uint8_t level) { return level != matrix.format.middle(); };
   return {.bits = matrix.format.bits,
           .has_zero_points =
               matrix.zero_points &&
-              std::any_of(matrix.zero_points, matrix.zero_points + halves.size(), is_off_center),
-          .has_half_scales = std::equal(restored.begin(), restored.end(), matrix.scales)};
+              std::any_of(matrix.zero_points, matrix.zero_points + blocks, is_off_center),
+          .has_half_scales = has_half_scales(matrix)};
 }
 
 void pack_blocks(const BlockPacking& packing, const BlockMatrix& matrix, uint8_t* packed) {
   const BlockFormat& format = matrix.format;
   const BlockLayout layout(packing, format.depth);
-  const std::vector<uint16_t> halves = half_scales(matrix);
+  std::vector<uint16_t> halves(format.blocks());
   std::fill_n(packed, layout.size(matrix.rows), 0);
   for (int64_t column = 0; column < matrix.rows; ++column) {
     const int64_t lane = column % kPanelWidth;
     uint8_t* block = packed + column / kPanelWidth * layout.panel_size();
+    narrow_scales(matrix, column, halves);
     for (int64_t k = 0; k < format.depth; k += kActivationBlock, block += layout.block_size) {
       const int64_t shared = column * format.blocks() + k / format.block_size;
       if (packing.has_half_scales) {
-        std::memcpy(block + lane * sizeof(uint16_t), &halves[shared], sizeof(uint16_t));
+        std::memcpy(block + lane * sizeof(uint16_t), &halves[k / format.block_size],
+                    sizeof(uint16_t));
       } else {
         std::memcpy(block + lane * sizeof(float), matrix.scales + shared, sizeof(float));
       }

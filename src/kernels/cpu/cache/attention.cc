@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/cpu/cache/static_cache.h"
 #include "kernels/cpu/cache/stretch.h"
 #include "kernels/cpu/simd/float16.h"
 
@@ -87,15 +88,19 @@ class CachedAttentionRun {
     });
 
     const auto buffers = workspace_.scratch_per_worker<float>(2 * kTaskQueries * stride_);
+    if (operands_.static_cache)
+      staging_ = workspace_.scratch_per_worker<float>(staging_size(op_.slot));
     const bool is_shared = useful_workers(work * op_.slot.head_width(), workspace_.workers()) > 1;
     run_tasks(count, is_shared, workspace_, [&](int64_t index, int worker) {
       const Task& task = tasks[index];
-      if (task.partials) return attend(task, task.stretches.begin, task.partials);
+      if (task.partials) return attend(task, task.stretches.begin, task.partials, worker);
       float* totals = buffers[worker];
       float* partials = totals + kTaskQueries * stride_;
-      begin(task, totals);
-      for (int64_t stretch = task.stretches.begin; stretch < task.stretches.end; ++stretch) {
-        attend(task, stretch, partials);
+      int64_t stretch = task.stretches.begin;
+      // Merging into empty totals would only copy.
+      operands_.sinks ? begin(task, totals) : attend(task, stretch++, totals, worker);
+      for (; stretch < task.stretches.end; ++stretch) {
+        attend(task, stretch, partials, worker);
         merge(task, partials, totals);
       }
       finish(task, totals);
@@ -155,7 +160,7 @@ class CachedAttentionRun {
     return (task.first_row + query / group_) * operands_.heads + head_of(task, query);
   }
 
-  void attend(const Task& task, int64_t stretch, float* partials) const {
+  void attend(const Task& task, int64_t stretch, float* partials, int worker) const {
     std::array<Query, kTaskQueries> queries;
     for (int64_t i = 0; i < task.queries.size(); ++i) {
       const int64_t query = task.queries.begin + i;
@@ -163,16 +168,19 @@ class CachedAttentionRun {
           operands_.q + row_of(task, query) * op_.slot.key_depth, keys_of(task, query),
           operands_.bias ? operands_.bias + head_of(task, query) * operands_.bias_stride : nullptr};
     }
-    attend_to_stretch(
-        {.op = op_,
-         .dtype = batch_.dtype,
-         .pages = op_.reads_source ? task.sequence->source_pages : task.sequence->pages,
-         .head = task.head,
-         .first_key = stretch * kStretchKeys,
-         .queries = std::span(queries).first(task.queries.size()),
-         .bias_length = operands_.bias_length,
-         .partials = partials,
-         .partial_stride = stride_});
+    const std::span own = std::span(queries).first(task.queries.size());
+    Stretch job{.op = op_,
+                .dtype = batch_.dtype,
+                .pages = op_.reads_source ? task.sequence->source_pages : task.sequence->pages,
+                .head = task.head,
+                .first_key = stretch * kStretchKeys,
+                .queries = own,
+                .bias_length = operands_.bias_length,
+                .partials = partials,
+                .partial_stride = stride_};
+    if (!operands_.static_cache) return attend_to_stretch(job);
+    job.head += (task.sequence - batch_.sequences.data()) * op_.slot.heads;
+    attend_to_static_stretch(*operands_.static_cache, job, own, staging_[worker]);
   }
 
   void begin(const Task& task, float* totals) const {
@@ -187,9 +195,12 @@ class CachedAttentionRun {
   void merge(const Task& task, const float* partials, float* totals) const {
     for (int64_t i = 0; i < task.queries.size(); ++i, partials += stride_, totals += stride_) {
       if (partials[PartialSums::kTotal] == 0) continue;
+      if (totals[PartialSums::kTotal] == 0) {
+        std::copy_n(partials, stride_, totals);
+        continue;
+      }
       const float ours = totals[PartialSums::kLargest], theirs = partials[PartialSums::kLargest];
-      const float lesser =
-          totals[PartialSums::kTotal] == 0 ? 0 : std::exp(-std::abs(ours - theirs));
+      const float lesser = std::exp(-std::abs(ours - theirs));
       const float kept = ours < theirs ? lesser : 1, added = ours < theirs ? 1 : lesser;
       totals[PartialSums::kLargest] = std::max(ours, theirs);
       totals[PartialSums::kTotal] =
@@ -216,6 +227,7 @@ class CachedAttentionRun {
   int64_t group_;
   /// Between one query's `PartialSums` and the next's.
   int64_t stride_;
+  PerWorker<float> staging_{};
 };
 
 }  // namespace
@@ -232,9 +244,12 @@ void cached_attention(const CachedAttention& op, const CachedAttentionOperands& 
                       const RaggedBatch& batch, Workspace& workspace) {
   const CacheSlot& slot = op.slot;
   CacheEntry entry{operands.k, operands.v, slot.key_depth, slot.value_depth};
-  for (const RaggedBatch::Sequence& sequence : batch.sequences) {
-    for (int64_t token = 0; operands.k && token < sequence.count; ++token) {
-      write_to_cache(slot, entry, batch.dtype, sequence.pages, sequence.past + token);
+  for (int64_t row = 0; operands.k && row < std::ssize(batch.sequences); ++row) {
+    const RaggedBatch::Sequence& sequence = batch.sequences[row];
+    for (int64_t position = sequence.past; position < sequence.past + sequence.count; ++position) {
+      operands.static_cache
+          ? write_to_cache(*operands.static_cache, entry, batch.dtype, row * slot.heads, position)
+          : write_to_cache(slot, entry, batch.dtype, sequence.pages, position);
       entry.keys += slot.heads * slot.key_depth;
       entry.values += slot.heads * slot.value_depth;
     }

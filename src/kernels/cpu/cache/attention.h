@@ -35,6 +35,8 @@ struct CachedAttentionOperands {
   int64_t bias_stride = 0;
   const float* sinks = nullptr;
   float* output = nullptr;
+  /// The op's, if the batch has those.
+  const StaticCache* static_cache = nullptr;
 };
 
 /// A token's result has the same bits in any batch, and on any number of threads.

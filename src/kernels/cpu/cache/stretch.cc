@@ -16,29 +16,52 @@ HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kTileVectors = kLanes == 16 ? 2 : 4;
-constexpr int64_t kTileColumns = kTileVectors * kLanes;
+/// A tile of sums is some queries by some runs of columns. A run lies within one page.
+constexpr int kRunVectors = kLanes == 16 ? 2 : 4;
+constexpr int64_t kRunColumns = kRunVectors * kLanes;
+constexpr int kTileRuns = kLanes == 16 ? 2 : 1;
 constexpr int kTileQueries = kLanes == 16 ? 6 : 3;
 
-/// Adds `depth` terms to a tile of sums, in order, and fetches as much of `next` as it reads of
-/// `b`.
-template <int kRows, class T>
-HWY_INLINE void add_terms(Floats (&sums)[kRows][kTileVectors], const float* const* a, int64_t first,
-                          int64_t depth, const T* b, int64_t stride, const T* next) {
-  const uintptr_t ahead = reinterpret_cast<uintptr_t>(next) - reinterpret_cast<uintptr_t>(b);
-  for (int64_t k = first; k < first + depth; ++k, b += stride) {
-    for (size_t byte = 0; byte < kTileColumns * sizeof(T); byte += kAlignment)
-      prefetch_to_l2(b, ahead + byte);
+/// The first row of a run, and of memory to fetch as it is read.
+template <class T>
+struct Run {
+  const T* now;
+  const T* later;
+};
+
+/// Adds `depth` terms to a tile of sums, in order.
+template <int kRows, int kRuns, class T>
+HWY_INLINE void add_terms(Floats (&sums)[kRows][kRuns * kRunVectors], const float* const* a,
+                          int64_t first, int64_t depth, const Run<T> (&runs)[kRuns],
+                          int64_t stride) {
+  for (int64_t k = first, offset = 0; k < first + depth; ++k, offset += stride) {
     Floats factors[kRows];
-    HWY_UNROLL(6)
-    for (int i = 0; i < kRows; ++i) factors[i] = splat(a[i][k]);
-    HWY_UNROLL(4)
-    for (int j = 0; j < kTileVectors; ++j) {
-      const Floats column = in_register(load(b + j * kLanes));
+    if constexpr (kTileRuns == 1) {
       HWY_UNROLL(6)
-      for (int i = 0; i < kRows; ++i) sums[i][j] = hn::MulAdd(factors[i], column, sums[i][j]);
+      for (int i = 0; i < kRows; ++i) factors[i] = splat(a[i][k]);
+    }
+    HWY_UNROLL(4)
+    for (int j = 0; j < kRuns * kRunVectors; ++j) {
+      const Run<T>& run = runs[j / kRunVectors];
+      const int64_t lane = j % kRunVectors * kLanes;
+      if (lane * sizeof(T) % kAlignment == 0)
+        prefetch_to_l2(run.later, (offset + lane) * sizeof(T));
+      const Floats column = in_register(load(run.now + offset + lane));
+      HWY_UNROLL(6)
+      for (int i = 0; i < kRows; ++i) {
+        if (kTileRuns > 1 && j == 0) factors[i] = splat(a[i][k]);
+        sums[i][j] = hn::MulAdd(factors[i], column, sums[i][j]);
+      }
     }
   }
+}
+
+/// Calls `visit(row, column, sum)` for each vector of a tile.
+template <int kRows, int kVectors, class Visit>
+HWY_INLINE void for_each_sum(Floats (&sums)[kRows][kVectors], const Visit& visit) {
+  HWY_UNROLL(24)
+  for (int i = 0; i < kRows * kVectors; ++i)
+    visit(i / kVectors, i % kVectors * kLanes, sums[i / kVectors][i % kVectors]);
 }
 
 template <class T>
@@ -66,10 +89,15 @@ class StretchReader {
       any = {std::min(any.begin, seen[i].begin), std::max(any.end, seen[i].end)};
       all = {std::max(all.begin, seen[i].begin), std::min(all.end, seen[i].end)};
     }
-    score<kRows>(q, any, weights);
+    const int64_t begin = any.begin / kRunColumns * kRunColumns;
+    int64_t key = begin;
+    for (; key + (kTileRuns - 1) * kRunColumns < any.end; key += kTileRuns * kRunColumns)
+      score<kRows, kTileRuns>(q, key, {begin, any.end}, weights);
+    if (kTileRuns > 1 && key < any.end) score<kRows, 1>(q, key, {begin, any.end}, weights);
     for (int i = 0; i < kRows; ++i) {
       exponentiate(stretch_.queries[first + i], seen[i], weights[i], partial(first + i));
-      std::fill_n(weighted[i], slot_.value_stride(), 0.0F);
+      for (int64_t column = 0; column < slot_.value_stride(); column += kLanes)
+        store(in_register(zeros()), weighted[i] + column);
     }
     // A hidden value may be NaN, so it cannot simply be given a weight of 0.
     if (all.size() <= 0) all = {kStretchKeys, kStretchKeys};
@@ -96,24 +124,25 @@ class StretchReader {
   }
   const T* values(int64_t key) const { return keys(key) + slot_.key_depth * kPageTokens; }
 
-  template <int kRows>
-  HWY_INLINE void score(const float* const* q, IndexRange range, float* const* scores) const {
-    const Floats scale = splat(stretch_.op.scale);
-    const int64_t begin = range.begin / kTileColumns * kTileColumns;
-    for (int64_t key = begin; key < range.end; key += kTileColumns) {
-      Floats sums[kRows][kTileVectors];
-      for (auto& row : sums) std::ranges::fill(row, zeros());
-      const int64_t lane = key % kPageTokens;
-      const T* next =
-          key - lane + kPageTokens < range.end ? keys(key + kPageTokens) : values(begin);
-      add_terms(sums, q, 0, slot_.key_depth, keys(key) + lane, kPageTokens, next + lane);
-      HWY_UNROLL(6)
-      for (int i = 0; i < kRows; ++i) {
-        HWY_UNROLL(4)
-        for (int j = 0; j < kTileVectors; ++j)
-          store(hn::Mul(sums[i][j], scale), scores[i] + key + j * kLanes);
-      }
+  /// Scores one tile, from `first` on, of the keys in `range`.
+  template <int kRows, int kRuns>
+  HWY_NOINLINE void score(const float* const* q, int64_t first, IndexRange range,
+                          float* const* scores) const {
+    constexpr int64_t kAhead = kRuns * kPageTokens;
+    Run<T> runs[kRuns];
+    for (int r = 0; r < kRuns; ++r) {
+      const int64_t key = first + r * kRunColumns, lane = key % kPageTokens;
+      const T* later = key - lane + kAhead < range.end ? keys(key + kAhead)
+                                                       : values(range.begin + r * kPageTokens);
+      runs[r] = {keys(key) + lane, later + lane};
     }
+    Floats sums[kRows][kRuns * kRunVectors];
+    for_each_sum(sums, [](int, int64_t, Floats& sum) KILN_SIMD_LAMBDA { sum = zeros(); });
+    add_terms(sums, q, 0, slot_.key_depth, runs, kPageTokens);
+    const Floats scale = splat(stretch_.op.scale);
+    for_each_sum(sums, [&](int row, int64_t key, Floats& sum) KILN_SIMD_LAMBDA {
+      store(hn::Mul(sum, scale), scores[row] + first + key);
+    });
   }
 
   HWY_NOINLINE void exponentiate(const Query& query, IndexRange range, float* scores,
@@ -146,32 +175,37 @@ class StretchReader {
   }
 
   template <int kRows>
-  HWY_NOINLINE void weigh(const float* const* weights, IndexRange range,
-                          float* const* weighted) const {
+  HWY_INLINE void weigh(const float* const* weights, IndexRange range,
+                        float* const* weighted) const {
+    if (range.size() <= 0) return;
+    int64_t column = 0;
+    for (; column + kTileRuns * kRunColumns <= slot_.value_stride();
+         column += kTileRuns * kRunColumns)
+      weigh_tile<kRows, kTileRuns>(weights, range, column, weighted);
+    if (kTileRuns > 1 && column < slot_.value_stride())
+      weigh_tile<kRows, 1>(weights, range, column, weighted);
+  }
+
+  template <int kRows, int kRuns>
+  HWY_NOINLINE void weigh_tile(const float* const* weights, IndexRange range, int64_t first,
+                               float* const* weighted) const {
     const int64_t stride = slot_.value_stride();
+    Floats sums[kRows][kRuns * kRunVectors];
+    for_each_sum(sums, [&](int row, int64_t column, Floats& sum)
+                           KILN_SIMD_LAMBDA { sum = load(weighted[row] + first + column); });
     for (int64_t key = range.begin; key < range.end;) {
       const int64_t token = key % kPageTokens;
       const int64_t count = std::min(kPageTokens - token, range.end - key);
-      const T* next = key + count < range.end ? values(key + kPageTokens) : keys(key + kPageTokens);
-      for (int64_t column = 0; column < stride; column += kTileColumns) {
-        Floats sums[kRows][kTileVectors];
-        HWY_UNROLL(6)
-        for (int i = 0; i < kRows; ++i) {
-          HWY_UNROLL(4)
-          for (int j = 0; j < kTileVectors; ++j)
-            sums[i][j] = load(weighted[i] + column + j * kLanes);
-        }
-        add_terms(sums, weights, key, count, values(key) + token * stride + column, stride,
-                  next + column);
-        HWY_UNROLL(6)
-        for (int i = 0; i < kRows; ++i) {
-          HWY_UNROLL(4)
-          for (int j = 0; j < kTileVectors; ++j)
-            store(sums[i][j], weighted[i] + column + j * kLanes);
-        }
-      }
+      const T* now = values(key) + token * stride + first;
+      const T* later =
+          (key + count < range.end ? values(key + kPageTokens) : keys(key + kPageTokens)) + first;
+      Run<T> runs[kRuns];
+      for (int r = 0; r < kRuns; ++r) runs[r] = {now + r * kRunColumns, later + r * kRunColumns};
+      add_terms(sums, weights, key, count, runs, stride);
       key += count;
     }
+    for_each_sum(sums, [&](int row, int64_t column, Floats& sum)
+                           KILN_SIMD_LAMBDA { store(sum, weighted[row] + first + column); });
   }
 
   const Stretch& stretch_;

@@ -5,6 +5,14 @@
 #include "common/base/error.h"
 
 namespace kiln::cpu {
+namespace {
+
+bool takes(const GemmKernel& entry, ActivationType activations) {
+  return entry.activations == activations || (entry.activations == ActivationType::kInt8Blocks &&
+                                              activations == ActivationType::kNarrowBlocks);
+}
+
+}  // namespace
 
 std::vector<GemmKernel> join_targets(std::initializer_list<const GemmKernels*> targets) {
   std::vector<GemmKernel> entries;
@@ -22,7 +30,7 @@ const GemmKernel& GemmTable::choose(ActivationType activations, WeightLayout wei
                                     const GemmShape& shape) const {
   const Features active = active_features().load(std::memory_order_relaxed);
   const auto found = std::ranges::find_if(rows_, [&](const GemmKernel& entry) {
-    return entry.activations == activations && entry.weights == weights &&
+    return takes(entry, activations) && entry.weights == weights &&
            has_all(active, entry.features) && (!entry.accepts || entry.accepts(shape));
   });
   KILN_ASSERT(found != rows_.end());
@@ -49,9 +57,10 @@ const GemmKernel& weight_only_gemm_kernel(WeightLayout weights, const GemmShape&
   return table.choose(ActivationType::kFloat32, weights, shape);
 }
 
-const GemmKernel& block_gemm_kernel(WeightLayout weights, const GemmShape& shape) {
-  static const GemmTable table{block_gemm_kernels()};
-  return table.choose(ActivationType::kInt8Blocks, weights, shape);
+const GemmKernel& block_gemm_kernel(ActivationType activations, WeightLayout weights,
+                                    const GemmShape& shape) {
+  static const GemmTable table{amx_block_gemm_kernels(), block_gemm_kernels()};
+  return table.choose(activations, weights, shape);
 }
 
 }  // namespace kiln::cpu

@@ -20,9 +20,18 @@ struct BlockMicrokernelArgs;
 struct IntegerMicrokernelArgs;
 struct LeftOperand;
 struct MicrokernelArgs;
+struct RoundedBlock;
 struct RowPacker;
 
-enum class ActivationType : uint8_t { kFloat32, kBfloat16, kUint8, kInt8Blocks };
+enum class ActivationType : uint8_t {
+  kFloat32,
+  kBfloat16,
+  kUint8,
+  kInt8Blocks,
+  /// Those within `kNibbleLimit`, for weights that share one zero point. Entries for `kInt8Blocks`
+  /// take them too.
+  kNarrowBlocks,
+};
 
 /// How the right operand is packed.
 enum class WeightLayout : uint8_t {
@@ -64,6 +73,8 @@ struct GemmKernel {
 
   /// Integer sums within each block, and float32 sums of those, through the epilogue.
   void (*multiply_blocks)(const BlockMicrokernelArgs&) = nullptr;
+  /// If set, it first edits each tile of rounded rows.
+  void (*prepare_blocks)(RoundedBlock* blocks, int64_t count) = nullptr;
 
   /// Turns panels of `k` rows into float32's layout, whose micro-kernel then multiplies them.
   void (*unpack)(const WeightOnlyFormat&, const uint8_t* packed, int64_t k, int64_t panels,
@@ -80,6 +91,7 @@ std::vector<GemmKernel> bfloat16_gemm_kernels();
 std::vector<GemmKernel> amx_gemm_kernels();
 std::vector<GemmKernel> integer_gemm_kernels();
 std::vector<GemmKernel> weight_only_gemm_kernels();
+std::vector<GemmKernel> amx_block_gemm_kernels();
 std::vector<GemmKernel> block_gemm_kernels();
 
 /// Joins the entries of each instruction set, as `KILN_EACH_TARGET` lists them.
@@ -106,7 +118,8 @@ const GemmKernel& float_gemm_kernel();
 const GemmKernel& bfloat16_gemm_kernel(const GemmShape& shape);
 const GemmKernel& integer_gemm_kernel(const GemmShape& shape);
 const GemmKernel& weight_only_gemm_kernel(WeightLayout weights, const GemmShape& shape);
-const GemmKernel& block_gemm_kernel(WeightLayout weights, const GemmShape& shape);
+const GemmKernel& block_gemm_kernel(ActivationType activations, WeightLayout weights,
+                                    const GemmShape& shape);
 
 inline const GemmKernel& real_gemm_kernel(bool in_bfloat16, const GemmShape& shape) {
   return in_bfloat16 ? bfloat16_gemm_kernel(shape) : float_gemm_kernel();

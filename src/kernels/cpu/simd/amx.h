@@ -15,6 +15,22 @@ inline constexpr int64_t kMatrixRows = 16;
 /// With fewer rows, a GEMM waits for its weights whatever multiplies them.
 inline constexpr int64_t kMinAmxRows = 4;
 
+/// The operand of `ldtilecfg`.
+struct alignas(64) AmxShapes {
+  uint8_t palette = 1;
+  uint8_t reserved[15] = {};
+  uint16_t row_bytes[16] = {};
+  uint8_t rows[16] = {};
+};
+
+/// Registers 0 to 3 are for sums, 4 and 5 for left operands of this depth, and 6 and 7 for right
+/// ones.
+constexpr AmxShapes amx_shapes(uint16_t depth_bytes) {
+  const auto lines = static_cast<uint8_t>(depth_bytes / 4);
+  return {.row_bytes = {64, 64, 64, 64, depth_bytes, depth_bytes, 64, 64},
+          .rows = {16, 16, 16, 16, 16, 16, lines, lines}};
+}
+
 #if defined(__x86_64__) && defined(__linux__)
 
 /// AMX's instructions. They are in assembly, because g++ 12's intrinsics do not tell the optimizer
@@ -27,15 +43,10 @@ struct Amx {
     return allowed;
   }
 
-  /// Gives this thread eight registers of the full size, until `release`.
+  /// Gives this thread the registers of `amx_shapes`, until `release`.
+  template <int kDepthBytes = 64>
   static void configure() {
-    struct alignas(64) Shapes {
-      uint8_t palette = 1;
-      uint8_t reserved[15] = {};
-      uint16_t row_bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
-      uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
-    };
-    static constexpr Shapes kShapes;
+    static constexpr AmxShapes kShapes = amx_shapes(kDepthBytes);
     asm volatile("ldtilecfg %0" : : "m"(kShapes));
   }
 
@@ -66,6 +77,12 @@ struct Amx {
   template <int kSums, int kLeft, int kRight>
   [[gnu::always_inline]] static void add_bytes() {
     asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kLeft), "i"(kRight));
+  }
+
+  /// The same, with int8 on the left and uint8 on the right.
+  template <int kSums, int kLeft, int kRight>
+  [[gnu::always_inline]] static void add_signed_bytes() {
+    asm volatile("tdpbsud %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kLeft), "i"(kRight));
   }
 
   /// Adds the product of pairs of bfloat16 to float32 sums.

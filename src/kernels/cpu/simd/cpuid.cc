@@ -54,12 +54,13 @@ Features x86_features(const Cpuid& cpu) {
   // AMD's family from Zen to Zen 2, and Hygon's.
   const uint32_t family = (cpu.leaf1_eax >> 8 & 0xf) + (cpu.leaf1_eax >> 20 & 0xff);
   const bool early_zen = avx2 && (family == 0x17 || family == 0x18);
+  const bool zen5 = avx512_vnni && family == 0x1A;
 
   using enum Features;
   const auto bit = [](bool is_set, Features feature) { return is_set ? feature : kNone; };
   return bit(sse4, kSse4) | bit(avx2, kAvx2) | bit(avx_vnni, kAvxVnni) | bit(avx512, kAvx512) |
          bit(avx512_vnni, kAvx512Vnni) | bit(amx, kAmxInt8) | bit(early_zen, kEarlyZen) |
-         bit(avx512_bf16, kAvx512Bf16) | bit(amx_bf16, kAmxBf16);
+         bit(avx512_bf16, kAvx512Bf16) | bit(amx_bf16, kAmxBf16) | bit(zen5, kZen5);
 }
 
 }  // namespace kiln::cpu

@@ -61,7 +61,7 @@ HWY_INLINE uint16_t narrowed(float value) {
 
 }  // namespace half_detail
 
-HWY_INLINE Floats load(const uint16_t* from) {
+HWY_NOINLINE inline Floats load(const uint16_t* from) {
   float lanes[kLanes];
   for (int64_t i = 0; i < kLanes; ++i) lanes[i] = half_detail::widened(from[i]);
   return load(lanes);

@@ -41,6 +41,7 @@ std::vector<InstructionSet> supported_instruction_sets() {
       {"avx512", kSse4 | kAvx2 | kAvx512},
       {"avx512-vnni", kSse4 | kAvx2 | kAvx512 | kAvx512Vnni},
       {"avx512-bf16", kSse4 | kAvx2 | kAvx512 | kAvx512Vnni | kAvx512Bf16},
+      {"avx512-zen5", kSse4 | kAvx2 | kAvx512 | kAvx512Vnni | kAvx512Bf16 | kZen5},
       {"amx", kSse4 | kAvx2 | kAvx512 | kAvx512Vnni | kAmxInt8},
       {"amx-bf16", kSse4 | kAvx2 | kAvx512 | kAvx512Vnni | kAvx512Bf16 | kAmxInt8 | kAmxBf16},
   };

@@ -25,6 +25,8 @@ enum class Features : uint32_t {
   kNeonBf16 = 1 << 9,
   kAvx512Bf16 = 1 << 10,
   kAmxBf16 = 1 << 11,
+  /// It too adds no instructions.
+  kZen5 = 1 << 12,
 };
 
 constexpr Features operator|(Features a, Features b) {

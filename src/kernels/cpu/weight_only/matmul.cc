@@ -109,14 +109,22 @@ std::vector<GemmKernel> weight_only_gemm_kernels() {
 
 void weight_only_matmul(const Matmul& gemm, const WeightOnlyFormat& format, const uint8_t* packed,
                         Workspace& workspace) {
-  const int64_t m = gemm.m, n = gemm.n, k = gemm.k;
-  if (m == 0 || n == 0) return;
   const WeightLayout layout =
       format.is_integer() ? WeightLayout::kScaledIntegers : WeightLayout::kHalves;
-  const GemmShape shape = {m, n, k};
-  const GemmKernel& kernel = weight_only_gemm_kernel(layout, shape);
+  const GemmKernel& kernel = weight_only_gemm_kernel(layout, {gemm.m, gemm.n, gemm.k});
+  const auto widen = [&](int64_t column, int64_t panels, float* floats) {
+    kernel.unpack(format, packed + column / kPanelWidth * panel_bytes(format, gemm.k), gemm.k,
+                  panels, floats);
+  };
+  widening_matmul(gemm, kernel.split, widen, workspace);
+}
+
+void widening_matmul(const Matmul& gemm, BlockGrid (*split)(const GemmShape&, int64_t num_threads),
+                     WidenPanels widen, Workspace& workspace) {
+  const int64_t m = gemm.m, n = gemm.n, k = gemm.k;
+  if (m == 0 || n == 0) return;
   const double cost = static_cast<double>(std::max(m, kPanelWidth)) * n * k;
-  const BlockGrid grid = kernel.split(shape, useful_workers(cost, workspace.workers()));
+  const BlockGrid grid = split({m, n, k}, useful_workers(cost, workspace.workers()));
   const int64_t strip = grid.column_split.grain;
   const int64_t width = m == 1 ? strip : std::max<int64_t>(kWidenedElements / k / strip, 1) * strip;
   const auto unpacked = workspace.scratch_per_worker<float>(k * width);
@@ -131,8 +139,7 @@ void weight_only_matmul(const Matmul& gemm, const WeightOnlyFormat& format, cons
       part.n = std::min(width, columns.end - column);
       part.c = gemm.c + rows.begin * gemm.c_stride + column;
       part.epilogue = gemm.epilogue.at(rows.begin, column);
-      kernel.unpack(format, packed + column / kPanelWidth * panel_bytes(format, k), k,
-                    ceil_div(part.n, kPanelWidth), unpacked[worker]);
+      widen(column, ceil_div(part.n, kPanelWidth), unpacked[worker]);
       matmul_serial(part);
     }
   });

@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "kernels/cpu/blocks/float_matmul.h"
 #include "kernels/cpu/blocks/matmul.h"
 #include "kernels/cpu/blocks/packing.h"
 #include "kernels/cpu/cache/attention.h"
@@ -18,9 +21,15 @@ void run(const PackedBlockMatMul& op, KernelCall& call) {
   const TensorView a = call.input(0);
   const TensorView c = call.output(0);
   const int64_t n = c.dim(-1), k = a.dim(-1);
-  block_matmul({c.size / n, n, k, a.as<float>(), k, nullptr, c.as<float>(), n,
-                epilogue(op.epilogue, floats_or_null(call, 2), floats_or_null(call, 3), n)},
-               op.packing, packed_blocks(call.input(1), op.packing, k, n), call.workspace());
+  if (k < 1 || op.input_limit < 1 || op.input_limit > kByteLimit)
+    fail("its input has an unknown format");
+  const Matmul gemm = {
+      c.size / n,    n, k,
+      a.as<float>(), k, nullptr,
+      c.as<float>(), n, epilogue(op.epilogue, floats_or_null(call, 2), floats_or_null(call, 3), n)};
+  const uint8_t* packed = packed_blocks(call.input(1), op.packing, k, n);
+  op.rounds_input ? block_matmul(gemm, {op.packing, packed, op.input_limit}, call.workspace())
+                  : float_block_matmul(gemm, op.packing, packed, call.workspace());
 }
 
 void run(const PackedBlockColumns& op, KernelCall& call) {
@@ -48,6 +57,11 @@ void run(const CachedAttention& op, KernelCall& call) {
                                    .bias = floats_or_null(call, 3),
                                    .sinks = floats_or_null(call, 4),
                                    .output = call.output(0).as<float>()};
+  if (const std::span caches = batch->static_caches; !caches.empty()) {
+    const auto own = std::ranges::find(caches, op.slot, &StaticCache::slot);
+    if (own == caches.end() || op.reads_source) fail("it has no cache that suits it");
+    operands.static_cache = &*own;
+  }
   if (operands.bias) {
     operands.bias_length = call.input(3).dim(1);
     operands.bias_stride = call.input(3).dim(0) == 1 ? 0 : operands.bias_length;

@@ -91,6 +91,11 @@ def test_a_binding_keeps_values_on_the_device(gpu):
     session.run_with_iobinding(binding)
     assert_same(x.numpy(), -2 * X)
 
+    binding.bind_ortvalue_input("x", x)
+    session.run_with_iobinding(binding)
+    assert_same(binding.copy_outputs_to_cpu(), [-4 * X, 2 * X])
+    assert_same(x.numpy(), 2 * X)
+
 
 def test_pytorch_shares_tensors_both_ways(gpu):
     torch = pytest.importorskip("torch")
@@ -165,6 +170,23 @@ print(session.get_providers())
 session.set_providers([cuda], [{{"device_id": 5}}])
 print(session.get_providers())
 """
+
+
+PROFILE = f"""
+import json
+options = tk.SessionOptions()
+options.enable_profiling, options.profile_file_prefix = True, sys.argv[1]
+for provider in tk.get_available_providers():
+    session = tk.InferenceSession({DOUBLE.SerializeToString()!r}, options, [provider])
+    session.run(None, {{"x": np.ones((1, 4), np.float32)}})
+    with open(session.end_profiling()) as file:
+        print(*{{event["args"]["provider"] for event in json.load(file) if event["cat"] == "Node"}})
+"""
+
+
+def test_a_profile_names_the_provider_of_each_node(mock_cuda, in_process):
+    printed = in_process(tk.compile(SAME), PROFILE, **mock_cuda)
+    assert printed.split() == ["CUDAExecutionProvider", "CPUExecutionProvider"]
 
 
 def test_the_cuda_provider_is_offered_where_there_is_a_device(mock_cuda, in_process):

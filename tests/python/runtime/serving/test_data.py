@@ -87,13 +87,26 @@ def test_outputs_in_the_callers_memory(batching, wrap):
         ({"minus": np.zeros((3, 2), np.float32).T}, "contiguous"),
         ({"minus": np.frombuffer(bytes(24), np.float32).reshape(2, 3)}, "writable"),
         ({"minus": [[0.0] * 3] * 2}, "array"),
-        ({"minus": LEFT}, "overlaps"),
     ],
 )
 def test_bad_output_memory_is_named(batching, outputs, pattern):
     runner = runner_for(samples.difference(), batching=batching)
     with pytest.raises(tk.Error, match=pattern):
         runner.run({"left": LEFT, "right": RIGHT}, outputs=outputs)
+
+
+@pytest.mark.parametrize("batching", [None, BATCHING])
+def test_an_output_may_replace_an_input_but_not_part_of_one(batching):
+    runner = runner_for(samples.difference(), batching=batching)
+    rows = np.vstack([LEFT, LEFT[:1]])
+    feeds = {"left": rows[:2], "right": RIGHT}
+    with pytest.raises(tk.Error, match="overlaps"):
+        runner.run(feeds, outputs={"minus": rows[1:]})
+    with pytest.raises(tk.Error, match="'joined' has shape"):
+        runner.run(feeds, outputs={"minus": rows[:2], "joined": np.zeros((1, 6), np.float32)})
+    assert_same(rows[:2], LEFT)
+    outputs = runner.run(feeds, outputs={"minus": rows[:2]})
+    assert_same([rows[:2], outputs["joined"]], [LEFT - RIGHT, np.hstack([LEFT, RIGHT])])
 
 
 def test_frozen_input():

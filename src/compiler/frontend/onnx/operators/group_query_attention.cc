@@ -167,7 +167,9 @@ Values attend_in_step(const NodeContext& node, DecodingStep& step, AttentionJob 
             "generating with 'attention_bias', or without 'causal',");
   // A generator knows the lengths, and never evicts a token.
   for (const int lengths : {5, 6, 16}) node.optional_input(lengths);
-  node.get_flag("sliding_window_cache");
+  if (!node.get_flag("sliding_window_cache") && job.k.dim(2) != 0) {
+    for (const int past : {3, 4}) step.note_static(node.input(past));
+  }
   rotate(node, unsqueeze(step.positions(), {1}), job);
   const int64_t depth = job.q.dim(3).constant().value_or(0);
   if (depth == 0 || job.q.dim(2) != 1)

@@ -66,9 +66,10 @@ Values import_tensor_scatter(const NodeContext& node) {
       node.get_choice<bool>("mode", "linear", {{"linear", false}, {"circular", true}});
   if (axis == 0) fail("the sequence axis cannot be the batch axis");
   expect_rank(update, cache.rank(), "update");
-  if (const DecodingStep* step = node.scope().model().step(); step && step->is_past(cache)) {
+  if (DecodingStep* step = node.scope().model().step(); step && step->is_past(cache)) {
     if (circular || !node.optional_input(2))
       fail("a generator needs mode 'linear' and 'write_indices'");
+    if (node.input(2) == step->positions()) step->note_static(cache);
     return {concat({cache, update}, axis)};
   }
   graph.require(Relation::kAtMost, update.dim(axis), cache.dim(axis),
