@@ -10,6 +10,7 @@ def main() -> int:
     from benchmarks.common import BenchmarkError
     from benchmarks.distance import cdist, transe
     from benchmarks.generation import command as generation
+    from benchmarks.generation import quality
     from benchmarks.gradients import command as gradients
     from benchmarks.int8 import accuracy, calibration, image_model
     from benchmarks.int8 import speed as int8_speed
@@ -26,6 +27,7 @@ def main() -> int:
         "wide": wide,
         "bfloat16": bfloat16,
         "generation": generation,
+        "generation-quality": quality,
         "startup": startup,
         "scaling": scaling,
         "verify": verify,

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/cpu/cache/attention.h"
+#include "kernels/cpu/cache/static_cache.h"
 #include "kernels/targets.h"
 
 namespace kiln::cpu {
@@ -61,6 +62,11 @@ struct CacheCase {
     std::vector<RaggedBatch::Sequence> sequences;
     std::vector<float> q, k, v;
     std::vector<double> expected;
+    const size_t entry_bytes =
+        pasts_and_counts.size() * slot.heads * kLongest * element_size(dtype);
+    std::vector static_keys(entry_bytes * slot.key_depth, std::byte{0xFF});
+    std::vector static_values(entry_bytes * slot.value_depth, std::byte{0xFF});
+    const StaticCache tensors{slot, static_keys.data(), static_values.data(), kLongest};
     for (const auto& [past, count] : pasts_and_counts) {
       // What has not been written is NaN, and must reach no result.
       std::vector<std::byte*>& own = pages.emplace_back();
@@ -73,6 +79,7 @@ struct CacheCase {
                                slot.value_depth};
         if (position < past) {
           write_to_cache(slot, entry, dtype, own, position);
+          write_to_cache(tensors, entry, dtype, (std::ssize(pages) - 1) * slot.heads, position);
           continue;
         }
         std::copy_n(&queries[position * heads * slot.key_depth], heads * slot.key_depth,
@@ -83,13 +90,16 @@ struct CacheCase {
           expect_row(position, op.reads_source ? past : position + 1, head, expected);
       }
     }
-    expect_kernel(expected, 2e-6, 1e-5, [&](float* output, Workspace& workspace) {
-      cached_attention(op,
-                       {heads, q.data(), op.reads_source ? nullptr : k.data(), v.data(),
-                        bias_length > 0 ? bias.data() : nullptr, bias_length, bias_length,
-                        has_sinks ? sinks.data() : nullptr, output},
-                       {sequences, dtype}, workspace);
-    });
+    for (const StaticCache* cache : {static_cast<const StaticCache*>(nullptr), &tensors}) {
+      if (cache && op.reads_source) continue;
+      expect_kernel(expected, 2e-6, 1e-5, [&](float* output, Workspace& workspace) {
+        cached_attention(op,
+                         {heads, q.data(), op.reads_source ? nullptr : k.data(), v.data(),
+                          bias_length > 0 ? bias.data() : nullptr, bias_length, bias_length,
+                          has_sinks ? sinks.data() : nullptr, output, cache},
+                         {sequences, dtype}, workspace);
+      });
+    }
   }
 };
 
@@ -98,6 +108,7 @@ TEST(CachedAttention, MatchesPlainLoops) {
     CacheCase{{{0, 2, 16, 16}, 0.5F}, 2, dtype, {{0, 1}, {0, 35}, {31, 2}}}.check();
     CacheCase{{{48, 2, 10, 40}, 0.3F}, 14, dtype, {{600, 1}, {250, 9}}}.check();
     CacheCase{{{0, 1, 7, 5}, 1}, 50, dtype, {{256, 1}}}.check();
+    CacheCase{{{0, 1, 3, 70}, 1}, 1, dtype, {{60, 14}}}.check();
   }
 }
 

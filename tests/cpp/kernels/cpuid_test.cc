@@ -24,6 +24,14 @@ TEST(Cpuid, TheFamilyTellsOfAnEarlyZen) {
   EXPECT_EQ(x86_features(cpu), kSse4 | kAvx2);
 }
 
+TEST(Cpuid, TheFamilyTellsOfAZen5WithItsInstructions) {
+  Cpuid cpu = kZen;
+  cpu.leaf1_eax = 0x00b00f21;
+  EXPECT_EQ(x86_features(cpu), kSse4 | kAvx2);
+  cpu.leaf7_ebx |= 0xd0030000, cpu.leaf7_ecx = 1 << 11, cpu.xcr0 = 0xe7;
+  EXPECT_EQ(x86_features(cpu), kSse4 | kAvx2 | kAvx512 | kAvx512Vnni | kZen5);
+}
+
 TEST(Cpuid, TheSystemMustSaveTheRegisters) {
   Cpuid cpu = kZen;
   cpu.leaf7_ebx |= 0xd0030000;

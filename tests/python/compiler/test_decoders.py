@@ -72,6 +72,14 @@ def test_int4_steps_round_as_the_main_program_does():
     )
 
 
+def test_a_prompt_gives_the_token_that_all_its_logits_do():
+    """Only its last row goes through the layers that follow the last attention."""
+    generator = tk.Generator(tk.compile(Decoder("grouped").model(), quantize=INT4))
+    for length in (1, 2, 40, 300):
+        tokens = prompt(length, seed=length)
+        assert next(generator.generate(tokens)) == generator.logits(tokens)[-1].argmax()
+
+
 def test_an_encoder_and_its_decoder(tmp_path):
     encoder, first, step = write_translator(tmp_path)
     generator = tk.Generator(tk.Package.from_bytes(tk.compile(tmp_path).to_bytes()), threads=2)

@@ -44,6 +44,15 @@ def test_accuracy_level_4_rounds_the_input_in_blocks(bits, block_size, has_zero_
     assert (kernels == ["cpu.block_matmul"]) == (block_size > 16)
 
 
+def test_float_products_keep_the_weights_as_small_as_the_file_has_them():
+    inputs, attributes = nbits(4, 32, has_zero_points=False, depth=256, columns=64)
+    check_op("MatMulNBits", [inputs[0][:1, :1], *inputs[1:]], **attributes)
+    package = tk.compile(op_model("MatMulNBits", inputs, **attributes)[0])
+    assert [layer.kernel for layer in package.layers] == ["cpu.block_matmul"]
+    stored = sum(blob.byte_size for blob in package.blobs() if blob.kind == "tensor")
+    assert stored < 1.01 * 64 * (256 // 2 + 256 // 32 * 4)
+
+
 def test_group_indices():
     inputs, attributes = nbits(4, 32, has_zero_points=False)
     check_op(
