@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks import options, report
 from benchmarks.common import MIB, progress
@@ -47,29 +48,33 @@ def run(args: argparse.Namespace) -> bool:
     rows, notes = [], []
     with cache.scratch() as folder:
         gguf_file.write_q4_0(args.checkpoint, folder / "model.gguf")
+        package.save(folder / "model.kiln")
         for threads in args.threads:
             progress(report.threads(threads))
-            ours = engines.kiln(package, threads)
+            ours = engines.kiln(folder / "model.kiln", threads)
             all_three = [
                 ours,
                 engines.llama_cpp(folder / "model.gguf", threads),
                 engines.genai(args.genai, threads),
             ]
-            bandwidth = _bandwidth(threads)
+            memory = np.ones((threads, 512 * MIB // 4 // threads), np.int32)
+            peak = _peak_bandwidth(memory)
             rates = _in_turn([partial(_prompt_rate, each) for each in all_three], args.rounds)
-            rows.append(_row(f"A prompt of {_PROMPT}", threads, rates, ""))
+            rows.append(_row(f"A prompt of {_PROMPT}", threads, rates, ["", ""]))
             alone = []
             for context in _CONTEXTS:
                 prompt = _prompt(context)
-                rates = _in_turn(
-                    [partial(_decoding_rate, each, prompt) for each in all_three], args.rounds
+                read = weight_bytes + token_bytes * context
+                measures = [partial(_decoding_rate, each, prompt) for each in all_three]
+                *rates, sustained = _in_turn(
+                    [*measures, partial(_sustained_bandwidth, memory, read * _TOKENS)], args.rounds
                 )
-                share = rates[0] * (weight_bytes + token_bytes * context) / bandwidth
-                rows.append(_row(f"Decoding at {context}", threads, rates, f"{share:.0%}"))
+                shares = [f"{rates[0] * read / bandwidth:.0%}" for bandwidth in (peak, sustained)]
+                rows.append(_row(f"Decoding at {context}", threads, rates, shares))
                 alone.append(rates[0])
             (together,) = _in_turn([partial(_joint_rate, ours)], args.rounds)
             notes.append(
-                f"- On {report.threads(threads)}, memory is read at {bandwidth / 1e9:.1f} GB/s, "
+                f"- On {report.threads(threads)}, memory peaks at {peak / 1e9:.1f} GB/s, "
                 f"and {_CLIENTS} requests get {together:.0f} tokens a second, or "
                 f"{together / alone[0]:.2f}x one."
             )
@@ -84,16 +89,16 @@ def run(args: argparse.Namespace) -> bool:
     ]
     print(
         report.processor(),
-        report.table([*header, "Of bandwidth"], rows),
+        report.table([*header, "Of peak bandwidth", "Of sustained"], rows),
         "\n".join(notes),
         sep="\n\n",
     )
     return True
 
 
-def _row(title: str, threads: int, rates: list[float], share: str) -> list[str]:
+def _row(title: str, threads: int, rates: list[float], shares: list[str]) -> list[str]:
     ratios = [f"{rates[0] / rate:.2f}x" for rate in rates[1:]]
-    return [title, str(threads), *(f"{rate:.1f}" for rate in rates), *ratios, share]
+    return [title, str(threads), *(f"{rate:.1f}" for rate in rates), *ratios, *shares]
 
 
 def _in_turn(measures: list[Callable[[], float]], rounds: int) -> list[float]:
@@ -133,8 +138,16 @@ def _joint_rate(generate: Generate) -> float:
         return sum(counts) / (time.perf_counter() - start)
 
 
-def _bandwidth(threads: int) -> float:
-    """Bytes a second, for threads that each find the largest of more numbers than fit in cache."""
-    parts = np.ones((threads, 512 * MIB // 4 // threads), np.int32)
-    with ThreadPoolExecutor(threads) as pool:
-        return parts.nbytes / best_times({"": lambda: list(pool.map(np.max, parts))}, 1)[""]
+def _peak_bandwidth(memory: NDArray[np.int32]) -> float:
+    """Bytes a second in the quickest pass, where a thread finds the largest number of each row."""
+    with ThreadPoolExecutor(len(memory)) as pool:
+        return memory.nbytes / best_times({"": lambda: list(pool.map(np.max, memory))}, 1)[""]
+
+
+def _sustained_bandwidth(memory: NDArray[np.int32], size: int) -> float:
+    """The same over passes that read about `size` bytes. A shared host gives less than its peak."""
+    passes = 1 + size // memory.nbytes
+    with ThreadPoolExecutor(len(memory)) as pool:
+        start = time.perf_counter()
+        list(pool.map(lambda row: [row.max() for _ in range(passes)], memory))
+        return passes * memory.nbytes / (time.perf_counter() - start)

@@ -4,7 +4,6 @@
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ Generate = Callable[[list[int]], Iterator[int]]
 CONTEXT = 2304
 
 
-def kiln(package: Any, threads: int) -> Generate:
+def kiln(package: Path, threads: int) -> Generate:
     import tensorkiln
 
     generator = tensorkiln.Generator(package, threads=threads)
