@@ -1,4 +1,4 @@
-"""Measure an int4 decoder's size, and its KL divergence from float32, with and without a profile."""
+"""Measure an int4 decoder's size and its KL divergence from float32."""
 
 import argparse
 import csv

@@ -95,7 +95,7 @@ HWY_NOINLINE void sum_panels(const BlockMicrokernelArgs& args, int64_t column, f
     HWY_UNROLL(2)
     for (int64_t lane = 0; lane < kPanelWidth; lane += kLanes) {
       const uint8_t* lines = first + layout.lines + lane * kQuad;
-      Columns<Product, kHasZeroPoints, kPanels> columns;
+      Columns<Product, kHasZeroPoints, kPanels> columns = {};
       HWY_UNROLL(2)
       for (int p = 0; p < kPanels; ++p) {
         const uint8_t* block = first + p * layout.panel_size();

@@ -41,7 +41,7 @@ HWY_INLINE Ints zero_point_term(Ints zero_points, int32_t negated_sum) {
 template <int kBits>
 HWY_INLINE Levels load_levels(const uint8_t* lines) {
   const Quads<kBits> bytes = load_quads<kBits>(reinterpret_cast<const int8_t*>(lines));
-  Levels levels;
+  Levels levels = {};
   HWY_UNROLL(8)
   for (int q = 0; q < kBlockQuads; ++q) {
     levels[q] = kBits == 8   ? bytes[q % kBits]
