@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+import harness
 import onnx
 import pytest
 import tensorkiln as tk
-from harness import assert_same, check
+from harness import assert_same, run
 from onnx import numpy_helper
 
 CASES = Path(__file__).parents[2] / "cases"
@@ -22,11 +23,14 @@ def test_case(data):
     expected = stored(data, "output")
     assert expected
     model, feeds = data.parent / "model.onnx", stored(data, "input")
-    if (data.parent / "specialize").exists():
-        outputs = tk.InferenceSession(model).run(list(expected), feeds)
-        assert_same(outputs, list(expected.values()))
-    else:
-        check(onnx.load(model), feeds, expected)
+    for backend in harness.checked_backends:
+        # A GPU has no branches, so it too may need the model compiled for the feeds.
+        if (data.parent / "specialize").exists() or backend not in harness.BACKENDS:
+            outputs = tk.InferenceSession(model, backend=backend).run(list(expected), feeds)
+        else:
+            results = run(onnx.load(model), feeds, backend)
+            outputs = [results[name] for name in expected]
+        assert_same(outputs, list(expected.values()), label=backend)
 
 
 def test_every_model_has_data():
