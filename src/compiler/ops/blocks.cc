@@ -90,8 +90,8 @@ Value decompose(const BlockRows& op, const Values& inputs) {
       DType::kFloat32);
 }
 
-Value block_matmul(Value x, const BlockOperands& matrix, bool rounds_input) {
-  return x.graph().add(BlockMatMul{matrix.format, rounds_input},
+Value block_matmul(Value x, const BlockOperands& matrix, bool rounds_input, int64_t input_limit) {
+  return x.graph().add(BlockMatMul{matrix.format, rounds_input, input_limit},
                        {x, matrix.levels, matrix.scales, matrix.zero_points});
 }
 

@@ -18,7 +18,8 @@ struct BlockOperands {
   Value zero_points;
 };
 
-Value block_matmul(Value x, const BlockOperands& matrix, bool rounds_input);
+Value block_matmul(Value x, const BlockOperands& matrix, bool rounds_input,
+                   int64_t input_limit = kByteLimit);
 Value block_rows(Value indices, const BlockOperands& matrix);
 
 /// Splits the last axis of some bytes into fields of 2, 4 or 8 bits, the lowest first, and keeps

@@ -37,11 +37,6 @@ struct RoundedMatrix {
   }
 };
 
-/// The error of a nibble dwarfs what an activation loses by its few missing levels.
-BlockMatMul rounding_product(const BlockFormat& format) {
-  return {format, true, format.bits == 4 ? kNibbleLimit : kByteLimit};
-}
-
 bool is_transpose_of(const Tensor& table, const Tensor& matrix) {
   const int64_t rows = table.shape()[0], depth = table.shape()[1];
   if (matrix.shape() != Ints{depth, rows}) return false;
@@ -114,10 +109,9 @@ class BlockQuantizer {
       for (Node* lookup : tied) replace_lookup(*lookup, matrix);
       lookups.erase(tied.begin(), tied.end());
       layer.graph().insert_before(layer);
-      const BlockOperands operands = matrix.in(layer.graph());
-      replace(layer, 1,
-              layer.graph().add(rounding_product(matrix.format),
-                                {layer.input(0), operands.levels, operands.scales, {}}));
+      // The error of a nibble dwarfs what an activation loses by its few missing levels.
+      const int64_t limit = matrix.format.bits == 4 ? kNibbleLimit : kByteLimit;
+      replace(layer, 1, block_matmul(layer.input(0), matrix.in(layer.graph()), true, limit));
     }
     for (Node* lookup : lookups) {
       const Tensor& table = *lookup->input(0).constant();

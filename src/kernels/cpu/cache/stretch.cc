@@ -36,10 +36,8 @@ HWY_INLINE void add_terms(Floats (&sums)[kRows][kRuns * kRunVectors], const floa
                           int64_t stride) {
   for (int64_t k = first, offset = 0; k < first + depth; ++k, offset += stride) {
     Floats factors[kRows];
-    if constexpr (kTileRuns == 1) {
-      HWY_UNROLL(6)
-      for (int i = 0; i < kRows; ++i) factors[i] = splat(a[i][k]);
-    }
+    HWY_UNROLL(6)
+    for (int i = 0; i < kRows; ++i) factors[i] = splat(a[i][k]);
     HWY_UNROLL(4)
     for (int j = 0; j < kRuns * kRunVectors; ++j) {
       const Run<T>& run = runs[j / kRunVectors];
@@ -48,10 +46,7 @@ HWY_INLINE void add_terms(Floats (&sums)[kRows][kRuns * kRunVectors], const floa
         prefetch_to_l2(run.later, (offset + lane) * sizeof(T));
       const Floats column = in_register(load(run.now + offset + lane));
       HWY_UNROLL(6)
-      for (int i = 0; i < kRows; ++i) {
-        if (kTileRuns > 1 && j == 0) factors[i] = splat(a[i][k]);
-        sums[i][j] = hn::MulAdd(factors[i], column, sums[i][j]);
-      }
+      for (int i = 0; i < kRows; ++i) sums[i][j] = hn::MulAdd(factors[i], column, sums[i][j]);
     }
   }
 }
